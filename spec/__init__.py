@@ -1,0 +1,1 @@
+"""The `kernel.yaml` model: expressions, problems, parameter spaces and launch plans."""

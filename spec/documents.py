@@ -1,0 +1,115 @@
+"""Reads YAML files into checked models, with errors that name the file, the field and a remedy."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+
+from gputool.spec.errors import UsageError
+
+MAX_DEPTH = 32
+Model = TypeVar("Model")
+
+_TAG = "tag:yaml.org,2002:"
+# PyYAML follows YAML 1.1, where `1e-6` is text, `010` is 8 and `off` is false. These follow 1.2.
+_PLAIN_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "merge": r"<<",
+    "int": r"[-+]?(\d+(_\d+)*|0x[0-9a-fA-F]+)",
+    "float": r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
+}
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"the key '{key.value}' appears twice. Keep one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+class Dumper(yaml.SafeDumper):
+    """Quotes all text that a reader of either YAML version would take for something else."""
+
+
+for _kind, _pattern in _PLAIN_SCALARS.items():
+    for _side in (_Loader, Dumper):
+        _side.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), None)
+_Loader.add_constructor(
+    _TAG + "int", lambda _, node: int(node.value, 16 if "x" in node.value else 10)
+)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The content of a regular file of at most `limit` bytes."""
+    try:
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path}: not a regular file.")
+        if path.stat().st_size > limit:
+            raise UsageError(f"{path}: larger than the limit of {limit / 2**20:g} MiB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def parse_yaml(content: bytes, path: Path, max_nodes: int) -> Any:
+    try:
+        _check_extent(content, path, max_nodes)
+        return yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        tabs = " Indent with spaces, not tabs." if re.search(rb"(?m)^ *\t", content) else ""
+        raise UsageError(f"{path}: {place}not valid YAML: {error.problem}.{tabs}") from None
+    except yaml.reader.ReaderError as error:
+        line = content[: error.position].count(b"\n") + 1
+        raise UsageError(f"{path}: line {line}: {error.reason}. Save it as UTF-8 text.") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: not valid YAML: {str(error)[:100]}") from None
+
+
+def _check_extent(content: bytes, path: Path, max_nodes: int) -> None:
+    """Measures the document, with aliases expanded, before anything is built from it."""
+    nodes = 0
+    anchored: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    for event in yaml.parse(content, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, nodes))
+            # An alias inside its own anchor never ends.
+            anchored[event.anchor] = max_nodes
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_collections.pop()
+            anchored[anchor] = nodes - start
+        nodes += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(open_collections) > MAX_DEPTH:
+            raise UsageError(f"{path}: nested deeper than the limit of {MAX_DEPTH} levels.")
+        if nodes > max_nodes:
+            raise UsageError(f"{path}: over the limit of {max_nodes:,} values, counting aliases.")
+
+
+def validate(model: type[Model], data: Any, path: Path | str) -> Model:
+    try:
+        return pydantic.TypeAdapter(model).validate_python(data)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+        field = "".join(steps).lstrip(".")
+        if first["type"] == "missing":
+            problem = "this key is required. Add it."
+        elif first["type"] == "value_error":
+            problem = str(first["ctx"]["error"])
+        elif first["type"] in ("model_type", "dataclass_type"):
+            problem = "expected keys and values, as in `name: value`."
+        else:
+            problem = f"{first['msg']}, not {str(first['input'])[:60]!r}."
+        raise UsageError(f"{path}: {field and f'{field}: '}{problem}") from None

@@ -1,0 +1,29 @@
+"""The errors that users see. Each carries the exit code of the command it ends."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GputoolError(Exception):
+    exit_code = 1
+
+
+class UsageError(GputoolError, ValueError):
+    """A bad argument or input file."""
+
+    exit_code = 2
+
+
+class DeviceError(GputoolError, RuntimeError):
+    """The device or runtime that is needed is not usable."""
+
+    exit_code = 3
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> str:
+    """Says that `name` is not one of `known`, and what was probably meant."""
+    choices = {str(choice).lower(): str(choice) for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
+    guess = f" Did you mean '{choices[nearest[0]]}'?" if nearest else ""
+    listing = f" Choose from: {', '.join(choices.values())}." if choices else " There are none."
+    return f"unknown {what} '{name}'.{guess}{listing}"

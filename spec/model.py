@@ -1,0 +1,153 @@
+"""A loaded `kernel.yaml`: files read, expressions checked, defaults handed down to variants."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gputool.spec import schema
+from gputool.spec.errors import UsageError, unknown
+from gputool.spec.expressions import Expression
+from gputool.spec.plan import Value, assignments
+from gputool.spec.sources import PythonFunction
+
+# What a variant's expressions may know about the device.
+DEVICE_NAMES = ("device_units", "device_vector_bytes", "device_shared_bytes")
+
+
+def digest(data: Any) -> str:
+    text = json.dumps(data, sort_keys=True, default=str)
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class ScalarArgument:
+    name: str
+    type: str
+    values: tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class ArrayArgument:
+    name: str
+    type: str
+    shape: tuple[Expression, ...]
+    role: str
+    range: tuple[Expression, ...] = ()
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class LaunchRule:
+    entry: str
+    arguments: tuple[str, ...]
+    block: tuple[Expression, ...]
+    grid: tuple[Expression, ...]
+    shared_memory: Expression
+    when: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    name: str
+    where: str
+    language: str
+    source: str
+    suits: tuple[str, ...]
+    parameters: Mapping[str, tuple[Value, ...]]
+    derived: Mapping[str, Expression]
+    constraints: tuple[Expression, ...]
+    requires: tuple[Expression, ...]
+    defines: Mapping[str, Expression]
+    flags: tuple[str, ...]
+    scratch: tuple[ArrayArgument, ...]
+    launches: tuple[LaunchRule, ...]
+    tolerance: schema.Tolerance
+    finite_only: bool
+    # Covers all that decides what a configuration computes. Parameter lists and constraints are
+    # left out: they only say which configurations exist.
+    source_hash: str
+    # Also covers how a result is judged.
+    trial_hash: str
+
+    def values_on(self, device: Mapping[str, Any]) -> dict[str, tuple[Value, ...]]:
+        """The parameters, with `device_blas` and `device_threads` replaced by what they list."""
+        return {
+            name: tuple(item for value in values for item in _listed(value, device))
+            for name, values in self.parameters.items()
+        }
+
+
+def _listed(value: Value, device: Mapping[str, Any]) -> tuple[Value, ...]:
+    fact = device.get(value) if isinstance(value, str) else None
+    return fact if isinstance(fact, tuple) else (value,)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    backend: str
+    function: PythonFunction
+    # Slow to start, and so only timed when asked for.
+    slow: bool
+
+
+@dataclass(frozen=True, eq=False)
+class KernelSpec:
+    name: str
+    description: str
+    path: Path
+    # How to name this kernel on a command line.
+    target: str
+    dtypes: tuple[str, ...]
+    generic: bool
+    sizes: Mapping[str, schema.Size]
+    options: Mapping[str, tuple[Value, ...]]
+    derived: Mapping[str, Expression]
+    requires: tuple[Expression, ...]
+    arguments: tuple[ScalarArgument | ArrayArgument, ...]
+    reference: PythonFunction
+    inputs: PythonFunction | None
+    error_scale: PythonFunction | None
+    depth: Expression | None
+    flops: Expression | None
+    bytes: Expression | None
+    baselines: tuple[Baseline, ...]
+    variants: Mapping[str, Variant]
+
+    @functools.cached_property
+    def arrays(self) -> tuple[ArrayArgument, ...]:
+        return tuple(item for item in self.arguments if isinstance(item, ArrayArgument))
+
+    @functools.cached_property
+    def scalars(self) -> tuple[ScalarArgument, ...]:
+        return tuple(item for item in self.arguments if isinstance(item, ScalarArgument))
+
+    def variant(self, name: str) -> Variant:
+        if name not in self.variants:
+            raise UsageError(f"{self.name}: {unknown('variant', name, self.variants)}")
+        return self.variants[name]
+
+
+@dataclass(frozen=True)
+class Configuration:
+    variant: Variant
+    parameters: Mapping[str, Value]
+
+    def __hash__(self) -> int:
+        return hash((self.variant, frozenset(self.parameters.items())))
+
+    def __str__(self) -> str:
+        return describe_configuration(self.variant.name, self.parameters)
+
+
+ONLY_VARIANT = "default"
+
+
+def describe_configuration(variant: str, parameters: Mapping[str, Value]) -> str:
+    if variant == ONLY_VARIANT and parameters:
+        return assignments(parameters)
+    return f"{variant} {assignments(parameters)}".strip()

@@ -1,0 +1,124 @@
+"""Works out the program and the launches for one problem and one configuration."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gputool.spec.expressions import Expression
+from gputool.spec.model import ArrayArgument, Baseline, Configuration, Variant
+from gputool.spec.plan import C_TYPES, Formal, Launch, Plan, Program, Value
+from gputool.spec.problem import OutOfRange, Problem
+
+_CUDA_TYPES = {
+    "int8": "signed char",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+}
+
+
+def unmet_requirement(
+    problem: Problem, variant: Variant, device: Mapping[str, int]
+) -> Expression | None:
+    """The condition, if any, that rules this variant out for this problem."""
+    first_values = {name: values[0] for name, values in variant.parameters.items()}
+    names = with_derived({**problem.names, **device, **first_values}, variant.derived)
+    return next((rule for rule in variant.requires if not rule.holds(names)), None)
+
+
+def with_derived(names: Mapping[str, Any], derived: Mapping[str, Expression]) -> dict[str, Any]:
+    """Adds derived values to names that may be arrays."""
+    names = dict(names)
+    for name, expression in derived.items():
+        names[name] = expression.values(names)
+    return names
+
+
+def make_plan(
+    problem: Problem,
+    configuration: Configuration,
+    device: Mapping[str, int],
+    scalars: Mapping[str, float] | None = None,
+) -> Plan:
+    """Raises OutOfRange where the configuration is not valid for the problem."""
+    variant = configuration.variant
+    problem.check()
+    names = {**problem.names, **device, **configuration.parameters}
+    approximate = with_derived(names, variant.derived)
+    for condition in (*variant.requires, *variant.constraints):
+        if not condition.holds(approximate):
+            raise OutOfRange(f"'{condition}' does not hold")
+    for name, expression in variant.derived.items():
+        names[name] = expression.value(names)
+
+    launches = []
+    for rule in variant.launches:
+        if rule.when.value(names):
+            rank = max(len(rule.block), len(rule.grid))
+            block, grid = (
+                (*(extent.integer(names) for extent in extents), 1, 1)[:rank]
+                for extents in (rule.block, rule.grid)
+            )
+            shared = rule.shared_memory.integer(names)
+            if min(*block, *grid) < 1 or shared < 0:
+                raise OutOfRange(f"{rule.entry} would launch grid {grid} of block {block}")
+            launches.append(Launch(rule.entry, rule.arguments, block, grid, shared))
+
+    formals = _formals(problem, variant.scratch)
+    entries = {run.entry: tuple(formals[name] for name in run.arguments) for run in launches}
+    defines = {
+        **_problem_defines(problem, variant),
+        **configuration.parameters,
+        **{name: expression.value(names) for name, expression in variant.defines.items()},
+    }
+    if variant.language == "python":
+        header, keywords = "", {**problem.options, **configuration.parameters}
+    else:
+        # Not -D flags: those would also rewrite the compiler's own headers.
+        header, keywords = "".join(f"#define {k} {v}\n" for k, v in defines.items()), {}
+    return Plan(
+        Program(variant.language, header + variant.source, tuple(entries.items()), variant.flags),
+        problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
+        problem.scalars(scalars),
+        tuple(launches),
+        keywords,
+    )
+
+
+def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
+    """A plan that calls a library's Python function in place of a kernel."""
+    formals = _formals(problem, ())
+    function = baseline.function
+    program = Program("python", function.text, ((function.name, tuple(formals.values())),))
+    launch = Launch(function.name, tuple(formals))
+    return Plan(program, problem.arrays, problem.scalars(), (launch,), problem.options)
+
+
+def _formals(problem: Problem, scratch: tuple[ArrayArgument, ...]) -> dict[str, Formal]:
+    return {
+        item.name: Formal(item.name, problem.dtype_of(item), isinstance(item, ArrayArgument))
+        for item in (*problem.spec.arguments, *scratch)
+    }
+
+
+def _problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
+    defines: dict[str, Value] = {}
+    if problem.spec.generic:
+        spellings = C_TYPES if variant.language == "opencl" else C_TYPES | _CUDA_TYPES
+        if variant.language == "portable":
+            spellings = spellings | {"int64": "int64", "uint64": "uint64"}
+        defines["REAL"] = spellings[problem.dtype]
+        defines["REAL_BYTES"] = np.dtype(problem.dtype).itemsize
+    for name, value in problem.options.items():
+        # One build then serves every value of an option that the source does not test.
+        if name.upper() not in variant.source:
+            continue
+        if isinstance(value, str):
+            defines[re.sub(r"\W", "_", f"{name}_{value}").upper()] = 1
+        else:
+            defines[name.upper()] = value
+    return defines

@@ -1,0 +1,195 @@
+"""The keys of `kernel.yaml` and their types. docs/kernel-yaml.md says what each means."""
+
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+
+from gputool.spec.errors import unknown
+from gputool.spec.expressions import QUOTE_IT
+from gputool.spec.plan import C_TYPES, Value
+
+MAX_VALUES = 4096
+GENERIC_TYPES = ("real", "accumulator")
+Item = TypeVar("Item")
+
+
+def _identifier(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f"'{name}' is not a name. Use letters, digits and underscores.")
+    return name
+
+
+def _value(value: Any) -> Value:
+    if not isinstance(value, int | float | str):
+        raise ValueError(f"expected a number or text, not {str(value)[:60]!r}.")
+    return int(value) if isinstance(value, bool) else value
+
+
+def _choices(values: list[Value]) -> list[Value]:
+    if not 1 <= len(values) <= MAX_VALUES:
+        raise ValueError(f"list between 1 and {MAX_VALUES} values.")
+    for value in values:
+        if isinstance(value, str) and not value.isprintable():
+            raise ValueError(f"{value!r} must be printable text on one line.")
+        if isinstance(value, str) and re.fullmatch(r"\d+([,; ]+\d+)+", value):
+            raise ValueError(f"'{value}' is one piece of text. Write a list, as in [32, 64].")
+    # A quoted number is a number to the compiler, so it is one to expressions too.
+    numbers = (int(v) if isinstance(v, str) and re.fullmatch(r"-?\d+", v) else v for v in values)
+    return list(dict.fromkeys(numbers))
+
+
+def _element_type(name: str) -> str:
+    if name not in (*C_TYPES, *GENERIC_TYPES):
+        raise ValueError(unknown("type", name, [*C_TYPES, *GENERIC_TYPES]))
+    return name
+
+
+Name = Annotated[str, AfterValidator(_identifier)]
+Label = Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
+Formula = Annotated[Value, PlainValidator(_value)]
+ElementType = Annotated[str, AfterValidator(_element_type)]
+OneOrMore = Annotated[list[Item], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+Choices = Annotated[OneOrMore[Formula], AfterValidator(_choices)]
+Geometry = Annotated[OneOrMore[Formula], Field(min_length=1, max_length=3)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if ")" in str(key):
+                raise ValueError(f"'{key}' is the end of an expression. {QUOTE_IT}")
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        # A key with nothing after it, as when its lines are commented out, is an absent key.
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class Size(Section):
+    default: int
+    min: int = Field(default=1, ge=0)
+    max: int | None = None
+    verify_up_to: int | None = Field(default=None, ge=0)
+    optional: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_number(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"default": data}
+
+    @model_validator(mode="after")
+    def _default_in_range(self) -> "Size":
+        if not self.allows(self.default):
+            raise ValueError(f"{self.default} is out of range: it must be {self.range_text}.")
+        return self
+
+    def allows(self, value: int) -> bool:
+        return self.min <= value <= (2**63 - 1 if self.max is None else self.max)
+
+    @property
+    def range_text(self) -> str:
+        return f"from {self.min} to {'2**63 - 1' if self.max is None else self.max}"
+
+
+class Argument(Section):
+    name: Name
+    type: ElementType
+    value: Annotated[OneOrMore[Formula], Field(min_length=1)] | None = None
+    shape: OneOrMore[Formula] | None = None
+    role: Literal["in", "out", "inout"] | None = None
+    range: tuple[Formula, Formula] | None = None
+    optional: bool = False
+
+    @model_validator(mode="after")
+    def _scalar_or_array(self) -> "Argument":
+        if (self.value is None) == (self.shape is None):
+            raise ValueError("give either `value` (a scalar) or `shape` and `role` (an array).")
+        if self.shape is not None and self.role is None:
+            raise ValueError("an array needs a `role`: in, out or inout.")
+        if self.value is not None and (self.range or self.role not in (None, "in")):
+            raise ValueError("`role` and `range` are for arrays. List a scalar's values instead.")
+        return self
+
+
+class Scratch(Section):
+    name: Name
+    type: ElementType
+    shape: OneOrMore[Formula]
+
+
+class Launch(Section):
+    entry: Name | None = None
+    block: Geometry | None = None
+    grid: Geometry | None = None
+    shared_memory: Formula = 0
+    arguments: list[Name] | None = None
+    when: Formula = 1
+
+
+class Tolerance(Section):
+    relative: float = Field(default=0, ge=0, allow_inf_nan=False)
+    absolute: float = Field(default=0, ge=0, allow_inf_nan=False)
+    normwise: bool = False
+    accumulator: Literal["float16", "float32", "float64"] | None = None
+    reason: str = ""
+
+
+class Baseline(Section):
+    name: Label
+    backend: Literal["cpu", "cuda", "hip", "opencl"]
+    function: str
+    slow: bool = False
+
+
+class Implementation(Section):
+    """The keys of a variant. At the top level they are the defaults for every variant."""
+
+    name: Label
+    description: str = ""
+    extends: str | None = None
+    source: str | None = None
+    suits: OneOrMore[Literal["cpu", "gpu"]] = ["cpu", "gpu"]
+    parameters: dict[Name, Choices] = Field(default={}, max_length=64)
+    constraints: OneOrMore[Formula] = []
+    derived: dict[Name, Formula] = {}
+    requires: OneOrMore[Formula] = []
+    defines: dict[Name, Formula] = {}
+    flags: OneOrMore[str] = []
+    scratch: list[Scratch] = []
+    entry: Name | None = None
+    block: Geometry | None = None
+    grid: Geometry | None = None
+    shared_memory: Formula = 0
+    launches: list[Launch] = []
+    tolerance: Tolerance | None = None
+    finite_only: bool = False
+
+
+class Kernel(Implementation):
+    dtypes: OneOrMore[ElementType] = []
+    sizes: dict[Name, Size] = Field(default={}, max_length=24)
+    options: dict[Name, Choices] = {}
+    include: OneOrMore[str] = []
+    arguments: list[Argument]
+    reference: str
+    inputs: str | None = None
+    error_scale: str | None = None
+    depth: Formula | None = None
+    flops: Formula | None = None
+    bytes: Formula | None = None
+    baselines: list[Baseline] = []
+    variants: list[Implementation] = []
