@@ -1,0 +1,1 @@
+"""Back ends, and the supervised worker that runs kernels on them."""

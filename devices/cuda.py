@@ -1,0 +1,178 @@
+"""The CUDA and HIP back ends. CuPy is built for one or the other, and has one API for both."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import cupy
+from cupy.cuda import compiler, driver, runtime
+
+from gputool.devices.limits import check_resources
+from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher
+from gputool.devices.signatures import mismatch_in_log, with_signature_checks
+from gputool.spec.errors import UsageError
+from gputool.spec.plan import Array, Launch, Program
+
+# A CUDA kernel must opt into more shared memory than this.
+DEFAULT_SHARED_BYTES = 48 * 1024
+# Clearing this much evicts the L2 cache, and lasts long enough for the host to queue the launches
+# behind it, which keeps launch latency out of the measured interval.
+SWEEP_BYTES = 2**28
+_ERRORS = (runtime.CUDARuntimeError, driver.CUDADriverError, cupy.cuda.memory.OutOfMemoryError)
+
+
+def list_devices(backend: str) -> list[DeviceInfo]:
+    if (backend == "hip") != bool(runtime.is_hip):
+        return []
+    return [_describe(backend, index) for index in range(runtime.getDeviceCount())]
+
+
+def open_device(info: DeviceInfo) -> "CupyBackend":
+    return CupyBackend(info)
+
+
+def _version(number: int) -> str:
+    if runtime.is_hip:
+        return f"HIP {number // 10**7}.{number // 10**5 % 100}"
+    return f"CUDA {number // 1000}.{number % 1000 // 10}"
+
+
+def _describe(backend: str, index: int) -> DeviceInfo:
+    facts = runtime.getDeviceProperties(index)
+    if runtime.is_hip:
+        architecture = facts["gcnArchName"].decode().split(":")[0]
+    else:
+        architecture = f"sm_{facts['major']}{facts['minor']}"
+    return DeviceInfo(
+        id=f"{backend}:{index}",
+        backend=backend,
+        name=facts["name"].decode(),
+        kind="gpu",
+        vendor="AMD" if runtime.is_hip else "NVIDIA",
+        driver=_version(runtime.driverGetVersion()),
+        runtime=_version(runtime.runtimeGetVersion()),
+        architecture=architecture,
+        compute_units=facts["multiProcessorCount"],
+        memory_bytes=facts["totalGlobalMem"],
+        max_allocation_bytes=facts["totalGlobalMem"],
+        cache_bytes=facts["l2CacheSize"],
+        fp16=True,
+        fp64=True,
+        shared_bytes=facts["sharedMemPerBlock" if runtime.is_hip else "sharedMemPerBlockOptin"],
+        max_block_size=facts["maxThreadsPerBlock"],
+        max_block=tuple(facts["maxThreadsDim"]),
+        max_grid=tuple(facts["maxGridSize"]),
+        pci_address="{pciDomainID:04x}:{pciBusID:02x}:{pciDeviceID:02x}".format(**facts),
+        integrated=bool(facts["integrated"]),
+    )
+
+
+class CupyBackend:
+    """Buffers are CuPy arrays of bytes. Work goes on the caller's current stream."""
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+
+    @contextlib.contextmanager
+    def _current(self, status: str = "crashed") -> Iterator[None]:
+        try:
+            with cupy.cuda.Device(self.info.index):
+                yield
+        except _ERRORS as error:
+            raise KernelFault(status, str(error)) from None
+
+    def build(self, program: Program) -> dict[str, Launcher]:
+        # Name expressions find a kernel whether or not it is extern "C".
+        entries = [entry for entry, _ in program.entries]
+        # CuPy writes the source to a file in the locale's encoding.
+        code = with_signature_checks(program).encode("ascii", "replace").decode()
+        with self._current("build_failed"):
+            try:
+                module = cupy.RawModule(code=code, options=program.flags, name_expressions=entries)
+                return {entry: self._launcher(module.get_function(entry)) for entry in entries}
+            except compiler.CompileException as error:
+                log = str(error).strip()
+                raise mismatch_in_log(log) or KernelFault("build_failed", log) from None
+
+    def _launcher(self, kernel: Any) -> Launcher:
+        static_shared, max_block_size = kernel.shared_size_bytes, kernel.max_threads_per_block
+
+        @functools.cache
+        def prepare(launch: Launch) -> None:
+            check_resources(launch, static_shared, self.info.shared_bytes, max_block_size)
+            if static_shared + launch.shared_memory > DEFAULT_SHARED_BYTES and not runtime.is_hip:
+                kernel.max_dynamic_shared_size_bytes = self.info.shared_bytes - static_shared
+
+        def run(launch: Launch, arguments: Sequence[Any]) -> None:
+            with self._current("launch_failed"):
+                prepare(launch)
+                kernel(launch.grid, launch.block, tuple(arguments), shared_mem=launch.shared_memory)
+
+        return run
+
+    def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
+        nbytes = max(nbytes, 1)
+        with self._current("launch_failed"):
+            if pooled:
+                return cupy.empty(nbytes, cupy.uint8)
+            memory = cupy.cuda.MemoryPointer(cupy.cuda.Memory(nbytes), 0)
+            return cupy.ndarray((nbytes,), cupy.uint8, memory)
+
+    def window(self, buffer: Buffer, offset: int, nbytes: int) -> Buffer:
+        return buffer[offset : offset + max(nbytes, 1)]
+
+    def upload(self, buffer: Buffer, host: Bytes) -> None:
+        with self._current("launch_failed"):
+            if host.size:
+                buffer.data.copy_from_host_async(host.ctypes.data, host.size)
+        self.finish()
+
+    def download(self, buffer: Buffer, host: Bytes) -> None:
+        with self._current():
+            if host.size:
+                buffer.data.copy_to_host_async(host.ctypes.data, host.size)
+        self.finish()
+
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        with self._current():
+            target.data.copy_from_device_async(source.data, nbytes)
+
+    def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None:
+        with self._current():
+            buffer.data.memset_async(byte, nbytes)
+
+    def wait_for_start(self) -> None:
+        """All compiling is done in `build`."""
+
+    def finish(self) -> None:
+        with self._current():
+            cupy.cuda.get_current_stream().synchronize()
+
+    @functools.cached_property
+    def _cache_sweeper(self) -> Buffer:
+        wanted = max(SWEEP_BYTES, 2 * self.info.cache_bytes)
+        return self.allocate(min(wanted, self.info.memory_bytes // 16))
+
+    def time(self, work: Callable[[], object]) -> float:
+        with self._current():
+            start, end = cupy.cuda.Event(), cupy.cuda.Event()
+            self.fill(self._cache_sweeper, 0, self._cache_sweeper.size)
+            start.record()
+            work()
+            end.record()
+            end.synchronize()
+            return float(cupy.cuda.get_elapsed_time(start, end))
+
+    def as_array(self, buffer: Buffer, array: Array) -> Any:
+        return cupy.ndarray(array.shape, array.dtype, buffer.data)
+
+    def as_buffer(self, array: Any) -> Buffer:
+        return cupy.ndarray((array.nbytes,), cupy.uint8, array.data)
+
+    def beside(self, array: Any) -> "CupyBackend | None":
+        if not isinstance(array, cupy.ndarray):
+            return None
+        if array.device.id != self.info.index:
+            raise UsageError(f"The array is on device {array.device.id}, not on {self.info}.")
+        return self

@@ -1,0 +1,56 @@
+"""Checks a plan against a device before anything is allocated or launched."""
+
+import math
+from collections.abc import Sequence
+
+from gputool.devices.protocol import DeviceInfo, KernelFault
+from gputool.spec.plan import Array, Launch, Plan
+
+# Left for guards, the runtime and other programs.
+USABLE_SHARE_OF_MEMORY = 0.9
+
+
+def format_bytes(count: float) -> str:
+    units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+    power = min(int(math.log2(max(count, 1)) // 10), len(units) - 1)
+    return f"{count / 1024**power:.4g} {units[power]}"
+
+
+def storage_obstacle(arrays: Sequence[Array], device: DeviceInfo) -> str | None:
+    """Why the device cannot hold these arrays, if it cannot."""
+    if not device.fp64 and any(array.dtype == "float64" for array in arrays):
+        return f"{device.id} has no float64"
+    for array in arrays:
+        if array.nbytes > device.max_allocation_bytes - 2**20:
+            return (
+                f"the array {array.name} needs {format_bytes(array.nbytes)} of memory, and "
+                f"{device.id} allows {format_bytes(device.max_allocation_bytes)} for one"
+            )
+    total = sum(array.nbytes for array in arrays)
+    if total > USABLE_SHARE_OF_MEMORY * device.memory_bytes:
+        return (
+            f"the arrays need {format_bytes(total)} of memory, and {device.id} has "
+            f"{format_bytes(device.memory_bytes)}"
+        )
+    return None
+
+
+def check_plan(plan: Plan, device: DeviceInfo) -> None:
+    if obstacle := storage_obstacle(plan.arrays, device):
+        raise KernelFault("invalid", obstacle)
+    for launch in plan.launches:
+        check_resources(launch, 0, device.shared_bytes, device.max_block_size)
+        for what, extents, limits in (
+            ("block", launch.block, device.max_block),
+            ("grid", launch.grid, device.max_grid),
+        ):
+            if any(extent > limit for extent, limit in zip(extents, limits, strict=False)):
+                raise KernelFault("invalid", f"{what} {extents} is past the limit of {limits}")
+
+
+def check_resources(launch: Launch, static_shared: int, max_shared: int, max_block: int) -> None:
+    if (items := math.prod(launch.block)) > max_block:
+        raise KernelFault("invalid", f"a block of {items} is past the limit of {max_block}")
+    if (shared := static_shared + launch.shared_memory) > max_shared:
+        needed, limit = format_bytes(shared), format_bytes(max_shared)
+        raise KernelFault("invalid", f"{needed} of shared memory is past the limit of {limit}")

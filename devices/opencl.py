@@ -1,0 +1,262 @@
+"""The OpenCL back end, on pyopencl."""
+
+import contextlib
+import functools
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from gputool.devices.limits import check_resources
+from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher
+from gputool.devices.signatures import Parameter, check_signature, missing_entry
+from gputool.spec.errors import UsageError
+from gputool.spec.plan import Array, Formal, Launch, Program
+
+# The simulator is a sanitizer, not a device to tune on. Its worker sees it alone.
+SIMULATOR = "Oclgrind"
+POCL = "Portable Computing Language"
+
+
+def _devices(simulated: bool) -> list[Any]:
+    found = []
+    for platform in cl.get_platforms():
+        if (platform.name == SIMULATOR) == simulated:
+            # A driver with none of its hardware in the machine is no error.
+            with contextlib.suppress(cl.RuntimeError):
+                found += platform.get_devices()
+    return found
+
+
+def list_devices(backend: str) -> list[DeviceInfo]:
+    return [_describe(device, f"opencl:{i}") for i, device in enumerate(_devices(False))]
+
+
+def list_simulators() -> list[DeviceInfo]:
+    return [_describe(device, "oclgrind:0") for device in _devices(True)]
+
+
+def open_device(info: DeviceInfo) -> "OpenCLBackend":
+    device = _devices(info.id.startswith("oclgrind"))[info.index]
+    profiling = cl.command_queue_properties.PROFILING_ENABLE
+    return OpenCLBackend(info, cl.CommandQueue(cl.Context([device]), properties=profiling))
+
+
+def _describe(device: Any, device_id: str) -> DeviceInfo:
+    is_cpu = bool(device.type & cl.device_type.CPU)
+    pocl_target = re.search(r"HSTR: \S*-(\w+)", device.version)
+    architecture = pocl_target[1] if pocl_target else ""
+    if "cl_nv_device_attribute_query" in device.extensions:
+        major, minor = device.compute_capability_major_nv, device.compute_capability_minor_nv
+        architecture = f"sm_{major}{minor}"
+    elif device.name.startswith("gfx"):
+        architecture = device.name.split(":")[0]
+    return DeviceInfo(
+        id=device_id,
+        backend="opencl",
+        name=device.name.strip(),
+        kind="cpu" if is_cpu else "gpu",
+        vendor=device.vendor.strip(),
+        driver=f"{device.platform.name.replace(POCL, 'PoCL')} {device.driver_version}".strip(),
+        runtime=" ".join(device.version.split()[:2]),
+        architecture=architecture,
+        compute_units=device.max_compute_units,
+        memory_bytes=device.global_mem_size,
+        max_allocation_bytes=device.max_mem_alloc_size,
+        cache_bytes=device.global_mem_cache_size,
+        fp16="cl_khr_fp16" in device.extensions,
+        fp64="cl_khr_fp64" in device.extensions,
+        shared_bytes=device.local_mem_size,
+        vector_bytes=max(16, 4 * device.native_vector_width_float),
+        max_block_size=device.max_work_group_size,
+        max_block=tuple(device.max_work_item_sizes),
+        alignment_bytes=device.mem_base_addr_align // 8,
+        pci_address=_pci_address(device),
+        integrated=not is_cpu and bool(device.host_unified_memory),
+    )
+
+
+def _pci_address(device: Any) -> str | None:
+    with contextlib.suppress(cl.Error, AttributeError):
+        if "cl_nv_device_attribute_query" in device.extensions:
+            slot = device.pci_slot_id_nv
+            return f"{device.pci_domain_id_nv:04x}:{device.pci_bus_id_nv:02x}:{slot >> 3:02x}"
+        if "cl_amd_device_attribute_query" in device.extensions:
+            topology = device.topology_amd
+            return f"0000:{topology.bus & 0xFF:02x}:{topology.device:02x}"
+    return None
+
+
+@contextlib.contextmanager
+def _faults(status: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise KernelFault(status, str(error).strip()) from None
+
+
+class OpenCLBackend:
+    def __init__(self, info: DeviceInfo, queue: Any) -> None:
+        self.info = info
+        self.queue = queue
+        self.context = queue.context
+        self._compiles_at_launch = queue.device.platform.name == POCL
+        self._first_event: Any = None
+        self._last_event: Any = None
+        self._others: dict[Any, OpenCLBackend] = {queue: self}
+
+    def build(self, program: Program) -> dict[str, Launcher]:
+        built = cl.Program(self.context, program.text)
+        with _faults("build_failed"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            # pyopencl's cache holds binaries, which have no argument information.
+            built.build([*program.flags, "-cl-kernel-arg-info"], cache_dir=False)
+            kernels = {kernel.function_name: kernel for kernel in built.all_kernels()}
+        for entry, formals in program.entries:
+            if entry not in kernels:
+                raise missing_entry(entry, kernels)
+            check_signature(entry, _parameters(kernels[entry]), formals)
+        return {
+            entry: self._launcher(kernels[entry], formals) for entry, formals in program.entries
+        }
+
+    def _launcher(self, kernel: Any, formals: Sequence[Formal]) -> Launcher:
+        query, device = cl.kernel_work_group_info, self.queue.device
+        static_shared = kernel.get_work_group_info(query.LOCAL_MEM_SIZE, device)
+        max_block_size = kernel.get_work_group_info(query.WORK_GROUP_SIZE, device)
+        takes_shared = kernel.num_args > len(formals)
+        dtypes = [None if formal.is_array else np.dtype(formal.dtype) for formal in formals]
+        kernel.set_scalar_arg_dtypes(dtypes + [None] * takes_shared)
+
+        @functools.cache
+        def global_size(launch: Launch) -> list[int]:
+            # PoCL aborts the process rather than refuse such a launch.
+            check_resources(launch, static_shared, self.info.shared_bytes, max_block_size)
+            return [groups * items for groups, items in zip(launch.grid, launch.block, strict=True)]
+
+        def run(launch: Launch, arguments: Sequence[Any]) -> None:
+            shared = [cl.LocalMemory(max(launch.shared_memory, 1))] if takes_shared else []
+            with _faults("launch_failed"):
+                size = global_size(launch)
+                self._note(kernel(self.queue, size, launch.block, *arguments, *shared))
+
+        return run
+
+    def _note(self, event: Any) -> None:
+        self._last_event = event
+        if self._first_event is None:
+            self._first_event = event
+
+    @functools.cached_property
+    def _pool(self) -> Any:
+        from pyopencl import tools
+
+        return tools.MemoryPool(tools.ImmediateAllocator(self.queue))
+
+    def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
+        with _faults("launch_failed"):
+            if pooled:
+                return self._pool.allocate(max(nbytes, 1))
+            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+
+    def window(self, buffer: Buffer, offset: int, nbytes: int) -> Buffer:
+        return buffer.get_sub_region(offset, max(nbytes, 1))
+
+    def upload(self, buffer: Buffer, host: Bytes) -> None:
+        if host.size:
+            with _faults("launch_failed"):
+                cl.enqueue_copy(self.queue, buffer, host)
+
+    def download(self, buffer: Buffer, host: Bytes) -> None:
+        if host.size:
+            with _faults("crashed"):
+                cl.enqueue_copy(self.queue, host, buffer)
+
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        self._note(cl.enqueue_copy(self.queue, target, source, byte_count=nbytes))
+
+    def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None:
+        # PoCL writes one pattern at a time, so a long one is much faster.
+        pattern = np.full(min(nbytes & -nbytes, 128), byte, np.uint8)
+        if nbytes:
+            self._note(cl.enqueue_fill_buffer(self.queue, buffer, pattern, 0, nbytes))
+
+    def wait_for_start(self) -> None:
+        # Other drivers compile in `build`, and need not ever report a launch as running.
+        if self._compiles_at_launch and self._last_event is not None:
+            self.queue.flush()
+            while self._last_event.command_execution_status > cl.command_execution_status.RUNNING:
+                time.sleep(0.0002)
+
+    def finish(self) -> None:
+        with _faults("crashed"):
+            self.queue.finish()
+
+    @functools.cached_property
+    def _cache_sweeper(self) -> tuple[Buffer, int]:
+        # NVIDIA's driver reports the L1 size as the cache size, so there is a floor.
+        nbytes = min(max(2 * self.info.cache_bytes, 2**27), self.info.max_allocation_bytes // 4)
+        return self.allocate(nbytes), nbytes
+
+    def time(self, work: Callable[[], object]) -> float:
+        if self.info.kind == "gpu":
+            self.fill(self._cache_sweeper[0], 0, self._cache_sweeper[1])
+        self.finish()
+        self._first_event = None
+        start = time.perf_counter()
+        work()
+        self.finish()
+        if self._first_event is None:
+            # A library queued the work, and its events may cover only part of it.
+            return (time.perf_counter() - start) * 1e3
+        return float(self._last_event.profile.end - self._first_event.profile.start) / 1e6
+
+    def as_array(self, buffer: Buffer, array: Array) -> Any:
+        from pyopencl.array import Array as DeviceArray
+
+        return DeviceArray(self.queue, array.shape, array.dtype, data=buffer)
+
+    def as_buffer(self, array: Any) -> Buffer:
+        if array.queue != self.queue:
+            array.finish()
+        elif array.events:
+            cl.enqueue_barrier(self.queue, wait_for=array.events)
+        if not array.offset:
+            return array.base_data
+        if array.offset % self.info.alignment_bytes or not isinstance(array.base_data, cl.Buffer):
+            raise UsageError("OpenCL cannot start a buffer at this view's offset. Pass a copy.")
+        return self.window(array.base_data, array.offset, array.nbytes)
+
+    def beside(self, array: Any) -> "OpenCLBackend | None":
+        queue = getattr(array, "queue", None)
+        if not isinstance(queue, cl.CommandQueue):
+            return None
+        if queue not in self._others:
+            if queue.device != self.queue.device:
+                raise UsageError(f"The array is on {queue.device.name}, not on {self.info}.")
+            if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+                raise UsageError("The array's queue is out of order. Use an in-order queue.")
+            self._others[queue] = OpenCLBackend(self.info, queue)
+        return self._others[queue]
+
+
+def _parameters(kernel: Any) -> list[Parameter]:
+    query = cl.kernel_arg_info
+    parameters = []
+    for i in range(kernel.num_args):
+        try:
+            name, type_name, space = (
+                kernel.get_arg_info(i, key)
+                for key in (query.NAME, query.TYPE_NAME, query.ADDRESS_QUALIFIER)
+            )
+        except cl.RuntimeError:
+            # Some drivers keep no argument information. The count can still be checked.
+            name, type_name, space = "", "", None
+        parameters.append(
+            Parameter(name, type_name, space == cl.kernel_arg_address_qualifier.LOCAL)
+        )
+    return parameters

@@ -1,0 +1,164 @@
+"""What a back end provides. tests/test_conformance.py holds every one of them to this."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputool.spec.errors import GputoolError
+from gputool.spec.plan import Array, Launch, Program
+
+Buffer = Any
+Bytes = NDArray[np.uint8]
+# Queues one launch. The arguments are buffers and NumPy scalars.
+Launcher = Callable[[Launch, Sequence[Any]], None]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where a back end lives. The module has `list_devices(name)` and `open_device(info)`."""
+
+    module: str
+    package: str
+    languages: tuple[str, ...]
+
+
+# In order of preference, where one card is seen through several.
+RUNTIMES = {
+    "cuda": Runtime("gputool.devices.cuda", "cupy", ("cuda", "portable")),
+    "hip": Runtime("gputool.devices.cuda", "cupy", ("hip", "portable")),
+    "opencl": Runtime("gputool.devices.opencl", "pyopencl", ("opencl", "portable")),
+    "cpu": Runtime("gputool.devices.host", "numpy", ("python",)),
+}
+
+
+class KernelFault(GputoolError):
+    """A kernel could not be built or run. `status` is the trial status that this amounts to."""
+
+    def __init__(self, status: str, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class SignatureMismatch(KernelFault):
+    """The source has no such entry point, or it takes other arguments."""
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    id: str
+    backend: str
+    name: str
+    kind: str  # cpu or gpu
+    vendor: str
+    driver: str
+    runtime: str
+    architecture: str
+    compute_units: int
+    memory_bytes: int
+    max_allocation_bytes: int
+    cache_bytes: int
+    fp16: bool
+    fp64: bool
+    shared_bytes: int = 0
+    vector_bytes: int = 16
+    max_block_size: int = 1
+    max_block: tuple[int, ...] = (1, 1, 1)
+    max_grid: tuple[int, ...] = (2**31 - 1,) * 3
+    alignment_bytes: int = 256
+    pci_address: str | None = None
+    integrated: bool = False
+    usable: bool = True
+    problem: str | None = None
+    # The paths of the BLAS libraries that the cpu device can call, by label.
+    blas: Mapping[str, str] = field(default_factory=dict)
+    # Variables that a worker needs in order to see this device.
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.name})"
+
+    @property
+    def index(self) -> int:
+        return int(self.id.partition(":")[2] or 0)
+
+    @property
+    def hardware(self) -> str:
+        """The same for devices that compete for the same silicon."""
+        return "cpu" if self.kind == "cpu" else self.pci_address or self.id
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The names that a variant's expressions can use."""
+        return {
+            "device_units": self.compute_units,
+            "device_vector_bytes": self.vector_bytes,
+            "device_shared_bytes": self.shared_bytes,
+            "device_blas": tuple(self.blas),
+            "device_threads": self.thread_counts,
+        }
+
+    @property
+    def thread_counts(self) -> tuple[int, ...]:
+        """All the cores, half of them, and the powers of two."""
+        units = self.compute_units
+        powers = (2**power for power in range(units.bit_length()))
+        return tuple(sorted({units, max(units // 2, 1), *powers}, reverse=True))
+
+    def runs(self, language: str) -> bool:
+        return language in RUNTIMES[self.backend].languages
+
+
+class Backend(Protocol):
+    """One open device. Work is queued in order; transfers wait until they are done."""
+
+    info: DeviceInfo
+
+    def build(self, program: Program) -> dict[str, Launcher]: ...
+
+    def allocate(self, nbytes: int, pooled: bool = False) -> Buffer: ...
+
+    def window(self, buffer: Buffer, offset: int, nbytes: int) -> Buffer:
+        """Part of a buffer. `offset` is a multiple of the device's alignment."""
+
+    def upload(self, buffer: Buffer, host: Bytes) -> None: ...
+
+    def download(self, buffer: Buffer, host: Bytes) -> None: ...
+
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None: ...
+
+    def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None: ...
+
+    def wait_for_start(self) -> None:
+        """Returns once the last launch needs no more compiling."""
+
+    def finish(self) -> None: ...
+
+    def time(self, work: Callable[[], object]) -> float:
+        """The milliseconds that the device spends on what `work` queues."""
+
+    def as_array(self, buffer: Buffer, array: Array) -> Any:
+        """The runtime's own kind of array, over `buffer`."""
+
+    def as_buffer(self, array: Any) -> Buffer:
+        """The reverse of `as_array`, for a C-contiguous array."""
+
+    def beside(self, array: Any) -> "Backend | None":
+        """The back end that can use this device array without a copy. None for other objects."""
+
+
+def open_backend(info: DeviceInfo) -> Backend:
+    backend: Backend = importlib.import_module(RUNTIMES[info.backend].module).open_device(info)
+    return backend
+
+
+def list_backend(name: str) -> list[DeviceInfo]:
+    devices: list[DeviceInfo] = importlib.import_module(RUNTIMES[name].module).list_devices(name)
+    return devices

@@ -1,0 +1,131 @@
+"""The worker's side: it keeps a device open, builds, launches and times. It judges nothing."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gputool.devices.arena import Region, attach
+from gputool.devices.child import announce
+from gputool.devices.executable import Executable
+from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, open_backend
+from gputool.spec.plan import Plan, Program
+
+# For building and for transfers. Only launches come under the user's time limit.
+HOUSEKEEPING_S = 120.0
+PROGRAMS_KEPT = 32
+
+
+class Session:
+    def __init__(self, device: DeviceInfo, arena_handle: int | str) -> None:
+        self.backend = open_backend(device)
+        self._arena_handle = arena_handle
+        self._memory: Bytes = np.empty(0, np.uint8)
+        # Each array with its guards, and the part of that which the kernel is given.
+        self._allocations: dict[str, tuple[tuple[int, int], Buffer]] = {}
+        self._windows: dict[str, Buffer] = {}
+        self._originals: dict[str, Buffer] = {}
+        # Buffers that a caller holds on to between calls.
+        self.kept: dict[object, Buffer] = {}
+        self.executable = functools.lru_cache(PROGRAMS_KEPT)(self._build)
+
+    def _build(self, program: Program) -> Executable:
+        announce(HOUSEKEEPING_S, "build")
+        return Executable(self.backend, program)
+
+    def build(self, program: Program) -> None:
+        self.executable(program)
+
+    def _reserve(self, name: str, nbytes: int, guard: int) -> Buffer:
+        if name not in self._allocations or self._allocations[name][0] != (nbytes, guard):
+            self._windows.pop(name, None)
+            self._allocations.pop(name, None)
+            whole = self.backend.allocate(nbytes + 2 * guard)
+            self._allocations[name] = ((nbytes, guard), whole)
+            self._windows[name] = self.backend.window(whole, guard, nbytes) if guard else whole
+        return self._allocations[name][1]
+
+    def shared_memory(self, arena_bytes: int) -> Bytes:
+        if arena_bytes != self._memory.size:
+            self._memory = attach(self._arena_handle, arena_bytes)
+        return self._memory
+
+    def upload(self, regions: Sequence[Region], arena_bytes: int) -> None:
+        self.shared_memory(arena_bytes)
+        self._originals.clear()
+        for name in set(self._allocations) - {region.array.name for region in regions}:
+            del self._windows[name], self._allocations[name]
+        for region in regions:
+            whole = self._reserve(region.array.name, region.array.nbytes, region.guard)
+            self.backend.upload(whole, region.whole(self._memory))
+
+    def run(self, plan: Plan, regions: Sequence[Region], arena_bytes: int, limit_s: float) -> float:
+        """Runs the plan on what is in the arena, and puts all of it back. Returns milliseconds."""
+        executable = self.executable(plan.program)
+        self.upload(regions, arena_bytes)
+        elapsed, returned = self._launch_with_care(executable, plan, limit_s)
+        announce(HOUSEKEEPING_S, "transfer")
+        executable.deliver(plan, self._windows, returned)
+        for region in regions:
+            whole = self._allocations[region.array.name][1]
+            self.backend.download(whole, region.whole(self._memory))
+        return elapsed
+
+    def _launch_with_care(
+        self, executable: Executable, plan: Plan, limit_s: float
+    ) -> tuple[float, Any]:
+        """One launch at a time, with the clock stopped while a driver compiles."""
+        values = {**plan.scalars, **self._windows}
+        elapsed, returned = 0.0, None
+        for launch in plan.launches:
+            is_python = plan.program.language == "python"
+            announce(*((limit_s, "launch") if is_python else (HOUSEKEEPING_S, "build")))
+            start = time.perf_counter()
+            returned = executable.launch(plan, launch, values)
+            if not is_python:
+                self.backend.wait_for_start()
+                announce(limit_s, "launch")
+                start = time.perf_counter()
+            self.backend.finish()
+            elapsed += time.perf_counter() - start
+        return elapsed * 1e3, returned
+
+    def sample(
+        self, plan: Plan, at_least: int, at_most: int, seconds: float, limit_s: float, warm: bool
+    ) -> list[float]:
+        """Times the plan on the uploaded arrays, until `seconds` are spent or the counts say so."""
+        executable = self.executable(plan.program)
+        for array in plan.arrays:
+            if array.role == "scratch":
+                self._reserve(array.name, array.nbytes, 0)
+            elif array.role == "inout" and array.name not in self._originals:
+                self._originals[array.name] = self.backend.allocate(array.nbytes)
+                self.backend.copy(
+                    self._originals[array.name], self._windows[array.name], array.nbytes
+                )
+        if warm:
+            self._launch_with_care(executable, plan, limit_s)
+        samples: list[float] = []
+        end = time.perf_counter() + seconds
+        while len(samples) < at_least or (len(samples) < at_most and time.perf_counter() < end):
+            announce(limit_s * len(plan.launches) + 1, "launch")
+            for array in plan.arrays:
+                if array.role == "inout":
+                    original = self._originals[array.name]
+                    self.backend.copy(self._windows[array.name], original, array.nbytes)
+            samples.append(self.backend.time(lambda: executable.run(plan, self._windows)))
+        return samples
+
+
+_session: Session | None = None
+
+
+def open_session(device: DeviceInfo, arena_handle: int | str) -> None:
+    global _session
+    _session = Session(device, arena_handle)
+
+
+def in_session(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(_session, *arguments)

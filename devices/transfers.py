@@ -1,0 +1,109 @@
+"""One whole call on a caller's arrays: allocate, upload, launch, download."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputool.devices.executable import Executable
+from gputool.devices.protocol import Backend, Buffer, Bytes
+from gputool.spec.errors import UsageError
+from gputool.spec.plan import Array, Plan
+
+
+def _bytes(array: NDArray[Any]) -> Bytes:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def to_device(backend: Backend, host: NDArray[Any]) -> Any:
+    buffer = backend.allocate(host.nbytes, pooled=True)
+    backend.upload(buffer, _bytes(host))
+    return backend.as_array(buffer, Array("", host.dtype.name, host.shape, "in"))
+
+
+def call_with_arrays(
+    backend: Backend,
+    executable: Executable,
+    plan: Plan,
+    given: Mapping[str, Any],
+    shapes: Mapping[str, tuple[int, ...]],
+    returns_host: bool,
+    pooled: bool = True,
+    phase_ended: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Returns the outputs by name. Device arrays in `given` are used where they are."""
+    buffers: dict[str, Buffer] = {}
+    try:
+        uploads = _place(backend, plan, given, buffers, pooled)
+        phase_ended("allocate")
+        for name in uploads:
+            backend.upload(buffers[name], _bytes(given[name]))
+        phase_ended("upload")
+        executable.deliver(plan, buffers, executable.run(plan, buffers))
+        phase_ended("kernel")
+        outputs = {
+            array.name: _collect(backend, array, buffers, given, shapes[array.name], returns_host)
+            for array in plan.arrays
+            if array.role in ("out", "inout")
+        }
+        phase_ended("download")
+        return outputs
+    finally:
+        # A traceback keeps this frame alive, and must not keep the buffers out of the pool.
+        buffers.clear()
+
+
+def _in_place(backend: Backend, value: Any, array: Array) -> bool:
+    """Whether the kernel can be given the caller's own memory."""
+    if backend.beside(value) is None:
+        return False
+    if isinstance(value, np.ndarray):
+        return bool(value.flags.c_contiguous and value.flags.aligned)
+    if not value.flags.c_contiguous:
+        raise UsageError(f"The device array {array.name} is not C-contiguous. Pass a copy that is.")
+    return True
+
+
+def _place(
+    backend: Backend, plan: Plan, given: Mapping[str, Any], buffers: dict[str, Buffer], pooled: bool
+) -> list[str]:
+    """Finds a buffer for each array. Returns the names of those still to be uploaded."""
+    uploads = []
+    for array in plan.arrays:
+        value = given.get(array.name)
+        if isinstance(value, np.ndarray) and array.role != "in" and not value.flags.writeable:
+            raise UsageError(f"The array {array.name} is an output, but is read-only.")
+        if value is not None and _in_place(backend, value, array):
+            buffers[array.name] = backend.as_buffer(value)
+            continue
+        buffers[array.name] = backend.allocate(nbytes := array.nbytes, pooled)
+        if value is not None and array.role != "out":
+            uploads.append(array.name)
+        elif nbytes:
+            # A kernel need not write all of it, and it may hold an earlier call's data.
+            backend.fill(buffers[array.name], 0, nbytes)
+    return uploads
+
+
+def _collect(
+    backend: Backend,
+    array: Array,
+    buffers: Mapping[str, Buffer],
+    given: Mapping[str, Any],
+    shape: tuple[int, ...],
+    returns_host: bool,
+) -> Any:
+    target = given.get(array.name)
+    if target is not None and _in_place(backend, target, array):
+        return target
+    if target is None and (not returns_host or backend.info.backend == "cpu"):
+        return backend.as_array(buffers[array.name], dataclasses.replace(array, shape=shape))
+    direct = target is not None and target.flags.c_contiguous
+    host = target if direct else np.empty(shape, array.dtype)
+    backend.download(buffers[array.name], _bytes(host))  # type: ignore[arg-type]
+    if target is None or direct:
+        return host
+    target[...] = host
+    return target
