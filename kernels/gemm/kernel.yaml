@@ -1,0 +1,95 @@
+name: gemm
+description: C = alpha A B + beta C, for one matrix or a batch
+dtypes: [float32, float64, float16]
+sizes:
+  batch: {default: 1, optional: true, verify_up_to: 3}
+  m: 1024
+  n: 1024
+  k: 1024
+include: [../include]
+arguments:
+  - {name: batch, type: int64, value: batch}
+  - {name: m, type: int64, value: m}
+  - {name: n, type: int64, value: n}
+  - {name: k, type: int64, value: k}
+  - {name: alpha, type: accumulator, value: [1.0, -1.5]}
+  - {name: beta, type: accumulator, value: [0.0, 0.5]}
+  - {name: a, type: real, shape: [batch, m, k], role: in}
+  - {name: b, type: real, shape: [batch, k, n], role: in}
+  - {name: c, type: real, shape: [batch, m, n], role: inout, optional: true}
+reference: reference.py:gemm
+error_scale: reference.py:error_scale
+depth: k
+flops: 2 * batch * m * n * k
+bytes: real_bytes * batch * (m * k + k * n + m * n)
+baselines:
+  - {name: NumPy, backend: cpu, function: "baselines.py:numpy_gemm"}
+  - {name: cuBLAS, backend: cuda, function: "baselines.py:cupy_gemm"}
+  - {name: hipBLAS, backend: hip, function: "baselines.py:cupy_gemm"}
+  - {name: PyTorch, backend: cpu, function: "baselines.py:torch_gemm"}
+  - {name: PyTorch on CUDA, backend: cuda, function: "baselines.py:torch_gemm"}
+  - {name: CLBlast, backend: opencl, function: "baselines.py:clblast_gemm", slow: true}
+
+variants:
+  - name: packed
+    description: Packed panels and SIMD registers
+    extends: ../include/gemm_packed.yaml
+    source: packed.cl
+    entry: gemm_packed
+    scratch:
+      - {name: wide_c, type: float32, shape: ["(real_bytes == 2) * batch * m * n"]}
+    grid: ["batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+
+  - name: register_tiled
+    description: Register and warp tiles, vector loads, double buffering
+    extends: ../include/gemm_register_tiled.yaml
+    source: register_tiled.gpu
+    entry: gemm_register_tiled
+    grid: ["batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+
+  - name: tiled
+    description: Square tiles in shared memory
+    suits: gpu
+    source: tiled.gpu
+    entry: gemm_tiled
+    parameters:
+      TILE: [16, 8, 32]
+    block: [TILE * TILE]
+    grid: ["batch * ceil_div(m, TILE) * ceil_div(n, TILE)"]
+
+  - name: transposed
+    description: B transposed first, so that both operands are read along rows
+    source: transposed.gpu
+    parameters:
+      BLOCK_M: [16, 4]
+      BLOCK_N: [16, 4]
+    scratch:
+      - {name: b_transposed, type: real, shape: [batch, n, k]}
+    block: [BLOCK_M * BLOCK_N]
+    launches:
+      - entry: transpose_b
+        arguments: [n, k, b, b_transposed]
+        grid: ["batch * ceil_div(k, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+      - entry: gemm_transposed
+        arguments: [m, n, k, alpha, beta, a, b_transposed, c]
+        grid: ["batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+
+  - name: naive
+    description: One work-item for each element, with no tiling
+    source: naive.gpu
+    entry: gemm_naive
+    parameters:
+      BLOCK_M: [8, 2]
+      BLOCK_N: [32, 128]
+    block: [BLOCK_M * BLOCK_N]
+    grid: ["batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+
+  - name: blas
+    description: A BLAS library on the cpu device
+    suits: cpu
+    source: blas.py
+    entry: gemm
+    requires: [real_bytes > 2]
+    parameters:
+      BLAS: [device_blas]
+      THREADS: [device_threads]

@@ -1,0 +1,72 @@
+// Vectors of VECTOR_WIDTH reals, for OpenCL kernels that run on a CPU.
+#pragma once
+#include <gputool/portable.h>
+#include "real.h"
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define ROLLED _Pragma("unroll 1")
+#define LINE (64 / (int)sizeof(real))
+
+#if REAL_BYTES == 8
+typedef JOIN(double, VECTOR_WIDTH) vector;
+#else
+typedef JOIN(float, VECTOR_WIDTH) vector;
+#endif
+typedef vector unaligned_vector __attribute__((aligned(sizeof(real))));
+typedef union { vector whole; real lane[VECTOR_WIDTH]; } Lanes;
+
+// OpenCL's own prefetch() is only a hint, and PoCL drops it.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address)
+#endif
+
+// The first `count` elements at any alignment, then `rest`.
+FUNCTION vector load_reals(const GLOBAL real *from, int64 count, real rest)
+{
+    if (count >= VECTOR_WIDTH) return *(const GLOBAL unaligned_vector *)from;
+    Lanes lanes = {(vector)rest};
+    ROLLED for (int i = 0; i < count; ++i) lanes.lane[i] = from[i];
+    return lanes.whole;
+}
+
+FUNCTION void store_reals(GLOBAL real *to, vector value, int64 count)
+{
+    if (count >= VECTOR_WIDTH) {
+        *(GLOBAL unaligned_vector *)to = value;
+        return;
+    }
+    Lanes lanes = {value};
+    ROLLED for (int i = 0; i < count; ++i) to[i] = lanes.lane[i];
+}
+
+#if REAL_BYTES > 2
+#define load_vector load_reals
+#define store_vector store_reals
+#else
+FUNCTION vector load_vector(const GLOBAL storage *from, int64 count, real rest)
+{
+    if (count >= VECTOR_WIDTH) return JOIN(vload_half, VECTOR_WIDTH)(0, (const GLOBAL half *)from);
+    Lanes lanes = {(vector)rest};
+    ROLLED for (int i = 0; i < count; ++i) lanes.lane[i] = load(from + i);
+    return lanes.whole;
+}
+
+FUNCTION void store_vector(GLOBAL storage *to, vector value, int64 count)
+{
+    if (count >= VECTOR_WIDTH) {
+        JOIN(vstore_half, VECTOR_WIDTH)(value, 0, (GLOBAL half *)to);
+        return;
+    }
+    Lanes lanes = {value};
+    ROLLED for (int i = 0; i < count; ++i) store(to + i, lanes.lane[i]);
+}
+#endif
+
+// Splits `extent` into `parts` of nearly equal numbers of tiles, and gives the start of one.
+FUNCTION int64 share_start(int64 extent, int64 tile, int64 part, int64 parts)
+{
+    return smaller(ceil_div(extent, tile) * part / parts * tile, extent);
+}
