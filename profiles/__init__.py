@@ -1,0 +1,1 @@
+"""What gputool stores: profiles and journals."""

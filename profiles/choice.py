@@ -1,0 +1,93 @@
+"""Decides which configuration to run for a problem: a tuned one if it can be trusted."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gputool.devices.limits import check_plan
+from gputool.devices.protocol import DeviceInfo, KernelFault
+from gputool.devices.suitability import preferred_variants, variant_obstacle
+from gputool.profiles import lookup
+from gputool.profiles.profile import Entry, Profile, read_profile
+from gputool.profiles.storage import default_profile
+from gputool.spec.errors import UsageError
+from gputool.spec.model import Configuration, KernelSpec
+from gputool.spec.planning import make_plan
+from gputool.spec.problem import Problem
+from gputool.spec.space import EmptySpace, Space
+
+# How many of the default's neighbours are tried when it is past a device's limits.
+FALLBACKS = 2000
+
+
+@dataclass(frozen=True)
+class Choice:
+    configuration: Configuration
+    # None where the default is used.
+    entry: Entry | None = None
+    # What the user should be told about this choice.
+    warning: str | None = None
+
+
+def fits(problem: Problem, configuration: Configuration, device: DeviceInfo) -> bool:
+    try:
+        check_plan(make_plan(problem, configuration, device.facts), device)
+    except (UsageError, KernelFault):
+        return False
+    return True
+
+
+def default_configuration(
+    problem: Problem, device: DeviceInfo, variant_name: str | None = None
+) -> Configuration:
+    """Of the first variant that suits the device, the first values that the device can run."""
+    reasons = [variant_obstacle(problem, v, device) for v in problem.spec.variants.values()]
+    named = [problem.spec.variant(variant_name)] if variant_name else []
+    for variant in named or preferred_variants(problem, device):
+        if not device.runs(variant.language):
+            continue
+        space = Space(problem, variant, device.facts)
+        try:
+            for point in itertools.islice(space.outwards_from_default(), FALLBACKS):
+                if fits(problem, found := Configuration(variant, space.values_at(point)), device):
+                    return found
+            reasons.append(f"{variant.name} is past the device's limits")
+        except EmptySpace as error:
+            reasons.append(str(error))
+    because = "; ".join(dict.fromkeys(filter(None, reasons)))
+    raise UsageError(f"No configuration of {problem} can run on {device}: {because}.")
+
+
+class Chooser:
+    def __init__(self, spec: KernelSpec, profile: Path | None) -> None:
+        self._spec = spec
+        self._explicit = profile is not None
+        self.path = profile or default_profile()
+        self.profile: Profile = read_profile(self.path, missing_ok=not self._explicit)
+        self._entries = lookup.entries_of(spec, self.profile.entries, self.path)
+
+    def choose(self, problem: Problem, device: DeviceInfo) -> Choice:
+        own = lookup.nearest_first(self._entries, problem, device)
+        shipped = lookup.nearest_first(lookup.shipped_entries(self._spec, device), problem, device)
+        doubts = []
+        for entry in own + shipped:
+            if stale := lookup.staleness(entry, self._spec, device):
+                doubts += [f"{self.path} is stale: {stale}"] if entry in own else []
+            elif fits(problem, configuration := lookup.configuration_of(entry, self._spec), device):
+                if entry in own and entry.device.driver != device.driver:
+                    drivers = f"{entry.device.driver}, and this is {device.driver}"
+                    doubts.append(f"{self.path} was tuned with the driver {drivers}")
+                warning = f"{doubts[0]}. Using {configuration}; tune again." if doubts else None
+                return Choice(configuration, entry, warning)
+        doubt = next(iter(doubts), None) or self._why_none(problem, device, own)
+        warning = f"{doubt}. Using the default; run `gputool tune`." if doubt else None
+        return Choice(default_configuration(problem, device), None, warning)
+
+    def _why_none(self, problem: Problem, device: DeviceInfo, own: Sequence[Entry]) -> str | None:
+        if own:
+            return f"No configuration in {self.path} is valid for {problem}"
+        for entry in self._entries:
+            if lookup.computes(entry, problem):
+                return f"{self.path} was tuned on another device, {entry.device}, not on {device}"
+        return f"{self.path} has no entry for {problem}" if self._explicit else None
