@@ -1,0 +1,1 @@
+"""Correctness: cases, guards, tolerance and sanitizers."""

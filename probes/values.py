@@ -1,0 +1,190 @@
+"""A test case, and the input values that it stands for."""
+
+import math
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputool.spec.errors import UsageError, unknown
+from gputool.spec.plan import Array
+from gputool.spec.problem import Problem
+
+Arrays = dict[str, NDArray[Any]]
+
+# Each pattern, and what it suggests when no other fails.
+PATTERNS = {
+    "normal": "",
+    "wide": "look for overflow, or an approximation that only holds near zero",
+    "large": "look for overflow, as in exp() before the maximum is subtracted",
+    "negative": "look for a maximum that starts from 0, or an exp() that underflows",
+    "tiny": "look for an epsilon or a threshold that is too large",
+    "zero": "look for 0/0, or a branch that skips the write",
+    "half-zero": "look for 0/0, or a branch that skips the write",
+    "fenced": "NaN lies just outside the inputs in that case, so the kernel reads out of bounds",
+    "sparse": "look for elements dropped from a long sum",
+    "nan": "",
+    "inf": "",
+    "negative-inf": "",
+}
+NON_FINITE = {"nan": math.nan, "inf": math.inf, "negative-inf": -math.inf}
+LARGEST = 1e3
+_FLOAT_SCALES = {"wide": 8.0, "large": 200.0, "tiny": 1e-7}
+# Past 2**24, an integer that passes through float32 changes.
+_INTEGER_SCALES = {"wide": 1000, "large": 2**25, "tiny": 2}
+_SPARSE_PLACES = 28
+
+
+@dataclass(frozen=True)
+class Case:
+    problem: Problem
+    # A pattern, or `nan:x` to put the special value in the array x alone.
+    name: str = "normal"
+    scalars: Mapping[str, float] = field(default_factory=dict)
+    seed: int = 0
+
+    def __hash__(self) -> int:
+        return hash((self.problem, self.name, *self.scalars.values(), self.seed))
+
+    @property
+    def pattern(self) -> str:
+        return self.name.partition(":")[0]
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """The same numbers for the same sizes and pattern, whatever else was run."""
+        label = f"{purpose} {self.name} {list(self.problem.sizes.values())}"
+        return np.random.default_rng([abs(self.seed), zlib.crc32(label.encode())])
+
+
+def unbounded_inputs(problem: Problem) -> list[str]:
+    """The arrays that may hold NaN and infinity."""
+    return [
+        item.name
+        for item in problem.spec.arrays
+        if item.role != "out" and not item.range and problem.dtype_of(item).startswith("float")
+    ]
+
+
+def check_case_name(name: str, problem: Problem) -> None:
+    pattern, _, array = name.partition(":")
+    if pattern not in PATTERNS:
+        raise UsageError(f"--case: {unknown('case', pattern, PATTERNS)}")
+    if array and array not in unbounded_inputs(problem):
+        raise UsageError(f"--case: {unknown('array', array, unbounded_inputs(problem))}")
+
+
+def make_inputs(case: Case) -> Arrays:
+    problem = case.problem
+    inputs = {
+        array.name: _values(case, array, problem.domain(argument))
+        for argument, array in zip(problem.spec.arrays, problem.arrays, strict=True)
+        if array.role != "out"
+    }
+    if generator := problem.spec.inputs:
+        keywords = {**problem.names, **inputs, "rng": case.random("inputs"), "case": case.pattern}
+        made = generator(**keywords)
+        if not isinstance(made, dict):
+            raise UsageError(f"{generator.where}: must return a dict of arrays by name.")
+        for name, values in made.items():
+            if name not in inputs or np.shape(values) != inputs[name].shape:
+                wanted = ", ".join(f"{key}{list(array.shape)}" for key, array in inputs.items())
+                got = f"{name}{list(np.shape(values))}"
+                raise UsageError(f"{generator.where}: returned {got}. The inputs are {wanted}.")
+            inputs[name] = np.ascontiguousarray(values, inputs[name].dtype)
+    return inputs
+
+
+def _values(case: Case, array: Array, domain: tuple[float, float] | None) -> NDArray[Any]:
+    rng, pattern, dtype = case.random(array.name), case.pattern, np.dtype(array.dtype)
+    if pattern == "zero" or not array.size:
+        values: NDArray[Any] = np.zeros(array.size, dtype)
+    elif pattern == "sparse":
+        values = _sparse(case, array, rng).reshape(-1)
+    elif dtype.kind == "f":
+        values = _floats(pattern, array.size, dtype, rng, domain)
+    else:
+        values = _integers(pattern, array.size, dtype, rng, domain)
+    if pattern == "half-zero":
+        values[rng.random(array.size) < 0.5] = 0
+    is_target = case.name.partition(":")[2] in ("", array.name)
+    if domain is not None:
+        low, high = _representable(domain, dtype)
+        # In place of the special values that it may not hold, a ranged array gets its two ends.
+        if pattern in NON_FINITE and array.size:
+            values[0], values[-1] = low, high
+        np.clip(values, low, high, out=values)
+    elif pattern in NON_FINITE and dtype.kind == "f" and array.size and is_target:
+        values[rng.integers(array.size) if pattern == "nan" else -1] = NON_FINITE[pattern]
+    return values.reshape(array.shape)
+
+
+def _floats(
+    pattern: str,
+    count: int,
+    dtype: np.dtype[Any],
+    rng: np.random.Generator,
+    domain: tuple[float, float] | None,
+) -> NDArray[Any]:
+    drawn: Any = np.float64 if dtype == np.float64 else np.float32
+    values: NDArray[Any] = rng.standard_normal(count, drawn)
+    if pattern == "negative":
+        # Low enough that exp() underflows in float64 too.
+        values = np.maximum(-800 - 40 * np.abs(values), -LARGEST)
+    elif pattern in _FLOAT_SCALES:
+        values *= max(_FLOAT_SCALES[pattern], 16 * float(np.finfo(dtype).smallest_normal))
+        np.clip(values, -LARGEST, LARGEST, out=values)
+    if domain is not None:
+        low, high = _representable(domain, dtype)
+        if low >= 0 or high <= 0:
+            values = np.copysign(values, 1 if low >= 0 else -1)
+        outside = np.flatnonzero((values < low) | (values > high))
+        start = max(low, min(high, 0) - LARGEST)
+        values[outside] = rng.uniform(start, min(high, max(start, 0) + LARGEST), outside.size)
+    return values.astype(dtype, copy=False)
+
+
+def _integers(
+    pattern: str,
+    count: int,
+    dtype: np.dtype[Any],
+    rng: np.random.Generator,
+    domain: tuple[float, float] | None,
+) -> NDArray[Any]:
+    scale = _INTEGER_SCALES.get(pattern, 100)
+    low, high = _representable(domain or (-scale, scale), dtype)
+    if pattern == "negative" and low < 0:
+        high = min(high, -1)
+    return rng.integers(low, high, count, dtype, endpoint=True)
+
+
+def _representable(domain: tuple[float, float], dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The ends of the domain, moved inwards to values that the type can hold."""
+    if dtype.kind != "f":
+        limits = np.iinfo(dtype)
+        low, high = math.ceil(max(domain[0], limits.min)), math.floor(min(domain[1], limits.max))
+        if low > high:
+            raise UsageError(f"range: {list(domain)} holds no {dtype} value. Widen it.")
+        return low, high
+    largest = float(np.finfo(dtype).max)
+    first, last = (dtype.type(min(max(end, -largest), largest)) for end in domain)
+    inner_first = np.nextafter(first, dtype.type(np.inf)) if float(first) < domain[0] else first
+    inner_last = np.nextafter(last, dtype.type(-np.inf)) if float(last) > domain[1] else last
+    ends = (inner_first, inner_last) if inner_first <= inner_last else (first, last)
+    return float(ends[0]), float(ends[1])
+
+
+def _sparse(case: Case, array: Array, rng: np.random.Generator) -> NDArray[Any]:
+    """Small integers at both ends of the longest axis and a few places between, so sums are exact.
+
+    The places are the same in every array, so that products of two arrays are not all zero.
+    """
+    values = np.zeros(array.shape or (1,), array.dtype)
+    lengthwise = np.moveaxis(values, int(np.argmax(values.shape)), 0)
+    length = len(lengthwise)
+    between = case.random("places").integers(length, size=_SPARSE_PLACES)
+    places = np.unique(np.array([0, 1, -2, -1, *between]) % length)
+    lengthwise[places] = rng.integers(1, 4, lengthwise[places].shape)
+    return values
