@@ -1,0 +1,102 @@
+"""The result of `detect` for one machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gputool.devices.discovery import PROBE_LIMIT_S
+from gputool.devices.nvidia import Health
+from gputool.devices.protocol import DeviceInfo
+from gputool.diagnostics import device_rules, library_rules
+from gputool.diagnostics.blas import ExtraPaths
+from gputool.diagnostics.facts import Facts, gather
+from gputool.diagnostics.finding import Finding
+from gputool.diagnostics.libraries import Library
+from gputool.diagnostics.measurements import Limits, stored_limits
+from gputool.diagnostics.requirements import Need, Requirement, check_needs
+from gputool.diagnostics.selection import ANY_LANGUAGE, best_device
+from gputool.diagnostics.system import Host
+
+_SEVERITIES = ("error", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Card:
+    """One piece of hardware, which several back ends may see."""
+
+    name: str
+    devices: list[str]
+    pci_address: str | None = None
+    health: Health | None = None
+
+
+@dataclass
+class DetectResult:
+    host: Host | None = None
+    devices: list[DeviceInfo] = field(default_factory=list)
+    cards: list[Card] = field(default_factory=list)
+    # The one that other commands use unless told otherwise. None if they would refuse to choose.
+    default_device: str | None = None
+    blas: list[Library] = field(default_factory=list)
+    libraries: list[Library] = field(default_factory=list)
+    nvidia_driver: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    requirements: list[Requirement] = field(default_factory=list)
+    # What `--measure` found, now or earlier, by device id.
+    limits: dict[str, Limits] = field(default_factory=dict)
+    # On a cluster, each worker's own result. The fields above then cover all of them.
+    workers: dict[str, "DetectResult"] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return all(requirement.met for requirement in self.requirements)
+
+
+def findings_of(facts: Facts) -> list[Finding]:
+    rules = (*device_rules.RULES, *library_rules.RULES)
+    found = dict.fromkeys(finding for rule in rules for finding in rule(facts))
+    return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
+
+
+def cards_of(facts: Facts) -> list[Card]:
+    health = {card.pci_address: card for card in facts.nvml.cards}
+    groups: dict[str, list[DeviceInfo]] = {}
+    for device in facts.devices:
+        groups.setdefault(device.pci_address or device.id, []).append(device)
+    cards = [
+        Card(
+            group[0].name,
+            [device.id for device in group],
+            group[0].pci_address,
+            health.pop(key, None),
+        )
+        for key, group in groups.items()
+    ]
+    # Cards that the driver sees and no back end does.
+    return cards + [Card(card.name, [], address, card) for address, card in health.items()]
+
+
+def summarize(facts: Facts, needs: Sequence[Need] = ()) -> DetectResult:
+    default = best_device(facts.devices, ANY_LANGUAGE)
+    if default and default.kind != "gpu" and device_rules.expects_gpu(facts):
+        default = None
+    return DetectResult(
+        host=facts.host,
+        devices=facts.devices,
+        cards=cards_of(facts),
+        default_device=default.id if default else None,
+        blas=list(facts.blas),
+        libraries=list(facts.libraries),
+        nvidia_driver=facts.nvml.driver or facts.nvidia_module_version,
+        environment=dict(facts.environment),
+        findings=findings_of(facts),
+        requirements=check_needs(needs, facts),
+    )
+
+
+def take_inventory(
+    needs: Sequence[Need], extra_blas: ExtraPaths, timeout: float | None
+) -> DetectResult:
+    result = summarize(gather(extra_blas, timeout or PROBE_LIMIT_S), needs)
+    result.limits = {d.id: limits for d in result.devices if (limits := stored_limits(d))}
+    return result
