@@ -1,0 +1,1 @@
+"""Many devices and many machines: where work runs."""

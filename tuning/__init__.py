@@ -1,0 +1,1 @@
+"""Search strategies, timing and the sweep."""

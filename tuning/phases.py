@@ -1,0 +1,51 @@
+"""Times the phases of a whole call, in the worker, by the very code that `gputool.load` runs."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from gputool.devices.arena import Region
+from gputool.devices.child import announce
+from gputool.devices.session import HOUSEKEEPING_S, Session
+from gputool.devices.transfers import call_with_arrays, to_device
+from gputool.spec.plan import Plan
+
+MIN_CALLS, MAX_CALLS, SECONDS = 3, 30, 0.15
+
+
+def time_phases(
+    session: Session, plan: Plan, regions: Sequence[Region], arena_bytes: int, limit_s: float
+) -> dict[str, dict[str, float]]:
+    """The median milliseconds of each phase, for each way of calling."""
+    memory, backend = session.shared_memory(arena_bytes), session.backend
+    arrays = {r.array.name: r.parts(memory)[1].reshape(r.array.shape).copy() for r in regions}
+    inputs = [region.array.name for region in regions if region.array.role == "in"]
+    # The first input is taken to be the data, and the others its weights.
+    kept_by_way = {"fresh": [], "pooled": [], "weights_kept": inputs[1:], "all_kept": list(arrays)}
+    results = {}
+    for way, kept in kept_by_way.items():
+        given = arrays | {name: to_device(backend, arrays[name]) for name in kept}
+        calls: list[dict[str, float]] = []
+        end = time.monotonic() + SECONDS
+        while len(calls) <= MIN_CALLS or (len(calls) <= MAX_CALLS and time.monotonic() < end):
+            announce(HOUSEKEEPING_S + limit_s, "call")
+            calls.append(_one_call(session, plan, given, way))
+        # The first call fills the pool.
+        results[way] = {k: round(statistics.median(c[k] for c in calls[1:]), 4) for k in calls[0]}
+    return results
+
+
+def _one_call(session: Session, plan: Plan, given: dict[str, Any], way: str) -> dict[str, float]:
+    executable, shapes = session.executable(plan.program), {a.name: a.shape for a in plan.arrays}
+    phases: dict[str, float] = {}
+    start = time.perf_counter()
+
+    def phase_ended(name: str) -> None:
+        nonlocal start
+        session.backend.finish()
+        phases[name], start = (time.perf_counter() - start) * 1e3, time.perf_counter()
+
+    to_host, pooled = way != "all_kept", way != "fresh"
+    call_with_arrays(session.backend, executable, plan, given, shapes, to_host, pooled, phase_ended)
+    return phases

@@ -1,0 +1,29 @@
+"""What every strategy is."""
+
+import itertools
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from gputool.spec.space import Grid, Point
+
+
+class Strategy(ABC):
+    """Proposes points of one space, each at most once. Several may be out at the same time."""
+
+    def __init__(self, space: Grid, rng: np.random.Generator) -> None:
+        self.space = space
+        self.rng = rng
+        self.taken: set[Point] = set()
+        # Milliseconds, or None for a point that failed.
+        self.times: dict[Point, float | None] = {}
+        # An empty batch means that a long search found no more.
+        self.batches = itertools.takewhile(len, space.batches(rng))
+
+    @abstractmethod
+    def propose(self) -> Point | None:
+        """A point that is not in `taken`, or None when there is none left."""
+
+    def tell(self, point: Point, time_ms: float | None) -> None:
+        self.taken.add(point)
+        self.times[point] = time_ms

@@ -1,0 +1,127 @@
+"""Measures plans that are already known to be right."""
+
+import contextlib
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from threadpoolctl import threadpool_limits
+
+from gputool.devices.arena import Region
+from gputool.devices.protocol import DeviceInfo, KernelFault
+from gputool.devices.session import Session
+from gputool.devices.worker import Worker
+from gputool.probes import guards
+from gputool.probes.reference import Expectation
+from gputool.spec.plan import Plan
+
+# A library's idle threads spin for about a tenth of a second, and would slow what is timed next.
+SPIN_DOWN_S = 0.15
+# One contender's turn in a round: long enough to warm the caches, short enough that all see the
+# same state of the machine.
+TURN_S = 0.03
+TURN_SAMPLES = 20
+
+
+def median(samples: Sequence[float]) -> float:
+    """To the precision that a clock gives, and never 0."""
+    return max(float(f"{statistics.median(samples):.5g}"), 1e-6)
+
+
+def spread(samples: Sequence[float]) -> float:
+    """Half the distance between the quartiles."""
+    low, high = np.percentile(samples, [25, 75])
+    return float(f"{(high - low) / 2:.3g}")
+
+
+def per_second(amount: float | None, time_ms: float) -> float | None:
+    """In billions."""
+    return float(f"{amount / time_ms / 1e6:.4g}") if amount else None
+
+
+@contextlib.contextmanager
+def exclusive_use(
+    device: DeviceInfo, waiting: Callable[[], object] = lambda: None
+) -> Iterator[None]:
+    """Keeps this user's other runs from timing on the same hardware, whatever their home."""
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    name = f"gputool-{user}-{device.hardware.replace(':', '-')}.lock"
+    lock = FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        waiting()
+        lock.acquire()
+    try:
+        # References and the search model must not leave threads spinning beside a CPU device.
+        with threadpool_limits(1 if device.kind == "cpu" else None):
+            yield
+    finally:
+        lock.release()
+
+
+def load_inputs(worker: Worker, plan: Plan, expectation: Expectation) -> list[Region]:
+    arrays = tuple(array for array in plan.arrays if array.role != "scratch")
+    regions = worker.arena.lay_out(arrays, guards.guard_bytes(worker.device))
+    guards.stage(worker.arena.memory, regions, expectation)
+    worker.upload(regions)
+    return regions
+
+
+@dataclass
+class Contender:
+    worker: Worker
+    plan: Plan
+    # The samples of each round.
+    rounds: list[list[float]] = field(default_factory=list)
+    fault: KernelFault | None = None
+
+    @property
+    def samples(self) -> list[float]:
+        return [sample for samples in self.rounds for sample in samples]
+
+
+def race(
+    contenders: Sequence[Contender],
+    expectation: Expectation,
+    seconds: float,
+    max_rounds: int,
+    limit_s: float,
+    min_rounds: int = 3,
+) -> None:
+    """Times all in turn, round after round, so that drift in the machine hits each alike."""
+    loaded: set[Worker] = set()
+    end = time.monotonic() + seconds
+    for number in range(max_rounds):
+        if number >= min_rounds and time.monotonic() > end:
+            break
+        shift = number % len(contenders)
+        for contender in [*contenders[shift:], *contenders[:shift]]:
+            worker, plan = contender.worker, contender.plan
+            if contender.fault:
+                continue
+            # A short kernel is warmed again, since the others have pushed it out of the caches.
+            warm = (
+                worker not in loaded
+                or not contender.rounds
+                or contender.rounds[-1][-1] < TURN_S * 1e3
+            )
+            try:
+                if worker not in loaded:
+                    load_inputs(worker, plan, expectation)
+                    loaded.add(worker)
+                taken = worker.call(Session.sample, plan, 1, TURN_SAMPLES, TURN_S, limit_s, warm)
+                contender.rounds.append(taken)
+            except KernelFault as fault:
+                contender.fault = fault
+                loaded.discard(worker)
+            if worker.device.backend == "cpu" and any(
+                other.worker is not worker for other in contenders
+            ):
+                time.sleep(SPIN_DOWN_S)
