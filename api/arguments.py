@@ -1,0 +1,111 @@
+"""Checks and interprets the arguments that the public functions have in common."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from gputool.devices.limits import storage_obstacle
+from gputool.devices.protocol import DeviceInfo
+from gputool.diagnostics.blas import ExtraPaths
+from gputool.diagnostics.selection import Request
+from gputool.fleet.cluster import Cluster
+from gputool.fleet.sites import Fleet, LocalFleet, Site
+from gputool.probes.checking import host_obstacle
+from gputool.spec.errors import DeviceError, UsageError, unknown
+from gputool.spec.model import KernelSpec
+from gputool.spec.plan import Value
+from gputool.spec.problem import Problem
+
+Item = TypeVar("Item")
+Sizes = Mapping[str, int] | Sequence[Mapping[str, int]] | None
+# Waits longer than this overflow on some systems.
+MAX_SECONDS = 10**6
+
+
+def check_positive(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not (0 < number < (MAX_SECONDS if "time" in name else math.inf)):
+            upper = f" and below {MAX_SECONDS:,}" if "time" in name else ""
+            raise UsageError(f"--{name.replace('_', '-')} must be above 0{upper}, not {number}.")
+
+
+def size_list(sizes: Sizes) -> list[Mapping[str, int]]:
+    if not sizes:
+        return []
+    return [sizes] if isinstance(sizes, Mapping) else list(sizes)
+
+
+def own_share(
+    chosen: Mapping[str, Item], kind: str, spec: KernelSpec, specs: Sequence[KernelSpec]
+) -> dict[str, Item]:
+    """Of several kernels, each takes the names it has. A name that none has is an error."""
+
+    def names(one: KernelSpec) -> list[str]:
+        variants = one.variants.values()
+        return {
+            "size": list(one.sizes),
+            "option": list(one.options),
+            "scalar": [scalar.name for scalar in one.scalars],
+            "parameter": [name for variant in variants for name in variant.parameters],
+        }[kind]
+
+    known = dict.fromkeys(name for one in specs for name in names(one))
+    for name in chosen:
+        if name not in known:
+            raise UsageError(f"{spec.name}: {unknown(kind, name, known)}")
+    return {name: value for name, value in chosen.items() if name in names(spec)}
+
+
+def narrowed(
+    specs: Sequence[KernelSpec], dtype: str | None, variant: str | None
+) -> list[KernelSpec]:
+    """Of several kernels, those that have this dtype and variant."""
+    if not specs:
+        raise UsageError("Name a kernel: a catalogue name such as gemm, or a kernel.yaml.")
+    kept = [s for s in specs if dtype in (None, *s.dtypes) and variant in (None, *s.variants)]
+    if not kept:
+        Problem.create(specs[0], dtype)
+        specs[0].variant(variant or "")
+    return kept
+
+
+def problems_of(
+    spec: KernelSpec,
+    specs: Sequence[KernelSpec],
+    sizes: Sizes,
+    dtype: str | None,
+    options: Mapping[str, Value] | None,
+) -> list[Problem]:
+    own_options = own_share(options or {}, "option", spec, specs)
+    problems = [
+        Problem.create(spec, dtype, own_options, own_share(extents, "size", spec, specs))
+        for extents in size_list(sizes) or [{}]
+    ]
+    for problem in problems:
+        problem.check()
+    return list(dict.fromkeys(problems))
+
+
+def languages_of(spec: KernelSpec, variant: str | None = None) -> set[str]:
+    return {one.language for one in spec.variants.values() if variant in (None, one.name)}
+
+
+def check_fits(problem: Problem, site: Site) -> None:
+    device: DeviceInfo = site.device
+    if not device.fp64 and any(array.dtype == "float64" for array in problem.arrays):
+        raise DeviceError(f"{device} has no float64. Choose another --device or --dtype.")
+    obstacle = storage_obstacle(problem.arrays, device)
+    if obstacle := obstacle or (host_obstacle(problem, device) if site.is_local else None):
+        raise UsageError(f"{problem} will not fit in memory: {obstacle}. Choose a smaller --size.")
+
+
+@contextlib.contextmanager
+def open_fleet(
+    scheduler: str | None, device: Request, blas: ExtraPaths, every: bool = False
+) -> Iterator[Fleet]:
+    if scheduler is None:
+        yield LocalFleet(device, blas)
+    else:
+        with Cluster(scheduler, device, blas, every) as cluster:
+            yield cluster

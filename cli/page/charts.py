@@ -1,0 +1,196 @@
+"""Draws the report's charts, each as an image that the page holds inside itself."""
+
+import base64
+import dataclasses
+import io
+import itertools
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from gputool.cli.terminal import printable
+from gputool.cli.views.bench import WAYS
+from gputool.profiles.bench_file import Measurement, Phases
+from gputool.spec.plan import Value, assignments
+from gputool.tuning.results import SweepResult
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    # Names come from users, and a dollar sign in one is not mathematics.
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gputool",
+}
+WIDE = (5.6, 3.3)
+MAX_PARAMETERS, MAX_TICKS = 12, 12
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    image: str
+
+
+def _figure(size: tuple[float, float] = WIDE) -> tuple[Figure, Axes]:
+    figure = Figure(size, layout="constrained")
+    return figure, figure.subplots()
+
+
+def _chart(title: str, figure: Figure) -> Chart:
+    svg = io.BytesIO()
+    with warnings.catch_warnings():
+        # The browser draws the text, with fonts that matplotlib may lack.
+        warnings.simplefilter("ignore", UserWarning)
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return Chart(title, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+
+
+def _logarithmic(axes: Axes, which: str) -> None:
+    axes.set(**{f"{name}scale": "log" for name in which})
+    for name in which:
+        axis, (low, high) = getattr(axes, f"{name}axis"), getattr(axes, f"get_{name}lim")()
+        steps = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
+        axis.set_major_locator(MaxNLocator(5) if high < 5 * low else steps)
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+
+
+def roofline(
+    device: str, limits: Mapping[str, float], results: Sequence[Measurement]
+) -> Iterator[Chart]:
+    points = [(one, one.gflops / one.gbps) for one in results if one.gflops and one.gbps]
+    if not points:
+        return
+    figure, axes = _figure()
+    span = np.geomspace(
+        min(0.05, *(x / 2 for _, x in points)), max(100, *(2 * x for _, x in points)), 200
+    )
+    for dtype, style in (("float32", "-"), ("float64", "--")):
+        if dtype in limits and "copy_gbps" in limits:
+            roof = np.minimum(limits["copy_gbps"] * span, limits[dtype])
+            axes.plot(span, roof, style, color="#444", linewidth=1, label=f"{dtype} limit")
+    markers = itertools.cycle("osD^v")
+    for name in dict.fromkeys(f"{one.kernel} {one.dtype}" for one, _ in points):
+        own = [(x, one.gflops) for one, x in points if f"{one.kernel} {one.dtype}" == name]
+        axes.plot(*zip(*own, strict=True), next(markers), label=printable(name))
+    axes.set(xlabel="FLOP per byte", ylabel="GFLOP/s")
+    _logarithmic(axes, "xy")
+    figure.legend(loc="outside right upper")
+    yield _chart(f"Roofline of {device}" + " (no limits measured)" * (not limits), figure)
+
+
+def speed_against_size(results: Sequence[Measurement]) -> Chart:
+    """For one kernel, dtype and device."""
+    results = sorted(results, key=lambda one: math.prod(one.sizes.values()))
+    unit = "GFLOP/s" if results[0].gflops else "GB/s" if results[0].gbps else "calls a second"
+    series: dict[str, dict[int, float]] = defaultdict(dict)
+    for i, one in enumerate(results):
+        own = one.gflops or one.gbps or 1e3 / one.time_ms
+        times = {"gputool": one.time_ms} | {peer.name: peer.time_ms for peer in one.baselines}
+        times |= {"default": one.default.time_ms} if one.default and one.tuned else {}
+        for name, time in times.items():
+            series[printable(name)][i] = own * one.time_ms / time
+    figure, axes = _figure()
+    if len(results) == 1:
+        axes.barh(
+            list(series),
+            [points[0] for points in series.values()],
+            color=["C0"] + ["#aaa"] * len(series),
+        )
+        axes.invert_yaxis()
+        axes.set(xlabel=f"{unit} at {assignments(results[0].sizes)}")
+    else:
+        for name, points in series.items():
+            width = 2.5 if name == "gputool" else 1
+            axes.plot(
+                list(points), list(points.values()), "o-", label=name, linewidth=width, markersize=3
+            )
+        labels = [
+            "\n".join([*map(str, one.sizes.values()), *["cliff"] * bool(one.cliff)])
+            for one in results
+        ]
+        axes.set_xticks(range(len(results)), labels)
+        axes.set(xlabel=printable(", ".join(results[0].sizes)), ylabel=unit, ylim=(0, None))
+        axes.legend()
+    first = results[0]
+    return _chart(
+        f"Speed of {first.kernel} {first.dtype} {assignments(first.options)} on {first.device}",
+        figure,
+    )
+
+
+def phases(one: Measurement) -> Chart:
+    figure, axes = _figure()
+    left = np.zeros(len(one.phases))
+    names = [printable(WAYS.get(way, way)) for way in one.phases]
+    for phase in dataclasses.fields(Phases):
+        widths = [getattr(times, phase.name) for times in one.phases.values()]
+        axes.barh(names, widths, left=left, label=phase.name)
+        left += widths
+    axes.invert_yaxis()
+    axes.set(xlabel="ms")
+    figure.legend(loc="outside upper right", ncols=4)
+    return _chart(f"A whole call of {one}", figure)
+
+
+def search_progress(sweep: SweepResult, subject: str) -> Chart:
+    figure, axes = _figure()
+    numbered = list(enumerate(sweep.trials, 1))
+    for variant in dict.fromkeys(trial.variant for trial in sweep.trials if trial.time_ms):
+        own = [(i, t.time_ms) for i, t in numbered if t.variant == variant and t.time_ms]
+        axes.plot(*zip(*own, strict=True), ".", label=printable(variant))
+    best = np.fmin.accumulate([trial.time_ms or np.nan for trial in sweep.trials])
+    axes.step(range(1, len(best) + 1), best, where="post", color="#222", label="best so far")
+    if failed := [i for i, trial in numbered if not trial.time_ms]:
+        top = axes.get_xaxis_transform()
+        axes.plot(failed, [0.98] * len(failed), "x", color="C3", transform=top, label="failed")
+    axes.set(xlabel="trial", ylabel="ms")
+    _logarithmic(axes, "y")
+    figure.legend(loc="outside upper right", ncols=5)
+    return _chart(f"Search for {subject}", figure)
+
+
+def parameter_effects(sweep: SweepResult, subject: str) -> Iterator[Chart]:
+    """Within the winning variant, every time at each value of each parameter."""
+    assert sweep.best is not None
+    times: dict[str, dict[Value, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for trial in sweep.trials:
+        for name, value in trial.parameters.items():
+            if trial.time_ms and trial.variant == sweep.best.variant:
+                times[name][value].append(trial.time_ms)
+    varied = [name for name in times if len(times[name]) > 1][:MAX_PARAMETERS]
+    if not varied:
+        return
+    columns = min(len(varied), 3)
+    rows = math.ceil(len(varied) / columns)
+    figure = Figure((WIDE[0], max(WIDE[1], 1.6 * rows)), layout="constrained")
+    for place, name in enumerate(varied):
+        axes = figure.add_subplot(rows, columns, place + 1)
+        values = sorted(times[name], key=lambda value: (isinstance(value, str), value))
+        for i, value in enumerate(values):
+            axes.plot(
+                [i] * len(times[name][value]), times[name][value], ".", color="#9bd", markersize=4
+            )
+        axes.plot([min(times[name][value]) for value in values], "o-", color="C0", markersize=3)
+        step = math.ceil(len(values) / MAX_TICKS)
+        axes.set_xticks(
+            range(0, len(values), step), [printable(v)[:16] for v in values[::step]], fontsize=7
+        )
+        axes.set(xlabel=printable(name), ylabel="ms" * (place % columns == 0))
+        _logarithmic(axes, "y")
+    yield _chart(f"Each parameter's effect on {subject}", figure)

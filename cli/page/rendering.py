@@ -1,0 +1,76 @@
+"""Fills the report's template."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import jinja2
+import matplotlib
+
+import gputool
+from gputool.cli.page import charts
+from gputool.cli.page.inputs import Inputs
+from gputool.cli.terminal import figure, printable
+from gputool.cli.views.verify import headline
+from gputool.devices.limits import format_bytes
+from gputool.spec.model import describe_configuration
+from gputool.spec.plan import assignments
+
+
+def _bench_charts(inputs: Inputs) -> Iterator[charts.Chart]:
+    limits = {
+        device: {"copy_gbps": own.copy_gbps, **own.peak_gflops}
+        for inventory in inputs.inventories
+        for device, own in inventory.limits.items()
+    }
+    for bench in inputs.benches:
+        series = defaultdict(list)
+        for one in bench.results:
+            series[one.device, one.kernel, one.dtype, assignments(one.options)].append(one)
+        for device in dict.fromkeys(one.device for one in bench.results):
+            own = [one for one in bench.results if one.device == device]
+            yield from charts.roofline(device, (limits | bench.limits).get(device, {}), own)
+        for results in series.values():
+            yield charts.speed_against_size(results)
+            largest = max(results, key=lambda one: math.prod(one.sizes.values()))
+            if largest.phases:
+                yield charts.phases(largest)
+
+
+def _search_charts(inputs: Inputs) -> Iterator[charts.Chart]:
+    for sweep in (sweep for tuned in inputs.sweeps for sweep in tuned.results if sweep.best):
+        subject = f"{sweep.kernel} {sweep.dtype} {assignments({**sweep.options, **sweep.sizes})}"
+        yield charts.search_progress(sweep, subject)
+        yield from charts.parameter_effects(sweep, subject)
+
+
+def _as_text(value: object) -> object:
+    """What a macro returns is already escaped, and stays marked as such."""
+    return value if hasattr(value, "__html__") else "" if value is None else printable(value)
+
+
+def render_page(inputs: Inputs) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_as_text,
+    )
+    environment.filters.update(
+        figure=figure, bytes=format_bytes, pairs=assignments, headline=headline
+    )
+    with matplotlib.rc_context(charts.STYLE):
+        bench_charts, search_charts = list(_bench_charts(inputs)), list(_search_charts(inputs))
+    return environment.get_template("report.html").render(
+        inputs=inputs,
+        version=gputool.__version__,
+        describe=describe_configuration,
+        entries=[entry for profile in inputs.profiles for entry in profile.entries],
+        measurements=[one for bench in inputs.benches for one in bench.results],
+        sweeps=[sweep for tuned in inputs.sweeps for sweep in tuned.results],
+        bench_charts=bench_charts,
+        search_charts=search_charts,
+    )

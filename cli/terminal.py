@@ -1,0 +1,146 @@
+"""Printing. All text goes through here, so that none of it acts as markup or an escape code."""
+
+import contextlib
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import pydantic_core
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+# Piped output is read by programs and log viewers, which do their own wrapping.
+PIPED_WIDTH = 200
+# Without a terminal, progress that is not news is printed at most this often.
+QUIET_S = 10.0
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    return console
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def _text(text: object, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def say(text: object = "", style: str = "", indent: int = 0) -> None:
+    """Prose, wrapped at words on a terminal."""
+    console = _console()
+    lines = (
+        _text(text, style).wrap(console, console.width - indent) if console.is_terminal else None
+    )
+    for line in lines or _text(text, style).split(allow_blank=True):
+        line.rstrip()
+        console.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def say_command(command: str, indent: int = 2) -> None:
+    """Never broken into lines, so that it can be pasted."""
+    _console().print(_text(" " * indent + command, "cyan"), soft_wrap=True)
+
+
+def note(text: object, style: str = "") -> None:
+    _console(stderr=True).print(_text(text, style), soft_wrap=True)
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()
+) -> None:
+    """Columns listed in `right` are numbers, and are never wrapped."""
+    columns = [
+        Column(heading, justify="right", no_wrap=True)
+        if i in right
+        else Column(heading, overflow="fold")
+        for i, heading in enumerate(headings)
+    ]
+    drawn = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    for row in rows:
+        drawn.add_row(
+            *(
+                cell if isinstance(cell, Text) else _text("" if cell is None else cell)
+                for cell in row
+            )
+        )
+    console = _console()
+    for line in console.render_lines(Padding(drawn, (0, 0, 0, 2), expand=False), pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        console.print(text, soft_wrap=True)
+
+
+def styled(text: object, style: str) -> Text:
+    return _text(text, style)
+
+
+def print_json(result: object) -> None:
+    plain = pydantic_core.to_jsonable_python(result, inf_nan_mode="null")
+    if hasattr(result, "passed"):
+        plain = {"passed": result.passed, **plain}
+    sys.stdout.write(json.dumps(plain, indent=2, allow_nan=False) + "\n")
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, and no exponent for large values."""
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+# The text, the fraction done if it is known, and whether it is worth a line of a log.
+Status = Callable[[str, float | None, bool], None]
+
+
+@contextlib.contextmanager
+def working() -> Iterator[Status]:
+    """Shows progress on standard error: a live bar on a terminal, and plain lines elsewhere."""
+    console, last_line = _console(stderr=True), time.monotonic()
+    description = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+    bar = Progress(
+        BarColumn(12),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False, table_column=description),
+        console=console,
+        transient=True,
+        expand=True,
+        refresh_per_second=2,
+        disable=not console.is_interactive,
+    )
+    task = bar.add_task("starting", total=None)
+
+    def show(text: str, fraction: float | None, is_news: bool) -> None:
+        nonlocal last_line
+        if console.is_interactive:
+            total = None if fraction is None else 1.001
+            bar.update(task, description=printable(text), total=total, completed=fraction)
+        elif is_news or time.monotonic() - last_line > QUIET_S:
+            last_line = time.monotonic()
+            note(text)
+
+    try:
+        # What a user's reference prints must not end up in the JSON.
+        with (
+            contextlib.redirect_stdout(sys.stderr),
+            bar if console.is_interactive else contextlib.nullcontext(),
+        ):
+            yield show
+    except KeyboardInterrupt:
+        note("Interrupted. Finished trials are kept, and the same `tune` command resumes.")
+        raise

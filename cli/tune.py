@@ -1,0 +1,80 @@
+"""`gputool tune`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gputool
+from gputool.cli import options
+
+
+def tune(
+    kernel: Annotated[list[str] | None, typer.Argument(help=options.KERNEL_HELP)] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="The profile to write or add to."),
+    ] = None,
+    size: options.Size = None,
+    dtype: options.Dtype = None,
+    option: options.KernelOption = None,
+    variant: options.Variant = None,
+    fixed: options.Set = None,
+    max_trials: Annotated[
+        int | None, typer.Option(metavar="N", help="Trials for each kernel and size.")
+    ] = None,
+    max_time: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds of search in all. [default: 40]")
+    ] = None,
+    strategy: Annotated[
+        str, typer.Option(metavar="NAME", help="model, random or exhaustive.")
+    ] = "model",
+    seed: options.Seed = 0,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Ignore earlier trials.")] = False,
+    replay: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Search recorded timings, with no device.")
+    ] = None,
+    device: options.Device = None,
+    timeout: options.Timeout = None,
+    blas: options.Blas = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find a kernel's fastest right configuration.
+
+    The winner is verified and stored in a profile. Every trial is kept, so the same command
+    resumes a sweep that was interrupted, or takes a finished one further.
+
+    \b
+    Examples:
+      gputool tune gemm -o tuned.yaml
+      gputool tune gemm --size m=512,n=512,k=512 --dtype float64
+      gputool tune my_kernel/ --strategy exhaustive
+      gputool tune --replay timings.csv --max-trials 100
+    """
+    from gputool.cli import terminal
+    from gputool.cli.views.tune import follow, show_sweeps
+
+    with terminal.working() as status:
+        result = gputool.tune(
+            kernel or (),
+            sizes=options.parse_sizes(size),
+            dtype=dtype,
+            options=options.parse_values("--option", option),
+            variant=variant,
+            parameters=options.parse_values("--set", fixed),
+            max_trials=max_trials,
+            max_time=max_time,
+            strategy=strategy,
+            seed=seed,
+            fresh=fresh,
+            profile=output,
+            replay=replay,
+            device=device,
+            timeout=timeout,
+            blas=blas or (),
+            scheduler=scheduler,
+            progress=follow(status),
+        )
+    (terminal.print_json if as_json else show_sweeps)(result)
+    raise typer.Exit(0 if result.passed else 1)

@@ -1,0 +1,84 @@
+"""`gputool verify`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gputool
+from gputool.cli import options
+
+
+def verify(
+    kernel: Annotated[list[str] | None, typer.Argument(help=options.KERNEL_HELP)] = None,
+    profile: options.Profile = None,
+    size: options.Size = None,
+    dtype: options.Dtype = None,
+    option: options.KernelOption = None,
+    variant: options.Variant = None,
+    fixed: options.Set = None,
+    scalar: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a scalar at one value.")
+    ] = None,
+    case: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only these values: normal, large, nan, ...")
+    ] = None,
+    seed: options.Seed = 0,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="More configurations and sizes, past 2**31.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on precision warnings.")] = False,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Also run under Oclgrind or compute-sanitizer.")
+    ] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    device: options.Device = None,
+    timeout: options.Timeout = None,
+    blas: options.Blas = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare a device's results with a CPU reference.
+
+    With --profile it checks exactly the stored configurations. With no kernel it checks the
+    whole catalogue as it is in use: is this machine computing correctly?
+
+    \b
+    Examples:
+      gputool verify
+      gputool verify gemm --profile tuned.yaml
+      gputool verify my_kernel/ --sanitize --junit results.xml
+    """
+    from gputool.cli import terminal
+    from gputool.cli.views.junit import to_junit
+    from gputool.cli.views.verify import follow, show_verification
+    from gputool.profiles.storage import check_output, replace_file
+
+    if junit:
+        check_output(junit)
+    scalars: Any = options.parse_values("--scalar", scalar)
+    with terminal.working() as status:
+        result = gputool.verify(
+            kernel or (),
+            profile=profile,
+            sizes=options.parse_sizes(size),
+            dtype=dtype,
+            options=options.parse_values("--option", option),
+            variant=variant,
+            parameters=options.parse_values("--set", fixed),
+            scalars=scalars,
+            case=case,
+            seed=seed,
+            thorough=thorough,
+            strict=strict,
+            sanitize=sanitize,
+            device=device,
+            timeout=timeout,
+            blas=blas or (),
+            scheduler=scheduler,
+            progress=follow(status),
+        )
+    (terminal.print_json if as_json else show_verification)(result)
+    if junit:
+        replace_file(junit, to_junit(result))
+    raise typer.Exit(0 if result.passed else 3 if result.unchecked and not result.failures else 1)

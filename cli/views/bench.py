@@ -1,0 +1,101 @@
+"""Shows the result of `bench`."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from gputool.cli.terminal import figure, say, table
+from gputool.profiles.bench_file import BenchResult, Measurement
+from gputool.profiles.profile import Crossover
+from gputool.spec.model import describe_configuration
+from gputool.spec.plan import assignments
+
+WAYS = {
+    "fresh": "fresh buffers",
+    "pooled": "pooled buffers",
+    "weights_kept": "weights on the device",
+    "all_kept": "all on the device",
+}
+
+
+def show_bench(result: BenchResult) -> None:
+    for one in result.results:
+        if not result.crossovers:
+            _show_measurement(one, result.environment.get(f"device {one.device}"))
+    for crossover in result.crossovers:
+        _show_crossover(crossover, result)
+    for one in result.results:
+        if one.cliff:
+            say(f"CLIFF {one}: {one.cliff}.", "yellow")
+    for name, reason in dict.fromkeys(
+        (s.name, s.reason) for one in result.results for s in one.skipped
+    ):
+        say(f"skip {name}: {reason}", "dim")
+    if any(one.device not in result.limits for one in result.results):
+        say("For the share of the device's limit, run `gputool detect --measure` once.", "dim")
+    for failure in result.failures:
+        say(f"FAIL {failure}", "bold red")
+
+
+def _show_measurement(one: Measurement, device_name: str | None) -> None:
+    say(f"{one} on {one.device} ({device_name})", "bold")
+    say(describe_configuration(one.variant, one.parameters), indent=2)
+    in_flops = bool(one.gflops) and one.limited_by != "memory"
+    own_rate, unit = (one.gflops, "GFLOP/s") if in_flops else (one.gbps, "GB/s")
+    is_default = one.default is not None and one.default.samples_ms == one.samples_ms
+    times = {"tuned" if one.tuned else "default" if is_default else "chosen": one.time_ms}
+    if one.default and not is_default:
+        times["default"] = one.default.time_ms
+    times |= {baseline.name: baseline.time_ms for baseline in one.baselines}
+    columns = {"ms": [figure(time) for time in times.values()]}
+    speeds = [one.time_ms / time for time in times.values()]
+    if own_rate:
+        columns[unit] = [figure(own_rate * speed) for speed in speeds]
+    if one.share_of_limit:
+        columns[f"of {one.limited_by} limit"] = [
+            f"{one.share_of_limit * speed:.0%}" for speed in speeds
+        ]
+    columns["speed"] = [f"{speed:.2f}×" for speed in speeds]
+    table(["", *columns], zip(times, *columns.values(), strict=True), right=range(1, 5))
+    say()
+    rows = [
+        [WAYS[way], *map(figure, (*dataclasses.astuple(phases), phases.total))]
+        for way, phases in one.phases.items()
+    ]
+    table(
+        ["A whole call, in ms", "allocate", "upload", "kernel", "download", "total"],
+        rows,
+        range(1, 6),
+    )
+    say()
+
+
+def _show_crossover(crossover: Crossover, result: BenchResult) -> None:
+    own = {
+        assignments(one.sizes): one
+        for one in result.results
+        if one.kernel == crossover.kernel
+        and result.environment.get(f"device {one.device}") == crossover.device.name
+    }
+    say(f"{crossover.kernel} {crossover.dtype} on {crossover.device.name}, in ms", "bold")
+    rows = []
+    for route in crossover.routes:
+        one = own[assignments(route.sizes)]
+        library = min((baseline.time_ms for baseline in one.baselines), default=None)
+        times = map(figure, (one.time_ms, one.phases["pooled"].total, library))
+        rows.append([assignments(route.sizes), *times, route.host_arrays, route.device_arrays])
+    headings = [
+        "Sizes",
+        "kernel",
+        "with\ntransfers",
+        "best\nlibrary",
+        "for NumPy\narrays",
+        "for device\narrays",
+    ]
+    table(headings, rows, right=(1, 2, 3))
+
+    def start(sizes: Mapping[str, int] | None) -> str:
+        return f"from {assignments(sizes)}" if sizes else "not at the largest size timed"
+
+    say(f"The device beats the CPU, transfers counted: {start(crossover.device_beats_cpu_from)}.")
+    say(f"A library beats the kernel: {start(crossover.library_beats_kernel_from)}.")
+    say("The routes are stored for gputool.load(..., route=True).\n")

@@ -1,0 +1,123 @@
+"""Shows the progress and the result of `tune`."""
+
+import re
+from collections import defaultdict
+
+from gputool.cli.terminal import Status, count, figure, say, styled, table
+from gputool.profiles.journal import Trial
+from gputool.spec.model import describe_configuration
+from gputool.spec.plan import assignments
+from gputool.tuning.results import SweepResult, TuneResult
+from gputool.tuning.sweep import Listener, Progress
+
+_STAGES = {
+    "waiting": "waiting for another gputool run on this device",
+    "timing": "timing the finalists side by side",
+    "verifying": "verifying the winner",
+}
+MAX_REASONS = 10
+
+
+def follow(status: Status) -> Listener:
+    def show(progress: Progress) -> None:
+        best, name = progress.best, progress.problem.spec.name
+        if progress.stage != "searching":
+            status(f"{name}: {_STAGES[progress.stage]}", progress.fraction, progress.latest is None)
+        elif progress.latest is None:
+            status(f"tuning {progress.problem} on {progress.device}", progress.fraction, True)
+        else:
+            lead = "nothing works yet"
+            if best:
+                configuration = describe_configuration(best.variant, best.parameters)
+                lead = f"best {figure(best.time_ms)} ms, {configuration}"
+            text = f"{name}: {count(progress.trials, 'trial')}, {lead}"
+            status(text, progress.fraction, best is progress.latest)
+
+    return show
+
+
+def show_sweeps(result: TuneResult) -> None:
+    for sweep in result.results:
+        _show_sweep(sweep)
+        say()
+    for reason in result.left_out:
+        say(f"Left out: {reason}", "yellow")
+    if result.profile and any(sweep.best for sweep in result.results):
+        say(f"Stored in {result.profile}", "green")
+    elif result.profile:
+        say(f"Nothing was stored, and {result.profile} is as it was.", "red")
+
+
+def _show_sweep(sweep: SweepResult) -> None:
+    subject = (sweep.kernel, sweep.dtype, assignments(sweep.options), assignments(sweep.sizes))
+    where = f"{sweep.device} ({sweep.device_name})" if sweep.device_name else "recorded timings"
+    say(f"{' '.join(filter(None, subject))} on {where}", "bold")
+    if sweep.best:
+        _show_leaders(sweep)
+    else:
+        say("FAIL: no configuration gave right results.", "bold red")
+    extent = "the whole space" if sweep.complete else "as far as the budget allowed"
+    reused = f", {sweep.reused:,} of them from the journal" * bool(sweep.reused)
+    say(f"{count(len(sweep.trials), 'trial')}{reused}: {extent}.")
+    _show_failures([trial for trial in sweep.trials if trial.status != "ok"], bool(sweep.best))
+    if sweep.verified:
+        warned = sweep.verified.precision_warnings
+        warnings = f", with precision warnings in {warned}" * bool(warned)
+        say(f"The winner passed {count(sweep.verified.cases, 'case')}{warnings}.")
+    if sweep.best and sweep.optimum_ms:
+        share = sweep.optimum_ms / sweep.best.time_ms
+        say(f"The best recorded is {figure(sweep.optimum_ms)} ms: a score of {share:.3f}.")
+    for note in sweep.notes:
+        say(note, "yellow")
+
+
+def _show_leaders(sweep: SweepResult) -> None:
+    assert sweep.best is not None
+    unit = "GFLOP/s" if sweep.best.gflops else "GB/s" if sweep.best.gbps else None
+    peers = {"vs default": sweep.default_time_ms}
+    if sweep.library:
+        peers[f"vs {sweep.library.name}"] = sweep.library.time_ms
+    times = {heading: time for heading, time in peers.items() if time}
+    rows = []
+    for leader in sweep.leaders:
+        marks = ["default"] * leader.is_default + ["tie"] * leader.ties_with_best
+        name = describe_configuration(leader.variant, leader.parameters)
+        spread = f" ±{leader.spread_ms / leader.time_ms:.0%}" * bool(sweep.device_name)
+        rows.append(
+            [
+                styled(
+                    name + f" ({', '.join(marks)})" * bool(marks), "green" * (leader is sweep.best)
+                ),
+                figure(leader.time_ms) + spread,
+                *([figure(leader.gflops or leader.gbps)] if unit else []),
+                *(f"{time / leader.time_ms:.2f}×" for time in times.values()),
+            ]
+        )
+    headings = [
+        "Configuration",
+        "ms",
+        *filter(None, [unit]),
+        *(h.replace(" ", "\n", 1) for h in times),
+    ]
+    table(headings, rows, right=range(1, len(headings)))
+
+
+def _show_failures(trials: list[Trial], briefly: bool) -> None:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[trial.status, re.sub(r"-?\d[\d.,e+-]*", "#", _headline(trial))].append(trial)
+    for (status, _), members in list(groups.items())[: MAX_REASONS if briefly else None]:
+        first = members[0]
+        others = f" and {len(members) - 1:,} more" * (len(members) > 1)
+        name = describe_configuration(first.variant, first.parameters)
+        say(f"{status}: {name}{others}", "yellow", indent=2)
+        if reason := _headline(first):
+            say(reason, indent=4)
+    if briefly and len(groups) > MAX_REASONS:
+        say(f"and {count(len(groups) - MAX_REASONS, 'more reason')}, which --json lists", indent=2)
+
+
+def _headline(trial: Trial) -> str:
+    """Of a compiler's log, the first error."""
+    lines = (trial.reason or "").splitlines()
+    return next((line for line in lines if "error" in line), lines[0] if lines else "")

@@ -1,0 +1,106 @@
+"""Shows the progress and the result of `verify`."""
+
+from collections import defaultdict
+
+from gputool.cli.terminal import Status, count, say, say_command
+from gputool.probes.report import Check, Failure, VerifyResult
+from gputool.probes.verifier import Progress
+from gputool.spec.model import ONLY_VARIANT, describe_configuration
+from gputool.spec.plan import assignments
+
+KINDS = {
+    "wrong_value": "wrong value",
+    "nan": "NaN or infinity",
+    "never_written": "never written",
+    "out_of_bounds": "write out of bounds",
+    "bad_access": "bad access",
+    "input_changed": "input changed",
+    "build_failure": "build failure",
+}
+MAX_MESSAGE_LINES = 20
+
+
+def follow(status: Status) -> Progress:
+    def show(done: int, total: int, check: Check) -> None:
+        status(f"{done} of {total} checked: {check.kernel} {check.dtype}", done / total, False)
+
+    return show
+
+
+def headline(failure: Failure) -> str:
+    configuration = describe_configuration(failure.variant, failure.parameters)
+    parts = (
+        failure.kernel,
+        "" if configuration == ONLY_VARIANT else configuration,
+        assignments({**failure.options, **failure.sizes}),
+        failure.dtype,
+        failure.device,
+    )
+    return "  ".join(filter(None, parts))
+
+
+def _show_failure(failure: Failure, word: str, style: str) -> None:
+    say(f"{word} {headline(failure)}", style)
+    message = "\n".join(failure.message.splitlines()[:MAX_MESSAGE_LINES])
+    say(f"{KINDS.get(failure.kind, failure.kind)}: {message}", indent=2)
+    if failure.hint:
+        say(failure.hint, indent=2)
+    if failure.cases > 1:
+        extent = (
+            f"{count(failure.cases, 'case')} of {count(failure.configurations, 'configuration')}"
+        )
+        say(f"Seen in {extent}.", indent=2)
+    say_command(failure.reproduce)
+    say()
+
+
+def show_verification(result: VerifyResult) -> None:
+    for failure in result.failures:
+        _show_failure(failure, "FAIL", "bold red")
+    for warning in result.warnings:
+        _show_failure(warning, "WARN", "bold yellow")
+    reasons = defaultdict(list)
+    for skip in result.skipped:
+        reasons[skip.kernel, skip.reason].append(skip.what)
+    for (kernel, reason), whats in reasons.items():
+        others = f" and {len(set(whats)) - 1} more" * (len(set(whats)) > 1)
+        say(f"skip {kernel} {whats[0]}{others}: {reason}", "dim")
+    for lost in result.unchecked:
+        say(f"UNCHECKED {lost.device}: {lost.reason}", "bold red")
+    _show_kernels(result)
+    devices = ", ".join(f"{label} ({name})" for label, name in result.devices.items())
+    tally = [count(result.cases, "case") + f" on {devices}"]
+    tally += [
+        count(len(found), noun)
+        for found, noun in ((result.failures, "failure"), (result.warnings, "warning"))
+        if found
+    ]
+    if result.passed:
+        say(f"PASSED: {', '.join(tally)}", "bold green")
+    else:
+        nothing = " Nothing could be checked." * (not result.cases and not result.failures)
+        say(f"FAILED: {', '.join(tally)}.{nothing}", "bold red")
+
+
+def _show_kernels(result: VerifyResult) -> None:
+    by_kernel = defaultdict(list)
+    for check in result.checks:
+        if check.cases:
+            by_kernel[check.kernel, check.device].append(check)
+    for (kernel, device), checks in by_kernel.items():
+        checked = len({(check.variant, assignments(check.parameters)) for check in checks})
+        extent = count(checked, "configuration")
+        if totals := {c.variant: c.total for c in result.coverage if c.kernel == kernel}:
+            known = None not in totals.values()
+            total = count(sum(filter(None, totals.values())), "configuration")
+            extent = f"{checked} of {total if known else 'very many configurations'}"
+        dtypes = ", ".join(dict.fromkeys(check.dtype for check in checks))
+        tools = ", ".join(dict.fromkeys(check.sanitizer for check in checks if check.sanitizer))
+        where = f" on {device}" * (len(result.devices) > 1)
+        failed = any(check.failed_cases for check in checks)
+        say(
+            f"{'fail' if failed else 'ok  '} {kernel}{where}: "
+            f"{extent}, {dtypes}, {count(sum(check.cases for check in checks), 'case')}"
+            f"{tools and f', also under {tools}'}",
+            "red" if failed else "green",
+        )
