@@ -128,7 +128,7 @@ class Kernel:
                     backend = _same_place(backend or owner, owner)
                     resident.add(name)
                 arrays[name] = value
-                key += (name, value.shape, value.dtype)
+                key += (name, value.shape, value.strides, value.dtype)
             elif name in self._scalars and name not in self._spec.sizes:
                 scalars[name] = value
             elif value is not None:
@@ -155,13 +155,12 @@ class Kernel:
     ) -> _Prepared:
         spec = self._spec
         check_keywords(spec, {**{k: v for k, v in given.items() if v is not None}, **arrays})
-        described = {name: (tuple(array.shape), str(array.dtype)) for name, array in arrays.items()}
         sizes = {n: v for n, v in given.items() if n in spec.sizes and n not in self._arrays}
-        problem, shapes = infer_problem(spec, self._options, described, sizes, self._dtype)
+        problem, shapes = infer_problem(spec, self._options, arrays, sizes, self._dtype)
         route = self._chosen_route(problem, on_device=backend is not None)
         backend = backend or self._backend
-        library = next((one for one in spec.baselines if one.name == route), None)
-        if library and library.backend in (self.device.backend, "cpu"):
+        named = {one.backend: one for one in spec.baselines if one.name == route}
+        if library := named.get(self.device.backend) or named.get("cpu"):
             backend = backend if library.backend == self.device.backend else _host_backend()
             plan = baseline_plan(problem, library)
             info = CallInfo(library.name, backend.info.id, None, {}, None)

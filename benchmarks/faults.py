@@ -60,9 +60,7 @@ def main():
             *sorted(kinds),
             flush=True,
         )
-    print(
-        f"{mistakes} wrong verdicts in {len(answers) * arguments.seeds}; slowest run {slowest:.1f} s"
-    )
+    print(f"{mistakes} wrong in {len(answers) * arguments.seeds}; slowest run {slowest:.1f} s")
     return bool(mistakes)
 
 

@@ -165,9 +165,10 @@ class CupyBackend:
             return float(cupy.cuda.get_elapsed_time(start, end))
 
     def as_array(self, buffer: Buffer, array: Array) -> Any:
-        return cupy.ndarray(array.shape, array.dtype, buffer.data)
+        return cupy.ndarray(array.shape, array.dtype, buffer.data, array.byte_strides)
 
     def as_buffer(self, array: Any) -> Buffer:
+        # A kernel is given only the address, so a strided array needs no other form.
         return cupy.ndarray((array.nbytes,), cupy.uint8, array.data)
 
     def beside(self, array: Any) -> "CupyBackend | None":

@@ -1,10 +1,15 @@
 """A program built for an open device."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from gputool.devices.protocol import Backend, Buffer, KernelFault, Launcher
 from gputool.spec.plan import Launch, Plan, Program
+
+
+def _not_installed(error: ImportError) -> KernelFault:
+    return KernelFault("invalid", f"{error.name} is not installed" if error.name else str(error))
 
 
 class Executable:
@@ -17,6 +22,8 @@ class Executable:
             return
         try:
             exec(compile(program.text, "<program>", "exec"), self._functions)
+        except ImportError as error:
+            raise _not_installed(error) from error
         except Exception as error:
             raise KernelFault("build_failed", f"{type(error).__name__}: {error}") from error
 
@@ -25,20 +32,19 @@ class Executable:
 
         A Python function may return its outputs instead of writing them.
         """
+        stored = [plan.aliases.get(name, name) for name in launch.arguments]
         if self._launchers:
-            return self._launchers[launch.entry](launch, [values[n] for n in launch.arguments])
-        arrays = {array.name: array for array in plan.arrays}
+            return self._launchers[launch.entry](launch, [values[name] for name in stored])
+        arrays = {a.name: self._backend.as_array(values[a.name], a) for a in plan.arrays}
         arguments = {
-            name: self._backend.as_array(values[name], arrays[name])
-            if name in arrays
-            else values[name].item()
-            for name in launch.arguments
+            keyword: arrays[name] if name in arrays else values[name].item()
+            for keyword, name in zip(launch.arguments, stored, strict=True)
         }
         keywords = {"device": self._backend.info, **plan.keywords, **arguments}
         try:
             return self._functions[launch.entry](**keywords)
         except ImportError as error:
-            raise KernelFault("invalid", f"{error.name or error} is not installed") from error
+            raise _not_installed(error) from error
         except NotImplementedError as error:
             raise KernelFault("invalid", str(error)) from error
         except Exception as error:
@@ -56,6 +62,7 @@ class Executable:
             outputs = [array for array in plan.arrays if array.role in ("out", "inout")]
             for array in outputs:
                 result = returned[array.name] if isinstance(returned, dict) else returned
-                self._backend.as_array(buffers[array.name], array)[...] = result.reshape(
-                    array.shape
-                )
+                target = self._backend.as_array(buffers[array.name], array)
+                # NumPy and CuPy both take any library's tensor this way.
+                library = sys.modules[type(target).__module__.partition(".")[0]]
+                target[...] = library.from_dlpack(result).reshape(array.shape)

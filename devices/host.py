@@ -10,7 +10,7 @@ import psutil
 
 from gputool.devices import machine
 from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher
-from gputool.spec.plan import Array, Program
+from gputool.spec.plan import Array, Program, span_bytes
 
 ALIGNMENT = 64
 
@@ -78,10 +78,10 @@ class HostBackend:
         return (time.perf_counter() - start) * 1e3
 
     def as_array(self, buffer: Buffer, array: Array) -> Any:
-        return buffer[: array.nbytes].view(array.dtype).reshape(array.shape)
+        return array.view(buffer)
 
     def as_buffer(self, array: Any) -> Buffer:
-        return array.reshape(-1).view(np.uint8)
+        return span_bytes(array)
 
     def beside(self, array: Any) -> "HostBackend | None":
         return self if isinstance(array, np.ndarray) else None

@@ -96,7 +96,9 @@ def _faults(status: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        raise KernelFault(status, str(error).strip()) from None
+        # pyopencl puts the same status three times, and the device, before a compiler's log.
+        log = re.search(r"(?s)Build on <.*?>:\n(.*?)(\(options: .*)?$", str(error))
+        raise KernelFault(status, (log and log[1].strip()) or str(error).strip()) from None
 
 
 class OpenCLBackend:
@@ -218,7 +220,9 @@ class OpenCLBackend:
     def as_array(self, buffer: Buffer, array: Array) -> Any:
         from pyopencl.array import Array as DeviceArray
 
-        return DeviceArray(self.queue, array.shape, array.dtype, data=buffer)
+        return DeviceArray(
+            self.queue, array.shape, array.dtype, data=buffer, strides=array.byte_strides
+        )
 
     def as_buffer(self, array: Any) -> Buffer:
         if array.queue != self.queue:
@@ -229,7 +233,7 @@ class OpenCLBackend:
             return array.base_data
         if array.offset % self.info.alignment_bytes or not isinstance(array.base_data, cl.Buffer):
             raise UsageError("OpenCL cannot start a buffer at this view's offset. Pass a copy.")
-        return self.window(array.base_data, array.offset, array.nbytes)
+        return self.window(array.base_data, array.offset, array.base_data.size - array.offset)
 
     def beside(self, array: Any) -> "OpenCLBackend | None":
         queue = getattr(array, "queue", None)

@@ -148,7 +148,7 @@ class Backend(Protocol):
         """The runtime's own kind of array, over `buffer`."""
 
     def as_buffer(self, array: Any) -> Buffer:
-        """The reverse of `as_array`, for a C-contiguous array."""
+        """The reverse of `as_array`, for an array that is laid out as its kernel expects."""
 
     def beside(self, array: Any) -> "Backend | None":
         """The back end that can use this device array without a copy. None for other objects."""

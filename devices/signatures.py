@@ -75,7 +75,7 @@ def check_signature(entry: str, parameters: list[Parameter], formals: Sequence[F
 def _accepts(parameter: Parameter, formal: Formal) -> bool:
     if parameter.is_local or parameter.type.endswith("*") != formal.is_array:
         return False
-    element = re.sub(r"\d*\s*\*$", "", parameter.type.replace("unsigned ", "u"))
+    element = re.sub(r"(?<!\d)(2|3|4|8|16)?\s*\*$", "", parameter.type.replace("unsigned ", "u"))
     if element not in _DTYPES:
         return True
     actual, listed = _DTYPES[element], np.dtype(formal.dtype)

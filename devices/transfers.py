@@ -10,16 +10,27 @@ from numpy.typing import NDArray
 from gputool.devices.executable import Executable
 from gputool.devices.protocol import Backend, Buffer, Bytes
 from gputool.spec.errors import UsageError
-from gputool.spec.plan import Array, Plan
+from gputool.spec.plan import Array, Plan, span_bytes
 
 
-def _bytes(array: NDArray[Any]) -> Bytes:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+def _is_laid_out(value: Any, array: Array) -> bool:
+    if array.byte_strides is None:
+        return bool(value.flags.c_contiguous)
+    steps = zip(array.shape, value.strides, array.byte_strides, strict=True)
+    return all(extent == 1 or actual == wanted for extent, actual, wanted in steps)
+
+
+def _laid_out(value: NDArray[Any], array: Array) -> Bytes:
+    if _is_laid_out(value, array):
+        return span_bytes(value)
+    memory = np.zeros(array.nbytes, np.uint8)
+    array.view(memory)[...] = value.reshape(array.shape)
+    return memory
 
 
 def to_device(backend: Backend, host: NDArray[Any]) -> Any:
     buffer = backend.allocate(host.nbytes, pooled=True)
-    backend.upload(buffer, _bytes(host))
+    backend.upload(buffer, span_bytes(np.ascontiguousarray(host)))
     return backend.as_array(buffer, Array("", host.dtype.name, host.shape, "in"))
 
 
@@ -38,8 +49,8 @@ def call_with_arrays(
     try:
         uploads = _place(backend, plan, given, buffers, pooled)
         phase_ended("allocate")
-        for name in uploads:
-            backend.upload(buffers[name], _bytes(given[name]))
+        for array in uploads:
+            backend.upload(buffers[array.name], _laid_out(given[array.name], array))
         phase_ended("upload")
         executable.deliver(plan, buffers, executable.run(plan, buffers))
         phase_ended("kernel")
@@ -60,16 +71,18 @@ def _in_place(backend: Backend, value: Any, array: Array) -> bool:
     if backend.beside(value) is None:
         return False
     if isinstance(value, np.ndarray):
-        return bool(value.flags.c_contiguous and value.flags.aligned)
-    if not value.flags.c_contiguous:
-        raise UsageError(f"The device array {array.name} is not C-contiguous. Pass a copy that is.")
+        return bool(value.flags.aligned) and _is_laid_out(value, array)
+    if not _is_laid_out(value, array):
+        raise UsageError(
+            f"The device array {array.name} has strides that the kernel cannot take. Pass a copy."
+        )
     return True
 
 
 def _place(
     backend: Backend, plan: Plan, given: Mapping[str, Any], buffers: dict[str, Buffer], pooled: bool
-) -> list[str]:
-    """Finds a buffer for each array. Returns the names of those still to be uploaded."""
+) -> list[Array]:
+    """Finds a buffer for each array. Returns those still to be uploaded."""
     uploads = []
     for array in plan.arrays:
         value = given.get(array.name)
@@ -80,7 +93,7 @@ def _place(
             continue
         buffers[array.name] = backend.allocate(nbytes := array.nbytes, pooled)
         if value is not None and array.role != "out":
-            uploads.append(array.name)
+            uploads.append(array)
         elif nbytes:
             # A kernel need not write all of it, and it may hold an earlier call's data.
             backend.fill(buffers[array.name], 0, nbytes)
@@ -102,7 +115,7 @@ def _collect(
         return backend.as_array(buffers[array.name], dataclasses.replace(array, shape=shape))
     direct = target is not None and target.flags.c_contiguous
     host = target if direct else np.empty(shape, array.dtype)
-    backend.download(buffers[array.name], _bytes(host))  # type: ignore[arg-type]
+    backend.download(buffers[array.name], span_bytes(host))  # type: ignore[arg-type]
     if target is None or direct:
         return host
     target[...] = host

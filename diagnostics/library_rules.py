@@ -104,7 +104,7 @@ def openmp_runtimes(facts: Facts) -> Findings:
             "warning" if together else "info",
             "NumPy and SciPy load two OpenMP runtimes."
             if together
-            else "The BLAS libraries here use two OpenMP runtimes. Load only one kind.",
+            else "The BLAS libraries here use two OpenMP runtimes.",
             ", ".join(possible),
             "export MKL_THREADING_LAYER=GNU  # or install builds that share one runtime",
         )

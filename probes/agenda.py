@@ -38,6 +38,16 @@ class Wishes:
     parameters: Mapping[str, Value] = field(default_factory=dict)
 
 
+def _one_dtype_each(samples: Mapping[Problem, Sample]) -> dict[Problem, Sample]:
+    """Keeps every combination of options, with the dtypes taking turns."""
+    by_options = defaultdict(list)
+    for problem in samples:
+        by_options[tuple(problem.options.values())].append(problem)
+    # The count of set bits does not fall in step with any one option.
+    kept = (own[i.bit_count() % len(own)] for i, own in enumerate(by_options.values()))
+    return {problem: samples[problem] for problem in kept}
+
+
 class Agenda:
     """Collects jobs. What is left out, and why, goes straight into `notes`."""
 
@@ -88,6 +98,8 @@ class Agenda:
         thorough = self._settings.thorough
         pairs = [(p, c) for p, sample in samples.items() for c in sample.configurations]
         if len(pairs) > allowed and not (thorough or wishes.sizes):
+            if len(samples) > ALL_PAIRS // 2:
+                samples = _one_dtype_each(samples)
             turns = max(len(samples), *(len(sample.configurations) for sample in samples.values()))
             cycle = zip(range(turns), itertools.cycle(samples))
             pairs = [(p, (own := samples[p].configurations)[i % len(own)]) for i, p in cycle]

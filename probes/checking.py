@@ -113,7 +113,7 @@ def run_checked(
 
 
 def _element(array: Array, index: int) -> str:
-    position = np.unravel_index(index, array.shape or (1,))
+    position = (index,) if array.strides else np.unravel_index(index, array.shape or (1,))
     return f"{array.name}[{', '.join(map(str, position))}]"
 
 

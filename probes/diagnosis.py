@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from gputool.probes.checking import Outcome
 from gputool.probes.shapes import Shapes
@@ -11,7 +12,10 @@ from gputool.probes.values import NON_FINITE, PATTERNS, Case
 SHRINK_SECONDS = 3.0
 # Passing cases needed before a rule about them is worth stating.
 EVIDENCE = 2
+# Scalars take turns, so a few failing cases can share one by chance.
+COINCIDENCE = 7
 _COUNTER_LIMITS = {2**15: "16-bit", 2**16: "16-bit", 2**24: "24-bit or float", 2**31: "32-bit"}
+Rule = Callable[[Outcome], bool]
 
 
 def shrink(failure: Outcome, shapes: Shapes, run: Callable[[Case], Outcome | None]) -> Outcome:
@@ -73,7 +77,7 @@ def common_ground(
         hints.append(f"Normal values pass, and these cases fail: {names}; {PATTERNS[first]}.")
     else:
         ordinary = [outcome for outcome in passed if outcome.case.pattern == "normal"]
-        hints.append(next(_by_sizes(failed, ordinary, tiles), ""))
+        hints.append(_by_sizes(failed, ordinary, tiles))
     return " ".join(filter(None, hints))
 
 
@@ -91,44 +95,63 @@ def _by_scalars(failed: Sequence[Outcome], passed: Sequence[Outcome]) -> Iterato
     for name, value in failed[0].case.scalars.items():
         always = all(outcome.case.scalars.get(name) == value for outcome in failed)
         others = sum(outcome.case.scalars.get(name) != value for outcome in passed)
-        if always and len(failed) > 4 and others >= EVIDENCE:
+        if (
+            always
+            and len({outcome.case for outcome in failed}) > COINCIDENCE
+            and others >= EVIDENCE
+        ):
             yield f"It fails only with {name}={value}."
 
 
-def _by_sizes(
-    failed: Sequence[Outcome], passed: Sequence[Outcome], tiles: Sequence[int]
-) -> Iterator[str]:
-    def all_pass(rule: Callable[[Outcome], object]) -> bool:
-        """Whether the cases that follow `rule` all passed, and there were enough of them."""
-        return not any(map(rule, failed)) and sum(bool(rule(o)) for o in passed) >= EVIDENCE
-
-    def size(outcome: Outcome, name: str) -> int:
-        return outcome.case.problem.sizes[name]
-
-    names = list(failed[0].case.problem.stated)
-    largest = max(outcome.case.problem.elements for outcome in passed) if passed else 0
+def _by_sizes(failed: Sequence[Outcome], passed: Sequence[Outcome], tiles: Sequence[int]) -> str:
     smallest = min(outcome.case.problem.elements for outcome in failed)
     for limit, counter in _COUNTER_LIMITS.items():
-        if limit < smallest < 2 * limit and (
-            largest < smallest or len(failed) <= 2 * len(names) + 4
-        ):
-            yield f"It starts past {limit:,} elements: look for a {counter} index."
-    partial = "look at how the last partial block is handled"
+        if limit < smallest < 2 * limit:
+            return f"It starts past {limit:,} elements: look for a {counter} index."
+    # Of the rules that no failing case follows, the one that explains the most passing cases.
+    evidence = {
+        hint: sum(map(follows, passed))
+        for hint, follows in _size_rules(failed, tiles)
+        if not any(map(follows, failed))
+    }
+    best = max(evidence, key=evidence.__getitem__, default="")
+    return best if evidence.get(best, 0) >= EVIDENCE else ""
+
+
+def _size_rules(failed: Sequence[Outcome], tiles: Sequence[int]) -> Iterator[tuple[str, Rule]]:
+    def divides(divisor: str | int, name: str, outcome: Outcome) -> bool:
+        value = outcome.configuration.parameters[divisor] if isinstance(divisor, str) else divisor
+        return (
+            isinstance(value, int) and value > 1 and outcome.case.problem.sizes[name] % value == 0
+        )
+
+    def equal(name: str, other: str, outcome: Outcome) -> bool:
+        return outcome.case.problem.sizes[name] == outcome.case.problem.sizes[other]
+
+    def below(name: str, least: int, outcome: Outcome) -> bool:
+        return outcome.case.problem.sizes[name] < least
+
+    names = list(failed[0].case.problem.sizes)
+    divisors: list[str | int] = [*failed[0].configuration.parameters, *tiles]
     for name in names:
-        for parameter, value in failed[0].configuration.parameters.items():
-            if isinstance(value, int) and all_pass(
-                lambda o: size(o, name) % (int(o.configuration.parameters[parameter]) or 1) == 0  # noqa: B023
-            ):
-                yield f"Every {name} that {parameter} divides passed: {partial}."
-    for name in names:
-        for tile in tiles:
-            if all_pass(lambda o: size(o, name) % tile == 0):  # noqa: B023
-                yield f"Every {name} that {tile} divides passed: {partial}."
-    for i, name in enumerate(names):
-        for other in names[:i]:
-            if all_pass(lambda o: size(o, name) == size(o, other) > 1):  # noqa: B023
-                yield f"Every case with {other} = {name} passed: look for one used for the other."
-    for name in names:
-        least = min(size(outcome, name) for outcome in failed)
-        if least > 1 and all_pass(lambda o: size(o, name) < least):  # noqa: B023
-            yield f"Every case with {name} below {least} passed."
+        least = min(outcome.case.problem.sizes[name] for outcome in failed)
+        small = partial(below, name, least)
+        for divisor in divisors:
+            advice = "look at how the last partial block is handled"
+            whole = partial(divides, divisor, name)
+            yield f"Every case where {divisor} divides {name} passed: {advice}.", whole
+            # A loop that drops its tail is often right while it has no whole block at all.
+            if least > 1:
+                yield (
+                    f"Every case where {divisor} divides {name}, or {name} is below {least}, "
+                    f"passed: {advice}.",
+                    partial(_either, whole, small),
+                )
+        for other in names[: names.index(name)]:
+            advice = "look for one used in place of the other"
+            yield f"Every case with {other} = {name} passed: {advice}.", partial(equal, name, other)
+        yield f"Every case with {name} below {least} passed.", small
+
+
+def _either(first: Rule, second: Rule, outcome: Outcome) -> bool:
+    return first(outcome) or second(outcome)

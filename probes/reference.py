@@ -41,6 +41,8 @@ class Expectation:
         self._spreads: dict[float, _Spread] = {}
         with _ONE_AT_A_TIME:
             self.inputs = make_inputs(case)
+            arrays = (array for array in case.problem.arrays if array.role != "out")
+            self._views = {array.name: array.view(self.inputs[array.name]) for array in arrays}
             self.want, self.cost = self._measured_reference()
 
     def _measured_reference(self) -> tuple[Arrays, Cost]:
@@ -60,15 +62,17 @@ class Expectation:
     def widened(self) -> Arrays:
         """Always copies, because a reference may work in place."""
         return {
-            name: array.astype(np.float64 if array.dtype.kind == "f" else array.dtype)
-            for name, array in self.inputs.items()
+            name: array.astype(np.float64 if array.dtype.kind == "f" else array.dtype, order="C")
+            for name, array in self._views.items()
         }
 
     def evaluate(self, function: PythonFunction, arrays: Arrays) -> Arrays:
         with _ONE_AT_A_TIME, np.errstate(all="ignore"):
             returned = function(**{**self.case.problem.options, **self.scalars, **arrays})
         names = [array.name for array in self.outputs]
-        if not isinstance(returned, dict) and len(names) == 1:
+        if isinstance(returned, dict):
+            returned = {self.case.problem.aliases.get(k, k): v for k, v in returned.items()}
+        elif len(names) == 1:
             returned = {names[0]: returned}
         if not isinstance(returned, dict) or set(returned) != set(names):
             found = list(returned) if isinstance(returned, dict) else type(returned).__name__
@@ -105,8 +109,8 @@ class Expectation:
         if all(array.dtype not in (np.float16, np.float32) for array in self.inputs.values()):
             return dict.fromkeys(self.want, 0.0)
         narrow = {
-            name: array.astype(np.float32 if array.dtype == np.float16 else array.dtype)
-            for name, array in self.inputs.items()
+            name: array.astype(np.float32 if array.dtype == np.float16 else array.dtype, order="C")
+            for name, array in self._views.items()
         }
         try:
             results = self.evaluate(self.case.problem.spec.reference, narrow)
@@ -154,7 +158,7 @@ class _Spread:
 
     def _add_round(self, expectation: Expectation) -> None:
         problem, arrays = expectation.case.problem, expectation.widened()
-        for argument in problem.spec.arrays:
+        for argument in problem.array_arguments:
             array = arrays.get(argument.name)
             if array is not None and array.dtype.kind == "f":
                 array += array * (self._nudge * self._rng.standard_normal(array.shape, np.float32))

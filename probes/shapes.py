@@ -178,9 +178,10 @@ class Shapes:
         The lower rungs show how fast the work grows, before it can get out of hand.
         """
         names = list(names)
-        rest = {name: max(1, self._rules[name].min) for name in self._rules} | dict.fromkeys(
-            self.free, 3
-        )
+        rest = {
+            name: min(n, self._rules[name].verify_up_to or 3) for name, n in self.base.sizes.items()
+        }
+        rest |= dict.fromkeys(self.free, 3)
         counts = [count for i in range(12) if (count := elements // RUNG**i) >= 16]
         rungs = []
         for count in reversed(counts):

@@ -63,7 +63,7 @@ def unbounded_inputs(problem: Problem) -> list[str]:
     """The arrays that may hold NaN and infinity."""
     return [
         item.name
-        for item in problem.spec.arrays
+        for item in problem.array_arguments
         if item.role != "out" and not item.range and problem.dtype_of(item).startswith("float")
     ]
 
@@ -76,11 +76,16 @@ def check_case_name(name: str, problem: Problem) -> None:
         raise UsageError(f"--case: {unknown('array', array, unbounded_inputs(problem))}")
 
 
+def _as_stored(array: Array) -> Array:
+    return Array(array.name, array.dtype, (array.span,), array.role) if array.strides else array
+
+
 def make_inputs(case: Case) -> Arrays:
+    """A strided array comes as the whole flat span of memory that it lies in."""
     problem = case.problem
     inputs = {
-        array.name: _values(case, array, problem.domain(argument))
-        for argument, array in zip(problem.spec.arrays, problem.arrays, strict=True)
+        array.name: _values(case, _as_stored(array), problem.domain(argument))
+        for argument, array in zip(problem.array_arguments, problem.arrays, strict=True)
         if array.role != "out"
     }
     if generator := problem.spec.inputs:

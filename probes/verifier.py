@@ -164,7 +164,10 @@ def _group(examined: Sequence[Examination]) -> list[list[tuple[Outcome, Job]]]:
     for (variant, kind), members in list(groups.items()):
         # A wrong element is as wrong when the inputs hold NaN. That is no second fault.
         others = [key for key in groups if key[0] is variant and key[1] not in (kind, "precision")]
-        if kind == "nan" and others and all(_is_special(one) for one, _ in members):
+        if kind == "precision" and others:
+            # The same fault, seen on values too small for it to count.
+            del groups[variant, kind]
+        elif kind == "nan" and others and all(_is_special(one) for one, _ in members):
             first = others[0]
             if first[1] == "wrong_value" and any(not _is_special(one) for one, _ in groups[first]):
                 groups[first] += groups.pop((variant, kind))

@@ -1,15 +1,17 @@
 """Works out the problem that a call's arrays describe."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from gputool.spec.errors import UsageError, unknown
+from gputool.spec.expressions import Expression
 from gputool.spec.model import ArrayArgument, KernelSpec
 from gputool.spec.plan import Value
+from gputool.spec.planning import with_derived
 from gputool.spec.problem import Problem
-
-# The shape and the dtype's name of each array that was passed.
-Described = Mapping[str, tuple[tuple[int, ...], str]]
 
 
 def check_keywords(spec: KernelSpec, given: Mapping[str, Any]) -> None:
@@ -25,51 +27,88 @@ def check_keywords(spec: KernelSpec, given: Mapping[str, Any]) -> None:
             raise UsageError(f"{spec.name}: the array {array.name} is missing. Pass it by keyword.")
 
 
-def _is_optional(spec: KernelSpec, axis: str) -> bool:
-    return axis in spec.sizes and spec.sizes[axis].optional
+def _is_optional(spec: KernelSpec, axis: Expression) -> bool:
+    return axis.text in spec.sizes and spec.sizes[axis.text].optional
 
 
-def _axes(spec: KernelSpec, array: ArrayArgument, rank: int) -> list[str]:
-    """The expression for each axis of a passed array, which may lack the optional ones."""
-    axes = [extent.text for extent in array.shape]
-    return axes if rank == len(axes) else [axis for axis in axes if not _is_optional(spec, axis)]
+def _shape(spec: KernelSpec, array: Any) -> tuple[int, ...]:
+    return (math.prod(array.shape),) if spec.any_shape else tuple(array.shape)
+
+
+def _observed(
+    spec: KernelSpec, argument: ArrayArgument, array: Any
+) -> Iterator[tuple[Expression, int]]:
+    """Each expression of the argument's layout, with the value that the array gives it."""
+    shape, axes = _shape(spec, array), list(argument.shape)
+    if len(shape) != len(axes):
+        axes = [axis for axis in axes if not _is_optional(spec, axis)]
+    yield from zip(axes, shape, strict=False)
+    # An array with other strides than these is copied into the default layout.
+    steps = [divmod(stride, array.dtype.itemsize) for stride in array.strides]
+    if not array.flags.c_contiguous and all(step > 0 and not rest for step, rest in steps):
+        yield from zip(argument.strides, (step for step, _ in steps), strict=False)
+
+
+def _solve(base: Problem, observed: list[tuple[Expression, int]], found: dict[str, int]) -> None:
+    """Adds each size that one extent settles, being the size itself or linear in it."""
+    spec = base.spec
+    for expression, extent in observed:
+        if expression.text in spec.sizes:
+            found.setdefault(expression.text, extent)
+    for expression, extent in observed * 2:
+        lines = {}
+        for name in set(spec.sizes) - set(found):
+            names = with_derived({**base.names, **found, name: np.arange(1, 4)}, spec.derived)
+            first, second, third = np.broadcast_to(expression.values(names), 3)
+            if first != third:
+                lines[name] = (first, second - first if third - second == second - first else 0)
+        for name, (first, slope) in lines.items():
+            if len(lines) == 1 and slope > 0 and (extent - first) % slope == 0:
+                found[name] = int(1 + (extent - first) // slope)
 
 
 def infer_problem(
     spec: KernelSpec,
     options: Mapping[str, Value],
-    arrays: Described,
+    arrays: Mapping[str, Any],
     sizes: Mapping[str, int],
     dtype: str | None,
 ) -> tuple[Problem, dict[str, tuple[int, ...]]]:
     """Returns the problem, and the shape in which the caller expects each array."""
-    passed = [array for array in spec.arrays if array.name in arrays]
-    dtype = dtype or next((arrays[array.name][1] for array in passed if array.type == "real"), None)
+    passed = [argument for argument in spec.arrays if argument.name in arrays]
+    dtype = dtype or next((str(arrays[a.name].dtype) for a in passed if a.type == "real"), None)
     found = dict(sizes)
-    for argument in passed:
-        shape = arrays[argument.name][0]
-        for axis, extent in zip(_axes(spec, argument, len(shape)), shape, strict=False):
-            if axis in spec.sizes:
-                found.setdefault(axis, extent)
+    observed = [
+        pair for argument in passed for pair in _observed(spec, argument, arrays[argument.name])
+    ]
+    _solve(Problem.create(spec, dtype, options, sizes), observed, found)
+    for name, rule in spec.sizes.items():
+        if rule.required and name not in found:
+            raise UsageError(f"{spec.name}: the arrays do not tell {name}. Pass it by keyword.")
     problem = Problem.create(spec, dtype, options, found)
     problem.check()
-    shapes = {}
-    for argument, array in zip(spec.arrays, problem.arrays, strict=True):
-        pairs = zip(argument.shape, array.shape, strict=True)
-        short = tuple(
-            n for axis, n in pairs if not _is_optional(spec, axis.text) or axis.text in found
+    for name in set(arrays) & set(problem.aliases):
+        raise UsageError(
+            f"{spec.name}: in place, {problem.aliases[name]} is the output. Omit {name}."
         )
-        shapes[array.name] = short
-        if array.name not in arrays:
-            continue
-        shape, actual = arrays[array.name]
-        if actual != array.dtype:
-            raise UsageError(f"{spec.name}: {array.name} is {actual}, but must be {array.dtype}.")
-        if shape not in (short, array.shape):
-            wanted = f"[{', '.join(map(str, argument.shape))}] = {list(short)}"
+    shapes = {}
+    for argument, array in zip(problem.array_arguments, problem.arrays, strict=True):
+        pairs = zip(argument.shape, array.shape, strict=True)
+        short = tuple(n for axis, n in pairs if not _is_optional(spec, axis) or axis.text in found)
+        shapes[array.name] = tuple(arrays[passed[0].name].shape) if spec.any_shape else short
+        if (given := arrays.get(array.name)) is None:
+            if array.size and array.role == "in":
+                raise UsageError(
+                    f"{spec.name}: the array {array.name} is missing. Pass it by keyword."
+                )
+        elif given.dtype != array.dtype:
+            raise UsageError(
+                f"{spec.name}: {array.name} is {given.dtype}, but must be {array.dtype}."
+            )
+        elif tuple(given.shape) not in (shapes[array.name], array.shape):
+            wanted = f"[{', '.join(map(str, argument.shape))}] = {list(shapes[array.name])}"
             unseen = [name for name in problem.stated if name not in found]
             advice = f" These sizes can be passed by keyword: {', '.join(unseen)}." * bool(unseen)
-            raise UsageError(
-                f"{spec.name}: {array.name} has shape {list(shape)}, not {wanted}.{advice}"
-            )
+            shape = list(given.shape)
+            raise UsageError(f"{spec.name}: {array.name} has shape {shape}, not {wanted}.{advice}")
     return problem, shapes

@@ -35,6 +35,8 @@ MAX_SPEC_BYTES = 2**20
 MAX_SPEC_VALUES = 50_000
 # These do not change what a configuration computes, or how fast.
 _UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters"}
+# Lists that stand for one value, and so replace an inherited one instead of adding to it.
+_REPLACED = {"block", "grid", "suits", "dtypes", "launches"}
 _VARIANT_CHECKS = {"tolerance", "finite_only"}
 
 
@@ -60,14 +62,15 @@ def _extended(section: Any, path: Path) -> Any:
     merged = _read(base_path)
     if not isinstance(merged, dict) or "extends" in merged:
         raise UsageError(f"{base_path}: expected keys and values, with no `extends` of its own.")
-    for key, own in section.items():
-        base = merged.get(key)
-        if isinstance(base, dict) and isinstance(own, dict):
-            own = base | own
-        elif isinstance(base, list) and isinstance(own, list) and key not in ("block", "grid"):
-            own = base + own
-        merged[key] = own
-    return merged
+    return merged | {key: _joined(key, merged.get(key), own) for key, own in section.items()}
+
+
+def _joined(key: str, base: Any, own: Any) -> Any:
+    if isinstance(base, dict) and isinstance(own, dict):
+        return base | own
+    if isinstance(base, list) and isinstance(own, list) and key not in _REPLACED:
+        return base + own
+    return own
 
 
 def _stated(section: schema.Section, keys: set[str]) -> dict[str, Any]:
@@ -154,6 +157,7 @@ class _Loader:
                 self.argument(scope.inside(f"arguments[{i}]"), argument)
                 for i, argument in enumerate(kernel.arguments)
             ),
+            any_shape=kernel.any_shape,
             reference=self.functions["reference"],
             inputs=self.functions.get("inputs"),
             error_scale=self.functions.get("error_scale"),
@@ -161,8 +165,9 @@ class _Loader:
             flops=flops,
             bytes=traffic,
             baselines=tuple(
-                Baseline(b.name, b.backend, self.function(f"baselines[{i}]", b.function), b.slow)
+                Baseline(b.name, backend, self.function(f"baselines[{i}]", b.function), b.slow)
                 for i, b in enumerate(kernel.baselines)
+                for backend in b.backend
             ),
             variants={variant.name: variant for variant in self.variants()},
         )
@@ -181,7 +186,21 @@ class _Loader:
         if item.shape is None or item.role is None:
             return ScalarArgument(item.name, item.type, scope.many("value", item.value or ()))
         shape, domain = scope.many("shape", item.shape), scope.many("range", item.range or ())
-        return ArrayArgument(item.name, item.type, shape, item.role, domain, item.optional)
+        strides, in_place = scope.many("strides", item.strides or ()), None
+        if item.in_place:
+            alike = [
+                other.name
+                for other in self.kernel.arguments
+                if (other.role, other.type, other.shape, other.strides)
+                == ("in", item.type, item.shape, None)
+            ]
+            if item.in_place.of not in alike:
+                problem = unknown("input of the same type and shape", item.in_place.of, alike)
+                raise scope.error("in_place.of", problem)
+            in_place = item.in_place.of, scope.one("in_place.when", item.in_place.when)
+        return ArrayArgument(
+            item.name, item.type, shape, item.role, domain, item.optional, strides, in_place
+        )
 
     def variants(self) -> Iterable[Variant]:
         # The top level's `derived` and `requires` belong to the problem, not to a variant.
@@ -192,7 +211,10 @@ class _Loader:
             yield self.variant(_Scope(self.scope.prefix, self.scope.names), base)
         for i, own in enumerate(self.kernel.variants):
             merged = base.model_copy(
-                update={key: getattr(own, key) for key in own.model_fields_set}
+                update={
+                    key: _joined(key, getattr(base, key), getattr(own, key))
+                    for key in own.model_fields_set
+                }
             )
             yield self.variant(self.scope.inside(f"variants[{i}]"), merged)
 
@@ -201,6 +223,7 @@ class _Loader:
         scope.declare("parameters", [*DEVICE_NAMES, *item.parameters])
         derived = scope.derive(item.derived)
         arguments = [argument.name for argument in self.kernel.arguments]
+        arguments += [scalar.name for scalar in item.scalars]
         arguments += [scratch.name for scratch in item.scratch]
         scope.check_unique("scratch", arguments)
         only = schema.Launch.model_construct(shared_memory=item.shared_memory)
@@ -240,6 +263,10 @@ class _Loader:
                 ArrayArgument(s.name, s.type, scope.many(f"scratch[{i}].shape", s.shape), "scratch")
                 for i, s in enumerate(item.scratch)
             ),
+            scalars=tuple(
+                ScalarArgument(s.name, s.type, (scope.one(f"scalars[{i}].value", s.value),))
+                for i, s in enumerate(item.scalars)
+            ),
             launches=tuple(rules),
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
@@ -259,7 +286,7 @@ class _Loader:
         for folder in folders:
             if not folder.is_dir():
                 raise self.scope.error("include", f"there is no folder {folder}.")
-        return LANGUAGES[path.suffix], read_kernel_source(path, folders)
+        return item.language or LANGUAGES[path.suffix], read_kernel_source(path, folders)
 
     def launch(
         self,

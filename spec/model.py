@@ -38,6 +38,9 @@ class ArrayArgument:
     role: str
     range: tuple[Expression, ...] = ()
     optional: bool = False
+    strides: tuple[Expression, ...] = ()
+    # The input that this output overwrites, and the condition for that.
+    in_place: tuple[str, Expression] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Variant:
     defines: Mapping[str, Expression]
     flags: tuple[str, ...]
     scratch: tuple[ArrayArgument, ...]
+    scalars: tuple[ScalarArgument, ...]
     launches: tuple[LaunchRule, ...]
     tolerance: schema.Tolerance
     finite_only: bool
@@ -109,6 +113,7 @@ class KernelSpec:
     derived: Mapping[str, Expression]
     requires: tuple[Expression, ...]
     arguments: tuple[ScalarArgument | ArrayArgument, ...]
+    any_shape: bool
     reference: PythonFunction
     inputs: PythonFunction | None
     error_scale: PythonFunction | None

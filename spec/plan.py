@@ -1,11 +1,14 @@
 """What a device is asked to do, as plain data. The worker imports nothing else of the spec."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 Value = int | float | str
 PORTABLE_HEADER = Path(__file__).with_name("portable.h")
@@ -58,14 +61,31 @@ class Array:
     dtype: str
     shape: tuple[int, ...]
     role: str  # in, out, inout or scratch
+    # In elements. Empty for a C-contiguous array.
+    strides: tuple[int, ...] = ()
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @property
+    def span(self) -> int:
+        """The elements of memory from its first element to its last."""
+        if not self.strides or not self.size:
+            return self.size
+        return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+
+    @property
+    def byte_strides(self) -> tuple[int, ...] | None:
+        return tuple(step * np.dtype(self.dtype).itemsize for step in self.strides) or None
+
+    @functools.cached_property
     def nbytes(self) -> int:
-        return self.size * np.dtype(self.dtype).itemsize
+        return self.span * np.dtype(self.dtype).itemsize
+
+    def view(self, memory: NDArray[Any]) -> NDArray[Any]:
+        """The array, over contiguous memory that holds its span."""
+        return np.ndarray(self.shape, self.dtype, memory, strides=self.byte_strides)
 
 
 @dataclass(frozen=True)
@@ -87,7 +107,19 @@ class Plan:
     launches: tuple[Launch, ...]
     # Extra keywords for an entry point that is a Python function.
     keywords: Mapping[str, Value] = field(default_factory=dict)
+    # For each output that is written in place, the input that it is.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.arrays)
+
+
+def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """The memory from an array's first element to its last. No stride may be negative."""
+    if not array.flags.c_contiguous:
+        last = sum((n - 1) * step for n, step in zip(array.shape, array.strides, strict=True))
+        array = np.lib.stride_tricks.as_strided(
+            array, (last // array.itemsize + 1,), (array.itemsize,)
+        )
+    return array.reshape(-1).view(np.uint8)

@@ -1,13 +1,13 @@
 """Works out the program and the launches for one problem and one configuration."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from gputool.spec.expressions import Expression
-from gputool.spec.model import ArrayArgument, Baseline, Configuration, Variant
+from gputool.spec.model import ArrayArgument, Baseline, Configuration, ScalarArgument, Variant
 from gputool.spec.plan import C_TYPES, Formal, Launch, Plan, Program, Value
 from gputool.spec.problem import OutOfRange, Problem
 
@@ -68,7 +68,7 @@ def make_plan(
                 raise OutOfRange(f"{rule.entry} would launch grid {grid} of block {block}")
             launches.append(Launch(rule.entry, rule.arguments, block, grid, shared))
 
-    formals = _formals(problem, variant.scratch)
+    formals = _formals(problem, (*variant.scalars, *variant.scratch))
     entries = {run.entry: tuple(formals[name] for name in run.arguments) for run in launches}
     defines = {
         **_problem_defines(problem, variant),
@@ -80,12 +80,17 @@ def make_plan(
     else:
         # Not -D flags: those would also rewrite the compiler's own headers.
         header, keywords = "".join(f"#define {k} {v}\n" for k, v in defines.items()), {}
+    own_scalars = {
+        scalar.name: problem.convert(scalar, scalar.values[0].value(names), scalar.values[0].where)
+        for scalar in variant.scalars
+    }
     return Plan(
         Program(variant.language, header + variant.source, tuple(entries.items()), variant.flags),
         problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
-        problem.scalars(scalars),
+        problem.scalars(scalars) | own_scalars,
         tuple(launches),
         keywords,
+        problem.aliases,
     )
 
 
@@ -95,13 +100,17 @@ def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
     function = baseline.function
     program = Program("python", function.text, ((function.name, tuple(formals.values())),))
     launch = Launch(function.name, tuple(formals))
-    return Plan(program, problem.arrays, problem.scalars(), (launch,), problem.options)
+    return Plan(
+        program, problem.arrays, problem.scalars(), (launch,), problem.options, problem.aliases
+    )
 
 
-def _formals(problem: Problem, scratch: tuple[ArrayArgument, ...]) -> dict[str, Formal]:
+def _formals(
+    problem: Problem, extra: Iterable[ScalarArgument | ArrayArgument]
+) -> dict[str, Formal]:
     return {
         item.name: Formal(item.name, problem.dtype_of(item), isinstance(item, ArrayArgument))
-        for item in (*problem.spec.arguments, *scratch)
+        for item in (*problem.spec.arguments, *extra)
     }
 
 
@@ -115,7 +124,7 @@ def _problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
         defines["REAL_BYTES"] = np.dtype(problem.dtype).itemsize
     for name, value in problem.options.items():
         # One build then serves every value of an option that the source does not test.
-        if name.upper() not in variant.source:
+        if not re.search(rf"\b{name.upper()}(\b|_)", variant.source):
             continue
         if isinstance(value, str):
             defines[re.sub(r"\W", "_", f"{name}_{value}").upper()] = 1

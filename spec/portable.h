@@ -24,6 +24,7 @@ typedef unsigned long uint64;
 #define SHARED __local __attribute__((aligned(16)))
 #define RESTRICT restrict
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define THREAD ((int)get_local_id(0))
 #define GROUP ((int64)get_group_id(0))
 #define GROUPS ((int64)get_num_groups(0))
@@ -37,6 +38,7 @@ typedef unsigned long long uint64;
 #define SHARED __shared__ __attribute__((aligned(16)))
 #define RESTRICT __restrict__
 #define BARRIER() __syncthreads()
+#define GLOBAL_BARRIER() __syncthreads()
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((int64)blockIdx.x)
 #define GROUPS ((int64)gridDim.x)

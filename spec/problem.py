@@ -105,11 +105,37 @@ class Problem:
         for extent, expression in zip(shape, argument.shape, strict=True):
             if extent < 0 or (extent == 0 and argument.role in ("out", "inout")):
                 raise OutOfRange(f"{expression.where}: '{expression}' is {extent} for {self}.")
-        return Array(argument.name, self.dtype_of(argument), shape, argument.role)
+        strides: list[int] = []
+        for axis in reversed(range(len(argument.strides))):
+            if (stride := argument.strides[axis].integer(names)) < 0:
+                raise OutOfRange(f"{argument.strides[axis].where}: {stride} is negative.")
+            # 0 stands for the stride that leaves no gap.
+            strides.insert(0, stride or (shape[axis + 1] * strides[0] if strides else 1))
+        return Array(argument.name, self.dtype_of(argument), shape, argument.role, tuple(strides))
+
+    @functools.cached_property
+    def aliases(self) -> dict[str, str]:
+        """For each output that is written in place, the input that it is."""
+        return {
+            array.name: array.in_place[0]
+            for array in self.spec.arrays
+            if array.in_place and array.in_place[1].value(self.names)
+        }
+
+    @functools.cached_property
+    def array_arguments(self) -> tuple[ArrayArgument, ...]:
+        """The kernel's arrays, where an output in place and its input count as one `inout`."""
+        return tuple(
+            dataclasses.replace(array, role="inout")
+            if array.name in self.aliases.values()
+            else array
+            for array in self.spec.arrays
+            if array.name not in self.aliases
+        )
 
     @functools.cached_property
     def arrays(self) -> tuple[Array, ...]:
-        return tuple(self.array(argument, self.names) for argument in self.spec.arrays)
+        return tuple(self.array(argument, self.names) for argument in self.array_arguments)
 
     def domain(self, argument: ArrayArgument) -> tuple[float, float] | None:
         if not argument.range:
@@ -160,7 +186,7 @@ class Problem:
 
     @property
     def elements(self) -> int:
-        return max(array.size for array in self.arrays)
+        return max(max(array.size, array.span) for array in self.arrays)
 
     @property
     def flops(self) -> float | None:

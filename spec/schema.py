@@ -47,6 +47,12 @@ def _choices(values: list[Value]) -> list[Value]:
     return list(dict.fromkeys(numbers))
 
 
+def _spliced(items: Any) -> Any:
+    if not isinstance(items, list):
+        return items
+    return [name for item in items for name in (item if isinstance(item, list) else [item])]
+
+
 def _element_type(name: str) -> str:
     if name not in (*C_TYPES, *GENERIC_TYPES):
         raise ValueError(unknown("type", name, [*C_TYPES, *GENERIC_TYPES]))
@@ -85,6 +91,7 @@ class Size(Section):
     max: int | None = None
     verify_up_to: int | None = Field(default=None, ge=0)
     optional: bool = False
+    required: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -105,6 +112,11 @@ class Size(Section):
         return f"from {self.min} to {'2**63 - 1' if self.max is None else self.max}"
 
 
+class InPlace(Section):
+    of: Name
+    when: Formula
+
+
 class Argument(Section):
     name: Name
     type: ElementType
@@ -112,6 +124,8 @@ class Argument(Section):
     shape: OneOrMore[Formula] | None = None
     role: Literal["in", "out", "inout"] | None = None
     range: tuple[Formula, Formula] | None = None
+    strides: OneOrMore[Formula] | None = None
+    in_place: InPlace | None = None
     optional: bool = False
 
     @model_validator(mode="after")
@@ -122,6 +136,12 @@ class Argument(Section):
             raise ValueError("an array needs a `role`: in, out or inout.")
         if self.value is not None and (self.range or self.role not in (None, "in")):
             raise ValueError("`role` and `range` are for arrays. List a scalar's values instead.")
+        if self.strides and (self.role != "in" or len(self.strides) != len(self.shape or ())):
+            raise ValueError(
+                "`strides` is for an array with the role in, and has one for each axis."
+            )
+        if self.in_place and self.role != "out":
+            raise ValueError("`in_place` is for an array with the role out.")
         return self
 
 
@@ -131,12 +151,19 @@ class Scratch(Section):
     shape: OneOrMore[Formula]
 
 
+class Scalar(Section):
+    name: Name
+    type: ElementType
+    value: Formula
+
+
 class Launch(Section):
     entry: Name | None = None
     block: Geometry | None = None
     grid: Geometry | None = None
     shared_memory: Formula = 0
-    arguments: list[Name] | None = None
+    # Inner lists are spliced in, so that launches can share a YAML anchor.
+    arguments: Annotated[list[Name], BeforeValidator(_spliced)] | None = None
     when: Formula = 1
 
 
@@ -150,7 +177,7 @@ class Tolerance(Section):
 
 class Baseline(Section):
     name: Label
-    backend: Literal["cpu", "cuda", "hip", "opencl"]
+    backend: OneOrMore[Literal["cpu", "cuda", "hip", "opencl"]]
     function: str
     slow: bool = False
 
@@ -162,6 +189,7 @@ class Implementation(Section):
     description: str = ""
     extends: str | None = None
     source: str | None = None
+    language: Literal["opencl", "cuda", "hip", "portable"] | None = None
     suits: OneOrMore[Literal["cpu", "gpu"]] = ["cpu", "gpu"]
     parameters: dict[Name, Choices] = Field(default={}, max_length=64)
     constraints: OneOrMore[Formula] = []
@@ -170,6 +198,7 @@ class Implementation(Section):
     defines: dict[Name, Formula] = {}
     flags: OneOrMore[str] = []
     scratch: list[Scratch] = []
+    scalars: list[Scalar] = []
     entry: Name | None = None
     block: Geometry | None = None
     grid: Geometry | None = None
@@ -185,6 +214,7 @@ class Kernel(Implementation):
     options: dict[Name, Choices] = {}
     include: OneOrMore[str] = []
     arguments: list[Argument]
+    any_shape: bool = False
     reference: str
     inputs: str | None = None
     error_scale: str | None = None

@@ -19,8 +19,10 @@ MAX_INCLUDES = 1000
 LANGUAGES = {".cl": "opencl", ".cu": "cuda", ".hip": "hip", ".gpu": "portable", ".py": "python"}
 
 # Comments and strings are matched too, so that an #include inside one is passed over.
-_INCLUDE = re.compile(
-    r'/\*[\s\S]*?\*/|//.*|"(?:\\.|[^"\\\n])*"|^[ \t]*#[ \t]*include[ \t]*["<](?P<name>.+?)[">]',
+_DIRECTIVE = re.compile(
+    r'/\*[\s\S]*?\*/|//.*|"(?:\\.|[^"\\\n])*"'
+    r'|^[ \t]*#[ \t]*include[ \t]*["<](?P<name>.+?)[">]'
+    r"|^[ \t]*#[ \t]*(?P<branch>else|endif)\b",
     re.MULTILINE,
 )
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
@@ -41,23 +43,31 @@ def read_kernel_source(path: Path, folders: Sequence[Path]) -> str:
     def expand(file: Path, label: str, parents: tuple[Path, ...]) -> str:
         text = read_text(file)
         identity = file.resolve()
-        if identity in parents or (identity in pasted and _PRAGMA_ONCE.search(text)):
+        if identity in parents:
             return ""
         pasted.append(identity)
         if len(pasted) > MAX_INCLUDES or len(parents) > 50:
             raise UsageError(f"{path}: over {MAX_INCLUDES} includes, or nested over 50 deep.")
 
         def paste(match: re.Match[str]) -> str:
-            name = match["name"]
+            name, replacement = match["name"], match[0]
             places = [folder / name for folder in (file.parent, *folders)] if name else []
             places += [PORTABLE_HEADER] if name == "gputool/portable.h" else []
-            header = next((place for place in places if place.is_file()), None)
-            if header is None:
-                return match[0]
+            if header := next((place for place in places if place.is_file()), None):
+                replacement = expand(header, name, (*parents, identity))
+            # A branch that is not taken hides the #line marks in it, so each end restores them.
+            elif not (match["branch"] and len(pasted) > own):
+                return replacement
             line = match.string.count("\n", 0, match.start()) + 1
-            return f'{expand(header, name, (*parents, identity))}\n#line {line} "{label}"\n'
+            return f'{replacement}\n#line {line} "{label}"\n'
 
-        return f'#line 1 "{label}"\n' + _INCLUDE.sub(paste, _PRAGMA_ONCE.sub("", text))
+        own = len(pasted)
+        body = f'#line 1 "{label}"\n' + _DIRECTIVE.sub(paste, _PRAGMA_ONCE.sub("", text))
+        if not _PRAGMA_ONCE.search(text):
+            return body
+        # Only the compiler knows which of a header's includes is the first to be taken.
+        guard = f"GPUTOOL_ONCE_{pasted.index(identity)}"
+        return f"#ifndef {guard}\n#define {guard}\n{body}\n#endif"
 
     files = [PORTABLE_HEADER, path] if LANGUAGES[path.suffix] == "portable" else [path]
     return "".join(expand(file, file.name, ()) + "\n" for file in files)

@@ -46,7 +46,7 @@ class Comparison:
 
 
 def steady_time(samples: list[float]) -> tuple[float, float]:
-    """The time, and its uncertainty as a log ratio. Drift does not average out with more samples."""
+    """The time, and its uncertainty as a log ratio. More samples do not lessen drift."""
     level = float(np.quantile(samples, QUANTILE))
     if len(samples) < MIN_SAMPLES:
         return level, math.inf

@@ -9,6 +9,7 @@ from gputool.profiles.profile import KERNEL_ROUTE, Crossover, DeviceRecord, Rout
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import assignments
 from gputool.spec.problem import Problem
+from gputool.tuning.baselines import baselines_on
 
 # Throughput below this share of the next smaller size's is a cliff.
 CLIFF_SHARE = 0.6
@@ -51,7 +52,8 @@ def _lead_from(series: Sequence[Measurement], leads: Sequence[bool]) -> dict[str
 
 def find_crossovers(series: Sequence[tuple[Problem, Measurement]], device: DeviceInfo) -> Crossover:
     problem = series[0][0]
-    backends = {baseline.name: baseline.backend for baseline in problem.spec.baselines}
+    usable = [*problem.spec.baselines[:1], *baselines_on(problem.spec, device)]
+    backends = {baseline.name: baseline.backend for baseline in usable}
     routes, beats_cpu, library_leads = [], [], []
     for _, one in series:
         timed: list[Timed] = [*one.baselines, *filter(None, [one.cpu])]

@@ -8,8 +8,8 @@ from typing import Any
 from gputool.devices.arena import Region
 from gputool.devices.child import announce
 from gputool.devices.session import HOUSEKEEPING_S, Session
-from gputool.devices.transfers import call_with_arrays, to_device
-from gputool.spec.plan import Plan
+from gputool.devices.transfers import call_with_arrays
+from gputool.spec.plan import Plan, span_bytes
 
 MIN_CALLS, MAX_CALLS, SECONDS = 3, 30, 0.15
 
@@ -19,13 +19,18 @@ def time_phases(
 ) -> dict[str, dict[str, float]]:
     """The median milliseconds of each phase, for each way of calling."""
     memory, backend = session.shared_memory(arena_bytes), session.backend
-    arrays = {r.array.name: r.parts(memory)[1].reshape(r.array.shape).copy() for r in regions}
+    arrays = {r.array.name: r.array.view(r.parts(memory)[1].copy()) for r in regions}
     inputs = [region.array.name for region in regions if region.array.role == "in"]
     # The first input is taken to be the data, and the others its weights.
     kept_by_way = {"fresh": [], "pooled": [], "weights_kept": inputs[1:], "all_kept": list(arrays)}
+    resident = {}
+    for region in regions:
+        buffer = backend.allocate(region.array.nbytes, pooled=True)
+        backend.upload(buffer, span_bytes(arrays[region.array.name]))
+        resident[region.array.name] = backend.as_array(buffer, region.array)
     results = {}
     for way, kept in kept_by_way.items():
-        given = arrays | {name: to_device(backend, arrays[name]) for name in kept}
+        given = arrays | {name: resident[name] for name in kept}
         calls: list[dict[str, float]] = []
         end = time.monotonic() + SECONDS
         while len(calls) <= MIN_CALLS or (len(calls) <= MAX_CALLS and time.monotonic() < end):

@@ -26,26 +26,54 @@ baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:numpy_gemm"}
   - {name: cuBLAS, backend: cuda, function: "baselines.py:cupy_gemm"}
   - {name: hipBLAS, backend: hip, function: "baselines.py:cupy_gemm"}
-  - {name: PyTorch, backend: cpu, function: "baselines.py:torch_gemm"}
-  - {name: PyTorch on CUDA, backend: cuda, function: "baselines.py:torch_gemm"}
+  - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:torch_gemm"}
   - {name: CLBlast, backend: opencl, function: "baselines.py:clblast_gemm", slow: true}
 
 variants:
   - name: packed
     description: Packed panels and SIMD registers
     extends: ../include/gemm_packed.yaml
-    source: packed.cl
-    entry: gemm_packed
+    <<: &blocked
+      source: blocked.gpu
+      entry: gemm_blocked
+      grid: ["batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
     scratch:
       - {name: wide_c, type: float32, shape: ["(real_bytes == 2) * batch * m * n"]}
-    grid: ["batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
 
   - name: register_tiled
     description: Register and warp tiles, vector loads, double buffering
     extends: ../include/gemm_register_tiled.yaml
-    source: register_tiled.gpu
-    entry: gemm_register_tiled
-    grid: ["batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+    <<: *blocked
+
+  - name: packed_split_k
+    description: For thin shapes, the depth shared among work-groups
+    extends: ../include/gemm_packed.yaml
+    <<: &split_k
+      source: split_k.gpu
+      # With more blocks than this, every compute unit has work without a split.
+      requires: ["real_bytes > 2", "batch * m * n <= 128 * 128 * device_units"]
+      parameters:
+        SPLITS: [8, 2, 32, 128]
+      derived:
+        slice: 32 * ceil_div(k, 32 * SPLITS)
+        slices: ceil_div(k, slice)
+      scalars:
+        - {name: slice, type: int64, value: slice}
+      scratch:
+        - {name: products, type: real, shape: [slices, batch, m, n]}
+      launches:
+        - entry: multiply_slices
+          arguments: [batch, m, n, k, slice, a, b, products]
+          grid: ["slices * batch * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+        - entry: add_slices
+          arguments: [batch, m, n, k, slice, alpha, beta, products, c]
+          block: [helper_threads]
+          grid: ["ceil_div(batch * m * n, helper_items)"]
+
+  - name: register_tiled_split_k
+    description: For thin shapes, the depth shared among work-groups
+    extends: ../include/gemm_register_tiled.yaml
+    <<: *split_k
 
   - name: tiled
     description: Square tiles in shared memory

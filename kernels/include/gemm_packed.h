@@ -6,9 +6,10 @@
 // TILE_M         rows of C held in registers
 // TILE_VECTORS   registers across one of those rows
 #pragma once
-#include "simd.h"
+#include "number.h"
 #include "product.h"
 
+#define GEMM_THREADS 1
 #define TILE_N (TILE_VECTORS * VECTOR_WIDTH)
 #define UNROLL 4
 // One more cache line keeps the rows of a sliver out of each other's cache sets.
@@ -51,6 +52,7 @@ FUNCTION void pack_a(LOCAL real *sliver, Product product, int64 row, int rows, i
 #ifdef A_TRANSPOSED
     const GLOBAL storage *from = product.a + front * product.a_stride + row;
     for (int p = 0; p < depth; ++p, from += product.a_stride) {
+        PREFETCH(from + 2 * TILE_M);
         if (rows == TILE_M)
             UNROLLED for (int i = 0; i < TILE_M; ++i) sliver[SLIVER_AT(i, p)] = load(from + i);
         else
@@ -68,16 +70,16 @@ FUNCTION void pack_a(LOCAL real *sliver, Product product, int64 row, int rows, i
 #endif
 }
 
-// Adds one slab of depth to up to a vector of C. Until the last slab, sums are kept in `partial`.
-FUNCTION void accumulate(Product product, GLOBAL real *partial, int64 row, int64 col, int count,
+// Adds one slab of depth to up to a vector of C. Until the last slab, sums are kept unrounded.
+FUNCTION void accumulate(Product product, int64 row, int64 col, int count,
                          vector sum, bool first, bool last)
 {
     int64 at = row * product.c_stride + col;
     sum *= product.alpha;
-    if (!first) sum += load_reals(partial + at, count, 0);
+    if (!first) sum += load_reals(product.partial + at, count, 0);
     else if (product.beta != 0) sum += product.beta * load_vector(product.c + at, count, 0);
     if (!last) {
-        store_reals(partial + at, sum, count);
+        store_reals(product.partial + at, sum, count);
         return;
     }
 #ifdef EPILOGUE
@@ -91,14 +93,14 @@ FUNCTION void accumulate(Product product, GLOBAL real *partial, int64 row, int64
         UNROLLED for (int v = 0; v < TILE_VECTORS; ++v)                            \
             sum[i][v] += sliver[SLIVER_AT(i, p)] * panel[(p) * TILE_VECTORS + v];
 
-FUNCTION void multiply_tile(Product product, GLOBAL real *partial, const LOCAL real *sliver,
+FUNCTION void multiply_tile(Product product, const LOCAL real *sliver,
                             const LOCAL vector *panel, int64 front, int depth, int64 row, int rows,
                             int64 col, int cols)
 {
     vector sum[TILE_M][TILE_VECTORS];
     UNROLLED for (int i = 0; i < TILE_M; ++i) {
         UNROLLED for (int v = 0; v < TILE_VECTORS; ++v) sum[i][v] = 0;
-        PREFETCH(partial + (row + i) * product.c_stride + col + TILE_N - 1);
+        PREFETCH(product.partial + (row + i) * product.c_stride + col + TILE_N - 1);
     }
 
     int64 p = 0;
@@ -110,7 +112,7 @@ FUNCTION void multiply_tile(Product product, GLOBAL real *partial, const LOCAL r
     if (rows == TILE_M && cols >= TILE_N) {
         UNROLLED for (int i = 0; i < TILE_M; ++i)
             UNROLLED for (int v = 0; v < TILE_VECTORS; ++v)
-                accumulate(product, partial, row + i, col + v * VECTOR_WIDTH, VECTOR_WIDTH,
+                accumulate(product, row + i, col + v * VECTOR_WIDTH, VECTOR_WIDTH,
                            sum[i][v], first, last);
         return;
     }
@@ -120,13 +122,12 @@ FUNCTION void multiply_tile(Product product, GLOBAL real *partial, const LOCAL r
         UNROLLED for (int v = 0; v < TILE_VECTORS; ++v) edge[i][v] = sum[i][v];
     ROLLED for (int i = 0; i < rows; ++i)
         ROLLED for (int j = 0; j < cols && j < TILE_N; j += VECTOR_WIDTH)
-            accumulate(product, partial, row + i, col + j, cols - j, edge[i][j / VECTOR_WIDTH],
+            accumulate(product, row + i, col + j, cols - j, edge[i][j / VECTOR_WIDTH],
                        first, last);
 }
 
-// Rows `top` to `bottom` of `cols` columns from `left`. `partial` is laid out like C, and is C
-// itself unless C is float16.
-FUNCTION void multiply_region(Product product, GLOBAL real *partial, LOCAL Workspace *space,
+// Rows `top` to `bottom` of `cols` columns from `left`.
+FUNCTION void multiply_region(Product product, LOCAL Workspace *space,
                               int64 top, int64 bottom, int64 left, int cols)
 {
     LOCAL real *sliver = (LOCAL real *)space->sliver;
@@ -143,7 +144,10 @@ FUNCTION void multiply_region(Product product, GLOBAL real *partial, LOCAL Works
                     UNROLLED for (int p = 0; p < BLOCK_K; p += LINE)
                         PREFETCH(product.a + (row + TILE_M + panel) * product.a_stride + front + p);
 #endif
-                multiply_tile(product, partial, sliver, space->panels[panel][0], front, depth, row,
+#if UPPER_ONLY
+                if (left + (panel + 1) * TILE_N <= row) continue;
+#endif
+                multiply_tile(product, sliver, space->panels[panel][0], front, depth, row,
                               rows, left + panel * TILE_N, cols - panel * TILE_N);
             }
         }
@@ -153,13 +157,21 @@ FUNCTION void multiply_region(Product product, GLOBAL real *partial, LOCAL Works
 FUNCTION int64 blocks_of(int64 m, int64 n) { return ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N); }
 
 // One of the `blocks_of(m, n)` blocks. They are evened out, so that no thread is left waiting.
-FUNCTION void multiply_block(Product product, GLOBAL real *partial, LOCAL Workspace *space,
+FUNCTION void multiply_block(Product product, LOCAL Workspace *space,
                              int64 block)
 {
     int64 down = ceil_div(product.m, BLOCK_M), across = ceil_div(product.n, BLOCK_N);
     int64 row = block / across, col = block % across;
+#if UPPER_ONLY
+    // Tall and short columns alternate, because threads are dealt runs of neighbouring blocks.
+    col = col % 2 ? col / 2 : across - 1 - col / 2;
+#endif
     int64 left = share_start(product.n, TILE_N, col, across);
-    multiply_region(product, partial, space, share_start(product.m, TILE_M, row, down),
-                    share_start(product.m, TILE_M, row + 1, down), left,
-                    share_start(product.n, TILE_N, col + 1, across) - left);
+    int64 right = share_start(product.n, TILE_N, col + 1, across);
+    int64 top = share_start(product.m, TILE_M, row, down);
+    int64 bottom = share_start(product.m, TILE_M, row + 1, down);
+#if UPPER_ONLY
+    bottom = smaller(bottom, right);
+#endif
+    if (top < bottom) multiply_region(product, space, top, bottom, left, right - left);
 }

@@ -1,5 +1,7 @@
 # The space of gemm_packed.h.
 suits: cpu
+language: opencl
+defines: {SIMD: 1}
 parameters:
   VECTOR_WIDTH: [8, 4, 16, 2]
   TILE_M: [6, 4, 8, 12]
@@ -8,6 +10,9 @@ parameters:
   BLOCK_N: [128, 32, 48, 64, 96, 192, 256]
   BLOCK_K: [256, 32, 128, 384, 512]
 derived:
+  number_width: VECTOR_WIDTH
+  helper_threads: 1
+  helper_items: 4096
   element_bytes: max(real_bytes, 4)
   vector_bytes: VECTOR_WIDTH * element_bytes
   registers: (TILE_M + 1) * TILE_VECTORS + 1

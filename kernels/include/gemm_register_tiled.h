@@ -7,13 +7,14 @@
 //                      so that the warp reads shared memory without bank conflicts.
 #pragma once
 #include "product.h"
+#include "number.h"
 #include "quad.h"
 
-#define THREADS ((BLOCK_M / THREAD_M) * (BLOCK_N / THREAD_N))
+#define GEMM_THREADS ((BLOCK_M / THREAD_M) * (BLOCK_N / THREAD_N))
 #define WARP_COLS (32 / WARP_ROWS)
 #define WARPS_ACROSS (BLOCK_N / (WARP_COLS * THREAD_N))
-#define A_QUADS (BLOCK_M * BLOCK_K / 4 / THREADS)
-#define B_QUADS (BLOCK_N * BLOCK_K / 4 / THREADS)
+#define A_QUADS (BLOCK_M * BLOCK_K / 4 / GEMM_THREADS)
+#define B_QUADS (BLOCK_N * BLOCK_K / 4 / GEMM_THREADS)
 // Groups that run together cover this many rows of blocks, and so share A and B in the L2 cache.
 #define BAND 8
 
@@ -35,9 +36,9 @@ FUNCTION Quad fetch(const GLOBAL storage *matrix, int64 stride, int64 row, int64
 #else
 #define A_QUADS_ACROSS (BLOCK_K / 4)
 #endif
-#define A_ROW(i) (THREAD / A_QUADS_ACROSS + (i) * (THREADS / A_QUADS_ACROSS))
+#define A_ROW(i) (THREAD / A_QUADS_ACROSS + (i) * (GEMM_THREADS / A_QUADS_ACROSS))
 #define A_COL (THREAD % A_QUADS_ACROSS * 4)
-#define B_ROW(i) (THREAD / (BLOCK_N / 4) + (i) * (THREADS / (BLOCK_N / 4)))
+#define B_ROW(i) (THREAD / (BLOCK_N / 4) + (i) * (GEMM_THREADS / (BLOCK_N / 4)))
 #define B_COL (THREAD % (BLOCK_N / 4) * 4)
 
 typedef struct { Quad a[A_QUADS], b[B_QUADS]; } Slab;
@@ -124,9 +125,9 @@ FUNCTION void multiply_region(Product product, LOCAL Workspace *space, int64 top
         b += BLOCK_K * product.b_stride;
         if (next + BLOCK_K <= unchecked) {
             UNROLLED for (int i = 0; i < A_QUADS; ++i)
-                slab.a[i] = load_quad(a + i * (THREADS / A_QUADS_ACROSS) * product.a_stride);
+                slab.a[i] = load_quad(a + i * (GEMM_THREADS / A_QUADS_ACROSS) * product.a_stride);
             UNROLLED for (int i = 0; i < B_QUADS; ++i)
-                slab.b[i] = load_quad(b + i * (THREADS / (BLOCK_N / 4)) * product.b_stride);
+                slab.b[i] = load_quad(b + i * (GEMM_THREADS / (BLOCK_N / 4)) * product.b_stride);
         } else {
             slab = fetch_edge_slab(product, top, left, next);
         }
@@ -157,5 +158,9 @@ FUNCTION void multiply_block(Product product, LOCAL Workspace *space, int64 bloc
     int64 in_band = BAND * ceil_div(product.n, BLOCK_N), first = block / in_band * BAND;
     int64 height = smaller(ceil_div(product.m, BLOCK_M) - first, BAND);
     block %= in_band;
-    multiply_region(product, space, (first + block % height) * BLOCK_M, block / height * BLOCK_N);
+    int64 top = (first + block % height) * BLOCK_M, left = block / height * BLOCK_N;
+#if UPPER_ONLY
+    if (top >= left + BLOCK_N) return;
+#endif
+    multiply_region(product, space, top, left);
 }

@@ -8,6 +8,9 @@ parameters:
   THREAD_N: [8, 4, 16]
   WARP_ROWS: [4, 8]
 derived:
+  number_width: 1
+  helper_threads: 128
+  helper_items: 128
   threads: (BLOCK_M // THREAD_M) * (BLOCK_N // THREAD_N)
   element_bytes: max(real_bytes, 4)
 constraints:

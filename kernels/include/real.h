@@ -1,6 +1,8 @@
 // `storage` is what arrays hold and `real` is what arithmetic uses. They differ for float16.
 #pragma once
 
+#define ROLLED _Pragma("unroll 1")
+
 #if REAL_BYTES == 8
 typedef double real;
 #else

@@ -1,11 +1,9 @@
 // Vectors of VECTOR_WIDTH reals, for OpenCL kernels that run on a CPU.
 #pragma once
-#include <gputool/portable.h>
 #include "real.h"
 
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
-#define ROLLED _Pragma("unroll 1")
 #define LINE (64 / (int)sizeof(real))
 
 #if REAL_BYTES == 8
@@ -16,7 +14,7 @@ typedef JOIN(float, VECTOR_WIDTH) vector;
 typedef vector unaligned_vector __attribute__((aligned(sizeof(real))));
 typedef union { vector whole; real lane[VECTOR_WIDTH]; } Lanes;
 
-// OpenCL's own prefetch() is only a hint, and PoCL drops it.
+// The builtin, because OpenCL's own prefetch() need not do anything.
 #if defined(__x86_64__) || defined(__aarch64__)
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #else
@@ -64,6 +62,18 @@ FUNCTION void store_vector(GLOBAL storage *to, vector value, int64 count)
     ROLLED for (int i = 0; i < count; ++i) store(to + i, lanes.lane[i]);
 }
 #endif
+
+// Past the cache where it can, which saves reading the old content first.
+FUNCTION void stream_vector(GLOBAL storage *to, vector value, int64 count)
+{
+#if REAL_BYTES > 2 && (defined(__x86_64__) || defined(__aarch64__))
+    if (count >= VECTOR_WIDTH && (size_t)to % sizeof(vector) == 0) {
+        __builtin_nontemporal_store(value, (GLOBAL vector *)to);
+        return;
+    }
+#endif
+    store_vector(to, value, count);
+}
 
 // Splits `extent` into `parts` of nearly equal numbers of tiles, and gives the start of one.
 FUNCTION int64 share_start(int64 extent, int64 tile, int64 part, int64 parts)

@@ -1,0 +1,13 @@
+from typing import Any
+
+import numpy
+
+
+def with_arrays(x: Any, y: Any, out: Any, **_: Any) -> None:
+    numpy.add(x, y, out=out)
+
+
+def with_torch(x: Any, y: Any, out: Any, **_: Any) -> None:
+    import torch
+
+    torch.add(torch.from_numpy(x), torch.from_numpy(y), out=torch.from_numpy(out))

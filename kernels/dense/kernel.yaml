@@ -1,0 +1,38 @@
+name: dense
+description: y = activation(x weights + bias)
+dtypes: [float32, float64]
+sizes: {m: 1024, n: 1024, k: 1024}
+options:
+  activation: [relu, none, gelu, sigmoid, tanh]
+include: [../include]
+arguments:
+  - {name: m, type: int64, value: m}
+  - {name: n, type: int64, value: n}
+  - {name: k, type: int64, value: k}
+  - {name: x, type: real, shape: [m, k], role: in}
+  - {name: weights, type: real, shape: [k, n], role: in}
+  - {name: bias, type: real, shape: [n], role: in}
+  - {name: y, type: real, shape: [m, n], role: out}
+reference: ../include/activations.py:dense
+depth: k + 1
+flops: 2 * m * n * k
+bytes: real_bytes * (m * k + k * n + m * n + n)
+baselines:
+  - {name: NumPy, backend: cpu, function: "../include/activations.py:dense_with_arrays"}
+  - {name: CuPy, backend: [cuda, hip], function: "../include/activations.py:dense_with_arrays"}
+  - {name: PyTorch, backend: [cpu, cuda], function: "../include/activations.py:dense_with_torch"}
+
+source: kernel.gpu
+parameters:
+  FUSED: [1, 0]
+launches:
+  - entry: dense
+    grid: ["ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
+  - entry: finish
+    when: not FUSED
+    arguments: [m, n, bias, y]
+    block: [helper_threads]
+    grid: ["ceil_div(m * ceil_div(n, number_width), helper_items)"]
+variants:
+  - {name: packed, extends: ../include/gemm_packed.yaml}
+  - {name: register_tiled, extends: ../include/gemm_register_tiled.yaml}

@@ -1,0 +1,74 @@
+// A pack is the VECTOR_WIDTH neighbouring elements that a work-item moves at once: one vector on
+// a CPU, and a few reals on a GPU.
+//
+// THREADS   work-items in a work-group; 1 on a CPU
+// STREAM    on a CPU, whether results are stored past the cache
+#pragma once
+#include "number.h"
+
+#define LANES (VECTOR_WIDTH / NUMBER_WIDTH)
+#define EACH_LANE UNROLLED for (int lane = 0; lane < LANES; ++lane)
+// The elements that a work-group covers in one step.
+#define STRIDE (THREADS * VECTOR_WIDTH)
+// Elements by which a CPU's prefetching runs ahead.
+#define AHEAD (2048 / REAL_BYTES)
+
+typedef struct __attribute__((aligned(VECTOR_WIDTH * REAL_BYTES))) { number lane[LANES]; } Pack;
+
+FUNCTION Pack pack_of(real value)
+{
+    Pack pack;
+    EACH_LANE pack.lane[lane] = NUMBER(value);
+    return pack;
+}
+
+// The first `count` elements, then `rest`.
+FUNCTION Pack load_pack(const GLOBAL real *from, int64 count, real rest)
+{
+#if !SIMD
+    if (count >= VECTOR_WIDTH && (uint64)from % sizeof(Pack) == 0) return *(const GLOBAL Pack *)from;
+#endif
+    Pack pack;
+    EACH_LANE pack.lane[lane] = load_number(from + lane, count - lane, rest);
+    return pack;
+}
+
+FUNCTION void store_pack(GLOBAL real *to, Pack pack, int64 count)
+{
+#if !SIMD
+    if (count >= VECTOR_WIDTH && (uint64)to % sizeof(Pack) == 0) {
+        *(GLOBAL Pack *)to = pack;
+        return;
+    }
+#endif
+    EACH_LANE store_number(to + lane, pack.lane[lane], count - lane);
+}
+
+// For results that this kernel will not read again.
+FUNCTION void store_final(GLOBAL real *to, Pack pack, int64 count)
+{
+#if STREAM
+    stream_vector(to, pack.lane[0], count);
+#else
+    store_pack(to, pack, count);
+#endif
+}
+
+// Runs `body` for this work-item's packs from `start` to `end`. In it, `at` is where the pack
+// starts and `count` how many elements remain. Whole packs get a loop of their own, with no checks.
+#define FOR_PACKS(start, end, ...)                                                 \
+    {                                                                              \
+        int64 at = (start) + THREAD * VECTOR_WIDTH, stop = (end);                  \
+        for (; at + VECTOR_WIDTH <= stop; at += STRIDE) {                          \
+            const int64 count = VECTOR_WIDTH;                                      \
+            __VA_ARGS__                                                            \
+        }                                                                          \
+        if (at < stop) {                                                           \
+            const int64 count = stop - at;                                         \
+            __VA_ARGS__                                                            \
+        }                                                                          \
+    }
+
+// For elementwise kernels: a work-group takes ITEMS steps through `n` elements.
+#define FOR_MY_PACKS(n, ...) \
+    FOR_PACKS(GROUP * ITEMS * STRIDE, smaller((GROUP + 1) * ITEMS * STRIDE, n), __VA_ARGS__)

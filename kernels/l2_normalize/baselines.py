@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy
+
+
+@numpy.errstate(divide="ignore")
+def with_arrays(x: Any, y: Any, **_: Any) -> None:
+    factors = numpy.minimum(1 / numpy.sqrt(numpy.einsum("ij,ij->i", x, x)), 1e12)
+    numpy.multiply(x, factors[:, None], out=y)

@@ -1,0 +1,14 @@
+from typing import Any
+
+import numpy
+
+
+@numpy.errstate(all="ignore")
+def with_arrays(theta: float, clip: float, x: Any, mu: Any, out: Any, **_: Any) -> None:
+    numpy.multiply(mu, 1 / theta, out=out)
+    out += 1
+    out *= mu
+    numpy.sqrt(out, out=out)
+    numpy.divide(x - mu, out, out=out)
+    out.clip(-clip, clip, out=out)
+    out[mu == 0] = 0

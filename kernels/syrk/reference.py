@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def syrk(x: Any, **_: int) -> Any:
+    return x.T @ x
