@@ -73,7 +73,10 @@ def programs(spec, variant):
         for flipped in [{}] + [{name: 1 - default[name]} for name in switches] * (i == 0):
             if space.point_of(default | flipped):
                 configuration = Configuration(variant, default | flipped)
-                yield f"{problem} {configuration}", make_plan(problem, configuration, DEVICE).program
+                yield (
+                    f"{problem} {configuration}",
+                    make_plan(problem, configuration, DEVICE).program,
+                )
 
 
 def main():
@@ -91,7 +94,9 @@ def main():
     wrong = dataclasses.replace(program, entries=reversed_entries)
     failures = 0
     with ProcessPoolExecutor(os.cpu_count()) as pool:
-        for target, (built, log) in zip(TARGETS, pool.map(build, [("", wrong, t) for t in TARGETS]), strict=True):
+        for target, (built, log) in zip(
+            TARGETS, pool.map(build, [("", wrong, t) for t in TARGETS]), strict=True
+        ):
             if built or not mismatch_in_log(log):
                 print(f"FAILED to notice wrong arguments for {target}\n{log}")
                 failures += 1

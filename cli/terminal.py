@@ -109,7 +109,7 @@ Status = Callable[[str, float | None, bool], None]
 
 
 @contextlib.contextmanager
-def working() -> Iterator[Status]:
+def working(if_interrupted: str = "") -> Iterator[Status]:
     """Shows progress on standard error: a live bar on a terminal, and plain lines elsewhere."""
     console, last_line = _console(stderr=True), time.monotonic()
     description = Column(no_wrap=True, overflow="ellipsis", ratio=1)
@@ -142,5 +142,5 @@ def working() -> Iterator[Status]:
         ):
             yield show
     except KeyboardInterrupt:
-        note("Interrupted. Finished trials are kept, and the same `tune` command resumes.")
+        note(f"Interrupted. {if_interrupted}".strip())
         raise

@@ -55,7 +55,7 @@ def tune(
     from gputool.cli import terminal
     from gputool.cli.views.tune import follow, show_sweeps
 
-    with terminal.working() as status:
+    with terminal.working("Finished trials are kept: the same command resumes.") as status:
         result = gputool.tune(
             kernel or (),
             sizes=options.parse_sizes(size),

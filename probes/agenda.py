@@ -105,9 +105,15 @@ class Agenda:
             pairs = [(p, (own := samples[p].configurations)[i % len(own)]) for i, p in cycle]
         first_problem, first = pairs[0]
         is_preferred = first.variant in preferred_variants(first_problem, self._device)
+        seen: set[Configuration] = set()
         for i, (problem, configuration) in enumerate(dict.fromkeys(pairs)):
             leads = thorough or (i == 0 and (is_preferred or wishes.variant is not None))
-            reach = "exact" if wishes.sizes else "full" if leads else "light"
+            # Another dtype or option rarely changes the indexing, which the other sizes test.
+            repeats = len(samples) > allowed // 2 and configuration in seen
+            reach = (
+                "exact" if wishes.sizes else "full" if leads else "brief" if repeats else "light"
+            )
+            seen.add(configuration)
             self.jobs.append(Job(problem, configuration, reach))
         totals = [sample.total for sample in samples.values()]
         checked = len({configuration for _, configuration in pairs})

@@ -45,8 +45,11 @@ class Settings:
 class Job:
     problem: Problem
     configuration: Configuration
-    # exact: only the problem's sizes. quick: those and small ones. light: small and long sizes,
-    # and the problem's if they are cheap. full: all of these, and one past 2**24 elements.
+    # exact   the problem's own sizes, and no others
+    # brief   some of the small sizes
+    # quick   those, and the problem's own if they are cheap
+    # light   every small size, long sizes, and the problem's own if they are cheap
+    # full    all of these at any cost, and one size past 2**24 elements
     reach: str = "full"
 
 
@@ -154,17 +157,23 @@ class Examiner:
             crossed = job.problem.work <= 16 * SMALL_WORK or self._settings.case is not None
             yield from self._each(self._cases(job.problem, self._patterns(), crossed), repeat=True)
             return
-        for problem in shapes.small(thorough):
+        is_short = job.reach in ("brief", "quick")
+        for problem in shapes.small(thorough)[:: 4 if is_short else 1]:
             yield from self._each(self._cases(problem, ["normal"]))
         for problem in shapes.past_a_tile(SMALL_WORK // 4):
-            yield from self._each(self._cases(problem, self._patterns(), crossed=True))
-        for problem in shapes.smallest() + shapes.roomy():
+            yield from self._each(self._cases(problem, self._patterns(), crossed=not is_short))
+        for problem in [] if is_short else shapes.smallest() + shapes.roomy():
             yield from self._each(self._cases(problem, self._patterns()))
         for problem in shapes.past_a_tile() + shapes.past_a_tile(aligned=True):
             yield from self._each(self._cases(problem, ["normal", "fenced"]), repeat=True)
-        if job.reach != "light" or job.problem.work <= 16 * SMALL_WORK or not self._result.outcomes:
+        for problem in shapes.roomy() if job.reach == "quick" else []:
+            yield from self._each(self._cases(problem, ["normal"]), repeat=True)
+        is_cheap = job.problem.elements <= 2**21 and (
+            job.reach == "quick" or (job.reach == "light" and job.problem.work <= 16 * SMALL_WORK)
+        )
+        if job.reach == "full" or is_cheap or not self._result.outcomes:
             yield from self._each(self._cases(job.problem, ["normal"]), repeat=True)
-        if job.reach == "quick" or self._result.failures:
+        if is_short or self._result.failures:
             return
         ladders: list[tuple[tuple[str, ...], int]] = [((name,), 2**16) for name in shapes.free]
         if job.reach == "full":

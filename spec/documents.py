@@ -73,6 +73,8 @@ def parse_yaml(content: bytes, path: Path, max_nodes: int) -> Any:
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise UsageError(f"{path}: line {line}: {error.reason}. Save it as UTF-8 text.") from None
+    except UsageError:
+        raise
     except ValueError as error:
         raise UsageError(f"{path}: not valid YAML: {str(error)[:100]}") from None
 

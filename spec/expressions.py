@@ -50,6 +50,7 @@ class Expression:
     def __init__(self, source: str | float, known: Collection[str], where: str) -> None:
         self.text = " ".join(str(source).split())
         self.where = where
+        self.names: frozenset[str] = frozenset()
         self.tree = self._parse() if isinstance(source, str) else ast.Constant(source)
         self.names = self._check(known)
         self._check_constants()

@@ -1,5 +1,6 @@
 """Works out the program and the launches for one problem and one configuration."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -114,6 +115,11 @@ def _formals(
     }
 
 
+@functools.lru_cache(256)
+def _mentions(source: str, macro: str) -> bool:
+    return re.search(rf"\b{macro}(\b|_)", source) is not None
+
+
 def _problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
     defines: dict[str, Value] = {}
     if problem.spec.generic:
@@ -124,7 +130,7 @@ def _problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
         defines["REAL_BYTES"] = np.dtype(problem.dtype).itemsize
     for name, value in problem.options.items():
         # One build then serves every value of an option that the source does not test.
-        if not re.search(rf"\b{name.upper()}(\b|_)", variant.source):
+        if not _mentions(variant.source, name.upper()):
             continue
         if isinstance(value, str):
             defines[re.sub(r"\W", "_", f"{name}_{value}").upper()] = 1

@@ -1,0 +1,49 @@
+"""What the benchmarks share: a cold start, and running the command line."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+COMMAND = [sys.executable, "-P", "-m", "gputool.cli"]
+_FOLDERS = []
+
+
+def start_cold():
+    """Gives this process and its children an empty home and compiler cache. Returns the home."""
+    _FOLDERS.append(folder := tempfile.TemporaryDirectory())
+    os.environ["GPUTOOL_HOME"] = folder.name
+    os.environ["POCL_CACHE_DIR"] = str(Path(folder.name, "pocl"))
+    return Path(folder.name)
+
+
+def timed_json(*words):
+    """Runs gputool. Returns what it printed, and the wall time in seconds."""
+    start = time.monotonic()
+    done = subprocess.run([*COMMAND, *map(str, words), "--json"], capture_output=True, check=False)
+    if done.returncode > 1:
+        sys.exit(done.stderr.decode())
+    return json.loads(done.stdout), time.monotonic() - start
+
+
+def write_kernel(folder, parameters, constraints=()):
+    """A kernel that doubles an array, whatever its parameters."""
+    folder.mkdir()
+    (folder / "kernel.cl").write_text(
+        "__kernel void twice(int n, __global float *x, __global float *y)\n"
+        "{ long i = get_global_id(0); if (i < n) y[i] = 2 * x[i]; }\n"
+    )
+    (folder / "reference.py").write_text("def twice(n, x):\n    return 2 * x\n")
+    spec = {"name": "twice", "source": "kernel.cl", "entry": "twice", "block": [64]}
+    spec |= {"sizes": {"n": {"default": 4096, "max": 9999}}, "grid": ["ceil_div(n, 64)"]}
+    spec |= {"parameters": parameters, "constraints": list(constraints)}
+    spec["arguments"] = [
+        {"name": "n", "type": "int32", "value": "n"},
+        {"name": "x", "type": "float32", "shape": ["n"], "role": "in"},
+        {"name": "y", "type": "float32", "shape": ["n"], "role": "out"},
+    ]
+    (folder / "kernel.yaml").write_text(json.dumps(spec | {"reference": "reference.py:twice"}))
+    return folder

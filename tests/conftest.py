@@ -1,0 +1,91 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import settings
+
+from gputool.diagnostics.selection import Selector
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-P", "-m", "gputool.cli"]
+
+TWICE = """
+__kernel void twice(int n, __global float *x, __global float *y)
+{
+    long i = get_global_id(0);
+    BODY
+}
+"""
+RIGHT = "if (i < n) y[i] = 2 * x[i];"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUTOOL_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def device():
+    """The device that runs the tests' OpenCL kernels."""
+    return Selector("opencl:0").choose()[0]
+
+
+@pytest.fixture
+def kernel(tmp_path):
+    """Writes a kernel folder. By default it computes y = 2x, and `body` replaces its one line."""
+
+    def write(body=RIGHT, reference="2 * x", folder="twice", source=TWICE, **keys):
+        path = tmp_path / folder
+        path.mkdir(exist_ok=True)
+        spec = {
+            "name": "twice",
+            "source": "kernel.cl",
+            "entry": "twice",
+            "sizes": {"n": 4096},
+            "parameters": {"BLOCK": [64]},
+            "block": ["BLOCK"],
+            "grid": ["ceil_div(n, BLOCK)"],
+            "arguments": [
+                {"name": "n", "type": "int32", "value": "n"},
+                {"name": "x", "type": "float32", "shape": ["n"], "role": "in"},
+                {"name": "y", "type": "float32", "shape": ["n"], "role": "out"},
+            ],
+            "reference": "reference.py:reference",
+        } | keys
+        (path / "kernel.cl").write_text(textwrap.dedent(source).replace("BODY", f"\n{body}\n"))
+        (path / "kernel.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
+        function = f"def reference(x, **given):\n    return {reference}\n"
+        (path / "reference.py").write_text(f"import numpy as np\n{function}")
+        return path
+
+    return write
+
+
+def run(*words, expect=0, env=None):
+    done = subprocess.run(
+        [*COMMAND, *map(str, words)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        check=False,
+    )
+    assert done.returncode == expect, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def run_json(*words, **how):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(run(*words, "--json", **how).stdout, parse_constant=refuse)

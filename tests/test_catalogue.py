@@ -1,0 +1,81 @@
+"""Every variant of every kernel, at its default. `gputool verify all` goes much further."""
+
+import pytest
+
+import gputool
+from gputool.devices.protocol import list_backend
+from gputool.devices.worker import Worker
+from gputool.kernels import find_kernels
+from gputool.probes.coverage import every_problem
+from gputool.probes.examination import Examiner, Job, Settings
+from gputool.probes.reference import expect
+from gputool.probes.shapes import Shapes
+from gputool.probes.values import Case
+from gputool.profiles.choice import default_configuration
+from gputool.spec.planning import baseline_plan
+from gputool.spec.problem import Problem
+from gputool.tuning.baselines import objection
+
+SPECS = find_kernels("all")
+VARIANTS = [
+    (spec, v.name) for spec in SPECS for v in spec.variants.values() if v.language != "python"
+]
+THIN = {"m": 40, "n": 40}
+
+
+@pytest.fixture(scope="module")
+def worker(device):
+    with Worker(device) as opened:
+        yield opened
+
+
+def check(worker, problem, variant):
+    configuration = default_configuration(problem, worker.device, variant)
+    shapes = Shapes(problem, configuration, worker.device.facts, seed=0)
+    examiner = Examiner(worker, Job(problem, configuration), Settings())
+    cases = [Case(one) for one in shapes.small()[::3]]
+    patterns = ["normal", "zero", "large", "fenced"] + ["nan", "inf"] * (
+        not configuration.variant.finite_only
+    )
+    for one in shapes.past_a_tile() + shapes.past_a_tile(aligned=True):
+        cases += [Case(one, pattern, one.scalar_choices()[-1]) for pattern in patterns]
+    outcomes = list(filter(None, map(examiner.run, cases)))
+    assert len(outcomes) > 10
+    assert not [(str(one.case.problem), one.symptom) for one in outcomes if one.symptom]
+
+
+@pytest.mark.parametrize(
+    ("spec", "variant"), VARIANTS, ids=lambda item: getattr(item, "name", item)
+)
+def test_each_variant(worker, spec, variant):
+    check(worker, Problem.create(spec, sizes=THIN if "split_k" in variant else None), variant)
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+def test_the_last_dtype_and_options(worker, spec):
+    check(worker, list(every_problem(spec, None, {}))[-1], None)
+
+
+def test_the_baselines_agree_with_the_references(device):
+    with Worker(list_backend("cpu")[0]) as cpu:
+        for spec in SPECS:
+            for baseline in (one for one in spec.baselines if one.name in ("NumPy", "SciPy")):
+                for base in every_problem(spec, "float32", {}):
+                    shapes = Shapes(base, default_configuration(base, device), device.facts, seed=0)
+                    (problem,) = shapes.past_a_tile(2**12)
+                    assert (
+                        objection(cpu, baseline_plan(problem, baseline), expect(Case(problem)))
+                        is None
+                    )
+
+
+@pytest.mark.parametrize(
+    ("variant", "sizes", "reason"),
+    [
+        ("winograd", {"stride_w": 2}, "stride_w == 1"),
+        ("im2col", {"scratch_mib": 1}, "scratch_elements"),
+    ],
+)
+def test_a_variant_that_does_not_fit_is_left_out_with_the_reason(variant, sizes, reason):
+    result = gputool.verify("conv2d", variant=variant, sizes=sizes, dtype="float32")
+    assert not result.passed and reason in result.skipped[0].reason

@@ -1,0 +1,130 @@
+"""Several devices, and a real Dask scheduler with worker processes, all on loopback."""
+
+import importlib.metadata
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+from conftest import RIGHT, run
+from distributed import Client, LocalCluster
+
+import gputool
+
+SMALL = {"sizes": {"n": {"default": 4096, "max": 9999}}}
+ON = {"device": "opencl:0"}
+
+
+@pytest.fixture
+def cluster():
+    """Returns the scheduler's address, and a function that adds a worker in a folder of its own."""
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    workers = []
+    with (
+        LocalCluster(n_workers=0, processes=True, scheduler_kwargs=scheduler, **local) as running,
+        Client(running, set_as_default=False) as client,
+    ):
+
+        def add_worker(**environment):
+            command = [
+                sys.executable,
+                "-m",
+                "distributed.cli.dask_worker",
+                running.scheduler_address,
+            ]
+            command += ["--host", "127.0.0.1", "--no-nanny", "--nthreads", "1", "--no-dashboard"]
+            command += ["--dashboard-address", "127.0.0.1:0"]
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            workers.append(subprocess.Popen(command, env=os.environ | environment, **quiet))
+            client.wait_for_workers(len(workers), timeout=60)
+            return workers[-1]
+
+        yield running.scheduler_address, add_worker
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+
+
+def test_a_sweep_is_shared_and_outlives_a_crash_and_a_lost_worker(cluster, kernel):
+    address, add_worker = cluster
+    first, second = add_worker(), add_worker()
+    body = f"if (MODE == 1) y[i + (1L << 44)] = 1; {RIGHT}"
+    folder, seen = kernel(body, parameters={"BLOCK": [64], "MODE": list(range(14))}, **SMALL), set()
+
+    def interfere(progress):
+        # Whatever the workers need has been sent to them.
+        shutil.rmtree(folder, ignore_errors=True)
+        if progress.latest:
+            seen.add(progress.latest.device)
+            if len(seen) == 2:
+                first.kill()
+
+    (sweep,) = gputool.tune(
+        folder, scheduler=address, profile="p.yaml", progress=interfere, **ON
+    ).results
+    assert {t.parameters["MODE"]: t.status for t in sweep.trials} == dict.fromkeys(
+        range(14), "ok"
+    ) | {1: "crashed"}
+    assert len(seen) == 2 and "was lost" in sweep.notes[0]
+    assert sweep.best and second.poll() is None
+
+
+def test_the_odd_host_and_the_failing_host_are_named(cluster, kernel):
+    address, add_worker = cluster
+    add_worker()
+    add_worker(POCL_EXTRA_BUILD_FLAGS="-DSICK", POCL_DEVICES="basic")
+    found = gputool.detect(scheduler=address)
+    (sick,) = (name for name, own in found.workers.items() if "basic" in own.devices[-2].name)
+    assert any(one.code == "odd-devices" and one.message.startswith(sick) for one in found.findings)
+    folder = kernel(f"#ifndef SICK\n{RIGHT}\n#endif", **SMALL)
+    result = gputool.verify(folder, scheduler=address, **ON)
+    assert len(result.devices) == 2 and [one.device for one in result.failures] == [
+        f"{sick}/opencl:0"
+    ]
+    loaded = gputool.stress(scheduler=address, max_time=0.1, device="cpu")
+    assert loaded.passed and len(loaded.devices) == 2
+
+
+def test_a_worker_lost_in_verify_is_unchecked(cluster, kernel):
+    address, add_worker = cluster
+    add_worker()
+    add_worker(DOOMED="1")
+    reference = "__import__('os')._exit(1) if 'DOOMED' in __import__('os').environ else 2 * x"
+    result = gputool.verify(kernel(reference=reference, **SMALL), scheduler=address, **ON)
+    assert result.cases and not result.failures and not result.passed
+    assert len(result.unchecked) == 1
+
+
+def test_another_version_on_a_worker_is_exit_3(cluster, tmp_path):
+    address, add_worker = cluster
+    (tmp_path / "old/gputool-0.0.1.dist-info").mkdir(parents=True)
+    (tmp_path / "old/gputool-0.0.1.dist-info/METADATA").write_text(
+        "Name: gputool\nVersion: 0.0.1\n"
+    )
+    add_worker(PYTHONPATH=str(tmp_path / "old"))
+    message = run("detect", "--scheduler", address, expect=3).stderr
+    assert (
+        f"has gputool 0.0.1, and this is gputool {importlib.metadata.version('gputool')}" in message
+    )
+
+
+def test_an_unreachable_scheduler_is_exit_3():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert "cannot be reached" in run("verify", "gemm", "--scheduler", address, expect=3).stderr
+
+
+def test_identical_local_devices_share_one_sweep(kernel, monkeypatch, tmp_path):
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    monkeypatch.setenv("POCL_DEVICES", "basic basic")
+    folder = kernel(parameters={"BLOCK": [1, 2, 4, 8, 16, 32]}, **SMALL)
+    (sweep,) = gputool.tune(folder, device="opencl:0,opencl:1", profile="p.yaml").results
+    assert len(sweep.trials) == 6 and {trial.device for trial in sweep.trials} == {
+        "opencl:0",
+        "opencl:1",
+    }
+    assert len(gputool.verify(folder, profile="p.yaml", device="opencl:0,opencl:1").checks) == 2

@@ -1,0 +1,228 @@
+import dataclasses
+import subprocess
+
+import pytest
+from conftest import run, run_json
+
+import gputool
+from gputool.devices import machine
+from gputool.devices.discovery import RuntimeProbe
+from gputool.devices.nvidia import Cupy, Health, Nvml
+from gputool.diagnostics import system
+from gputool.diagnostics.facts import Facts
+from gputool.diagnostics.inventory import findings_of, summarize
+from gputool.diagnostics.libraries import Library
+from gputool.diagnostics.requirements import check_needs, parse_need
+from gputool.diagnostics.selection import Selector
+from gputool.diagnostics.system import PciGpu
+
+HOST = dataclasses.replace(system.read_host(), simd="AVX2", allowed_cores=4)
+NVIDIA = [PciGpu("0000:17:00", "NVIDIA", "nvidia")]
+CUDA12, CUDA13 = ["cupy-cuda12x==14.0"], ["cupy-cuda13x==14.0"]
+
+
+def codes(result):
+    return {finding.code: finding for finding in result.findings}
+
+
+def compiled(tmp_path, name, source):
+    (tmp_path / "lib.c").write_text(source)
+    subprocess.run(["cc", "-shared", "-fPIC", "lib.c", "-o", name], check=True)
+    return tmp_path / name
+
+
+def with_driver(tmp_path, monkeypatch, library):
+    (tmp_path / "vendors").mkdir()
+    (tmp_path / "vendors/test.icd").write_text(f"{library}\n")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "vendors"))
+
+
+def test_this_machine_has_a_usable_device_and_numpys_blas():
+    result = run_json("detect", "--require", "opencl", "--require", "fp64,blas")
+    assert {"opencl:0", "cpu"} <= {device["id"] for device in result["devices"] if device["usable"]}
+    first = result["blas"][0]
+    assert "NumPy" in first["used_by"] and first["works"] and first["threads"] >= 1
+
+
+def test_an_unmet_need_is_exit_1_and_is_named():
+    assert (
+        "Not met: memory>=999TiB" in run("detect", "--require", "memory>=999TiB", expect=1).stderr
+    )
+
+
+def test_a_driver_that_does_not_load_is_shown_as_text(tmp_path, monkeypatch):
+    with_driver(tmp_path, monkeypatch, "lib[bold]gone\x1b[2J.so")
+    shown = run("detect").stdout
+    assert "opencl-icd-broken" in shown and "lib[bold]gone" in shown and "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    ("action", "code"), [("abort()", "runtime-crashed"), ("pause()", "runtime-hung")]
+)
+def test_a_driver_that_dies_on_loading_is_a_finding_and_the_rest_works(
+    tmp_path, monkeypatch, action, code
+):
+    source = f"#include <stdlib.h>\n#include <unistd.h>\n__attribute__((constructor)) void f() {{ {action}; }}"
+    with_driver(tmp_path, monkeypatch, compiled(tmp_path, "libbad.so", source))
+    result = gputool.detect(timeout=6)
+    assert {code, "opencl-icd-broken"} <= set(codes(result))
+    assert any(device.backend == "opencl" and device.usable for device in result.devices)
+
+
+def test_pocl_without_a_linker(monkeypatch):
+    monkeypatch.setenv("PATH", "/nonexistent")
+    result = gputool.detect()
+    assert "binutils" in codes(result)["pocl-no-linker"].remedy
+    assert result.default_device != "opencl:0"
+
+
+def test_without_opencl_the_cpu_device_is_the_default(tmp_path):
+    (tmp_path / "pyopencl.py").write_text("raise ImportError('no pyopencl here')")
+    result = run_json("detect", env={"PYTHONPATH": str(tmp_path)})
+    assert "opencl-no-driver" in [finding["code"] for finding in result["findings"]]
+    assert not result["default_device"].startswith("opencl")
+
+
+def test_a_forced_core_type_and_a_blas_that_computes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Prescott")
+    idle = compiled(tmp_path, "libidle.so", "void sgemm_() {} void dgemm_() {}")
+    found = codes(gputool.detect(blas=[idle]))
+    assert found["openblas-core-type"].remedy == "unset OPENBLAS_CORETYPE"
+    assert "came out wrong" in found["blas-broken"].evidence
+
+
+def test_a_broken_gpu_does_not_pass_on_the_cpu(tmp_path, monkeypatch):
+    if any(device.kind == "gpu" for device in Selector("all").choose()):
+        pytest.skip("this machine has a working GPU")
+    (slot := tmp_path / "0000:17:00.0").mkdir()
+    (slot / "vendor").write_text("0x10de\n")
+    (slot / "class").write_text("0x030200\n")
+    monkeypatch.setattr(system, "PCI_DEVICES", tmp_path)
+    with pytest.raises(gputool.DeviceError, match=r"(?s)no compute driver.*--device opencl:0"):
+        gputool.verify("gemm")
+
+
+def test_a_cgroup_quota_limits_the_cores(tmp_path, monkeypatch):
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "job/cpu.max").write_text("50000 100000\n")
+    (tmp_path / "job/step/cpu.max").write_text("max 100000\n")
+    (tmp_path / "own").write_text("0::/job/step\n")
+    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    assert (machine.cpu_quota(), machine.allowed_cores()) == (0.5, 1)
+
+
+def test_measured_limits_are_stored():
+    measured = gputool.detect(measure=True, device="opencl:0").limits["opencl:0"]
+    assert (
+        min(
+            measured.copy_gbps,
+            measured.upload_gbps,
+            measured.launch_us,
+            *measured.peak_gflops.values(),
+        )
+        > 0
+    )
+    assert gputool.detect().limits == {"opencl:0": measured}
+
+
+@pytest.fixture
+def card(device):
+    facts = {
+        "kind": "gpu",
+        "vendor": "NVIDIA",
+        "architecture": "sm_70",
+        "pci_address": "0000:17:00",
+    }
+    return dataclasses.replace(
+        device, id="cuda:0", backend="cuda", memory_bytes=16 * 2**30, **facts
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "remedy", "facts"),
+    [
+        (
+            "gpu-no-driver",
+            "install",
+            {"pci_gpus": [PciGpu("0000:17:00", "NVIDIA", "nouveau")], "cupy_packages": CUDA12},
+        ),
+        ("gpu-no-cupy", "cuda13", {"pci_gpus": NVIDIA, "nvml": Nvml(cuda_version=13000)}),
+        ("gpu-no-cupy", "cuda12", {"pci_gpus": NVIDIA, "nvml": Nvml(cuda_version=12040)}),
+        ("gpu-no-cupy", "rocm", {"pci_gpus": [PciGpu("0000:03:00", "AMD", "amdgpu", True)]}),
+        (
+            "cupy-conflict",
+            "uninstall -y cupy-cuda12x cupy-cuda13x",
+            {"cupy_packages": CUDA12 + CUDA13},
+        ),
+        (
+            "cuda-driver-too-old",
+            "cupy-cuda12x",
+            {"cupy_packages": CUDA13, "cupy": Cupy(13000, 12040)},
+        ),
+        ("cuda-no-driver", "--gpus all", {"cupy_packages": CUDA12, "cupy": Cupy(12090, 0)}),
+        (
+            "nvidia-version-mismatch",
+            "reboot",
+            {"nvidia_module_version": "550.1", "nvidia_library_version": "560.2"},
+        ),
+        ("nvrtc-missing", "[ctk]", {"cupy": Cupy(12090, 12040, nvrtc_error="not found")}),
+        (
+            "devices-hidden",
+            "unset CUDA_",
+            {
+                "pci_gpus": NVIDIA,
+                "cupy_packages": CUDA12,
+                "environment": {"CUDA_VISIBLE_DEVICES": ""},
+            },
+        ),
+        ("devices-hidden", "unset HIP_", {"environment": {"HIP_VISIBLE_DEVICES": "-1"}}),
+        ("kfd-permission", "usermod", {"kfd_accessible": False}),
+        ("openmp-conflict", "GNU", {"openmp": ["/a/libgomp.so.1", "/b/libiomp5.so"]}),
+        (
+            "blas-threads-over-quota",
+            "MKL_NUM_THREADS=4",
+            {"blas": [Library("MKL", "/a", threads=64)]},
+        ),
+        (
+            "numpy-reference-blas",
+            "numpy",
+            {"blas": [Library("reference BLAS", "/a", used_by=("NumPy",))]},
+        ),
+        (
+            "gpu-ecc-errors",
+            "ECC",
+            {"cupy_packages": CUDA12, "nvml": Nvml(cards=(Health("A", "0", ecc_uncorrected=2),))},
+        ),
+    ],
+)
+def test_each_rule_gives_its_one_finding(code, remedy, facts):
+    (finding,) = findings_of(Facts(HOST, **facts))
+    assert finding.code == code and remedy in finding.remedy
+
+
+def test_a_healthy_card_seen_twice_is_one_card_with_no_finding(card):
+    twin = dataclasses.replace(card, id="opencl:0", backend="opencl")
+    runtimes = [RuntimeProbe(one.backend, "ok", devices=(one,)) for one in (card, twin)]
+    cupy = Cupy(12090, 12040, "12.9", None, (70, 90))
+    facts = Facts(HOST, runtimes, NVIDIA, cupy_packages=CUDA12, cupy=cupy)
+    result = summarize(facts)
+    assert [one.devices for one in result.cards] == [["cuda:0", "opencl:0"]] and not result.findings
+    newer = dataclasses.replace(facts, cupy=dataclasses.replace(cupy, nvrtc_architectures=(75, 90)))
+    assert [finding.code for finding in findings_of(newer)] == ["nvrtc-architecture"]
+
+
+def test_needs_of_a_gpu_are_not_met_by_the_cpu(card, device):
+    big_cpu = dataclasses.replace(device, kind="cpu", memory_bytes=2**40)
+    facts = Facts(HOST, [RuntimeProbe("cuda", "ok", devices=(card, big_cpu))])
+    needs = map(
+        parse_need, ["gpu", "memory >= 16GiB", "memory>=17.5GB", "arch=sm_70", "blas=mkl", "gpus>1"]
+    )
+    assert [one.met for one in check_needs(list(needs), facts)] == [
+        True,
+        True,
+        False,
+        True,
+        False,
+        False,
+    ]

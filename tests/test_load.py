@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from conftest import RIGHT, ROOT
+
+import gputool
+from gputool.kernels import find_kernel
+from gputool.profiles import lookup
+from gputool.profiles.profile import (
+    Crossover,
+    DeviceRecord,
+    Route,
+    read_profile,
+    store_crossover,
+    store_entry,
+)
+
+rng = np.random.default_rng(0)
+A, B = rng.integers(-9, 9, (37, 19)).astype("f4"), rng.integers(-9, 9, (19, 45)).astype("f4")
+
+
+@pytest.fixture(scope="module")
+def gemm():
+    return gputool.load("gemm")
+
+
+def test_sizes_and_dtype_come_from_the_arrays(gemm):
+    assert np.array_equal(gemm(a=A, b=B), A @ B)
+    assert np.array_equal(gemm(a=B.T, b=A[::-1].T), B.T @ A[::-1].T)
+    assert gemm(a=A.astype("f8"), b=B.astype("f8")).dtype == np.float64
+    assert np.array_equal(gemm(a=np.stack([A, -A]), b=np.stack([B, B])), [A @ B, -A @ B])
+
+
+def test_c_is_updated_in_place_and_unread_when_beta_is_0(gemm):
+    c = np.full((37, 45), np.nan, "f4")
+    assert gemm(a=A, b=B, c=c) is c
+    assert np.array_equal(gemm(a=A, b=B, c=c, alpha=2, beta=-1), A @ B)
+
+
+def test_device_arrays_stay_on_the_device(gemm):
+    a, b, c = map(gemm.to_device, (A, B, np.zeros((37, 45), "f4")))
+    assert gemm(a=a, b=b, c=c) is c and np.array_equal(c.get(), A @ B)
+    assert np.array_equal(gemm(a=a, b=b).get(), A @ B)
+    kept = gemm.keep(b=B)(a=A)
+    assert isinstance(kept, np.ndarray) and np.array_equal(kept, A @ B)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"a": A}, "array b is missing"),
+        ({"a": A, "b": A}, r"b has shape \[37, 19\]"),
+        ({"a": A, "b": B.astype("f8")}, "b is float64, but must be float32"),
+        ({"a": A, "b": B, "alfa": 2}, "Did you mean 'alpha'"),
+        ({"a": A[:0], "b": B}, "size m must be"),
+    ],
+)
+def test_a_wrong_call_names_the_cause(gemm, arguments, complaint):
+    with pytest.raises(gputool.UsageError, match=complaint):
+        gemm(**arguments)
+
+
+def test_a_pooled_buffer_shows_no_earlier_data_and_a_failed_call_leaks_none(kernel):
+    partial = gputool.load(kernel("if (i < n && x[i] > 0) y[i] = 2 * x[i];"), device="opencl:0")
+    assert partial(x=np.ones(64, "f4")).tolist() == [2] * 64
+    assert partial(x=-np.ones(64, "f4")).tolist() == [0] * 64
+    pool = partial._backend._pool
+    held = pool.active_blocks
+    with pytest.raises(gputool.UsageError, match="read-only") as caught:
+        partial(x=np.ones(64, "f4"), y=np.broadcast_to(np.float32(0), 64))
+    assert caught.traceback and pool.active_blocks == held
+
+
+def test_strided_in_place_and_sparse_arguments():
+    view = rng.integers(9, size=(30, 40)).astype("f4")[2::3, 1::2]
+    for x in (view, view.T, view[::-1]):
+        want = 2 * x + np.arange(x.size).reshape(x.shape)
+        assert np.array_equal(gputool.load("transform")(x=x, slope=1), want)
+    x = A.copy()
+    assert gputool.load("add", in_place=True)(x=x, y=A) is x and np.array_equal(x, 2 * A)
+    csr = scipy.sparse.csr_array(A * (A > 5))
+    got = gputool.load("cellwise", operator="add")(
+        indptr=csr.indptr, indices=csr.indices, data=csr.data, v=A[0]
+    )
+    assert np.array_equal(got, csr.toarray() + A[0])
+
+
+@pytest.fixture
+def stored(kernel, device, tmp_path):
+    """A kernel, and a function that stores an entry for it."""
+    keys = {"parameters": {"BLOCK": [1, 8, 64]}, "constraints": ["n % BLOCK == 0"]}
+    folder = kernel(**keys)
+    template = read_profile(ROOT / "tests/fixtures/format-1/profile.yaml").entries[0]
+
+    def store(n, block, path=tmp_path / "p.yaml", **changes):
+        fields = {"kernel": "twice", "path": "twice/kernel.yaml", "variant": "default"}
+        fields |= {
+            "sizes": {"n": n},
+            "parameters": {"BLOCK": block},
+            "device": DeviceRecord.of(device),
+        }
+        fields |= {"source_hash": find_kernel(folder).variants["default"].source_hash}
+        store_entry(path, template.model_copy(update=fields | changes))
+
+    return folder, store, lambda: kernel(RIGHT + " ", **keys)
+
+
+def block_used(loaded, n):
+    assert loaded(x=np.ones(n, "f4")).tolist() == [2] * n
+    return loaded.last_call.parameters["BLOCK"]
+
+
+def test_the_nearest_valid_entry_is_used(stored):
+    folder, store, _ = stored
+    store(64, 8)
+    store(4096, 64)
+    loaded = gputool.load(folder, "p.yaml", "opencl:0")
+    assert [block_used(loaded, n) for n in (128, 2048, 2056)] == [8, 64, 8]
+
+
+def test_a_stale_or_foreign_entry_warns_and_the_default_runs(stored, device):
+    folder, store, edit = stored
+    store(64, 8, device=DeviceRecord.of(device).model_copy(update={"name": "Another card"}))
+    with pytest.warns(gputool.ProfileWarning, match="another device"):
+        assert block_used(gputool.load(folder, "p.yaml", "opencl:0"), 64) == 1
+    store(64, 8)
+    edit()
+    with pytest.warns(gputool.ProfileWarning, match="stale"):
+        assert block_used(gputool.load(folder, "p.yaml", "opencl:0"), 64) == 1
+
+
+def test_a_profile_cannot_add_code_to_a_kernel(stored):
+    folder, store, _ = stored
+    store(64, "8\n#error injected")
+    with pytest.warns(gputool.ProfileWarning, match="not one of the values"):
+        assert block_used(gputool.load(folder, "p.yaml", "opencl:0"), 64) == 1
+
+
+def test_a_shipped_profile_is_found_for_its_model_of_device(stored, tmp_path, monkeypatch):
+    folder, store, _ = stored
+    store(64, 8)
+    monkeypatch.setattr(lookup, "SHIPPED", tmp_path)
+    assert block_used(gputool.load(folder, device="opencl:0"), 64) == 8
+
+
+def test_routes_are_followed_and_can_be_seen(gemm, home):
+    routes = [
+        Route(sizes=dict.fromkeys("mnk", side), host_arrays=way, device_arrays="kernel")
+        for side, way in ((2, "NumPy"), (32, "kernel"))
+    ]
+    home.mkdir()
+    record = Crossover(
+        kernel="gemm", device=DeviceRecord.of(gemm.device), dtype="float32", routes=routes
+    )
+    store_crossover(home / "profile.yaml", record)
+    routed = gputool.load("gemm", route=True)
+    for a, b, way in ((A[:2, :3], B[:3, :2], "NumPy"), (A, B, "kernel")):
+        c = np.ones((len(a), b.shape[1]), "f4")
+        assert np.array_equal(routed(a=a, b=b, c=c, alpha=3, beta=2), 3 * a @ b + 2)
+        assert routed.last_route == way

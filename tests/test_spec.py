@@ -1,0 +1,118 @@
+import itertools
+import re
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from gputool.kernels import find_kernel
+from gputool.spec.errors import UsageError
+from gputool.spec.problem import Problem
+from gputool.spec.space import EmptySpace, Space
+
+
+def edit(folder, old, new, name="kernel.yaml"):
+    text = (folder / name).read_text()
+    assert old in text
+    (folder / name).write_text(text.replace(old, new))
+
+
+def only_variant(folder):
+    return find_kernel(folder).variants["default"]
+
+
+def space_of(folder):
+    spec = find_kernel(folder)
+    return Space(Problem.create(spec), spec.variants["default"], {})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("parameters:", "paramters:", "unknown key 'paramters'. Did you mean 'parameters'"),
+        ("role: in", "rol: in", r"arguments\[1\]: unknown key 'rol'. Did you mean 'role'"),
+        ("ceil_div(n, BLOCK)", "ceil_div(n, BLOK)", r"grid\[0\]: unknown name 'BLOK'"),
+        ("\n- ceil_div(n, BLOCK)", " [ceil_div(n, BLOCK)]", r"grid\[0\].*Quote the expression"),
+        ("kernel.cl", "kernl.cl", "source: unknown file 'kernl.cl'. Did you mean 'kernel.cl'"),
+        ("entry: twice", "entry: twise", "entry: unknown entry point 'twise'"),
+        ("entry: twice\n", "", "entry: this key is required"),
+        ("n: 4096", "n: 0", "sizes.n: 0 is out of range"),
+        ("type: int32", "type: int", r"arguments\[0\].type: unknown type 'int'"),
+        ("name: twice", "name: twice\nname: again", "line 2.*'name' appears twice"),
+        ("  n: 4096", "\tn: 4096", "Indent with spaces"),
+        ("name: twice", "name: " + "[" * 50 + "]" * 50, "nested deeper"),
+        ("name: twice", "name: &loop [*loop]", "counting aliases"),
+        ("name: twice", "name: !!python/object/apply:os.getpid []", "not valid YAML"),
+        ("name: twice", "name: twice\n#" + "x" * 2**20, "larger than the limit"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_wrong_file_is_refused_with_its_place(kernel, old, new, complaint):
+    edit(folder := kernel(), old, new)
+    with pytest.raises(UsageError, match=f"kernel.yaml: .*{complaint}"):
+        find_kernel(folder)
+
+
+def test_an_alias_bomb_is_refused(kernel):
+    levels = [f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]" for i in range(1, 12)]
+    edit(folder := kernel(), "name: twice", "\n".join(["a0: &a0 [x]", *levels]))
+    with pytest.raises(UsageError, match="counting aliases"):
+        find_kernel(folder)
+
+
+def test_files_saved_on_windows_are_the_same_kernel(kernel):
+    clean, saved = kernel(), kernel(folder="with spaces é")
+    for file in saved.iterdir():
+        comment = "# größe\n" * (file.suffix == ".yaml")
+        file.write_bytes((comment + file.read_text()).replace("\n", "\r\n").encode("utf-8-sig"))
+    assert only_variant(saved).trial_hash == only_variant(clean).trial_hash
+
+
+def test_scalars_are_read_as_yaml_1_2_reads_them(kernel):
+    edit(folder := kernel(), "  - 64", "  - 64\n  EPS: [1e-6, 010, off, '7']")
+    assert only_variant(folder).parameters["EPS"] == (1e-6, 10, "off", 7)
+
+
+def test_hashes_cover_includes_and_the_reference_but_not_parameter_lists(kernel):
+    folder = kernel('#include "body.h"')
+    (folder / "body.h").write_text("y[0] = 1;")
+    first = only_variant(folder)
+    edit(folder, "  - 64", "  - 64\n  - 128\nconstraints: [BLOCK > 1]")
+    assert only_variant(folder).trial_hash == first.trial_hash
+    edit(folder, "2 * x", "x + x", "reference.py")
+    assert only_variant(folder).trial_hash != first.trial_hash
+    assert only_variant(folder).source_hash == first.source_hash
+    edit(folder, "1", "2", "body.h")
+    assert only_variant(folder).source_hash != first.source_hash
+
+
+def test_an_unknown_kernel_gets_the_nearest_name():
+    with pytest.raises(UsageError, match="Did you mean 'gemm'"):
+        find_kernel("gem")
+
+
+CONDITIONS = ["A * B <= 12", "A % C == 0", "B != C", "A + B + C > 6", "A < 3 or C > 2"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+@given(st.lists(st.sampled_from(CONDITIONS), unique=True), st.integers(0, 9))
+def test_a_space_holds_exactly_the_valid_points(kernel, conditions, seed):
+    values = {"BLOCK": [64], "A": [1, 2, 4, 6], "B": [3, 1, 2], "C": [1, 2, 3]}
+    space = space_of(kernel(parameters=values, constraints=conditions))
+    every = [dict(zip(values, row, strict=True)) for row in itertools.product(*values.values())]
+    want = [one for one in every if all(eval(text, dict(one)) for text in conditions)]
+    points = np.concatenate(list(space.batches(np.random.default_rng(seed))))
+    assert sorted(map(str, map(space.values_at, points))) == sorted(map(str, want))
+
+
+def test_a_rare_point_among_a_billion_is_found(kernel):
+    values = {"BLOCK": [64]} | {name: list(range(10)) for name in "ABCDEFGHI"}
+    space = space_of(kernel(parameters=values, constraints=["A+B+C+D+E+F+G+H+I >= 73"]))
+    assert sum(space.values_at(space.default).values()) - 64 >= 73
+
+
+def test_an_empty_space_names_the_constraint_that_empties_it(kernel):
+    folder = kernel(parameters={"BLOCK": [8, 64]}, constraints=["BLOCK > 8", "BLOCK < 9", "n > 1"])
+    with pytest.raises(EmptySpace, match=re.escape("constraints[1]: 'BLOCK < 9'")):
+        next(space_of(folder).batches(np.random.default_rng(0)))

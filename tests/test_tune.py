@@ -1,0 +1,126 @@
+import json
+import subprocess
+
+import numpy as np
+import psutil
+import pytest
+import yaml
+from conftest import COMMAND, RIGHT, run, run_json
+
+import gputool
+from gputool.profiles.journal import read_journal
+
+ON = {"device": "opencl:0", "profile": "p.yaml"}
+# No size past 2**24, which keeps the winner's verification short.
+SMALL = {"sizes": {"n": {"default": 4096, "max": 100_000}}}
+SLOW = "if (i < n) { volatile float v = x[i]; for (int j = 0; j < 300; ++j) v = v; y[i] = 2 * v; }"
+TROUBLED = f"""
+#if MODE == 1
+y[i + (1L << 44)] = 1;
+#elif MODE == 2
+for (volatile __global float *spin = y; n;) *spin = 1;
+#elif MODE == 3
+undeclared = 1;
+#elif MODE == 4
+return;
+#elif MODE == 5
+if (i < n) y[i] = 2 * x[(ushort)i];
+#elif MODE == 6
+volatile __local float hoard[1 << 24];
+hoard[i] = 0;
+#else
+{SLOW}
+#endif
+"""
+
+
+def statuses(sweep, name):
+    return {trial.parameters[name]: trial.status for trial in sweep.trials}
+
+
+def test_a_sweep_survives_everything_and_stores_only_what_is_right(kernel, tmp_path):
+    folder = kernel(TROUBLED, parameters={"BLOCK": [64], "MODE": list(range(7))}, **SMALL)
+    (sweep,) = gputool.tune(folder, timeout=1, **ON).results
+    # MODE 5 is the fastest, and only wrong at sizes past the one being tuned.
+    expected = ["ok", "crashed", "timeout", "build_failed", "wrong", "wrong", "invalid"]
+    assert statuses(sweep, "MODE") == dict(enumerate(expected))
+    assert all(trial.reason for trial in sweep.trials if trial.status != "ok")
+    entries = yaml.safe_load((tmp_path / "p.yaml").read_text())["entries"]
+    assert [entry["parameters"]["MODE"] for entry in entries] == [0]
+    (again,) = gputool.tune(folder, timeout=1, **ON).results
+    assert (again.measured, again.reused, again.best.parameters["MODE"]) == (0, 7, 0)
+
+
+def test_the_journal_is_reused_until_the_kernel_changes(kernel, home):
+    def counts(body=RIGHT, blocks=(64, 32), **how):
+        folder = kernel(body, parameters={"BLOCK": list(blocks)}, **SMALL)
+        (sweep,) = gputool.tune(folder, **ON, **how).results
+        return sweep.measured, sweep.reused
+
+    assert counts() == (2, 0)
+    assert counts(blocks=(16, 64, 32)) == (1, 2)
+    (journal,) = home.glob("journals/*")
+    journal.write_bytes(journal.read_bytes()[:-20])
+    assert counts(blocks=(16, 64, 32)) == (1, 2)
+    assert len(read_journal(journal)) == 3
+    assert counts(fresh=True) == (2, 0)
+    assert counts(RIGHT + " // edited") == (2, 0)
+
+
+def test_with_nothing_right_the_profile_is_untouched(kernel, tmp_path):
+    (tmp_path / "p.yaml").write_text(before := "format: 1\nentries: []\n")
+    folder = kernel("return;", parameters={"BLOCK": [64, 32]})
+    done = run("tune", folder, "-o", "p.yaml", "--device", "opencl:0", expect=1)
+    assert "wrong: BLOCK=64 and 1 more" in done.stdout
+    assert (tmp_path / "p.yaml").read_text() == before
+
+
+def test_several_sizes_merge_and_a_stale_entry_fails_verify(kernel, tmp_path):
+    folder = kernel(parameters={"BLOCK": [64, 32, 16]}, **SMALL)
+    result = gputool.tune(folder, sizes=[{"n": 1000}, {"n": 5000}], max_trials=2, **ON)
+    assert [len(sweep.trials) for sweep in result.results] == [2, 2]
+    first, second = result.results
+    assert first.best.parameters in [trial.parameters for trial in second.trials]
+    assert (tmp_path / "p.yaml").read_text().startswith("format: 1\n")
+    checked = gputool.verify(folder, **ON)
+    assert checked.passed and len(checked.checks) == 2
+    # A profile is data, so it cannot have a user's reference run unless the kernel is named.
+    with pytest.raises(gputool.UsageError, match="Name the kernel"):
+        gputool.verify(**ON)
+    kernel(RIGHT + " // edited", parameters={"BLOCK": [64, 32, 16]}, **SMALL)
+    assert [failure.kind for failure in gputool.verify(folder, **ON).failures] == ["stale"] * 2
+
+
+@pytest.mark.parametrize(("signal_number", "code"), [(9, -9), (2, 130)])
+def test_a_killed_sweep_resumes_and_leaves_no_worker(kernel, home, signal_number, code):
+    folder = kernel(parameters={"BLOCK": [64, 1, 2, 4, 8, 16, 32, 128]}, **SMALL)
+    words = ["tune", str(folder), "-o", "p.yaml", "--device", "opencl:0"]
+    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "1 trial" in line)
+        workers = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal_number)
+        assert process.wait(30) == code
+    _, alive = psutil.wait_procs(workers, timeout=2)
+    assert workers and all(one.status() == psutil.STATUS_ZOMBIE for one in alive)
+    finished = len(read_journal(next(home.glob("journals/*"))))
+    (sweep,) = run_json(*words)["results"]
+    assert (sweep["reused"], sweep["measured"]) == (finished, 8 - finished) and finished >= 1
+
+
+def test_concurrent_runs_lose_nothing(kernel, tmp_path):
+    folder = kernel(parameters={"BLOCK": [64, 32]}, **SMALL)
+    words = [*COMMAND, "tune", folder, "-o", "p.yaml", "--device", "opencl:0", "--json", "--size"]
+    runs = [subprocess.Popen([*words, f"n={n}"], stdout=subprocess.PIPE) for n in (100, 100, 200)]
+    sweeps = [json.loads(process.communicate()[0])["results"][0] for process in runs]
+    assert sorted(sweep["measured"] for sweep in sweeps) == [0, 2, 2]
+    entries = yaml.safe_load((tmp_path / "p.yaml").read_text())["entries"]
+    assert sorted(entry["sizes"]["n"] for entry in entries) == [100, 200]
+
+
+def test_the_cpu_device_sweeps_libraries_and_threads():
+    sizes = {"m": 96, "n": 64, "k": 80}
+    (sweep,) = gputool.tune("gemm", sizes=sizes, device="cpu", profile="p.yaml").results
+    assert sweep.complete and set(statuses(sweep, "BLAS").values()) == {"ok"}
+    gemm = gputool.load("gemm", "p.yaml", "cpu")
+    assert gemm(a=np.float32([[1, 2]]), b=np.float32([[3], [4]])).tolist() == [[11]]
+    assert gemm.last_call.parameters == sweep.best.parameters
