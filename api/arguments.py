@@ -1,7 +1,6 @@
 """Checks and interprets the arguments that the public functions have in common."""
 
 import contextlib
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -19,15 +18,6 @@ from gputool.spec.problem import Problem
 
 Item = TypeVar("Item")
 Sizes = Mapping[str, int] | Sequence[Mapping[str, int]] | None
-# Waits longer than this overflow on some systems.
-MAX_SECONDS = 10**6
-
-
-def check_positive(**numbers: float | None) -> None:
-    for name, number in numbers.items():
-        if number is not None and not (0 < number < (MAX_SECONDS if "time" in name else math.inf)):
-            upper = f" and below {MAX_SECONDS:,}" if "time" in name else ""
-            raise UsageError(f"--{name.replace('_', '-')} must be above 0{upper}, not {number}.")
 
 
 def size_list(sizes: Sizes) -> list[Mapping[str, int]]:

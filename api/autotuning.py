@@ -28,7 +28,7 @@ from gputool.profiles.profile import (
     store_entry,
 )
 from gputool.profiles.storage import check_writable, default_profile
-from gputool.spec.errors import UsageError
+from gputool.spec.errors import UsageError, check_positive
 from gputool.spec.model import Configuration
 from gputool.spec.plan import Value
 from gputool.spec.planning import make_plan
@@ -77,7 +77,7 @@ def tune(
     `max_trials` is for each sweep and counts what the journal already has. `max_time` is for the
     searches together. `parameters` holds some parameters at one value.
     """
-    arguments.check_positive(max_trials=max_trials, max_time=max_time, timeout=timeout)
+    check_positive(max_trials=max_trials, max_time=max_time, timeout=timeout)
     method, exhaustive = strategy_named(strategy), strategy == "exhaustive"
     if replay is not None:
         if kernels or profile:

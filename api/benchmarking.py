@@ -20,7 +20,7 @@ from gputool.profiles.bench_file import BenchResult, Measurement
 from gputool.profiles.choice import Chooser, default_configuration
 from gputool.profiles.profile import store_crossover
 from gputool.profiles.storage import check_writable
-from gputool.spec.errors import UsageError, unknown
+from gputool.spec.errors import UsageError, check_positive, unknown
 from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
@@ -54,7 +54,7 @@ def bench(
     `baselines` names the libraries to time, or is ["all"]. `max_time` is for each size.
     With `crossovers`, it times a range of sizes and stores in the profile which way is fastest.
     """
-    arguments.check_positive(max_time=max_time, timeout=timeout)
+    check_positive(max_time=max_time, timeout=timeout)
     specs = arguments.narrowed(find_kernels(kernels), dtype, variant)
     series = {spec: arguments.problems_of(spec, specs, sizes, dtype, options) for spec in specs}
     path = None if profile is None else Path(profile)

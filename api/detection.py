@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from gputool.arguments import check_positive
 from gputool.devices.protocol import KernelFault
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.finding import Finding
@@ -10,7 +9,7 @@ from gputool.diagnostics.inventory import DetectResult, take_inventory
 from gputool.diagnostics.measurements import measure_limits
 from gputool.diagnostics.requirements import Need, Requirement, parse_need
 from gputool.diagnostics.selection import Request, parse_request
-from gputool.spec.errors import DeviceError
+from gputool.spec.errors import DeviceError, check_positive
 
 
 def detect(

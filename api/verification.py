@@ -22,7 +22,7 @@ from gputool.probes.verifier import Progress, run_jobs
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import Entry, read_profile
-from gputool.spec.errors import DeviceError, UsageError
+from gputool.spec.errors import DeviceError, UsageError, check_positive
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 from gputool.tuning.timing import exclusive_use
@@ -58,7 +58,7 @@ def verify(
     With `profile`, it checks exactly the stored configurations. With neither a kernel nor a
     profile, it checks the configuration in use for each kernel of the catalogue.
     """
-    arguments.check_positive(timeout=timeout)
+    check_positive(timeout=timeout)
     result, path = VerifyResult(), None if profile is None else Path(profile)
     entries = read_profile(path).entries if path else []
     targets = kernels or (_named_in(entries, path, result) if path else "all")
@@ -158,7 +158,7 @@ def stress(
     progress: Callable[[DeviceStress, float], None] | None = None,
 ) -> StressResult:
     """Keeps each device busy with memory patterns and GEMM, and checks every result exactly."""
-    arguments.check_positive(max_time=max_time, timeout=timeout)
+    check_positive(max_time=max_time, timeout=timeout)
     spec = find_kernel("gemm")
     chooser = Chooser(spec, None)
 

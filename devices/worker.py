@@ -1,6 +1,7 @@
 """The parent's handle on a worker that has one device open."""
 
 import contextlib
+import itertools
 import queue
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -92,13 +93,13 @@ class WorkerPool:
 
     def __enter__(self) -> Self:
         try:
-            self.workers[0].start()
             opened = list(self._threads.map(_can_start, self.workers))
+            # A GPU in exclusive mode admits one process. If none opened, the first says why.
+            self.workers = list(itertools.compress(self.workers, opened)) or self.workers[:1]
+            self.workers[0].start()
         except BaseException:
             self.__exit__()
             raise
-        # A GPU in exclusive mode admits one process.
-        self.workers = [worker for worker, ok in zip(self.workers, opened, strict=True) if ok]
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,5 +1,6 @@
 """Loads each CPU BLAS in a child of its own, asks what it is, and checks a GEMM."""
 
+import ctypes
 import dataclasses
 import importlib
 import os
@@ -7,6 +8,7 @@ import re
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +36,8 @@ _MARKERS = {
     "MKL_Get_Version": "MKL",
     "flexiblas_get_version": "FlexiBLAS",
 }
-_USERS = {"NumPy": "numpy._core._multiarray_umath", "SciPy": "scipy.linalg._fblas"}
+# Each package's compiled module that calls a BLAS.
+_USERS = {"NumPy": "_core/_multiarray_umath", "SciPy": "linalg/_fblas"}
 ExtraPaths = Sequence[str | os.PathLike[str]]
 
 
@@ -127,7 +130,10 @@ def _libraries_in_use() -> tuple[dict[str, str], list[str]]:
     """Imports NumPy and then SciPy, and sees which BLAS each brings in."""
     users: dict[str, str] = {}
     for user, module in _USERS.items():
-        importlib.import_module(module)
+        # Loaded as a plain library, because importing scipy.linalg takes half a second.
+        (folder,) = importlib.import_module(user.lower()).__path__
+        files = (Path(folder, module + ending) for ending in EXTENSION_SUFFIXES)
+        ctypes.CDLL(str(next(file for file in files if file.exists())))
         loaded = [i["filepath"] for i in threadpoolctl.threadpool_info() if i["user_api"] == "blas"]
         if sys.platform == "linux":
             # threadpoolctl does not know the reference BLAS.

@@ -1,7 +1,11 @@
 """The errors that users see. Each carries the exit code of the command it ends."""
 
 import difflib
+import math
 from collections.abc import Iterable
+
+# Waits longer than this overflow on some systems.
+MAX_SECONDS = 10**6
 
 
 class GputoolError(Exception):
@@ -27,3 +31,10 @@ def unknown(what: str, name: object, known: Iterable[object]) -> str:
     guess = f" Did you mean '{choices[nearest[0]]}'?" if nearest else ""
     listing = f" Choose from: {', '.join(choices.values())}." if choices else " There are none."
     return f"unknown {what} '{name}'.{guess}{listing}"
+
+
+def check_positive(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not (0 < number < (MAX_SECONDS if "time" in name else math.inf)):
+            upper = f" and below {MAX_SECONDS:,}" if "time" in name else ""
+            raise UsageError(f"--{name.replace('_', '-')} must be above 0{upper}, not {number}.")

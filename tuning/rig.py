@@ -1,6 +1,7 @@
 """Runs the trials of one problem on one device. A sweep may use several rigs, here or far away."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self, cast
@@ -33,8 +34,9 @@ PRIMER_WORK = 2**18
 TOO_SLOW_FACTOR, TOO_SLOW_FLOOR_S = 10, 1.0
 # One sample is enough for a candidate that is this many times slower than the best.
 HOPELESS_FACTOR = 3
-# Past this, first-run effects are too small to make the checked run look hopeless.
-LONG_RUN_MS = 200.0
+# Past this, first-run effects are small, and the checked run counts as a sample. It is the only
+# one for a candidate that is BEHIND_FACTOR times slower than the best.
+LONG_RUN_MS, BEHIND_FACTOR = 50.0, 1.4
 TRIAL_SAMPLES, TRIAL_S = 30, 0.1
 FINAL_S, FINAL_ROUNDS = 6.0, 15
 MAX_REASON = 2000
@@ -147,7 +149,6 @@ class LocalRig:
         limit_s = self._limit_s
         if best_ms is not None:
             limit_s = min(limit_s, max(TOO_SLOW_FLOOR_S, TOO_SLOW_FACTOR * best_ms / 1e3))
-        hopeless_ms = HOPELESS_FACTOR * best_ms if best_ms else float("inf")
         tolerance = self._configuration(candidate).variant.tolerance
         try:
             symptom, checked_ms = checking.run_checked(
@@ -155,15 +156,7 @@ class LocalRig:
             )
             if symptom and not symptom.is_warning:
                 return self._failed(candidate, "wrong", symptom.message)
-            samples = [checked_ms]
-            if checked_ms < max(hopeless_ms, LONG_RUN_MS):
-                if any(array.role == "inout" for array in plan.arrays):
-                    timing.load_inputs(worker, plan, self._expectation)
-                samples = worker.call(Session.sample, plan, 1, 2, TRIAL_S / 4, limit_s, False)
-            if min(samples) < hopeless_ms:
-                samples += worker.call(
-                    Session.sample, plan, 2, TRIAL_SAMPLES, TRIAL_S, limit_s, False
-                )
+            samples = self._samples(worker, plan, checked_ms, best_ms or math.inf, limit_s)
         except KernelFault as fault:
             if (
                 isinstance(fault, Overran)
@@ -174,6 +167,22 @@ class LocalRig:
                 return Trial(*candidate, "too_slow", reason=reason, limit_s=limit_s)
             return self._failed(candidate, fault.status, fault.message)
         return Trial(*candidate, "ok", timing.median(samples), timing.spread(samples))
+
+    def _samples(
+        self, worker: Worker, plan: Plan, checked_ms: float, best_ms: float, limit_s: float
+    ) -> list[float]:
+        """As few as will rank the candidate. The final times the close ones properly."""
+        is_long = checked_ms > LONG_RUN_MS
+        if is_long and checked_ms > BEHIND_FACTOR * best_ms:
+            return [checked_ms]
+        if any(array.role == "inout" for array in plan.arrays):
+            timing.load_inputs(worker, plan, self._expectation)
+        samples = worker.call(Session.sample, plan, 1, 2, TRIAL_S / 4, limit_s, False)
+        if is_long:
+            return [checked_ms, *samples]
+        if min(samples) < HOPELESS_FACTOR * best_ms:
+            samples += worker.call(Session.sample, plan, 2, TRIAL_SAMPLES, TRIAL_S, limit_s, False)
+        return samples
 
     def final(self, candidates: Sequence[Candidate]) -> Final:
         worker, device = self._pool.workers[0], self._device

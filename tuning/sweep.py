@@ -14,10 +14,11 @@ from gputool.spec.problem import Problem
 from gputool.spec.space import Space
 from gputool.tuning import timing
 from gputool.tuning.results import Leader, SweepResult
-from gputool.tuning.rig import HOPELESS_FACTOR, LONG_RUN_MS, Rig
+from gputool.tuning.rig import HOPELESS_FACTOR, Rig
 from gputool.tuning.search import Candidate, Search
 
 FINALISTS = 5
+SLOW_MS = 200.0
 
 
 @dataclass(frozen=True)
@@ -203,9 +204,7 @@ class Sweep:
         best_ms = ranking[0].time_ms or 0
         chosen = ranking[:FINALISTS] + [t for t in ranking[FINALISTS:] if t.key in guests]
         # Timing a slow and hopeless one again would tell nothing new.
-        close = [
-            t for t in chosen if (t.time_ms or 0) < max(HOPELESS_FACTOR * best_ms, LONG_RUN_MS)
-        ]
+        close = [t for t in chosen if (t.time_ms or 0) < max(HOPELESS_FACTOR * best_ms, SLOW_MS)]
         self._report("timing")
         final = rig.final([_candidate(trial) for trial in close])
         for trial in final.trials:

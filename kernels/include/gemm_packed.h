@@ -11,7 +11,7 @@
 
 #define GEMM_THREADS 1
 #define TILE_N (TILE_VECTORS * VECTOR_WIDTH)
-#define UNROLL 4
+#define UNROLL 8
 // One more cache line keeps the rows of a sliver out of each other's cache sets.
 #define SLIVER_STRIDE (BLOCK_K + LINE)
 // Rows of B to fetch ahead of the one being packed.
@@ -94,18 +94,22 @@ FUNCTION void accumulate(Product product, int64 row, int64 col, int count,
             sum[i][v] += sliver[SLIVER_AT(i, p)] * panel[(p) * TILE_VECTORS + v];
 
 FUNCTION void multiply_tile(Product product, const LOCAL real *sliver,
-                            const LOCAL vector *panel, int64 front, int depth, int64 row, int rows,
+                            const LOCAL vector *panel, const GLOBAL storage *ahead,
+                            int64 front, int depth, int64 row, int rows,
                             int64 col, int cols)
 {
     vector sum[TILE_M][TILE_VECTORS];
     UNROLLED for (int i = 0; i < TILE_M; ++i) {
         UNROLLED for (int v = 0; v < TILE_VECTORS; ++v) sum[i][v] = 0;
+        PREFETCH(product.partial + (row + i) * product.c_stride + col);
         PREFETCH(product.partial + (row + i) * product.c_stride + col + TILE_N - 1);
     }
 
     int64 p = 0;
-    ROLLED for (; p + UNROLL <= depth; p += UNROLL)
+    ROLLED for (; p + UNROLL <= depth; p += UNROLL) {
+        PREFETCH(ahead + p);
         UNROLLED for (int u = 0; u < UNROLL; ++u) STEP(p + u)
+    }
     ROLLED for (; p < depth; ++p) STEP(p)
 
     bool first = front == 0, last = front + depth == product.k;
@@ -138,16 +142,16 @@ FUNCTION void multiply_region(Product product, LOCAL Workspace *space,
             int rows = smaller(bottom - row, TILE_M);
             pack_a(sliver, product, row, rows, front, depth);
             for (int panel = 0; panel * TILE_N < cols; ++panel) {
+                const GLOBAL storage *ahead = product.a;
 #ifndef A_TRANSPOSED
-                // Each of the first tiles fetches one row of the next sliver.
-                if (panel < TILE_M)
-                    UNROLLED for (int p = 0; p < BLOCK_K; p += LINE)
-                        PREFETCH(product.a + (row + TILE_M + panel) * product.a_stride + front + p);
+                ahead += (row + TILE_M) * product.a_stride + front;
+                // Each of the first tiles fetches one row of the next sliver, a little at a time.
+                ahead += min(panel, TILE_M - 1) * product.a_stride;
 #endif
 #if UPPER_ONLY
                 if (left + (panel + 1) * TILE_N <= row) continue;
 #endif
-                multiply_tile(product, sliver, space->panels[panel][0], front, depth, row,
+                multiply_tile(product, sliver, space->panels[panel][0], ahead, front, depth, row,
                               rows, left + panel * TILE_N, cols - panel * TILE_N);
             }
         }

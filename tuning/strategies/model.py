@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, special
 
 from gputool.spec.plan import Value
 from gputool.spec.space import Grid, Point, Points
 from gputool.tuning.strategies.base import Strategy
 
-RANDOM_TRIALS = 10
+RANDOM_TRIALS = 7
 # Valid points held in memory, and how many of them are scored for one pick.
 POOL_POINTS = 50_000
 FIRST_BATCHES = 8
@@ -20,12 +19,21 @@ CANDIDATES = 1500
 MAX_OBSERVATIONS = 300
 # How far apart two values of a parameter are: by rank, by being different at all, and by one
 # being a power of two.
-RANK_WEIGHT, IDENTITY_WEIGHT, POWER_WEIGHT = 1.0, 0.25, 0.25
+RANK_WEIGHT, IDENTITY_WEIGHT, POWER_WEIGHT = 1.0, 0.2, 0.5
 # Of the variance of the times, the part that is put down to noise.
-NOISE = 0.01
+NOISE = 0.005
 # The squared length scale, for each parameter that varies.
-LENGTH = 0.3
+LENGTH = 1.5
+# The targets are scaled by clipped times, which understates how good an unseen point can be.
+OPTIMISM = 1.4
+# One pick in this many is confined to the neighbours of the best.
+LOCAL_EVERY = 4
 Floats = NDArray[np.floating[Any]]
+
+
+def _is_power_of_two(value: Value) -> bool:
+    """0 counts, so that a switch is not pushed to 1."""
+    return not isinstance(value, str) and (value <= 0 or math.log2(value).is_integer())
 
 
 def _squared_distances(values: tuple[Value, ...]) -> Floats:
@@ -37,7 +45,7 @@ def _squared_distances(values: tuple[Value, ...]) -> Floats:
     ranks = np.argsort(np.argsort(numbers)) / max(len(values) - 1, 1)
     table += RANK_WEIGHT * np.subtract.outer(ranks, ranks) ** 2
     if len(values) > 2:
-        powers = [number > 0 and math.log2(number).is_integer() for number in numbers]
+        powers = list(map(_is_power_of_two, numbers))
         table += POWER_WEIGHT * np.not_equal.outer(powers, powers)
     return np.asarray(table)
 
@@ -53,13 +61,17 @@ class ModelGuided(Strategy):
         self._picks += 1
         timed = {point: time for point, time in self.times.items() if time is not None}
         if len(self.times) < RANDOM_TRIALS or len(set(timed.values())) < 2:
-            return next(iter(self._sample(1)), None)
+            # Of two random points, the one with more powers of two, which hardware favours.
+            return max(self._sample(2), key=self._roundness, default=None)
         leaders = sorted(timed, key=timed.__getitem__)
-        candidates = self._around(leaders[:1]) if self._picks % 2 else []
+        candidates = self._around(leaders[:1]) if self._picks % LOCAL_EVERY == 1 else []
         candidates = candidates or self._sample(CANDIDATES) + self._around(leaders[:5])
         if not candidates:
             return None
         return candidates[int(self._improvement(np.array(candidates), leaders).argmax())]
+
+    def _roundness(self, point: Point) -> int:
+        return sum(map(_is_power_of_two, self.space.values_at(point).values()))
 
     def _untaken(self, points: Points) -> list[Point]:
         return [point for point in map(tuple, points.tolist()) if point not in self.taken]
@@ -105,13 +117,12 @@ class ModelGuided(Strategy):
         targets = (targets - targets.mean()) / (targets.std() or 1)
         points = np.array(observed)
         covariance = self._covariance(points, points) + NOISE * np.eye(len(points))
-        factor = linalg.cholesky(covariance, lower=True)
-        whitened = linalg.solve_triangular(
-            factor, self._covariance(candidates, points).T, lower=True
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+        whitened = whitening @ self._covariance(candidates, points).T
+        mean = (whitening @ targets) @ whitened
+        deviation = OPTIMISM * np.sqrt(
+            np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 1e-9)
         )
-        mean = linalg.solve_triangular(factor, targets, lower=True) @ whitened
-        deviation = np.sqrt(np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 1e-9))
         z = (targets.min() - mean) / deviation
-        return np.asarray(
-            deviation * (z * special.ndtr(z) + np.exp(-z * z / 2) / math.sqrt(math.tau))
-        )
+        below = np.array([math.erfc(value) / 2 for value in (z / -math.sqrt(2)).tolist()])
+        return np.asarray(deviation * (z * below + np.exp(-z * z / 2) / math.sqrt(math.tau)))
