@@ -54,9 +54,8 @@ def main():
             for pair in pairs
         ]
         ratio = statistics.median(json.loads(run.stdout)["cases"][0]["ratio"] for run in runs)
-        print(
-            f"{name}: a regression in {sum(run.returncode for run in runs)} of {len(runs)}, median ratio {ratio:.2f}"
-        )
+        flagged = sum(run.returncode for run in runs)
+        print(f"{name}: a regression in {flagged} of {len(runs)}, median ratio {ratio:.2f}")
 
 
 if __name__ == "__main__":

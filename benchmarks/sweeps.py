@@ -78,6 +78,8 @@ def huge():
     }
     for name, constraints in spaces.items():
         folder = write_kernel((home := start_cold()) / "kernel", values, constraints)
+        # As on any machine where gputool has run before. The kernel itself is not yet compiled.
+        timed_json("detect")
         start, first, peak = time.monotonic(), None, 0
         command = [*COMMAND, "tune", folder, "--max-trials", "14"]
         with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
@@ -89,7 +91,7 @@ def huge():
                     peak = max(peak, *(one.memory_info().rss for one in family))
                 except psutil.NoSuchProcess:
                     pass
-                time.sleep(0.05)
+                time.sleep(0.1)
             last_line = process.stderr.read().decode().splitlines()[-1]
         outcome = f"first trial done after {first:.1f} s" if first else last_line
         print(f"{name}: {outcome}, largest process {peak / 1e6:.0f} MB", flush=True)
@@ -113,9 +115,7 @@ def kill():
         known, entries = now, len(read_profile(home / "profile.yaml").entries)
         finished += process.returncode == 0
         assert entries == 1
-    print(
-        f"20 kills ({finished} came too late): {len(known)} trials, none lost; the profile always opened"
-    )
+    print(f"20 kills ({finished} came too late): {len(known)} trials, none lost")
 
 
 if __name__ == "__main__":

@@ -52,11 +52,9 @@ def bench(
         result = gputool.bench(
             kernel,
             profile=profile,
-            sizes=options.parse_sizes(size),
+            **options.problem_keywords(size, option, fixed),
             dtype=dtype,
-            options=options.parse_values("--option", option),
             variant=variant,
-            parameters=options.parse_values("--set", fixed),
             baselines=baseline or None,
             crossovers=crossovers,
             measure=measure,

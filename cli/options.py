@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -73,3 +73,14 @@ def _number_or_text(text: str) -> int | float | str:
     if re.fullmatch(r"[-+]?\d{1,40}", text):
         return int(text)
     return float(text) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) else text
+
+
+def problem_keywords(
+    sizes: list[str] | None, option: list[str] | None, fixed: list[str] | None
+) -> dict[str, Any]:
+    """--size, --option and --set, as `tune`, `verify` and `bench` take them."""
+    return {
+        "sizes": parse_sizes(sizes),
+        "options": parse_values("--option", option),
+        "parameters": parse_values("--set", fixed),
+    }

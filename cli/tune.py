@@ -58,11 +58,9 @@ def tune(
     with terminal.working("Finished trials are kept: the same command resumes.") as status:
         result = gputool.tune(
             kernel or (),
-            sizes=options.parse_sizes(size),
+            **options.problem_keywords(size, option, fixed),
             dtype=dtype,
-            options=options.parse_values("--option", option),
             variant=variant,
-            parameters=options.parse_values("--set", fixed),
             max_trials=max_trials,
             max_time=max_time,
             strategy=strategy,

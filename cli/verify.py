@@ -61,11 +61,9 @@ def verify(
         result = gputool.verify(
             kernel or (),
             profile=profile,
-            sizes=options.parse_sizes(size),
+            **options.problem_keywords(size, option, fixed),
             dtype=dtype,
-            options=options.parse_values("--option", option),
             variant=variant,
-            parameters=options.parse_values("--set", fixed),
             scalars=scalars,
             case=case,
             seed=seed,

@@ -64,7 +64,7 @@ def core_types(facts: Facts) -> Findings:
 
 
 def thread_counts(facts: Facts) -> Findings:
-    allowed = facts.host.allowed_cores
+    host, allowed = facts.host, facts.host.allowed_cores
     over = [library for library in facts.blas if (library.threads or 0) > allowed]
     if over:
         variables = dict.fromkeys(_THREAD_VARIABLES.get(x.name, "OMP_NUM_THREADS") for x in over)
@@ -72,7 +72,7 @@ def thread_counts(facts: Facts) -> Findings:
             "blas-threads-over-quota",
             "warning",
             f"{over[0].name} starts {over[0].threads} threads, but only {allowed} can run at once.",
-            f"affinity {facts.host.affinity_cores}, cgroup quota {facts.host.quota_cores or 'none'}",
+            f"affinity {host.affinity_cores}, cgroup quota {host.quota_cores or 'none'}",
             "export " + " ".join(f"{variable}={allowed}" for variable in variables),
         )
 

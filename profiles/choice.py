@@ -1,6 +1,5 @@
 """Decides which configuration to run for a problem: a tuned one if it can be trusted."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +15,6 @@ from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
 from gputool.spec.space import EmptySpace, Space
-
-# How many of the default's neighbours are tried when it is past a device's limits.
-FALLBACKS = 2000
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ def default_configuration(
             continue
         space = Space(problem, variant, device.facts)
         try:
-            for point in itertools.islice(space.outwards_from_default(), FALLBACKS):
+            for point in space.outwards_from_default():
                 if fits(problem, found := Configuration(variant, space.values_at(point)), device):
                     return found
             reasons.append(f"{variant.name} is past the device's limits")

@@ -22,6 +22,8 @@ Point = tuple[int, ...]
 
 # Rows filtered in one NumPy pass: a few MB for each temporary.
 CHUNK_ROWS = 2**17
+# How many points are put in order of their distance from the default.
+NEAR_DEFAULT = 4096
 # How long to look for a first valid configuration before calling the space empty.
 PATIENCE_S = 8.0
 
@@ -110,6 +112,7 @@ class Space(Grid):
         if self.valid(first)[0]:
             yield tuple(first[0].tolist())
         points = next(self.batches(np.random.default_rng(0)))
+        points = points[np.argsort(np.count_nonzero(points, axis=1), kind="stable")[:NEAR_DEFAULT]]
         order = np.lexsort((*points.T, points.sum(axis=1), np.count_nonzero(points, axis=1)))
         yield from (tuple(points[i].tolist()) for i in order)
 

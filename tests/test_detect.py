@@ -62,7 +62,8 @@ def test_a_driver_that_does_not_load_is_shown_as_text(tmp_path, monkeypatch):
 def test_a_driver_that_dies_on_loading_is_a_finding_and_the_rest_works(
     tmp_path, monkeypatch, action, code
 ):
-    source = f"#include <stdlib.h>\n#include <unistd.h>\n__attribute__((constructor)) void f() {{ {action}; }}"
+    source = "#include <stdlib.h>\n#include <unistd.h>\n"
+    source += f"__attribute__((constructor)) void start() {{ {action}; }}"
     with_driver(tmp_path, monkeypatch, compiled(tmp_path, "libbad.so", source))
     result = gputool.detect(timeout=6)
     assert {code, "opencl-icd-broken"} <= set(codes(result))

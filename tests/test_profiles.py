@@ -70,7 +70,8 @@ def test_a_header_compiles_and_keeps_text_as_text(entry, tmp_path):
     odd = entry.model_copy(update={"device": entry.device.model_copy(update={"name": name})})
     (tmp_path / "p.h").write_text(to_header(Profile(entries=[entry, odd])))
     (tmp_path / "main.c").write_text(
-        '#include <stdio.h>\n#include "p.h"\nint main(void) { printf("%d %d %s", GPUTOOL_ENTRY_COUNT,'
+        '#include <stdio.h>\n#include "p.h"\n'
+        'int main(void) { printf("%d %d %s", GPUTOOL_ENTRY_COUNT,'
         "GPUTOOL_GEMM_FLOAT32_M256_N256_K256_TILE_M, gputool_entries[1].device); }"
     )
     subprocess.run(["cc", "-std=c99", "-Wall", "-Werror", "main.c", "-o", "main"], check=True)

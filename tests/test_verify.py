@@ -116,7 +116,8 @@ AWKWARD = {
     "floor of a product": ({"body": "if (i < n) y[i] = floor(x[i] * x[i]);"}, "np.floor(x * x)"),
     "all pairs": (
         {
-            "body": "if (i < n) { float s = 0; for (int j = 0; j < n; ++j) s += fabs(x[i] - x[j]); y[i] = s; }",
+            "body": "if (i < n) { float s = 0;"
+            "for (int j = 0; j < n; ++j) s += fabs(x[i] - x[j]); y[i] = s; }",
             "sizes": {"n": 256},
         },
         "np.abs(x[:, None] - x).sum(axis=1)",

@@ -110,7 +110,8 @@ class Sweep:
             self._turn.notify_all()
 
     def _keep_busy(self, label: str, rig: Rig) -> None:
-        while batch := self._next_batch(rig.width):
+        # The default goes alone, so that there is a first result soon.
+        while batch := self._next_batch(rig.width if self._search.trials else 1):
             try:
                 for trial in rig.measure(list(batch), self._best.time_ms if self._best else None):
                     with self._turn:

@@ -39,7 +39,8 @@ def follow(status: Status) -> Listener:
 def show_sweeps(result: TuneResult) -> None:
     for sweep in result.results:
         _show_sweep(sweep)
-        say()
+        if result.profile:
+            say()
     for reason in result.left_out:
         say(f"Left out: {reason}", "yellow")
     if result.profile and any(sweep.best for sweep in result.results):
