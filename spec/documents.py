@@ -21,6 +21,12 @@ _PLAIN_SCALARS = {
     "int": r"[-+]?(\d+(_\d+)*|0x[0-9a-fA-F]+)",
     "float": r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
 }
+# What the parser's own message does not name.
+_PASTING_SLIPS = {
+    rb"(?m)^ *\t": " Indent with spaces, not tabs.",
+    rb"\xc2\xa0": " Replace its no-break spaces with plain ones.",
+    rb"(?m)^```": " Remove the Markdown fence around it.",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -68,8 +74,8 @@ def parse_yaml(content: bytes, path: Path, max_nodes: int) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        tabs = " Indent with spaces, not tabs." if re.search(rb"(?m)^ *\t", content) else ""
-        raise UsageError(f"{path}: {place}not valid YAML: {error.problem}.{tabs}") from None
+        advice = "".join(text for sign, text in _PASTING_SLIPS.items() if re.search(sign, content))
+        raise UsageError(f"{path}: {place}not valid YAML: {error.problem}.{advice}") from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise UsageError(f"{path}: line {line}: {error.reason}. Save it as UTF-8 text.") from None

@@ -41,6 +41,7 @@ def space_of(folder):
         ("type: int32", "type: int", r"arguments\[0\].type: unknown type 'int'"),
         ("name: twice", "name: twice\nname: again", "line 2.*'name' appears twice"),
         ("  n: 4096", "\tn: 4096", "Indent with spaces"),
+        ("name: twice", "name:\xa0twice", "no-break spaces"),
         ("name: twice", "name: " + "[" * 50 + "]" * 50, "nested deeper"),
         ("name: twice", "name: &loop [*loop]", "counting aliases"),
         ("name: twice", "name: !!python/object/apply:os.getpid []", "not valid YAML"),
