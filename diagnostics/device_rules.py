@@ -67,6 +67,8 @@ def runtime_failures(facts: Facts) -> Findings:
     for runtime in facts.runtimes:
         name, detail = runtime.backend, runtime.detail
         remedy = "Reinstall or remove the driver named here, then: gputool detect --verbose"
+        if name in ("cuda", "hip") and detail.startswith(("ImportError", "TypeError")):
+            remedy = f"pip install --force-reinstall {shlex.join(facts.cupy_packages) or 'cupy'}"
         if runtime.status == "crashed":
             yield Finding("runtime-crashed", "error", f"A {name} driver crashed.", detail, remedy)
         elif runtime.status == "timeout":

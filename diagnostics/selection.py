@@ -104,5 +104,12 @@ class Selector:
             device = best_device(self.devices(["cpu"]), languages)
         if device is None:
             wanted = " or ".join(sorted(languages))
-            raise self._error(f"No usable device can run {wanted} source.", languages)
+            reasons = [
+                f"{name}: {probe.detail or 'no usable device'}"
+                for name, probes in self._probes.items()
+                for probe in probes
+                if not set(RUNTIMES[name].languages).isdisjoint(languages)
+            ]
+            problem = f"No usable device can run {wanted} source ({'; '.join(reasons)})."
+            raise self._error(problem, languages)
         return device

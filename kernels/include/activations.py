@@ -15,7 +15,7 @@ def activate(activation: str, x: Any, out: Any = None, **_: Any) -> Any:
     if isinstance(x, numpy.ndarray):
         from scipy import special
     else:
-        from cupyx.scipy import special  # type: ignore[no-redef]
+        from cupyx.scipy import special
     if activation == "gelu":
         return numpy.multiply(x, special.ndtr(x), out=out)
     return special.expit(x, out=out)

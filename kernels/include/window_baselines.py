@@ -8,7 +8,7 @@ from torch.nn import functional
 torch.backends.cudnn.allow_tf32 = False
 
 
-def _geometry(g: dict[str, Any]) -> dict[str, tuple[int, int]]:
+def _geometry(g: dict[str, Any]) -> dict[str, Any]:
     names = {"stride": "stride", "padding": "pad", "dilation": "dilation"}
     return {theirs: (g[f"{ours}_h"], g[f"{ours}_w"]) for theirs, ours in names.items()}
 
