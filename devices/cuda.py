@@ -123,16 +123,18 @@ class CupyBackend:
         return buffer[offset : offset + max(nbytes, 1)]
 
     def upload(self, buffer: Buffer, host: Bytes) -> None:
+        # Copies of unpinned memory go on the null stream, which the caller's may not wait for.
+        self.finish()
         with self._current("launch_failed"):
             if host.size:
-                buffer.data.copy_from_host_async(host.ctypes.data, host.size)
-        self.finish()
+                buffer.data.copy_from_host(host.ctypes.data, host.size)
+            cupy.cuda.Stream.null.synchronize()
 
     def download(self, buffer: Buffer, host: Bytes) -> None:
+        self.finish()
         with self._current():
             if host.size:
-                buffer.data.copy_to_host_async(host.ctypes.data, host.size)
-        self.finish()
+                buffer.data.copy_to_host(host.ctypes.data, host.size)
 
     def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
         with self._current():
