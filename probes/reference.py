@@ -146,7 +146,7 @@ class _Spread:
         self._nudge = nudge
         self._rng = case.random("nudges")
         self._rounds = 0
-        self._squares: Arrays = {}
+        self._norms: Arrays = {}
         self._largest: Arrays = {}
 
     def after(self, rounds: int, expectation: Expectation) -> Arrays:
@@ -167,10 +167,11 @@ class _Spread:
         for name, result in expectation.evaluate(problem.spec.reference, arrays).items():
             change = np.subtract(result, expectation.want[name], dtype=np.float64) / self._nudge
             change[~np.isfinite(change)] = 0
-            squares = self._squares[name] = self._squares.get(name, 0) + change * change
+            # Squares would underflow for float64 results below 1e-154.
+            norm = self._norms[name] = np.hypot(self._norms.get(name, 0), change)
             # Never falls, so a verdict does not depend on which kernel asked first.
             if self._rounds > 1 and self._rounds & (self._rounds - 1) == 0:
-                estimate = np.sqrt(squares / self._rounds)
+                estimate = norm / np.sqrt(self._rounds)
                 self._largest[name] = np.maximum(self._largest.get(name, 0), estimate)
 
 

@@ -1,6 +1,7 @@
 """The bound must admit every honest rounding, and no dropped term."""
 
 import numpy as np
+import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -59,3 +60,14 @@ def test_nan_and_infinity_must_match(pattern, substitute, seed):
     got = x.sum(axis=1)
     got[~np.isfinite(got)] = substitute
     assert judge.compare(got).excess == np.inf
+
+
+@given(seeds)
+def test_results_too_small_to_square_keep_their_sensitivity(seed):
+    problem = Problem.create(
+        find_kernel("activation"), "float64", {"activation": "gelu"}, {"n": 999}
+    )
+    expectation = Expectation(Case(problem, "large", seed=seed))
+    # One rounding of the argument, which the far tail magnifies a thousand times.
+    x = np.nextafter(expectation.inputs["x"], 0)
+    assert Judge(expectation, "out", Tolerance()).compare(x * scipy.special.ndtr(x)) is None
