@@ -27,7 +27,7 @@ from gputool.spec.problem import Problem
 BLOCK_BYTES = 2**25
 # Of a GPU's memory. A CPU device shares its memory with everything else, and gets a fixed amount.
 GPU_MEMORY_SHARE, CPU_MEMORY_BYTES = 0.7, 2**29
-# Each turn of the two tests lasts about this long.
+# Each turn of the two tests lasts about this long, or a quarter of a shorter run.
 TURN_S = 1.0
 LARGEST_ENTRY = 8
 MAX_MISMATCHES = 20
@@ -130,9 +130,9 @@ class MemoryTest:
             words = f"read {got[at]:#010x}, wrote {want[at]:#010x} ({self._held[block]} pattern)"
             self._result.fail(wrong.size, f"memory, block {block}, byte {4 * at}: {words}")
 
-    def turn(self) -> float:
+    def turn(self, turn_s: float) -> float:
         """Returns the rate of the uploads in GB/s."""
-        end, seconds = time.monotonic() + TURN_S, [next(self._steps)]
+        end, seconds = time.monotonic() + turn_s, [next(self._steps)]
         while time.monotonic() < end:
             seconds.append(next(self._steps))
         return round(BLOCK_BYTES / float(np.median(seconds)) / 1e9, 2)
@@ -186,7 +186,7 @@ class GemmTest:
         self._most_repeats = int(headroom // np.abs(self._product).max())
         self._repeats = 1
 
-    def turn(self) -> float:
+    def turn(self, turn_s: float) -> float:
         """Returns GFLOP/s."""
         worker, repeats = self._worker, self._repeats
         regions = {
@@ -202,7 +202,7 @@ class GemmTest:
             row, col = divmod(at := int(wrong[0]), self._problem.sizes["n"])
             message = f"gemm: c[{row}, {col}] is {got[at]:.9g}, expected exactly {want[at]:.9g}"
             self._result.fail(wrong.size, message)
-        self._repeats = max(1, min(int(TURN_S * 1e3 / milliseconds), self._most_repeats))
+        self._repeats = max(1, min(int(turn_s * 1e3 / milliseconds), self._most_repeats))
         return float(f"{(self._problem.flops or 0) / milliseconds / 1e6:.4g}")
 
 
@@ -227,17 +227,17 @@ def stress_device(
     timeout: float | None,
     progress: Callable[[DeviceStress, float], None] | None = None,
 ) -> DeviceStress:
-    result = DeviceStress(label, device.name)
+    result, turn_s = DeviceStress(label, device.name), min(TURN_S, seconds / 4)
     with Worker(device) as worker, Supervisor() as monitor:
         worker.start()
         gemm = GemmTest(worker, result, problem, configuration, abs(seed), timeout)
         memory = MemoryTest(worker, result, abs(seed))
         try:
             # Builds the kernel, and takes its arrays before the memory test takes the rest.
-            gemm.turn()
+            gemm.turn(turn_s)
             start = time.monotonic()
             while len(result.failures) < MAX_MISMATCHES:
-                transfer_gbps, gflops = memory.turn(), gemm.turn()
+                transfer_gbps, gflops = memory.turn(turn_s), gemm.turn(turn_s)
                 elapsed = round(time.monotonic() - start, 1)
                 result.samples.append(
                     Sample(elapsed, gflops, transfer_gbps, **_health(monitor, device))

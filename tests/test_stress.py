@@ -13,12 +13,11 @@ def test_a_sound_device_passes():
     assert device["samples"][0]["gflops"] > 0
 
 
-def test_one_flipped_bit_in_memory_is_a_mismatch(device, monkeypatch):
-    monkeypatch.setattr(stress, "TURN_S", 0)
+def test_one_flipped_bit_in_memory_is_a_mismatch(device):
     result = stress.DeviceStress(device.id, device.name)
     with Worker(device) as worker:
         test = stress.MemoryTest(worker, result, seed=0)
-        test.turn()
+        test.turn(0)
         assert result.mismatches == 0
         worker.arena.memory[1001] ^= 4
         test._move(0, to_device=True)
@@ -34,5 +33,5 @@ def test_one_wrong_input_element_shows_in_gemm(device):
             worker, result, problem, default_configuration(problem, device), 0, None
         )
         test._inputs["a"][0, 3, 5] += 2**-10
-        test.turn()
+        test.turn(0)
     assert result.mismatches and result.failures[0].startswith("gemm: c[3, ")
