@@ -94,22 +94,19 @@ def tune(
     read_profile(path, missing_ok=True)
 
     with arguments.open_fleet(scheduler, device, blas) as fleet:
-        # Identical devices share one queue of sweeps.
-        queues: dict[DeviceRecord, list[_Task]] = defaultdict(list)
+        # Sweeps that need the same hardware share a queue, and so the budget.
+        queues: dict[frozenset[str], list[_Task]] = defaultdict(list)
         left_out = []
         for problem in problems:
             fixed = arguments.own_share(parameters or {}, "parameter", problem.spec, specs)
-            groups = defaultdict(list)
-            for site in fleet.sites(arguments.languages_of(problem.spec, variant)):
-                groups[DeviceRecord.of(site.device)].append(site)
-            for model, sites in groups.items():
-                task = _Task(problem, sites, {}, [])
-                _find_spaces(task, variant, fixed)
-                if task.spaces:
+            for sites in _by_model(fleet.sites(arguments.languages_of(problem.spec, variant))):
+                spaces, notes = _find_spaces(problem, sites[0].device, variant, fixed)
+                if spaces:
                     arguments.check_fits(problem, sites[0])
-                    queues[model].append(task)
+                    hardware = frozenset(site.hardware for site in sites)
+                    queues[hardware].append(_Task(problem, sites, spaces, notes))
                 else:
-                    left_out.append(f"{problem} on {sites[0].label}: {' '.join(task.notes)}")
+                    left_out.append(f"{problem} on {sites[0].label}: {' '.join(notes)}")
         if not queues:
             raise UsageError("\n".join(["Nothing can be tuned.", *left_out]))
         if max_time is None and max_trials is None and not exhaustive:
@@ -121,7 +118,7 @@ def tune(
     return TuneResult([result for queue in results for result in queue], str(path), left_out)
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Task:
     problem: Problem
     sites: list[Site]
@@ -129,8 +126,19 @@ class _Task:
     notes: list[str]
 
 
-def _find_spaces(task: _Task, chosen: str | None, fixed: Mapping[str, Value]) -> None:
-    problem, device = task.problem, task.sites[0].device
+def _by_model(sites: Sequence[Site]) -> list[list[Site]]:
+    """Identical devices share one sweep."""
+    groups = defaultdict(list)
+    for site in sites:
+        groups[DeviceRecord.of(site.device)].append(site)
+    return list(groups.values())
+
+
+def _find_spaces(
+    problem: Problem, device: DeviceInfo, chosen: str | None, fixed: Mapping[str, Value]
+) -> tuple[dict[str, Space], list[str]]:
+    """The space of each variant to search, and why others were left out."""
+    spaces, notes = {}, []
     every = [problem.spec.variant(chosen)] if chosen else list(problem.spec.variants.values())
     preferred = every if chosen else preferred_variants(problem, device)
     empty = None
@@ -138,17 +146,18 @@ def _find_spaces(task: _Task, chosen: str | None, fixed: Mapping[str, Value]) ->
         if obstacle := variant_obstacle(problem, variant, device):
             is_news = device.runs(variant.language) and device.kind in variant.suits
             if is_news or chosen or not preferred:
-                task.notes.append(f"The variant {variant.name} was left out: {obstacle}.")
+                notes.append(f"The variant {variant.name} was left out: {obstacle}.")
         elif variant in preferred and set(fixed) <= set(variant.parameters):
             space = Space(problem, variant, device.facts, {k: (v,) for k, v in fixed.items()})
             try:
                 space.values_at(space.default)
-                task.spaces[variant.name] = space
+                spaces[variant.name] = space
             except EmptySpace as error:
-                task.notes.append(f"The variant {variant.name} was left out: {error}")
+                notes.append(f"The variant {variant.name} was left out: {error}")
                 empty = error
-    if empty and not task.spaces:
+    if empty and not spaces:
         raise empty
+    return spaces, notes
 
 
 @dataclass(frozen=True)

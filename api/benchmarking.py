@@ -1,11 +1,11 @@
 """`gputool.bench`."""
 
-import dataclasses
 import importlib.metadata
 import os
 import platform
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from gputool import arguments
@@ -17,7 +17,7 @@ from gputool.diagnostics.selection import Request, Selector
 from gputool.fleet.sites import LocalFleet, Site, taking_turns
 from gputool.kernels import Target, find_kernels
 from gputool.profiles.bench_file import BenchResult, Measurement
-from gputool.profiles.choice import Chooser, default_configuration
+from gputool.profiles.choice import Choice, Chooser, default_configuration
 from gputool.profiles.profile import store_crossover
 from gputool.profiles.storage import check_writable
 from gputool.spec.errors import UsageError, check_positive, unknown
@@ -57,94 +57,108 @@ def bench(
     check_positive(max_time=max_time, timeout=timeout)
     specs = arguments.narrowed(find_kernels(kernels), dtype, variant)
     series = {spec: arguments.problems_of(spec, specs, sizes, dtype, options) for spec in specs}
-    path = None if profile is None else Path(profile)
-    choosers = {spec: Chooser(spec, path) for spec in specs}
+    choosers = {spec: Chooser(spec, None if profile is None else Path(profile)) for spec in specs}
     if crossovers:
         check_writable(choosers[specs[0]].path)
         series = {s: size_ladder(own[0]) if len(own) == 1 else own for s, own in series.items()}
 
     fleet, result = LocalFleet(device, blas), BenchResult([], environment=_environment())
-    work: dict[str, tuple[Site, list[KernelSpec]]] = {}
+    sites: dict[str, Site] = {}
+    work: dict[str, list[_Series]] = defaultdict(list)
     for spec in specs:
-        for site in fleet.sites(arguments.languages_of(spec, variant)):
+        fixed = arguments.own_share(parameters or {}, "parameter", spec, specs)
+        languages = arguments.languages_of(spec, variant)
+        for site in fleet.sites(languages):
+            if not any(map(site.device.runs, languages)):
+                result.warnings.append(f"{spec.name} was left out: {site.label} cannot run it.")
+                continue
             for problem in series[spec]:
                 arguments.check_fits(problem, site)
-            work.setdefault(site.label, (site, []))[1].append(spec)
+            sites[site.label] = site
+            work[site.label].append(_Series(series[spec], choosers[spec], variant, fixed))
+    if not sites:
+        raise UsageError(" ".join(result.warnings))
+
     cpu = list_backend("cpu")[0]
     if baselines != [] and any("python" in arguments.languages_of(spec) for spec in specs):
         cpu = Selector("cpu", blas).devices(["cpu"])[0]
     seconds = max_time or (LADDER_SECONDS if crossovers else DEFAULT_SECONDS)
     wanted = _wanted_libraries(baselines, specs, cpu)
-    settings = BenchSettings(seconds, timeout, wanted, cpu, against_cpu=crossovers)
-
-    def time_one(problem: Problem, on: DeviceInfo) -> Measurement | None:
-        if progress:
-            progress(f"timing {problem} on {on.id}")
-        choice, default = (
-            choosers[problem.spec].choose(problem, on),
-            default_configuration(problem, on),
-        )
-        chosen, fixed = (
-            choice.configuration,
-            arguments.own_share(parameters or {}, "parameter", problem.spec, specs),
-        )
-        if variant or fixed:
-            base = (
-                default_configuration(problem, on, variant)
-                if variant not in (None, chosen.variant.name)
-                else chosen
-            )
-            for name in set(fixed) - set(base.parameters):
-                raise UsageError(
-                    f"{base.variant.name}: {unknown('parameter', name, base.parameters)}"
-                )
-            chosen = Configuration(base.variant, {**base.parameters, **fixed})
-        elif choice.warning and choice.warning not in result.warnings:
-            result.warnings.append(choice.warning)
-        try:
-            measurement = Benchmark(problem, on, settings).run(chosen, default)
-        except KernelFault as fault:
-            result.failures.append(f"{problem} {chosen} on {on.id}: {fault}")
-            return None
-        return dataclasses.replace(
-            measurement, tuned=bool(choice.entry) and chosen == choice.configuration
-        )
-
-    def time_all(site: Site) -> list[Measurement]:
-        on, done = site.device, defaultdict(list)
-        result.environment[f"device {on.id}"], result.environment[f"driver {on.id}"] = (
-            on.name,
-            on.driver,
-        )
-        with site.reserve(lambda: progress and progress(f"waiting for another run on {on.id}")):
-            limits = measure_limits(on) if measure else stored_limits(on)
-            for spec in work[site.label][1]:
-                if not any(map(on.runs, arguments.languages_of(spec, variant))):
-                    result.warnings.append(f"{spec.name} was left out: {on.id} cannot run it.")
-                    continue
-                for problem in sorted(series[spec], key=lambda problem: problem.work):
-                    if measurement := time_one(problem, on):
-                        done[spec].append((problem, measurement))
-        for spec, timed in done.items():
-            mark_cliffs(timed)
-            if crossovers and not result.failures:
-                result.crossovers.append(find_crossovers(timed, on))
-                store_crossover(choosers[spec].path, result.crossovers[-1])
-        measurements = [
-            m for spec, timed in done.items() for p in series[spec] for q, m in timed if p == q
-        ]
-        if limits:
-            result.limits[on.id] = {"copy_gbps": limits.copy_gbps, **limits.peak_gflops}
-            for measurement in measurements:
-                rate_against(measurement, limits)
-        return measurements
-
-    result.results = [
-        m for own in taking_turns(time_all, [site for site, _ in work.values()]) for m in own
-    ]
-    if not result.results and not result.failures:
-        raise UsageError(" ".join(result.warnings))
+    settings = BenchSettings(seconds, timeout, wanted, cpu, crossovers)
+    bencher = _Bencher(settings, measure, result, progress or (lambda _: None))
+    timed = taking_turns(lambda site: bencher.run(site, work[site.label]), list(sites.values()))
+    result.results = [measurement for own in timed for measurement in own]
     return result
+
+
+@dataclass(frozen=True)
+class _Series:
+    """One kernel's sizes, and what decides the configuration for each."""
+
+    problems: Sequence[Problem]
+    chooser: Chooser
+    variant: str | None
+    fixed: Mapping[str, Value]
+
+    def choose(self, problem: Problem, device: DeviceInfo) -> Choice:
+        choice = self.chooser.choose(problem, device)
+        if not self.variant and not self.fixed:
+            return choice
+        base = choice.configuration
+        if self.variant not in (None, base.variant.name):
+            base = default_configuration(problem, device, self.variant)
+        for name in set(self.fixed) - set(base.parameters):
+            raise UsageError(f"{base.variant.name}: {unknown('parameter', name, base.parameters)}")
+        chosen = Configuration(base.variant, {**base.parameters, **self.fixed})
+        return Choice(chosen, choice.entry if chosen == choice.configuration else None)
+
+
+@dataclass(frozen=True)
+class _Bencher:
+    """All but the measurements themselves goes straight into `result`."""
+
+    settings: BenchSettings
+    measure: bool
+    result: BenchResult
+    progress: Callable[[str], None]
+
+    def run(self, site: Site, work: Sequence[_Series]) -> list[Measurement]:
+        device, result = site.device, self.result
+        result.environment[f"device {device.id}"] = device.name
+        result.environment[f"driver {device.id}"] = device.driver
+        with site.reserve(lambda: self.progress(f"waiting for another run on {device.id}")):
+            limits = measure_limits(device) if self.measure else stored_limits(device)
+            timed = [one for series in work for one in self._time_series(series, device)]
+        if limits:
+            result.limits[device.id] = limits.roofs
+            for measurement in timed:
+                rate_against(measurement, limits)
+        return timed
+
+    def _time_series(self, series: _Series, device: DeviceInfo) -> list[Measurement]:
+        timed = {p: one for p in series.problems if (one := self._time(series, p, device))}
+        by_work = sorted(timed.items(), key=lambda pair: pair[0].work)
+        mark_cliffs(by_work)
+        if self.settings.crossovers and len(timed) == len(series.problems):
+            crossover = find_crossovers(by_work, device)
+            store_crossover(series.chooser.path, crossover)
+            self.result.crossovers.append(crossover)
+        return list(timed.values())
+
+    def _time(self, series: _Series, problem: Problem, device: DeviceInfo) -> Measurement | None:
+        self.progress(f"timing {problem} on {device.id}")
+        choice, default = series.choose(problem, device), default_configuration(problem, device)
+        if choice.warning and choice.warning not in self.result.warnings:
+            self.result.warnings.append(choice.warning)
+        try:
+            measurement = Benchmark(problem, device, self.settings).run(
+                choice.configuration, default
+            )
+        except KernelFault as fault:
+            self.result.failures.append(f"{problem} {choice.configuration} on {device.id}: {fault}")
+            return None
+        measurement.tuned = choice.entry is not None
+        return measurement
 
 
 def _wanted_libraries(

@@ -61,6 +61,19 @@ class _Prepared:
     info: CallInfo
 
 
+@dataclass(slots=True)
+class _Arguments:
+    """A call's keywords, sorted out."""
+
+    arrays: dict[str, Any]
+    scalars: dict[str, Any]
+    # Where the device arrays are. None if there are none.
+    backend: Backend | None
+    returns_host: bool
+    # Equal for calls that one plan can serve.
+    signature: tuple[object, ...]
+
+
 class Kernel:
     """Call it with the kernel's arguments as keywords.
 
@@ -118,37 +131,51 @@ class Kernel:
         if positional:
             names = ", ".join(f"{array.name}=..." for array in self._spec.arrays)
             raise UsageError(f"{self._spec.name}: pass the arguments by keyword: {names}.")
-        backend, arrays, scalars, resident, returns_host = None, {}, {}, set(), False
+        call = self._sort(given)
+        with self._lock:
+            if (prepared := self._prepared.get(call.signature)) is None:
+                if len(self._prepared) >= PLANS_KEPT:
+                    self._prepared.clear()
+                prepared = self._prepare(given, call.arrays, call.backend)
+                self._prepared[call.signature] = prepared
+            plan = self._with_scalars(prepared, call.scalars) if call.scalars else prepared.plan
+            self.last_call = prepared.info
+            outputs = call_with_arrays(
+                prepared.backend,
+                prepared.executable,
+                plan,
+                call.arrays,
+                prepared.shapes,
+                call.returns_host,
+            )
+        return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+
+    def _sort(self, given: Mapping[str, Any]) -> _Arguments:
+        backend, arrays, scalars, passed_resident, passed_host = None, {}, {}, False, False
         key: list[object] = []
         for name, value in {**self._kept, **given}.items():
-            if name in self._arrays and value is not None:
+            if value is None:
+                continue
+            if name in self._arrays:
                 if (owner := self._backend.beside(value)) is None:
-                    value, returns_host = np.asarray(value), True
+                    value, passed_host = np.asarray(value), True
                 else:
                     backend = _same_place(backend or owner, owner)
-                    resident.add(name)
+                    passed_resident |= name in given
                 arrays[name] = value
                 key += (name, value.shape, value.strides, value.dtype)
             elif name in self._scalars and name not in self._spec.sizes:
                 scalars[name] = value
-            elif value is not None:
+            else:
                 key += (name, value)
-        returns_host |= bool(self._kept) and resident <= set(self._kept) - set(given)
-        key += (backend, bool(resident))
-        with self._lock:
-            if (prepared := self._prepared.get(signature := tuple(key))) is None:
-                if len(self._prepared) >= PLANS_KEPT:
-                    self._prepared.clear()
-                prepared = self._prepared[signature] = self._prepare(given, arrays, backend)
-            plan, problem = prepared.plan, prepared.problem
-            if scalars:
-                values = {n: problem.convert(self._scalars[n], v, n) for n, v in scalars.items()}
-                plan = dataclasses.replace(plan, scalars={**plan.scalars, **values})
-            self.last_call = prepared.info
-            outputs = call_with_arrays(
-                prepared.backend, prepared.executable, plan, arrays, prepared.shapes, returns_host
-            )
-        return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+        # A kept array alone does not show that the caller wants device arrays back.
+        returns_host = passed_host or not passed_resident
+        return _Arguments(arrays, scalars, backend, returns_host, (*key, backend))
+
+    def _with_scalars(self, prepared: _Prepared, scalars: Mapping[str, Any]) -> Plan:
+        convert, plan = prepared.problem.convert, prepared.plan
+        values = {name: convert(self._scalars[name], x, name) for name, x in scalars.items()}
+        return dataclasses.replace(plan, scalars={**plan.scalars, **values})
 
     def _prepare(
         self, given: Mapping[str, Any], arrays: Mapping[str, Any], backend: Backend | None
@@ -205,7 +232,7 @@ class Kernel:
 
 
 def _same_place(first: Backend, other: Backend) -> Backend:
-    if getattr(first, "context", None) != getattr(other, "context", None):
+    if first is not other and getattr(first, "context", None) != getattr(other, "context", None):
         raise UsageError("The arrays belong to different OpenCL contexts. Put them in one.")
     return first
 

@@ -1,15 +1,37 @@
 """A program built for an open device."""
 
+import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from gputool.devices.protocol import Backend, Buffer, KernelFault, Launcher
-from gputool.spec.plan import Launch, Plan, Program
+from gputool.spec.plan import Plan, Program
+
+# Queues one launch. A Python function may return its outputs instead of writing them.
+Step = Callable[[], Any]
 
 
 def _not_installed(error: ImportError) -> KernelFault:
     return KernelFault("invalid", f"{error.name} is not installed" if error.name else str(error))
+
+
+def _call_python(function: Callable[..., Any], keywords: Mapping[str, Any]) -> Any:
+    try:
+        return function(**keywords)
+    except ImportError as error:
+        raise _not_installed(error) from error
+    except NotImplementedError as error:
+        raise KernelFault("invalid", str(error)) from error
+    except Exception as error:
+        raise KernelFault("launch_failed", f"{type(error).__name__}: {error}") from error
+
+
+def run_steps(steps: list[Step]) -> Any:
+    returned = None
+    for step in steps:
+        returned = step()
+    return returned
 
 
 class Executable:
@@ -27,34 +49,36 @@ class Executable:
         except Exception as error:
             raise KernelFault("build_failed", f"{type(error).__name__}: {error}") from error
 
-    def launch(self, plan: Plan, launch: Launch, values: Mapping[str, Any]) -> Any:
-        """Queues one launch. `values` has the plan's buffers and scalars by name.
-
-        A Python function may return its outputs instead of writing them.
-        """
-        stored = [plan.aliases.get(name, name) for name in launch.arguments]
+    def bind(self, plan: Plan, buffers: Mapping[str, Buffer]) -> list[Step]:
+        """The plan's launches with their arguments made ready, which a timing must not count."""
         if self._launchers:
-            return self._launchers[launch.entry](launch, [values[name] for name in stored])
-        arrays = {a.name: self._backend.as_array(values[a.name], a) for a in plan.arrays}
-        arguments = {
-            keyword: arrays[name] if name in arrays else values[name].item()
-            for keyword, name in zip(launch.arguments, stored, strict=True)
-        }
-        keywords = {"device": self._backend.info, **plan.keywords, **arguments}
-        try:
-            return self._functions[launch.entry](**keywords)
-        except ImportError as error:
-            raise _not_installed(error) from error
-        except NotImplementedError as error:
-            raise KernelFault("invalid", str(error)) from error
-        except Exception as error:
-            raise KernelFault("launch_failed", f"{type(error).__name__}: {error}") from error
+            values = _with_aliases(plan, {**plan.scalars, **buffers})
+            return [
+                functools.partial(
+                    self._launchers[launch.entry], launch, [values[n] for n in launch.arguments]
+                )
+                for launch in plan.launches
+            ]
+        scalars = {name: value.item() for name, value in plan.scalars.items()}
+        arrays = {a.name: self._backend.as_array(buffers[a.name], a) for a in plan.arrays}
+        values = _with_aliases(plan, scalars | arrays)
+        common = {"device": self._backend.info, **plan.keywords}
+        return [
+            functools.partial(
+                _call_python,
+                self._function(launch.entry),
+                common | {name: values[name] for name in launch.arguments},
+            )
+            for launch in plan.launches
+        ]
 
-    def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> Any:
-        values, returned = {**plan.scalars, **buffers}, None
-        for launch in plan.launches:
-            returned = self.launch(plan, launch, values)
-        return returned
+    def _function(self, name: str) -> Any:
+        if name not in self._functions:
+            raise KernelFault("build_failed", f"its file has no function {name}")
+        return self._functions[name]
+
+    def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> None:
+        self.deliver(plan, buffers, run_steps(self.bind(plan, buffers)))
 
     def deliver(self, plan: Plan, buffers: Mapping[str, Buffer], returned: Any) -> None:
         """Copies what a Python function returned into the outputs. A library is not timed on it."""
@@ -66,3 +90,9 @@ class Executable:
                 # NumPy and CuPy both take any library's tensor this way.
                 library = sys.modules[type(target).__module__.partition(".")[0]]
                 target[...] = library.from_dlpack(result).reshape(array.shape)
+
+
+def _with_aliases(plan: Plan, values: dict[str, Any]) -> dict[str, Any]:
+    for output, stored in plan.aliases.items():
+        values[output] = values[stored]
+    return values

@@ -20,6 +20,7 @@ from gputool.spec.plan import Array, Formal, Launch, Program
 # The simulator is a sanitizer, not a device to tune on. Its worker sees it alone.
 SIMULATOR = "Oclgrind"
 POCL = "Portable Computing Language"
+LAYOUTS_KEPT = 256
 
 
 def _devices(simulated: bool) -> list[Any]:
@@ -101,6 +102,11 @@ def _faults(status: str) -> Iterator[None]:
         raise KernelFault(status, (log and log[1].strip()) or str(error).strip()) from None
 
 
+@functools.cache
+def _pattern(byte: int, length: int) -> Bytes:
+    return np.full(length, byte, np.uint8)
+
+
 class OpenCLBackend:
     def __init__(self, info: DeviceInfo, queue: Any) -> None:
         self.info = info
@@ -110,6 +116,7 @@ class OpenCLBackend:
         self._first_event: Any = None
         self._last_event: Any = None
         self._others: dict[Any, OpenCLBackend] = {queue: self}
+        self._like = functools.lru_cache(LAYOUTS_KEPT)(self._build_like)
 
     def build(self, program: Program) -> dict[str, Launcher]:
         built = cl.Program(self.context, program.text)
@@ -183,7 +190,7 @@ class OpenCLBackend:
 
     def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None:
         # PoCL writes one pattern at a time, so a long one is much faster.
-        pattern = np.full(min(nbytes & -nbytes, 128), byte, np.uint8)
+        pattern = _pattern(byte, min(nbytes & -nbytes, 128))
         if nbytes:
             self._note(cl.enqueue_fill_buffer(self.queue, buffer, pattern, 0, nbytes))
 
@@ -218,11 +225,16 @@ class OpenCLBackend:
         return float(self._last_event.profile.end - self._first_event.profile.start) / 1e6
 
     def as_array(self, buffer: Buffer, array: Array) -> Any:
+        # pyopencl's constructor takes longer than a launch, and a copy of an array does not.
+        made = self._like(array).with_queue(self.queue)
+        made.base_data, made.events = buffer, []
+        return made
+
+    def _build_like(self, array: Array) -> Any:
         from pyopencl.array import Array as DeviceArray
 
-        return DeviceArray(
-            self.queue, array.shape, array.dtype, data=buffer, strides=array.byte_strides
-        )
+        layout = {"data": self.allocate(1), "strides": array.byte_strides}
+        return DeviceArray(self.queue, array.shape, array.dtype, **layout)
 
     def as_buffer(self, array: Any) -> Buffer:
         if array.queue != self.queue:

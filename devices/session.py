@@ -9,7 +9,7 @@ import numpy as np
 
 from gputool.devices.arena import Region, attach
 from gputool.devices.child import announce
-from gputool.devices.executable import Executable
+from gputool.devices.executable import Executable, run_steps
 from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, open_backend
 from gputool.spec.plan import Plan, Program
 
@@ -77,13 +77,11 @@ class Session:
         self, executable: Executable, plan: Plan, limit_s: float
     ) -> tuple[float, Any]:
         """One launch at a time, with the clock stopped while a driver compiles."""
-        values = {**plan.scalars, **self._windows}
-        elapsed, returned = 0.0, None
-        for launch in plan.launches:
-            is_python = plan.program.language == "python"
+        elapsed, returned, is_python = 0.0, None, plan.program.language == "python"
+        for step in executable.bind(plan, self._windows):
             announce(*((limit_s, "launch") if is_python else (HOUSEKEEPING_S, "build")))
             start = time.perf_counter()
-            returned = executable.launch(plan, launch, values)
+            returned = step()
             if not is_python:
                 self.backend.wait_for_start()
                 announce(limit_s, "launch")
@@ -108,6 +106,7 @@ class Session:
         if warm:
             self._launch_with_care(executable, plan, limit_s)
         samples: list[float] = []
+        work = functools.partial(run_steps, executable.bind(plan, self._windows))
         end = time.perf_counter() + seconds
         while len(samples) < at_least or (len(samples) < at_most and time.perf_counter() < end):
             announce(limit_s * len(plan.launches) + 1, "launch")
@@ -115,7 +114,7 @@ class Session:
                 if array.role == "inout":
                     original = self._originals[array.name]
                     self.backend.copy(self._windows[array.name], original, array.nbytes)
-            samples.append(self.backend.time(lambda: executable.run(plan, self._windows)))
+            samples.append(self.backend.time(work))
         return samples
 
 

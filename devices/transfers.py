@@ -1,6 +1,5 @@
 """One whole call on a caller's arrays: allocate, upload, launch, download."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -52,7 +51,7 @@ def call_with_arrays(
         for array in uploads:
             backend.upload(buffers[array.name], _laid_out(given[array.name], array))
         phase_ended("upload")
-        executable.deliver(plan, buffers, executable.run(plan, buffers))
+        executable.run(plan, buffers)
         phase_ended("kernel")
         outputs = {
             array.name: _collect(backend, array, buffers, given, shapes[array.name], returns_host)
@@ -94,8 +93,8 @@ def _place(
         buffers[array.name] = backend.allocate(nbytes := array.nbytes, pooled)
         if value is not None and array.role != "out":
             uploads.append(array)
-        elif nbytes:
-            # A kernel need not write all of it, and it may hold an earlier call's data.
+        elif nbytes and (array.role == "inout" or not plan.fills_outputs):
+            # It may hold an earlier call's data.
             backend.fill(buffers[array.name], 0, nbytes)
     return uploads
 
@@ -112,7 +111,7 @@ def _collect(
     if target is not None and _in_place(backend, target, array):
         return target
     if target is None and (not returns_host or backend.info.backend == "cpu"):
-        return backend.as_array(buffers[array.name], dataclasses.replace(array, shape=shape))
+        return backend.as_array(buffers[array.name], Array(array.name, array.dtype, shape, "out"))
     direct = target is not None and target.flags.c_contiguous
     host = target if direct else np.empty(shape, array.dtype)
     backend.download(buffers[array.name], span_bytes(host))  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Gathers all that is known about a machine. It judges nothing: that is for findings.py."""
+"""Gathers all that is known about a machine. It judges nothing: that is for the rules."""
 
 import dataclasses
 import os
@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from gputool.devices import nvidia
 from gputool.devices.discovery import PROBE_LIMIT_S, RuntimeProbe, probe_runtime
@@ -17,7 +16,6 @@ from gputool.diagnostics.blas import ExtraPaths, labelled_paths, probe_blas
 from gputool.diagnostics.icds import Icd, icd_files, registry_without_fatal, try_icd
 from gputool.diagnostics.libraries import Library
 
-Result = TypeVar("Result")
 VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
@@ -52,9 +50,6 @@ class Facts:
     @property
     def devices(self) -> list[DeviceInfo]:
         return [device for runtime in self.runtimes for device in runtime.devices]
-
-    def runtime(self, backend: str) -> RuntimeProbe | None:
-        return next((runtime for runtime in self.runtimes if runtime.backend == backend), None)
 
 
 def probe_opencl(limit_s: float) -> list[RuntimeProbe]:

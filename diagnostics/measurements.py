@@ -1,7 +1,7 @@
 """`detect --measure`: the most that a device can do, for other commands to compare with."""
 
 import contextlib
-import itertools
+import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -13,22 +13,20 @@ import pydantic
 
 from gputool.devices.blas import open_blas
 from gputool.devices.child import announce
-from gputool.devices.executable import Executable
 from gputool.devices.machine import available_memory
-from gputool.devices.protocol import Backend, Buffer, DeviceInfo
+from gputool.devices.protocol import DeviceInfo
 from gputool.devices.session import HOUSEKEEPING_S, Session
 from gputool.devices.supervisor import Supervisor
 from gputool.devices.worker import Worker
+from gputool.diagnostics import workloads
 from gputool.profiles.profile import DeviceRecord
 from gputool.profiles.storage import check_writable, home, replace_file
 from gputool.spec.model import digest
-from gputool.spec.plan import C_TYPES, PORTABLE_HEADER, Formal, Launch, Plan, Program, Value
 
-SOURCE = Path(__file__).with_name("limits.gpu")
 # Each array of a copy is this many times the last cache, and at least COPY_BYTES.
 CACHE_MULTIPLE, COPY_BYTES = 8, 2**28
-MEASURE_S = 0.4
-CHAINS = 12
+# Each rate is the best of at least this many runs, as the first ones meet untouched pages.
+MEASURE_S, MIN_RUNS = 0.5, 5
 BLAS_SIZE = 1024
 
 
@@ -46,6 +44,11 @@ class Limits:
     # float32 GEMM on the cpu device, by each library's label.
     blas_gflops: dict[str, float] = field(default_factory=dict)
     format: int = 1
+
+    @property
+    def roofs(self) -> dict[str, float]:
+        """What a roofline needs, as a bench file holds it."""
+        return {"copy_gbps": self.copy_gbps, **self.peak_gflops}
 
 
 _LIMITS = pydantic.TypeAdapter(Limits)
@@ -83,7 +86,7 @@ def measure_limits(device: DeviceInfo) -> Limits:
 
 def _samples(measure_ms: Callable[[], float]) -> Iterator[float]:
     end = time.monotonic() + MEASURE_S
-    yield from (measure_ms() for _ in range(2))
+    yield from (measure_ms() for _ in range(MIN_RUNS))
     while time.monotonic() < end:
         yield measure_ms()
 
@@ -92,10 +95,10 @@ def _rate(amount: float, measure_ms: Callable[[], float]) -> float:
     return float(f"{amount / min(_samples(measure_ms)) / 1e6:.4g}")
 
 
-def _wall_clock(work: Callable[[], object]) -> Callable[[], float]:
+def _wall_clock(work: Callable[..., object], *arguments: object) -> Callable[[], float]:
     def measure_ms() -> float:
         start = time.perf_counter()
-        work()
+        work(*arguments)
         return (time.perf_counter() - start) * 1e3
 
     return measure_ms
@@ -106,73 +109,28 @@ def _measure_blas(path: str, threads: int) -> dict[str, float]:
     for dtype in ("float32", "float64"):
         a, b, c = np.ones((3, BLAS_SIZE, BLAS_SIZE), dtype)
         with blas.threads(threads):
-            rates[dtype] = _rate(2 * BLAS_SIZE**3, _wall_clock(lambda: blas.gemm(1, a, b, 0, c)))  # noqa: B023
+            rates[dtype] = _rate(2 * BLAS_SIZE**3, _wall_clock(blas.gemm, 1, a, b, 0, c))
     return rates
-
-
-def _kernel(
-    backend: Backend,
-    entry: str,
-    arguments: dict[str, Buffer],
-    groups: int,
-    dtype: str = "float32",
-    **chosen: Value,
-) -> Callable[[], None]:
-    on_cpu = backend.info.kind == "cpu"
-    defines = {"REAL": C_TYPES[dtype], "CHAINS": CHAINS, "ITEMS": 1, "STREAM": 0, **chosen}
-    defines |= {"BLOCK": _block(backend.info), "WIDTH": _lanes(backend.info, dtype)}
-    header = "".join(f"#define {k} {v}\n" for k, v in defines.items()) + "#define ON_CPU\n" * on_cpu
-    formals = tuple(
-        Formal(name, value.dtype.name, False)
-        if isinstance(value, np.generic)
-        else Formal(name, "uint8", True)
-        for name, value in arguments.items()
-    )
-    text = header + PORTABLE_HEADER.read_text() + SOURCE.read_text()
-    program = Program("portable", text, ((entry, formals),))
-    plan = Plan(
-        program, (), {}, (Launch(entry, tuple(arguments), (_block(backend.info),), (groups,)),)
-    )
-    executable = Executable(backend, program)
-    return lambda: executable.run(plan, arguments)
-
-
-def _block(device: DeviceInfo) -> int:
-    return 1 if device.kind == "cpu" else min(256, device.max_block_size)
-
-
-def _lanes(device: DeviceInfo, dtype: str) -> int:
-    return min(device.vector_bytes, 64) // np.dtype(dtype).itemsize if device.kind == "cpu" else 1
 
 
 def _measure_device(session: Session, nbytes: int) -> Limits:
     backend, device = session.backend, session.backend.info
+
+    def device_rate(amount: float, work: workloads.Work) -> float:
+        announce(HOUSEKEEPING_S, "measurement")
+        return _rate(amount, functools.partial(backend.time, work))
+
     source, target = backend.allocate(nbytes), backend.allocate(nbytes)
     host = np.full(nbytes, 1, np.uint8)
-    upload = _rate(nbytes, _wall_clock(lambda: backend.upload(source, host)))
-    copies: list[Callable[[], None]] = [lambda: backend.copy(target, source, nbytes)]
+    upload = _rate(nbytes, _wall_clock(backend.upload, source, host))
+    copies = workloads.copies(backend, source, target, nbytes)
+    bandwidth = max(device_rate(2 * nbytes, copy) for copy in copies)
     if device.backend == "cpu":
-        return Limits(_rate(2 * nbytes, lambda: backend.time(copies[0])))
-    download = _rate(nbytes, _wall_clock(lambda: backend.download(source, host)))
-    piece_bytes = 4 * _lanes(device, "float32") if device.kind == "cpu" else 16
-    choices = itertools.product([4096], [0, 1]) if device.kind == "cpu" else [(1, 0), (4, 0)]
-    for items, stream in choices:
-        groups = nbytes // (piece_bytes * items * _block(device))
-        arguments = {"from": source, "to": target}
-        copies.append(_kernel(backend, "copy", arguments, groups, ITEMS=items, STREAM=stream))
-    bandwidth = max(_rate(2 * nbytes, lambda: backend.time(copy)) for copy in copies)  # noqa: B023
-
-    peaks, groups = {}, device.compute_units * 32
-    turns = 2**17 if device.kind == "cpu" else 2**12
-    for dtype in ["float32"] + ["float64"] * device.fp64:
-        announce(HOUSEKEEPING_S, "measurement")
-        arguments = {"turns": np.int32(turns), "factor": np.dtype(dtype).type(0.5), "to": target}
-        work = _kernel(backend, "multiply_add", arguments, groups, dtype)
-        flops = 2 * turns * CHAINS * groups * _block(device) * _lanes(device, dtype)
-        peaks[dtype] = _rate(flops, lambda: backend.time(work))  # noqa: B023
-
-    empty = _kernel(
-        backend, "multiply_add", {"turns": np.int32(0), "factor": np.float32(0), "to": target}, 1
-    )
-    latency = statistics.median(_samples(_wall_clock(lambda: (empty(), backend.finish()))))  # type: ignore[func-returns-value]
+        return Limits(bandwidth)
+    download = _rate(nbytes, _wall_clock(backend.download, source, host))
+    peaks = {
+        dtype: device_rate(*workloads.multiply_adds(backend, target, dtype))
+        for dtype in ["float32"] + ["float64"] * device.fp64
+    }
+    latency = statistics.median(_samples(_wall_clock(workloads.round_trip(backend, target))))
     return Limits(bandwidth, peaks, upload, download, round(latency * 1e3, 1))

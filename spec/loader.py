@@ -158,6 +158,7 @@ class _Loader:
                 for i, argument in enumerate(kernel.arguments)
             ),
             any_shape=kernel.any_shape,
+            fills_outputs=kernel.fills_outputs,
             reference=self.functions["reference"],
             inputs=self.functions.get("inputs"),
             error_scale=self.functions.get("error_scale"),

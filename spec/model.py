@@ -114,6 +114,7 @@ class KernelSpec:
     requires: tuple[Expression, ...]
     arguments: tuple[ScalarArgument | ArrayArgument, ...]
     any_shape: bool
+    fills_outputs: bool
     reference: PythonFunction
     inputs: PythonFunction | None
     error_scale: PythonFunction | None

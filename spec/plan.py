@@ -109,10 +109,8 @@ class Plan:
     keywords: Mapping[str, Value] = field(default_factory=dict)
     # For each output that is written in place, the input that it is.
     aliases: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays)
+    # Whether outputs and scratch may start with any content.
+    fills_outputs: bool = False
 
 
 def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

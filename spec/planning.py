@@ -92,6 +92,7 @@ def make_plan(
         tuple(launches),
         keywords,
         problem.aliases,
+        problem.spec.fills_outputs,
     )
 
 
@@ -102,7 +103,13 @@ def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
     program = Program("python", function.text, ((function.name, tuple(formals.values())),))
     launch = Launch(function.name, tuple(formals))
     return Plan(
-        program, problem.arrays, problem.scalars(), (launch,), problem.options, problem.aliases
+        program,
+        problem.arrays,
+        problem.scalars(),
+        (launch,),
+        problem.options,
+        problem.aliases,
+        problem.spec.fills_outputs,
     )
 
 

@@ -215,6 +215,7 @@ class Kernel(Implementation):
     include: OneOrMore[str] = []
     arguments: list[Argument]
     any_shape: bool = False
+    fills_outputs: bool = False
     reference: str
     inputs: str | None = None
     error_scale: str | None = None

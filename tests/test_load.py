@@ -71,6 +71,21 @@ def test_a_pooled_buffer_shows_no_earlier_data_and_a_failed_call_leaks_none(kern
     assert caught.traceback and pool.active_blocks == held
 
 
+def test_only_a_kernel_that_fills_its_outputs_is_spared_the_zeroing(gemm, kernel, monkeypatch):
+    gemm(a=A, b=B)
+    assert np.array_equal(gemm(a=A, b=B, beta=1), A @ B)
+    for fills_outputs, fills in ((True, 0), (False, 1)):
+        twice, calls = gputool.load(kernel(fills_outputs=fills_outputs), device="opencl:0"), []
+        monkeypatch.setattr(twice._backend, "fill", lambda *_, calls=calls: calls.append(1))
+        assert twice(x=np.ones(64, "f4")).tolist() == [2] * 64 and len(calls) == fills
+
+
+def test_device_results_do_not_share_memory(gemm):
+    a, b = gemm.to_device(A), gemm.to_device(B)
+    first, second = gemm(a=a, b=b), gemm(a=a, b=b, alpha=2)
+    assert np.array_equal((second - first).get(), A @ B) and first.events is not second.events
+
+
 def test_strided_in_place_and_sparse_arguments():
     view = rng.integers(9, size=(30, 40)).astype("f4")[2::3, 1::2]
     for x in (view, view.T, view[::-1]):

@@ -32,9 +32,8 @@ class BenchSettings:
     libraries: Collection[str] | None
     # The cpu device, with its BLAS libraries.
     cpu: DeviceInfo
-    phases: bool = True
-    # Also time a CPU library for a GPU.
-    against_cpu: bool = False
+    # Crossovers need a CPU library timed for a GPU too.
+    crossovers: bool = False
 
 
 class Benchmark:
@@ -63,12 +62,10 @@ class Benchmark:
             for _ in range(STINTS):
                 worker.process.stop()
                 seconds = settings.seconds / STINTS
-                timing.race(
-                    order, self._expectation, seconds, MAX_ROUNDS, self._limit_s, min_rounds=1
-                )
+                timing.race(order, seconds, MAX_ROUNDS, self._limit_s, min_rounds=1)
             if own.fault:
                 raise own.fault
-            phases = self._phases(worker, own) if settings.phases else {}
+            phases = self._phases(worker, own)
         self._skipped += [
             Skipped(name, one.fault.message) for name, one in libraries.items() if one.fault
         ]
@@ -102,13 +99,13 @@ class Benchmark:
         symptom, _ = checking.run_checked(worker, plan, self._expectation, tolerance, self._limit_s)
         if symptom and not symptom.is_warning:
             raise KernelFault("wrong", symptom.message)
-        return timing.Contender(worker, plan)
+        return timing.Contender(worker, plan, self._expectation)
 
     def _libraries(self, stack: contextlib.ExitStack) -> dict[str, timing.Contender]:
         problem, device, settings = self._problem, self._device, self._settings
         wanted, candidates = settings.libraries, []
         baselines = baselines_on(problem.spec, device)
-        if settings.against_cpu and device.kind != "cpu":
+        if settings.crossovers and device.kind != "cpu":
             baselines += baselines_on(problem.spec, settings.cpu)[:1]
         for baseline in baselines:
             if wanted is None and baseline.slow:
@@ -131,7 +128,7 @@ class Benchmark:
                     self._skipped.append(Skipped(name, refusal))
                     worker.process.stop()
                 else:
-                    ready[name] = timing.Contender(worker, plan)
+                    ready[name] = timing.Contender(worker, plan, self._expectation)
         return ready
 
     def _phases(self, worker: Worker, own: timing.Contender) -> dict[str, Phases]:

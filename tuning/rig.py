@@ -186,12 +186,8 @@ class LocalRig:
 
     def final(self, candidates: Sequence[Candidate]) -> Final:
         worker, device = self._pool.workers[0], self._device
-        contenders = [
-            timing.Contender(
-                worker, checking.plan_for(self._case, self._configuration(one), device)
-            )
-            for one in candidates
-        ]
+        plans = [checking.plan_for(self._case, self._configuration(c), device) for c in candidates]
+        contenders = [timing.Contender(worker, plan, self._expectation) for plan in plans]
         baseline = next((b for b in baselines_on(self._problem.spec, device) if not b.slow), None)
         library, skipped = [], None
         with contextlib.ExitStack() as stack:
@@ -202,10 +198,8 @@ class LocalRig:
                 if reason := objection(worker, plan, self._expectation):
                     skipped = f"{baseline.name}: {reason}"
                 else:
-                    library.append(timing.Contender(worker, plan))
-            timing.race(
-                library + contenders, self._expectation, FINAL_S, FINAL_ROUNDS, self._limit_s
-            )
+                    library.append(timing.Contender(worker, plan, self._expectation))
+            timing.race(library + contenders, FINAL_S, FINAL_ROUNDS, self._limit_s)
         trials = [
             self._failed(candidate, timed.fault.status, timed.fault.message)
             if timed.fault

@@ -78,6 +78,8 @@ def load_inputs(worker: Worker, plan: Plan, expectation: Expectation) -> list[Re
 class Contender:
     worker: Worker
     plan: Plan
+    # Has the inputs. Contenders that share a worker must share it too.
+    expectation: Expectation
     # The samples of each round.
     rounds: list[list[float]] = field(default_factory=list)
     fault: KernelFault | None = None
@@ -89,7 +91,6 @@ class Contender:
 
 def race(
     contenders: Sequence[Contender],
-    expectation: Expectation,
     seconds: float,
     max_rounds: int,
     limit_s: float,
@@ -114,7 +115,7 @@ def race(
             )
             try:
                 if worker not in loaded:
-                    load_inputs(worker, plan, expectation)
+                    load_inputs(worker, plan, contender.expectation)
                     loaded.add(worker)
                 taken = worker.call(Session.sample, plan, 1, TURN_SAMPLES, TURN_S, limit_s, warm)
                 contender.rounds.append(taken)

@@ -20,7 +20,7 @@ from gputool.spec.plan import assignments
 
 def _bench_charts(inputs: Inputs) -> Iterator[charts.Chart]:
     limits = {
-        device: {"copy_gbps": own.copy_gbps, **own.peak_gflops}
+        device: own.roofs
         for inventory in inputs.inventories
         for device, own in inventory.limits.items()
     }

@@ -69,7 +69,7 @@ def _show_sweep(sweep: SweepResult) -> None:
         share = sweep.optimum_ms / sweep.best.time_ms
         say(f"The best recorded is {figure(sweep.optimum_ms)} ms: a score of {share:.3f}.")
     for note in sweep.notes:
-        say(note, "yellow")
+        say(note, "dim")
 
 
 def _show_leaders(sweep: SweepResult) -> None:

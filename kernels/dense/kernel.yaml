@@ -5,6 +5,7 @@ sizes: {m: 1024, n: 1024, k: 1024}
 options:
   activation: [relu, none, gelu, sigmoid, tanh]
 include: [../include]
+fills_outputs: true
 arguments:
   - {name: m, type: int64, value: m}
   - {name: n, type: int64, value: n}

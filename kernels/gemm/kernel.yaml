@@ -7,6 +7,7 @@ sizes:
   n: 1024
   k: 1024
 include: [../include]
+fills_outputs: true
 arguments:
   - {name: batch, type: int64, value: batch}
   - {name: m, type: int64, value: m}

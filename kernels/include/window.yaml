@@ -21,6 +21,7 @@ derived:
   out_w: (width + 2 * pad_w - reach_w) // stride_w + 1
 requires: ["out_h >= 1", "out_w >= 1"]
 include: [../include]
+fills_outputs: true
 arguments:
   - {name: batch, type: int64, value: batch}
   - {name: channels, type: int64, value: channels}

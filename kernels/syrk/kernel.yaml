@@ -3,6 +3,7 @@ description: c = X'X, for X of k rows and n columns
 dtypes: [float32, float64]
 sizes: {n: 1024, k: 2048}
 include: [../include]
+fills_outputs: true
 arguments:
   - {name: n, type: int64, value: n}
   - {name: k, type: int64, value: k}
