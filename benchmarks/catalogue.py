@@ -3,17 +3,26 @@
     python benchmarks/catalogue.py [KERNEL...] [--device ID] [--seconds 8]
 
 The peer of a memory-bound kernel is the copy bandwidth: the fastest of the runtime's copy,
-numpy.copyto and a copy kernel. Both sides of that ratio are best times, since a limit is one.
-The other ratios are of medians. conv2d needs PyTorch.
+numpy.copyto and three settings of a copy kernel, on arrays as large as the kernel's. Every ratio is
+of medians, with its two sides timed in turn on new samples. conv2d needs PyTorch.
 """
 
 import argparse
+from pathlib import Path
 
+import numpy as np
 from harness import start_cold
 
 import gputool
-from gputool.diagnostics.measurements import measure_limits
+from gputool.devices.executable import Executable
+from gputool.devices.protocol import open_backend
+from gputool.diagnostics.workloads import copies
+from gputool.kernels import find_kernel
+from gputool.profiles.choice import Chooser
+from gputool.spec.planning import make_plan
+from gputool.spec.problem import Problem
 
+ROUNDS = 40
 COPY = "copy"
 # The kernel, its options, the peer, and the ratio to reach on a CPU device.
 TARGETS = [
@@ -35,42 +44,60 @@ TARGETS = [
 ]
 
 
+def filled(backend, nbytes):
+    buffer = backend.allocate(nbytes)
+    backend.upload(buffer, np.ones(-(-nbytes // 4), np.float32).view(np.uint8)[:nbytes])
+    return buffer
+
+
+def against_copy(kernel, options, profile, backends):
+    """Returns the kernel's milliseconds, and its GB/s and the fastest copy's."""
+    backend, problem = backends[0], Problem.create(find_kernel(kernel), options=options)
+    configuration = Chooser(problem.spec, profile).choose(problem, backend.info).configuration
+    plan = make_plan(problem, configuration, backend.info.facts)
+    buffers = {array.name: filled(backend, array.nbytes) for array in plan.arrays}
+    executable, nbytes = Executable(backend, plan.program), max(a.nbytes for a in plan.arrays)
+    ways = [(backend, lambda: executable.run(plan, buffers))]
+    for one in backends:
+        ways += [
+            (one, way) for way in copies(one, filled(one, nbytes), filled(one, nbytes), nbytes)
+        ]
+    samples = [[one.time(way) for one, way in ways] for _ in range(ROUNDS + 1)]
+    own_ms, *copy_ms = np.median(samples[1:], axis=0)
+    return own_ms, problem.bytes_moved / own_ms / 1e6, 2 * nbytes / min(copy_ms) / 1e6
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*")
     parser.add_argument("--device")
     parser.add_argument("--seconds", type=float, default=8, help="of search for each kernel")
-    parser.add_argument("--profile", help="keep the winners in this file")
+    parser.add_argument("--profile", type=Path, help="keep the winners in this file")
     arguments = parser.parse_args()
     home, found = start_cold(), gputool.detect()
     device = next(d for d in found.devices if d.id == (arguments.device or found.default_device))
     copiers = [device, *(d for d in found.devices if d.id == "cpu" and device.kind == "cpu")]
-    bandwidth = max(measure_limits(copier).copy_gbps for copier in copiers)
-    print(f"{device}: copy bandwidth {bandwidth:.1f} GB/s")
+    backends, profile = list(map(open_backend, copiers)), arguments.profile or home / "p.yaml"
+    print(device)
     for kernel, options, peer, target in TARGETS:
         if arguments.kernels and kernel not in arguments.kernels:
             continue
-        how = {
-            "options": options,
-            "device": device.id,
-            "profile": arguments.profile or home / "p.yaml",
-        }
+        how = {"options": options, "device": device.id, "profile": profile}
         assert gputool.tune(kernel, max_time=arguments.seconds, **how).passed
-        libraries = [] if peer == COPY else [peer] if device.kind == "cpu" else None
-        (timed,) = gputool.bench(kernel, baselines=libraries, max_time=1.5, **how).results
         if peer == COPY:
-            ratio = timed.gbps * timed.time_ms / min(timed.samples_ms) / bandwidth
-        elif timed.baselines:
-            peer, ratio = timed.baselines[0].name, timed.baselines[0].time_ms / timed.time_ms
+            time_ms, gbps, copy_gbps = against_copy(kernel, options, profile, backends)
+            peer, ratio = f"copy at {copy_gbps:.1f} GB/s", gbps / copy_gbps
         else:
-            print(f"{kernel}: no peer: {timed.skipped}")
-            continue
+            libraries = [peer] if device.kind == "cpu" else None
+            (timed,) = gputool.bench(kernel, baselines=libraries, max_time=3, **how).results
+            if not timed.baselines:
+                print(f"{kernel}: no peer: {timed.skipped}")
+                continue
+            time_ms, peer = timed.time_ms, timed.baselines[0].name
+            ratio = timed.baselines[0].time_ms / time_ms
         name = " ".join([kernel, *options.values()])
-        verdict = "met" if ratio >= target else "NOT MET"
-        print(
-            f"{name:18}{timed.time_ms:7.1f} ms {ratio:5.2f}x {peer:8}target {target}: {verdict}",
-            flush=True,
-        )
+        verdict = f"target {target}: {'met' if ratio >= target else 'NOT MET'}"
+        print(f"{name:18}{time_ms:7.1f} ms {ratio:5.2f}x {peer:19}{verdict}", flush=True)
 
 
 if __name__ == "__main__":

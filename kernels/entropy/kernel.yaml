@@ -2,6 +2,7 @@ name: entropy
 description: The sum of x log(x + 1e-12) over each row
 extends: ../include/rowwise.yaml
 entry: entropy
+defines: {AHEAD_BYTES: 2048 * on_cpu}
 arguments:
   - {name: x, type: real, shape: [rows, cols], role: in, range: [0, 1]}
   - {name: y, type: real, shape: [rows], role: out}

@@ -3,13 +3,15 @@ dtypes: [float32, float64]
 sizes: {n: 33554432}
 any_shape: true
 include: [../include]
+fills_outputs: true
 source: kernel.gpu
 depth: 1
 variants:
   - extends: ../include/simd.yaml
     parameters:
-      ITEMS: [8192, 512, 131072]
+      ITEMS: [32768, 1024]
       STREAM: [1, 0]
+      AHEAD_BYTES: [1024, 0, 512, 2048]
     grid: ["ceil_div(n, ITEMS * VECTOR_WIDTH)"]
   - extends: ../include/gpu.yaml
     parameters:

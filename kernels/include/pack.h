@@ -1,8 +1,9 @@
 // A pack is the VECTOR_WIDTH neighbouring elements that a work-item moves at once: one vector on
 // a CPU, and a few reals on a GPU.
 //
-// THREADS   work-items in a work-group; 1 on a CPU
-// STREAM    on a CPU, whether results are stored past the cache
+// THREADS       work-items in a work-group; 1 on a CPU
+// STREAM        on a CPU, whether results are stored past the cache
+// AHEAD_BYTES   on a CPU, how far ahead inputs are prefetched; 0 leaves that to the hardware
 #pragma once
 #include "number.h"
 
@@ -10,8 +11,6 @@
 #define EACH_LANE UNROLLED for (int lane = 0; lane < LANES; ++lane)
 // The elements that a work-group covers in one step.
 #define STRIDE (THREADS * VECTOR_WIDTH)
-// Elements by which a CPU's prefetching runs ahead.
-#define AHEAD (2048 / REAL_BYTES)
 
 typedef struct __attribute__((aligned(VECTOR_WIDTH * REAL_BYTES))) { number lane[LANES]; } Pack;
 
@@ -31,6 +30,15 @@ FUNCTION Pack load_pack(const GLOBAL real *from, int64 count, real rest)
     Pack pack;
     EACH_LANE pack.lane[lane] = load_number(from + lane, count - lane, rest);
     return pack;
+}
+
+// For an input that is read once, in order.
+FUNCTION Pack load_next(const GLOBAL real *from, int64 count, real rest)
+{
+#if AHEAD_BYTES
+    PREFETCH(from + AHEAD_BYTES / REAL_BYTES);
+#endif
+    return load_pack(from, count, rest);
 }
 
 FUNCTION void store_pack(GLOBAL real *to, Pack pack, int64 count)

@@ -2,6 +2,7 @@
 dtypes: [float32, float64]
 sizes: {rows: 8192, cols: 4096}
 include: [../include]
+fills_outputs: true
 source: kernel.gpu
 depth: cols
 arguments:
@@ -10,7 +11,7 @@ arguments:
 variants:
   - extends: ../include/simd.yaml
     parameters:
-      ROWS: [16, 1, 256]
+      ROWS: [64, 1, 8, 512]
     grid: ["ceil_div(rows, ROWS)"]
   - extends: ../include/gpu.yaml
     defines: {ROWS: 1}

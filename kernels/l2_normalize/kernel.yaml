@@ -5,7 +5,8 @@ entry: l2_normalize
 parameters:
   RSQRT: [0, 1]
   STREAM: [1, 0]
-constraints: ["STREAM <= on_cpu"]
+  AHEAD_BYTES: [1024, 0, 2048]
+constraints: ["on_cpu or STREAM + AHEAD_BYTES == 0"]
 arguments:
   - {name: x, type: real, shape: [rows, cols], role: in}
   - {name: y, type: real, shape: [rows, cols], role: out}

@@ -9,6 +9,7 @@ derived:
   lines: (axis == "all") + (axis == 0) * cols + (axis == 1) * rows
   length: rows * cols // lines
 include: [../include]
+fills_outputs: true
 arguments:
   - {name: lines, type: int64, value: lines}
   - {name: length, type: int64, value: length}
@@ -53,6 +54,7 @@ variants:
     parameters:
       SPLITS: [16, 1, 4, 256]
       ITEMS: [512, 1, 64]
+      STREAMS: [6, 3, 4, 8]
     derived:
       pieces: min(SPLITS, ceil_div(length, 64 + 8192 * (axis != 0)))
       across: ceil_div(lines, ITEMS * VECTOR_WIDTH)
@@ -60,6 +62,7 @@ variants:
     parameters:
       SPLITS: [1024, 1, 16, 128, 8192]
       ITEMS: [1, 2]
+    defines: {STREAMS: 4}
     derived:
       pieces: min(SPLITS, ceil_div(length, 16 + 8192 * (axis != 0)))
       across: ceil_div(lines, ITEMS * THREADS * VECTOR_WIDTH)

@@ -11,6 +11,7 @@ derived:
   n: rows * cols
   pitch: row_stride + (row_stride == 0) * cols * col_stride
 include: [../include]
+fills_outputs: true
 arguments:
   - {name: n, type: int64, value: n}
   - {name: cols, type: int64, value: cols}
@@ -36,8 +37,9 @@ constraints: ["STRIDED or (pitch == cols and col_stride == 1)"]
 variants:
   - extends: ../include/simd.yaml
     parameters:
-      ITEMS: [8192, 512, 131072]
+      ITEMS: [32768, 1024]
       STREAM: [1, 0]
+      AHEAD_BYTES: [1024, 0, 512, 2048]
     grid: ["ceil_div(n, ITEMS * VECTOR_WIDTH)"]
   - extends: ../include/gpu.yaml
     parameters:

@@ -3,6 +3,7 @@ description: y = x', for any shape
 dtypes: [float32, float64]
 sizes: {rows: 8192, cols: 4096}
 include: [../include]
+fills_outputs: true
 arguments:
   - {name: rows, type: int64, value: rows}
   - {name: cols, type: int64, value: cols}
@@ -19,9 +20,10 @@ variants:
     source: simd.gpu
     entry: transpose_simd
     parameters:
-      BLOCK_ROWS: [128, 16, 32, 512, 2048]
-      BLOCK_COLS: [512, 64, 256, 1024, 4096]
+      BLOCK_ROWS: [256, 64, 128, 512]
+      BLOCK_COLS: [64, 128, 256]
       STREAM: [1, 0]
+    constraints: ["BLOCK_COLS * (BLOCK_ROWS * real_bytes + 64) <= device_shared_bytes"]
     grid: ["ceil_div(rows, BLOCK_ROWS) * ceil_div(cols, BLOCK_COLS)"]
   - name: tiled
     description: Squares through shared memory
