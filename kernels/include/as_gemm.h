@@ -1,4 +1,4 @@
-// For the variants that turn the convolution into a batch of matrix products.
+// For the variants that turn a convolution into a batch of matrix products.
 #pragma once
 #include "gemm_core.h"
 #include "window.h"
@@ -9,6 +9,9 @@ KERNEL(GEMM_THREADS) multiply(int64 m, int64 n, int64 k, int64 a_step, const GLO
 {
     WORKSPACE space;
     int64 blocks = blocks_of(m, n), i = GROUP / blocks;
-    multiply_block(contiguous_product(m, n, k, 1, 0, a + i * a_step, b + i * k * n, c + i * m * n),
-                   &space, GROUP % blocks);
+    Product product = contiguous_product(m, n, k, 1, 0, a + i * a_step, b + i * k * n, c + i * m * n);
+#ifdef A_TRANSPOSED
+    product.a_stride = m;
+#endif
+    multiply_block(product, &space, GROUP % blocks);
 }
