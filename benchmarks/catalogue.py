@@ -16,7 +16,7 @@ from harness import start_cold
 import gputool
 from gputool.devices.executable import Executable
 from gputool.devices.protocol import open_backend
-from gputool.diagnostics.workloads import copies
+from gputool.diagnostics.workloads import copy, copy_settings
 from gputool.kernels import find_kernel
 from gputool.profiles.choice import Chooser
 from gputool.spec.planning import make_plan
@@ -59,9 +59,10 @@ def against_copy(kernel, options, profile, backends):
     executable, nbytes = Executable(backend, plan.program), max(a.nbytes for a in plan.arrays)
     ways = [(backend, lambda: executable.run(plan, buffers))]
     for one in backends:
-        ways += [
-            (one, way) for way in copies(one, filled(one, nbytes), filled(one, nbytes), nbytes)
-        ]
+        # Each way has arrays of its own, or it would find in the cache what the last one read.
+        for settings in copy_settings(one.info):
+            source, target = filled(one, nbytes), filled(one, nbytes)
+            ways.append((one, copy(one, source, target, nbytes, settings)))
     samples = [[one.time(way) for one, way in ways] for _ in range(ROUNDS + 1)]
     own_ms, *copy_ms = np.median(samples[1:], axis=0)
     return own_ms, problem.bytes_moved / own_ms / 1e6, 2 * nbytes / min(copy_ms) / 1e6

@@ -123,8 +123,10 @@ def _measure_device(session: Session, nbytes: int) -> Limits:
     source, target = backend.allocate(nbytes), backend.allocate(nbytes)
     host = np.full(nbytes, 1, np.uint8)
     upload = _rate(nbytes, _wall_clock(backend.upload, source, host))
-    copies = workloads.copies(backend, source, target, nbytes)
-    bandwidth = max(device_rate(2 * nbytes, copy) for copy in copies)
+    bandwidth = max(
+        device_rate(2 * nbytes, workloads.copy(backend, source, target, nbytes, settings))
+        for settings in workloads.copy_settings(device)
+    )
     if device.backend == "cpu":
         return Limits(bandwidth)
     download = _rate(nbytes, _wall_clock(backend.download, source, host))

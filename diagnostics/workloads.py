@@ -24,15 +24,21 @@ COPY_SETTINGS = {
 }
 
 
-def copies(backend: Backend, source: Buffer, target: Buffer, nbytes: int) -> list[Work]:
-    """The runtime's own copy, then the copy kernels. `nbytes` is a whole number of MiB."""
-    device, arguments = backend.info, {"from": source, "to": target}
-    ways: list[Work] = [functools.partial(backend.copy, target, source, nbytes)]
+def copy_settings(device: DeviceInfo) -> list[dict[str, int]]:
+    """Each way of copying. The one with no settings is the runtime's own."""
+    return [{}, *(COPY_SETTINGS[device.kind] if device.runs("portable") else [])]
+
+
+def copy(
+    backend: Backend, source: Buffer, target: Buffer, nbytes: int, settings: dict[str, int]
+) -> Work:
+    """`nbytes` is a whole number of MiB."""
+    if not settings:
+        return functools.partial(backend.copy, target, source, nbytes)
+    device = backend.info
     piece_bytes = 4 * _lanes(device, "float32") if device.kind == "cpu" else 16
-    for settings in COPY_SETTINGS[device.kind] if device.runs("portable") else []:
-        groups = nbytes // (piece_bytes * settings["ITEMS"] * _block(device))
-        ways.append(_kernel(backend, "copy", arguments, groups, "float32", **settings))
-    return ways
+    groups = nbytes // (piece_bytes * settings["ITEMS"] * _block(device))
+    return _kernel(backend, "copy", {"from": source, "to": target}, groups, "float32", **settings)
 
 
 def multiply_adds(backend: Backend, target: Buffer, dtype: str) -> tuple[int, Work]:

@@ -1,6 +1,8 @@
 """Every variant of every kernel, at its default. `gputool verify all` goes much further."""
 
+import numpy as np
 import pytest
+from scipy.special import expit, ndtr
 
 import gputool
 from gputool.devices.protocol import list_backend
@@ -56,6 +58,18 @@ def test_the_last_dtype_and_options(worker, spec):
     check(worker, list(every_problem(spec, None, {}))[-1], None)
 
 
+@pytest.mark.parametrize("activation", ["gelu", "sigmoid", "tanh"])
+def test_activations_keep_their_relative_accuracy_in_the_tails(activation):
+    magnitudes = np.concatenate([np.linspace(0, 12, 50_001), np.geomspace(1e-30, 1e30, 601)])
+    x = np.concatenate([magnitudes, -magnitudes]).astype("f4")
+    wide = x.astype("f8")
+    want = {"gelu": wide * ndtr(wide), "sigmoid": expit(wide), "tanh": np.tanh(wide)}[activation]
+    got = gputool.load("activation", device="opencl:0", activation=activation)(x=x)
+    # One rounding of x is magnified by x squared in GELU's left tail.
+    roundings = 8 * (1 + (activation == "gelu") * np.clip(wide, -14, 0) ** 2)
+    assert (np.abs(got - want) <= roundings * 2.0**-24 * np.abs(want) + 1e-36).all()
+
+
 def test_the_baselines_agree_with_the_references(device):
     with Worker(list_backend("cpu")[0]) as cpu:
         for spec in SPECS:
@@ -70,12 +84,13 @@ def test_the_baselines_agree_with_the_references(device):
 
 
 @pytest.mark.parametrize(
-    ("variant", "sizes", "reason"),
+    ("name", "variant", "sizes", "reason"),
     [
-        ("winograd", {"stride_w": 2}, "stride_w == 1"),
-        ("im2col", {"scratch_mib": 1}, "scratch_elements"),
+        ("conv2d", "winograd", {"stride_w": 2}, "stride_w == 1"),
+        ("conv2d", "im2col", {"scratch_mib": 1}, "scratch_elements"),
+        ("conv_transpose2d", "col2im", {"scratch_mib": 1}, "scratch_mib"),
     ],
 )
-def test_a_variant_that_does_not_fit_is_left_out_with_the_reason(variant, sizes, reason):
-    result = gputool.verify("conv2d", variant=variant, sizes=sizes, dtype="float32")
+def test_a_variant_that_does_not_fit_is_left_out_with_the_reason(name, variant, sizes, reason):
+    result = gputool.verify(name, variant=variant, sizes=sizes, dtype="float32")
     assert not result.passed and reason in result.skipped[0].reason

@@ -11,7 +11,8 @@ variants:
     parameters:
       ITEMS: [32768, 1024]
       STREAM: [1, 0]
-      AHEAD_BYTES: [1024, 0, 512, 2048]
+      STREAMS: [2, 1, 3]
+      AHEAD_BYTES: [1024, 0]
     grid: ["ceil_div(n, ITEMS * VECTOR_WIDTH)"]
   - extends: ../include/gpu.yaml
     parameters:

@@ -1,5 +1,5 @@
-// Functions of a number. On a CPU in float32, exp and log are written out: PoCL's are calls, which
-// spill every vector register around them.
+// Functions of a number. On a CPU in float32, they are written out: PoCL's are calls, which spill
+// every vector register around them.
 #pragma once
 #include "number.h"
 
@@ -42,9 +42,40 @@ FUNCTION number logarithm(number x)
     number result = __builtin_convertvector(n, vector) * 0.693147181f + s * series;
     return x > 0 ? (x < INFINITY ? result : x) : NUMBER(NAN);
 }
+
+// The normal distribution's tail beyond |x| is exp(-x^2 / 2) t P(t), with t = 1 / (1 + 0.35 |x|).
+// P is a least-squares fit, to a relative error of 4e-8 as far as float32 can hold the tail.
+FUNCTION number normal_below(number x)
+{
+    number t = 1 / (1 + 0.35f * (x < 0 ? -x : x));
+    number fit = t * -0.0295521751f + 0.145890786f;
+    fit = fit * t - 0.259544488f;
+    fit = fit * t + 0.163376012f;
+    fit = fit * t - 0.0258689224f;
+    fit = fit * t + 0.1066133f;
+    fit = fit * t + 0.119570303f;
+    fit = fit * t + 0.139895539f;
+    fit = fit * t + 0.139619626f;
+    number tail = exponential(-0.5f * x * x) * t * fit;
+    return x < 0 ? tail : 1 - tail;
+}
+
+// By its series near 0, where 1 - exp(-2 |x|) cancels.
+FUNCTION number hyperbolic_tangent(number x)
+{
+    number square = x * x, power = exponential(x < 0 ? 2 * x : -2 * x);
+    number series = square * (62.0f / 2835) - 17.0f / 315;
+    series = series * square + 2.0f / 15;
+    series = series * square - 1.0f / 3;
+    number far = (1 - power) / (1 + power);
+    return square < 0.0625f ? x + x * square * series : x < 0 ? -far : far;
+}
 #else
 #define exponential exp
 #define logarithm log
+#define hyperbolic_tangent tanh
+// erfc, because 1 + erf cancels for negative x.
+FUNCTION number normal_below(number x) { return (real)0.5 * erfc(x * (real)-0.70710678118654752); }
 #endif
 
 // RSQRT chooses between the device's own instruction and a division.
@@ -59,12 +90,11 @@ FUNCTION number activate(number x)
 #if defined(ACTIVATION_RELU)
     return x < 0 ? NUMBER(0) : x;
 #elif defined(ACTIVATION_GELU)
-    // erfc, because 1 + erf cancels for negative x.
-    return (real)0.5 * x * erfc(x * (real)-0.70710678118654752);
+    return x * normal_below(x);
 #elif defined(ACTIVATION_SIGMOID)
     return 1 / (1 + exponential(-x));
 #elif defined(ACTIVATION_TANH)
-    return tanh(x);
+    return hyperbolic_tangent(x);
 #else
     return x;
 #endif

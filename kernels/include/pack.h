@@ -3,6 +3,7 @@
 //
 // THREADS       work-items in a work-group; 1 on a CPU
 // STREAM        on a CPU, whether results are stored past the cache
+// STREAMS       on a CPU, how many stretches of its chunk an elementwise kernel takes in turn
 // AHEAD_BYTES   on a CPU, how far ahead inputs are prefetched; 0 leaves that to the hardware
 #pragma once
 #include "number.h"
@@ -11,6 +12,8 @@
 #define EACH_LANE UNROLLED for (int lane = 0; lane < LANES; ++lane)
 // The elements that a work-group covers in one step.
 #define STRIDE (THREADS * VECTOR_WIDTH)
+// Steps taken in one stretch of memory before another has its turn: two cache lines on a CPU.
+#define RUN (THREADS > 1 ? 1 : 128 / (VECTOR_WIDTH * REAL_BYTES))
 
 typedef struct __attribute__((aligned(VECTOR_WIDTH * REAL_BYTES))) { number lane[LANES]; } Pack;
 
@@ -64,19 +67,35 @@ FUNCTION void store_final(GLOBAL real *to, Pack pack, int64 count)
 
 // Runs `body` for this work-item's packs from `start` to `end`. In it, `at` is where the pack
 // starts and `count` how many elements remain. Whole packs get a loop of their own, with no checks.
-#define FOR_PACKS(start, end, ...)                                                 \
-    {                                                                              \
-        int64 at = (start) + THREAD * VECTOR_WIDTH, stop = (end);                  \
-        for (; at + VECTOR_WIDTH <= stop; at += STRIDE) {                          \
-            const int64 count = VECTOR_WIDTH;                                      \
-            __VA_ARGS__                                                            \
-        }                                                                          \
-        if (at < stop) {                                                           \
-            const int64 count = stop - at;                                         \
-            __VA_ARGS__                                                            \
-        }                                                                          \
+#define FOR_PACKS(start, end, ...)                                \
+    {                                                             \
+        int64 at = (start) + THREAD * VECTOR_WIDTH, stop = (end); \
+        for (; at + VECTOR_WIDTH <= stop; at += STRIDE) {         \
+            const int64 count = VECTOR_WIDTH;                     \
+            __VA_ARGS__                                           \
+        }                                                         \
+        if (at < stop) {                                          \
+            const int64 count = stop - at;                        \
+            __VA_ARGS__                                           \
+        }                                                         \
     }
 
 // For elementwise kernels: a work-group takes ITEMS steps through `n` elements.
+#if STREAMS > 1
+// A CPU core keeps more cache lines on their way from several stretches than from one.
+#define FOR_MY_PACKS(n, ...)                                                             \
+    {                                                                                    \
+        int64 first = GROUP * ITEMS * STRIDE, last = smaller(first + ITEMS * STRIDE, n); \
+        int64 stretch = (last - first) / (STREAMS * RUN * STRIDE) * RUN * STRIDE;        \
+        for (int64 front = first; front < first + stretch; front += RUN * STRIDE)        \
+            UNROLLED for (int visit = 0; visit < STREAMS * RUN; ++visit) {               \
+                const int64 at = front + visit / RUN * stretch + visit % RUN * STRIDE;   \
+                const int64 count = VECTOR_WIDTH;                                        \
+                __VA_ARGS__                                                              \
+            }                                                                            \
+        FOR_PACKS(first + STREAMS * stretch, last, __VA_ARGS__)                          \
+    }
+#else
 #define FOR_MY_PACKS(n, ...) \
     FOR_PACKS(GROUP * ITEMS * STRIDE, smaller((GROUP + 1) * ITEMS * STRIDE, n), __VA_ARGS__)
+#endif
