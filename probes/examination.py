@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,8 +11,9 @@ from gputool.devices.protocol import KernelFault, SignatureMismatch
 from gputool.devices.worker import Worker
 from gputool.probes import checking
 from gputool.probes.checking import FATAL_KINDS, Outcome, Symptom
-from gputool.probes.reference import Cost, expect
-from gputool.probes.shapes import RUNG, SMALL_WORK, Shapes
+from gputool.probes.cost import Cost, forecast
+from gputool.probes.reference import expect
+from gputool.probes.shapes import SMALL_WORK, Shapes
 from gputool.probes.values import NON_FINITE, PATTERNS, Case, unbounded_inputs
 from gputool.spec.errors import UsageError
 from gputool.spec.model import Configuration
@@ -74,7 +74,7 @@ class Examiner:
         self._shapes = Shapes(job.problem, job.configuration, worker.device.facts, settings.seed)
         self._result = Examination(job)
         self._turn = itertools.count()
-        self._cost = Cost(0, 0)
+        self._cost = Cost()
 
     def examine(self, stop_at_first: bool = False) -> Examination:
         start = time.monotonic()
@@ -214,12 +214,13 @@ class Examiner:
             self._skip(None, str(error))
             return
         limit_s = THOROUGH_RUNG_LIMIT_S if self._settings.thorough else RUNG_LIMIT_S
-        history: list[tuple[float, float, float]] = []
+        history: list[Cost] = []
         for problem in rungs:
-            kernel_s, reference_s, peak_bytes = map(
-                _forecast, zip(*history or [(0, 0, 0)], strict=True)
-            )
-            if kernel_s + reference_s > limit_s or peak_bytes > available_memory() / 3:
+            cost = forecast(history)
+            if (
+                cost.kernel_s + cost.reference_s > limit_s
+                or cost.peak_bytes > available_memory() / 3
+            ):
                 self._skip(
                     rungs[-1], "it would take too much time or memory, to judge by smaller sizes"
                 )
@@ -228,17 +229,9 @@ class Examiner:
             if problem is rungs[-1] and len(axes) == 1:
                 names.append("sparse")
             for case in self._cases(problem, names):
-                if (outcome := self.run(case, 10 * kernel_s)) is None:
+                if (outcome := self.run(case, 10 * cost.kernel_s)) is None:
                     return
                 yield outcome
                 if outcome.failed:
                     return
-                history.append(
-                    (outcome.milliseconds / 1e3, self._cost.seconds, self._cost.peak_bytes)
-                )
-
-
-def _forecast(costs: Iterable[float]) -> float:
-    """The next rung's cost, if it grows as it did over the last two."""
-    *_, earlier, _, last = [0.0, 0.0, *costs]
-    return last * max(RUNG, math.sqrt(last / earlier) if earlier else 0)
+                history.append(dataclasses.replace(self._cost, kernel_s=outcome.milliseconds / 1e3))

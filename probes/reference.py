@@ -1,15 +1,13 @@
 """The right answer for a case, and how much rounding could move it."""
 
-import dataclasses
 import functools
 import threading
-import time
-import tracemalloc
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.probes.cost import measured
 from gputool.probes.values import Arrays, Case, make_inputs
 from gputool.spec.errors import UsageError
 from gputool.spec.sources import PythonFunction
@@ -21,12 +19,6 @@ SMALLEST_NUDGE = 2.0**-40
 CACHED_ELEMENTS = 2**17
 # A user's reference need not be thread-safe.
 _ONE_AT_A_TIME = threading.RLock()
-
-
-@dataclasses.dataclass(frozen=True)
-class Cost:
-    seconds: float
-    peak_bytes: int
 
 
 class Expectation:
@@ -43,21 +35,9 @@ class Expectation:
             self.inputs = make_inputs(case)
             arrays = (array for array in case.problem.arrays if array.role != "out")
             self._views = {array.name: array.view(self.inputs[array.name]) for array in arrays}
-            self.want, self.cost = self._measured_reference()
-
-    def _measured_reference(self) -> tuple[Arrays, Cost]:
-        """The cost tells whether a larger case is within reach."""
-        traced_already = tracemalloc.is_tracing()
-        tracemalloc.start()
-        try:
-            tracemalloc.reset_peak()
-            before, start = tracemalloc.get_traced_memory()[0], time.perf_counter()
-            want = self.evaluate(self.case.problem.spec.reference, self.widened())
-            seconds = time.perf_counter() - start
-            return want, Cost(seconds, tracemalloc.get_traced_memory()[1] - before)
-        finally:
-            if not traced_already:
-                tracemalloc.stop()
+            self.want, self.cost = measured(
+                lambda: self.evaluate(case.problem.spec.reference, self.widened())
+            )
 
     def widened(self) -> Arrays:
         """Always copies, because a reference may work in place."""

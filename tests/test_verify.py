@@ -7,6 +7,7 @@ import pytest
 from conftest import RIGHT, ROOT, run, run_json
 
 import gputool
+from gputool.probes import examination
 from gputool.probes.sanitizers import read_compute_sanitizer
 
 ON = {"device": "opencl:0"}
@@ -236,3 +237,12 @@ def test_compute_sanitizer_logs_are_read():
     assert read_compute_sanitizer(invalid).message.endswith("size 4 bytes at kernel.cu:6")
     assert read_compute_sanitizer(race).message.endswith("kernel.cu:4 and kernel.cu:5")
     assert read_compute_sanitizer("========= ERROR SUMMARY: 0 errors\n") is None
+
+
+def test_a_reference_whose_memory_grows_with_the_square_is_not_taken_too_far(kernel, monkeypatch):
+    monkeypatch.setattr(examination, "RUNG_LIMIT_S", 1e9)
+    monkeypatch.setattr(examination, "available_memory", lambda: 6 * 2**30)
+    # The last size that it may reach takes 0.5 GB, and the next would take 35.
+    reference = "2 * x + 0 * np.ones((x.size, x.size)).sum() if x.size < 2**15 else None"
+    result = gputool.verify(kernel(reference=reference, sizes={"n": 64}), **ON)
+    assert result.passed and "too much time or memory" in result.skipped[0].reason
