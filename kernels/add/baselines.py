@@ -10,4 +10,4 @@ def with_arrays(x: Any, y: Any, out: Any, **_: Any) -> None:
 def with_torch(x: Any, y: Any, out: Any, **_: Any) -> None:
     import torch
 
-    torch.add(torch.from_numpy(x), torch.from_numpy(y), out=torch.from_numpy(out))
+    torch.add(torch.from_dlpack(x), torch.from_dlpack(y), out=torch.from_dlpack(out))

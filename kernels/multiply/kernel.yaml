@@ -15,4 +15,4 @@ bytes: 3 * n * real_bytes
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
   - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
-  - {name: PyTorch, backend: cpu, function: "baselines.py:with_torch"}
+  - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:with_torch"}

@@ -22,6 +22,7 @@ bytes: (rows * cols + lines) * real_bytes
 baselines:
   - {name: NumPy, backend: cpu, function: "reference.py:reduce"}
   - {name: CuPy, backend: [cuda, hip], function: "reference.py:reduce"}
+  - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:with_torch"}
 
 source: kernel.gpu
 # ITEMS only matters along columns.

@@ -9,6 +9,12 @@ def with_arrays(x: Any, y: Any, **_: Any) -> None:
     y *= 1 / y.sum(axis=1, keepdims=True)
 
 
+def with_scipy(x: Any, **_: Any) -> Any:
+    from scipy.special import softmax
+
+    return softmax(x, axis=1)
+
+
 def with_torch(x: Any, y: Any, **_: Any) -> None:
     import torch
 

@@ -12,5 +12,6 @@ flops: 5 * rows * cols
 bytes: 2 * rows * cols * real_bytes
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
+  - {name: SciPy, backend: cpu, function: "baselines.py:with_scipy"}
   - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
   - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:with_torch"}

@@ -16,6 +16,7 @@ bytes: real_bytes * (k * n + n * n)
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
   - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
+  - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:with_torch"}
 
 source: kernel.gpu
 parameters:

@@ -15,6 +15,7 @@ bytes: 2 * rows * cols * real_bytes
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
   - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
+  - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:with_torch"}
 variants:
   - extends: ../include/simd.yaml
     source: simd.gpu
