@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gputool.spec.errors import DeviceError as DeviceError
     from gputool.spec.errors import GputoolError as GputoolError
     from gputool.spec.errors import UsageError as UsageError
-    from gputool.verification import stress as stress
+    from gputool.stressing import stress as stress
     from gputool.verification import verify as verify
 
 _MODULES = {
@@ -30,7 +30,7 @@ _MODULES = {
     "bench": "benchmarking",
     "detect": "detection",
     "load": "loading",
-    "stress": "verification",
+    "stress": "stressing",
     "tune": "autotuning",
     "verify": "verification",
 }

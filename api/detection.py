@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gputool.devices.protocol import KernelFault
+from gputool.devices.reservation import exclusive_use
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.finding import Finding
 from gputool.diagnostics.inventory import DetectResult, take_inventory
@@ -33,10 +34,10 @@ def detect(
     if scheduler is None:
         return _examine(needs, blas, timeout, measured, progress)
 
-    from gputool.fleet.cluster import Cluster
+    from gputool.fleet.connection import Connection
     from gputool.fleet.survey import join_inventories
 
-    with Cluster(scheduler) as cluster:
+    with Connection(scheduler) as cluster:
         found = cluster.on_each_worker(_examine, needs, blas, timeout, measured, None)
     workers = {cluster.names[address]: result for address, result in found.items()}
     result = join_inventories(workers, cluster.unreachable)
@@ -57,8 +58,6 @@ def _examine(
         raise DeviceError(f"There is no device {name} to measure. `gputool detect` lists them.")
     for device in result.devices:
         if device.usable and ("all" in measured or device.id in measured):
-            from gputool.tuning.timing import exclusive_use
-
             if progress:
                 progress(f"measuring {device}")
             try:

@@ -28,6 +28,7 @@ from gputool.spec.model import KernelSpec
 from gputool.spec.plan import Plan, Program, Value
 from gputool.spec.planning import baseline_plan, make_plan
 from gputool.spec.problem import Problem
+from gputool.tuning.baselines import baselines_on
 
 # Combinations of shapes whose plans are remembered.
 PLANS_KEPT = 1024
@@ -100,6 +101,9 @@ class Kernel:
         self._kept: dict[str, Any] = {}
         self._warned: set[str] = set()
         self._prepared: dict[object, _Prepared] = {}
+        self._libraries = baselines_on(spec, device, or_cpu=True)
+        # For each signature, the library that serves it.
+        self._routes: dict[object, str | None] = {}
         self._executables: dict[tuple[Backend, Program], Executable] = {}
         # An OpenCL kernel holds its arguments, so two threads cannot launch it at once.
         self._lock = threading.Lock()
@@ -133,21 +137,29 @@ class Kernel:
             raise UsageError(f"{self._spec.name}: pass the arguments by keyword: {names}.")
         call = self._sort(given)
         with self._lock:
-            if (prepared := self._prepared.get(call.signature)) is None:
-                if len(self._prepared) >= PLANS_KEPT:
-                    self._prepared.clear()
-                prepared = self._prepare(given, call.arrays, call.backend)
-                self._prepared[call.signature] = prepared
-            plan = self._with_scalars(prepared, call.scalars) if call.scalars else prepared.plan
-            self.last_call = prepared.info
-            outputs = call_with_arrays(
-                prepared.backend,
-                prepared.executable,
-                plan,
-                call.arrays,
-                prepared.shapes,
-                call.returns_host,
-            )
+            try:
+                return self._run(call, given)
+            except KernelFault as fault:
+                if fault.status != "invalid" or not (route := self._routes.get(call.signature)):
+                    raise
+                # The library is not installed here, or cannot do this particular problem.
+                self._warn(f"{self._spec.name} is not routed to {route}: {fault}.", 3)
+                self._routes[call.signature] = None
+                self._prepared.pop(call.signature, None)
+                return self._run(call, given)
+
+    def _run(self, call: _Arguments, given: Mapping[str, Any]) -> Any:
+        if (prepared := self._prepared.get(call.signature)) is None:
+            if len(self._prepared) >= PLANS_KEPT:
+                self._prepared.clear()
+                self._routes.clear()
+            prepared = self._prepared[call.signature] = self._prepare(call, given)
+        plan = self._with_scalars(prepared, call.scalars) if call.scalars else prepared.plan
+        self.last_call = prepared.info
+        backend, executable, shapes = prepared.backend, prepared.executable, prepared.shapes
+        outputs = call_with_arrays(
+            backend, executable, plan, call.arrays, shapes, call.returns_host
+        )
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
 
     def _sort(self, given: Mapping[str, Any]) -> _Arguments:
@@ -177,23 +189,21 @@ class Kernel:
         values = {name: convert(self._scalars[name], x, name) for name, x in scalars.items()}
         return dataclasses.replace(plan, scalars={**plan.scalars, **values})
 
-    def _prepare(
-        self, given: Mapping[str, Any], arrays: Mapping[str, Any], backend: Backend | None
-    ) -> _Prepared:
-        spec = self._spec
+    def _prepare(self, call: _Arguments, given: Mapping[str, Any]) -> _Prepared:
+        spec, arrays, backend = self._spec, call.arrays, call.backend or self._backend
         check_keywords(spec, {**{k: v for k, v in given.items() if v is not None}, **arrays})
         sizes = {n: v for n, v in given.items() if n in spec.sizes and n not in self._arrays}
         problem, shapes = infer_problem(spec, self._options, arrays, sizes, self._dtype)
-        route = self._chosen_route(problem, on_device=backend is not None)
-        backend = backend or self._backend
-        named = {one.backend: one for one in spec.baselines if one.name == route}
-        if library := named.get(self.device.backend) or named.get("cpu"):
+        if call.signature not in self._routes:
+            self._routes[call.signature] = self._library_for(problem, call.backend is not None)
+        if route := self._routes[call.signature]:
+            library = self._libraries[route]
             backend = backend if library.backend == self.device.backend else _host_backend()
             plan = baseline_plan(problem, library)
-            info = CallInfo(library.name, backend.info.id, None, {}, None)
+            info = CallInfo(route, backend.info.id, None, {}, None)
         else:
             choice = self._chooser.choose(problem, self.device)
-            self._warn(choice.warning, 4)
+            self._warn(choice.warning, 5)
             configuration = choice.configuration
             plan = make_plan(problem, configuration, self.device.facts)
             variant, parameters = configuration.variant.name, configuration.parameters
@@ -207,9 +217,9 @@ class Kernel:
             problem, backend, self._executables[backend, plan.program], plan, shapes, info
         )
 
-    def _chosen_route(self, problem: Problem, on_device: bool) -> str:
+    def _library_for(self, problem: Problem, on_device: bool) -> str | None:
         if not self._route:
-            return KERNEL_ROUTE
+            return None
         routes = [
             route
             for crossover in self._chooser.profile.crossovers
@@ -220,10 +230,11 @@ class Kernel:
         ]
         if not routes:
             advice = f"Run `gputool bench {self._spec.target} --crossovers`"
-            self._warn(f"{self._chooser.path} has no {problem.dtype} routes. {advice}.", 5)
-            return KERNEL_ROUTE
+            self._warn(f"{self._chooser.path} has no {problem.dtype} routes. {advice}.", 6)
+            return None
         nearest = min(routes, key=lambda route: lookup.distance(route.sizes, problem))
-        return nearest.device_arrays if on_device else nearest.host_arrays
+        fastest = nearest.device_arrays if on_device else nearest.host_arrays
+        return fastest if fastest in self._libraries else None
 
     def _warn(self, message: str | None, depth: int) -> None:
         if message and message not in self._warned:

@@ -1,35 +1,25 @@
-"""`gputool.verify` and `gputool.stress`."""
+"""`gputool.verify`."""
 
 import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gputool import arguments
-from gputool.devices.protocol import DeviceInfo
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.selection import Request
 from gputool.fleet.sites import Site, taking_turns
-from gputool.kernels import Target, catalogue_names, find_kernel, find_kernels
+from gputool.kernels import Target, catalogue_names, find_kernels
 from gputool.probes.agenda import Agenda, Wishes
 from gputool.probes.coverage import every_problem
 from gputool.probes.examination import Settings
 from gputool.probes.report import Skip, Unchecked, VerifyResult
-from gputool.probes.stress import DeviceStress, stress_device
 from gputool.probes.values import check_case_name
 from gputool.probes.verifier import Progress, run_jobs
 from gputool.profiles import lookup
-from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import Entry, read_profile
 from gputool.spec.errors import DeviceError, UsageError, check_positive
 from gputool.spec.plan import Value
-from gputool.spec.problem import Problem
-from gputool.tuning.timing import exclusive_use
-
-DEFAULT_STRESS_S = 60.0
-# Large enough to keep each kind of device busy.
-STRESS_SIZES = {"cpu": 1024, "gpu": 4096}
 
 
 def verify(
@@ -138,49 +128,3 @@ def _named_in(entries: Sequence[Entry], path: Path, result: VerifyResult) -> lis
         advice = "".join(f"\nName the kernel: {command}" for command in commands.values())
         raise UsageError(f"{path} has no entry for a kernel of the catalogue.{advice}")
     return names
-
-
-@dataclass(frozen=True)
-class StressResult:
-    passed: bool
-    mismatches: int
-    devices: list[DeviceStress]
-    unchecked: list[Unchecked]
-
-
-def stress(
-    *,
-    max_time: float = DEFAULT_STRESS_S,
-    seed: int = 0,
-    device: Request = None,
-    timeout: float | None = None,
-    scheduler: str | None = None,
-    progress: Callable[[DeviceStress, float], None] | None = None,
-) -> StressResult:
-    """Keeps each device busy with memory patterns and GEMM, and checks every result exactly."""
-    check_positive(max_time=max_time, timeout=timeout)
-    spec = find_kernel("gemm")
-    chooser = Chooser(spec, None)
-
-    def load_one(site: Site) -> DeviceStress | Unchecked:
-        problem = Problem.create(spec, sizes=dict.fromkeys("mnk", STRESS_SIZES[site.device.kind]))
-        configuration = chooser.choose(problem, site.device).configuration
-        listener = progress if site.is_local else None
-        try:
-            return site.run(
-                _alone, site.label, problem, configuration, max_time, seed, timeout, listener
-            )
-        except DeviceError as error:
-            return Unchecked(site.label, str(error))
-
-    with arguments.open_fleet(scheduler, device, (), every=True) as fleet:
-        outcomes = taking_turns(load_one, fleet.sites(arguments.languages_of(spec)))
-    done = [outcome for outcome in outcomes if isinstance(outcome, DeviceStress)]
-    unchecked = fleet.unreachable + [one for one in outcomes if isinstance(one, Unchecked)]
-    mismatches = sum(outcome.mismatches for outcome in done)
-    return StressResult(not mismatches and not unchecked, mismatches, done, unchecked)
-
-
-def _alone(device: DeviceInfo, *rest: object) -> DeviceStress:
-    with exclusive_use(device):
-        return stress_device(device, *rest)  # type: ignore[arg-type]

@@ -29,7 +29,8 @@ def compare(
     """
     from gputool.cli import terminal
     from gputool.cli.views.compare import show_comparison, to_markdown
-    from gputool.profiles.bench_file import as_bench, read_json
+    from gputool.profiles.bench_file import as_bench
+    from gputool.spec.documents import read_json
     from gputool.tuning.comparison import compare_results
 
     if not threshold.removesuffix("%").replace(".", "", 1).isdecimal():

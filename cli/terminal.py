@@ -33,7 +33,7 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
-def _text(text: object, style: str = "") -> Text:
+def styled(text: object, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
@@ -41,20 +41,20 @@ def say(text: object = "", style: str = "", indent: int = 0) -> None:
     """Prose, wrapped at words on a terminal."""
     console = _console()
     lines = (
-        _text(text, style).wrap(console, console.width - indent) if console.is_terminal else None
+        styled(text, style).wrap(console, console.width - indent) if console.is_terminal else None
     )
-    for line in lines or _text(text, style).split(allow_blank=True):
+    for line in lines or styled(text, style).split(allow_blank=True):
         line.rstrip()
         console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
 def say_command(command: str, indent: int = 2) -> None:
     """Never broken into lines, so that it can be pasted."""
-    _console().print(_text(" " * indent + command, "cyan"), soft_wrap=True)
+    _console().print(styled(" " * indent + command, "cyan"), soft_wrap=True)
 
 
 def note(text: object, style: str = "") -> None:
-    _console(stderr=True).print(_text(text, style), soft_wrap=True)
+    _console(stderr=True).print(styled(text, style), soft_wrap=True)
 
 
 def table(
@@ -73,7 +73,7 @@ def table(
     for row in rows:
         drawn.add_row(
             *(
-                cell if isinstance(cell, Text) else _text("" if cell is None else cell)
+                cell if isinstance(cell, Text) else styled("" if cell is None else cell)
                 for cell in row
             )
         )
@@ -82,10 +82,6 @@ def table(
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         console.print(text, soft_wrap=True)
-
-
-def styled(text: object, style: str) -> Text:
-    return _text(text, style)
 
 
 def print_json(result: object) -> None:

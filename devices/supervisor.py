@@ -52,6 +52,14 @@ class Scope:
 current_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
+def call_in_child(
+    seconds: float, function: Callable[[*Arguments], Result], *arguments: *Arguments
+) -> Result:
+    """In a process of its own, which ends with the call."""
+    with Supervisor() as child:
+        return child.call(seconds, function, *arguments)
+
+
 class Supervisor:
     """The child starts at the first call, and again after each one that ends it."""
 

@@ -17,7 +17,7 @@ import threadpoolctl
 
 from gputool.devices.blas import multiplies_correctly, open_blas
 from gputool.devices.protocol import KernelFault
-from gputool.devices.supervisor import Supervisor
+from gputool.devices.supervisor import call_in_child
 from gputool.diagnostics.libraries import (
     ACCELERATE,
     Library,
@@ -58,7 +58,7 @@ def probe_blas(extra: ExtraPaths, limit_s: float) -> tuple[list[Library], list[s
     """Every CPU BLAS, NumPy's first, and the OpenMP runtimes that NumPy and SciPy load."""
     paths = list(dict.fromkeys([*installed_files()["BLAS"], *requested_files(extra)]))
     with ThreadPoolExecutor(8) as threads:
-        asked = threads.submit(_in_child, limit_s, _libraries_in_use)
+        asked = threads.submit(call_in_child, limit_s, _libraries_in_use)
         probes = {path: threads.submit(_probe, path, limit_s) for path in paths}
         try:
             users, openmp = asked.result()
@@ -87,18 +87,12 @@ def labelled_paths(libraries: Sequence[Library]) -> dict[str, str]:
     return labels
 
 
-def _in_child(limit_s: float, function: Any, *arguments: Any) -> Any:
-    with Supervisor() as child:
-        return child.call(limit_s, function, *arguments)
-
-
 def _probe(path: str, limit_s: float) -> Library:
     try:
-        library: Library = _in_child(limit_s, _inspect, path)
+        return call_in_child(limit_s, _inspect, path)
     except KernelFault as fault:
         problem = re.sub(r"^\w+Error: ", "", fault.message)
         return Library(Path(path).name, path, works=False, problem=problem)
-    return library
 
 
 def _openmp_runtimes() -> list[str]:

@@ -1,12 +1,10 @@
 """Findings about devices and their drivers. Every rule is a pure function of the facts."""
 
 import shlex
-from collections.abc import Iterator
 
 from gputool.diagnostics.facts import Facts
-from gputool.diagnostics.finding import Finding
+from gputool.diagnostics.finding import Finding, Findings
 
-Findings = Iterator[Finding]
 _LINKER = "sudo apt-get install binutils libc6-dev gcc"
 _DRIVERS = {
     "NVIDIA": ("nvidia", "sudo ubuntu-drivers install  # or your distribution's NVIDIA driver"),

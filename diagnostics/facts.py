@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from gputool.devices import nvidia
 from gputool.devices.discovery import PROBE_LIMIT_S, RuntimeProbe, probe_runtime
 from gputool.devices.protocol import RUNTIMES, DeviceInfo, KernelFault, list_backend
-from gputool.devices.supervisor import Supervisor
+from gputool.devices.supervisor import call_in_child
 from gputool.diagnostics import libraries, system
 from gputool.diagnostics.blas import ExtraPaths, labelled_paths, probe_blas
 from gputool.diagnostics.icds import Icd, icd_files, registry_without_fatal, try_icd
@@ -90,20 +90,18 @@ def probe_backends(
 
 
 def read_nvml(limit_s: float = PROBE_LIMIT_S) -> nvidia.Nvml:
-    with Supervisor() as child:
-        try:
-            return child.call(limit_s, nvidia.read_nvml)
-        except KernelFault as fault:
-            return nvidia.Nvml(error=fault.message)
+    try:
+        return call_in_child(limit_s, nvidia.read_nvml)
+    except KernelFault as fault:
+        return nvidia.Nvml(error=fault.message)
 
 
 def _read_cupy(limit_s: float) -> nvidia.Cupy | None:
-    with Supervisor() as child:
-        try:
-            return child.call(limit_s, nvidia.read_cupy)
-        except KernelFault:
-            # The probe of the back end meets the same fault, and reports it.
-            return None
+    try:
+        return call_in_child(limit_s, nvidia.read_cupy)
+    except KernelFault:
+        # The probe of the back end meets the same fault, and reports it.
+        return None
 
 
 def gather(extra_blas: ExtraPaths = (), limit_s: float = PROBE_LIMIT_S) -> Facts:

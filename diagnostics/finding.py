@@ -1,5 +1,6 @@
 """Something that is wrong with a machine, and how to mend it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,3 +16,6 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.message} ({self.evidence.strip()})\n  Remedy: {self.remedy}"
+
+
+Findings = Iterator[Finding]

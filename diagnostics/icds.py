@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputool.devices.protocol import KernelFault
-from gputool.devices.supervisor import Supervisor
+from gputool.devices.supervisor import call_in_child
 from gputool.profiles.storage import home
 from gputool.spec.model import digest
 
@@ -39,11 +39,10 @@ def try_icd(file: Path, limit_s: float) -> Icd:
         return Icd(str(file), "", error.strerror)
     if not library:
         return Icd(str(file), "", "the file is empty")
-    with Supervisor() as child:
-        try:
-            return Icd(str(file), library, child.call(limit_s, _load_driver, library))
-        except KernelFault as fault:
-            return Icd(str(file), library, fault.message, fault.status in ("crashed", "timeout"))
+    try:
+        return Icd(str(file), library, call_in_child(limit_s, _load_driver, library))
+    except KernelFault as fault:
+        return Icd(str(file), library, fault.message, fault.status in ("crashed", "timeout"))
 
 
 def _load_driver(library: str) -> str | None:

@@ -1,13 +1,11 @@
 """Findings about CPU libraries. Every rule is a pure function of the facts."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from gputool.diagnostics.blas import REFERENCE
 from gputool.diagnostics.facts import Facts
-from gputool.diagnostics.finding import Finding
+from gputool.diagnostics.finding import Finding, Findings
 
-Findings = Iterator[Finding]
 # OpenBLAS's kernels for each level, lowest first. All its other x86 kernels use SSE.
 _CORE_TYPES = {
     "AVX": ("sandybridge", "bulldozer", "piledriver", "steamroller"),

@@ -16,7 +16,7 @@ from gputool.devices.child import announce
 from gputool.devices.machine import available_memory
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.session import HOUSEKEEPING_S, Session
-from gputool.devices.supervisor import Supervisor
+from gputool.devices.supervisor import call_in_child
 from gputool.devices.worker import Worker
 from gputool.diagnostics import workloads
 from gputool.profiles.profile import DeviceRecord
@@ -75,8 +75,7 @@ def measure_limits(device: DeviceInfo) -> Limits:
         limits = worker.call(_measure_device, nbytes)
     for label, path in device.blas.items():
         # One process for each, as two libraries can bring OpenMP runtimes that clash.
-        with Supervisor() as child:
-            rates = child.call(HOUSEKEEPING_S, _measure_blas, path, device.compute_units)
+        rates = call_in_child(HOUSEKEEPING_S, _measure_blas, path, device.compute_units)
         limits.blas_gflops[label] = rates["float32"]
         for dtype, rate in rates.items():
             limits.peak_gflops[dtype] = max(rate, limits.peak_gflops.get(dtype, 0))

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from gputool.devices.concurrency import side_by_side
 from gputool.devices.protocol import DeviceInfo
+from gputool.devices.reservation import exclusive_use
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.selection import Request, Selector
 from gputool.probes.examination import Settings
@@ -18,7 +19,6 @@ from gputool.spec.errors import DeviceError
 from gputool.spec.problem import Problem
 from gputool.tuning.rig import Final, LocalRig, Rig
 from gputool.tuning.search import Candidate
-from gputool.tuning.timing import exclusive_use
 
 Result = TypeVar("Result")
 

@@ -3,9 +3,9 @@
 import dataclasses
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from gputool.diagnostics.finding import Finding
+from gputool.diagnostics.finding import Finding, Findings
 from gputool.diagnostics.inventory import DetectResult
 from gputool.diagnostics.measurements import Limits
 from gputool.probes.report import Unchecked
@@ -54,7 +54,7 @@ def _traits(result: DetectResult) -> dict[tuple[str, str], str]:
     return traits | {("odd-library", name): ", ".join(sorted(v)) for name, v in versions.items()}
 
 
-def _odd_ones(workers: Mapping[str, DetectResult]) -> Iterator[Finding]:
+def _odd_ones(workers: Mapping[str, DetectResult]) -> Findings:
     traits = {name: _traits(result) for name, result in workers.items()}
     for code, subject in dict.fromkeys(key for own in traits.values() for key in own):
         values = {name: own.get((code, subject), "none") for name, own in traits.items()}
@@ -81,7 +81,7 @@ def _rates(limits: Limits) -> dict[str, float]:
     return {"copy GB/s": limits.copy_gbps, **peaks, **uploads}
 
 
-def _slow_ones(workers: Mapping[str, DetectResult]) -> Iterator[Finding]:
+def _slow_ones(workers: Mapping[str, DetectResult]) -> Findings:
     by_model: dict[tuple[str, str], dict[str, dict[str, float]]] = defaultdict(dict)
     for name, result in workers.items():
         for device in result.devices:

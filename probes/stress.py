@@ -15,6 +15,7 @@ from gputool.devices.arena import Region
 from gputool.devices.discovery import PROBE_LIMIT_S
 from gputool.devices.machine import available_memory
 from gputool.devices.protocol import DeviceInfo, KernelFault
+from gputool.devices.reservation import exclusive_use
 from gputool.devices.session import Session
 from gputool.devices.supervisor import Supervisor
 from gputool.devices.worker import Worker
@@ -228,7 +229,7 @@ def stress_device(
     progress: Callable[[DeviceStress, float], None] | None = None,
 ) -> DeviceStress:
     result, turn_s = DeviceStress(label, device.name), min(TURN_S, seconds / 4)
-    with Worker(device) as worker, Supervisor() as monitor:
+    with exclusive_use(device), Worker(device) as worker, Supervisor() as monitor:
         worker.start()
         gemm = GemmTest(worker, result, problem, configuration, abs(seed), timeout)
         memory = MemoryTest(worker, result, abs(seed))

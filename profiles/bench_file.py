@@ -1,6 +1,5 @@
 """The result of `bench`, which is also the file that `compare` and `report` read."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Annotated, Any
 import pydantic
 
 from gputool.profiles.profile import Crossover
-from gputool.spec.documents import read_bytes, validate
+from gputool.spec.documents import validate
 from gputool.spec.errors import UsageError
-from gputool.spec.plan import Value, assignments
+from gputool.spec.model import describe_problem
+from gputool.spec.plan import Value
 
 FORMAT = 1
-MAX_JSON_BYTES = 128 * 2**20
 Time = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 
 
@@ -75,8 +74,7 @@ class Measurement:
     cliff: str | None = None
 
     def __str__(self) -> str:
-        parts = (self.kernel, self.dtype, assignments(self.options), assignments(self.sizes))
-        return " ".join(filter(None, parts))
+        return describe_problem(self.kernel, self.dtype, self.options, self.sizes)
 
 
 @dataclass
@@ -95,15 +93,6 @@ class BenchResult:
     @property
     def passed(self) -> bool:
         return bool(self.results) and not self.failures
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(read_bytes(path, MAX_JSON_BYTES))
-    except UsageError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid JSON: {error}. Save the output of --json.") from None
 
 
 def as_bench(document: Any, path: Path) -> BenchResult:

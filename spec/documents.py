@@ -1,5 +1,6 @@
-"""Reads YAML files into checked models, with errors that name the file, the field and a remedy."""
+"""Reads YAML and JSON into checked models. An error names the file, the field and a remedy."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ import yaml
 from gputool.spec.errors import UsageError
 
 MAX_DEPTH = 32
+MAX_JSON_BYTES = 128 * 2**20
 Model = TypeVar("Model")
 
 _TAG = "tag:yaml.org,2002:"
@@ -65,6 +67,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path, MAX_JSON_BYTES))
+    except UsageError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid JSON: {error}. Save the output of --json.") from None
 
 
 def parse_yaml(content: bytes, path: Path, max_nodes: int) -> Any:

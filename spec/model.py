@@ -157,3 +157,9 @@ def describe_configuration(variant: str, parameters: Mapping[str, Value]) -> str
     if variant == ONLY_VARIANT and parameters:
         return assignments(parameters)
     return f"{variant} {assignments(parameters)}".strip()
+
+
+def describe_problem(
+    kernel: str, dtype: str, options: Mapping[str, Value], sizes: Mapping[str, int]
+) -> str:
+    return " ".join(filter(None, (kernel, dtype, assignments(options), assignments(sizes))))

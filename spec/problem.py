@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from gputool.spec.errors import UsageError, unknown
-from gputool.spec.model import ArrayArgument, KernelSpec, ScalarArgument
-from gputool.spec.plan import Array, Value, assignments
+from gputool.spec.model import ArrayArgument, KernelSpec, ScalarArgument, describe_problem
+from gputool.spec.plan import Array, Value
 
 
 class OutOfRange(UsageError):
@@ -61,8 +61,7 @@ class Problem:
         return hash((self.spec, self.dtype, *self.options.values(), *self.sizes.values()))
 
     def __str__(self) -> str:
-        parts = (self.spec.name, self.dtype, *map(assignments, (self.options, self.stated)))
-        return " ".join(part for part in parts if part)
+        return describe_problem(self.spec.name, self.dtype, self.options, self.stated)
 
     @property
     def stated(self) -> dict[str, int]:

@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import json
 import re
 
@@ -11,6 +12,7 @@ from gputool.kernels import find_kernel
 from gputool.profiles.bench_file import Measurement, Phases, Timed
 from gputool.profiles.profile import read_profile
 from gputool.spec.problem import Problem
+from gputool.tuning.baselines import baselines_on
 from gputool.tuning.comparison import judge
 from gputool.tuning.crossovers import find_crossovers, mark_cliffs
 
@@ -75,6 +77,16 @@ def test_crossovers_and_cliffs(device):
     assert [route.host_arrays for route in found.routes] == ["NumPy", "kernel", "kernel", "kernel"]
     assert found.device_beats_cpu_from["m"] == 64 and found.library_beats_kernel_from is None
     assert [bool(one.cliff) for _, one in series] == [False, False, False, True]
+
+
+def test_a_library_on_both_a_gpu_and_the_cpu_is_told_apart(device):
+    gpu = dataclasses.replace(device, backend="cuda", kind="gpu")
+    phases = {"pooled": Phases(0, 5, 2, 5), "all_kept": Phases(0, 0, 2, 0)}
+    times = {"baselines": [Timed("PyTorch", 1)], "cpu": Timed("PyTorch on cpu", 4)}
+    problem = Problem.create(find_kernel("conv2d"))
+    assert list(baselines_on(problem.spec, gpu, or_cpu=True)) == ["PyTorch", "PyTorch on cpu"]
+    (route,) = find_crossovers([(problem, measurement([2], phases=phases, **times))], gpu).routes
+    assert (route.host_arrays, route.device_arrays) == ("PyTorch on cpu", "PyTorch")
 
 
 STEADY = 10 + np.random.default_rng(0).random(60) / 10

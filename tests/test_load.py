@@ -173,3 +173,25 @@ def test_routes_are_followed_and_can_be_seen(gemm, home):
         c = np.ones((len(a), b.shape[1]), "f4")
         assert np.array_equal(routed(a=a, b=b, c=c, alpha=3, beta=2), 3 * a @ b + 2)
         assert routed.last_route == way
+
+
+@pytest.mark.parametrize(
+    ("library", "reason"),
+    [
+        ("import absent_library", "absent_library is not installed"),
+        ("def twice(**_):\n    raise NotImplementedError('odd sizes')", "odd sizes"),
+    ],
+)
+def test_a_route_that_cannot_be_taken_falls_back_to_the_kernel(kernel, device, library, reason):
+    folder = kernel(baselines=[{"name": "Fast", "backend": "cpu", "function": "fast.py:twice"}])
+    (folder / "fast.py").write_text(library)
+    routes = [Route(sizes={"n": 8}, host_arrays="Fast", device_arrays="kernel")]
+    model = DeviceRecord.of(device)
+    store_crossover(
+        folder / "p.yaml", Crossover(kernel="twice", device=model, dtype="float32", routes=routes)
+    )
+    routed = gputool.load(folder, folder / "p.yaml", "opencl:0", route=True)
+    with pytest.warns(gputool.ProfileWarning) as caught:
+        assert routed(x=np.ones(7, "f4")).tolist() == [2] * 7
+    assert reason in str(caught[0].message) and routed.last_route == "kernel"
+    assert {warning.filename for warning in caught} == {__file__}

@@ -17,10 +17,19 @@ FIRST_CALL_LIMIT_S = 300.0
 LIBRARY_TOLERANCE = Tolerance(normwise=True)
 
 
-def baselines_on(spec: KernelSpec, device: DeviceInfo) -> list[Baseline]:
-    """Those that use the same hardware. The first is "the device's library"."""
-    backends = {device.backend, "cpu"} if device.kind == "cpu" else {device.backend}
-    return [baseline for baseline in spec.baselines if baseline.backend in backends]
+def baselines_on(spec: KernelSpec, device: DeviceInfo, or_cpu: bool = False) -> dict[str, Baseline]:
+    """Those that use the same hardware, by label. The first is "the device's library".
+
+    With `or_cpu`, a GPU also gets the first CPU library, which a call could go to instead.
+    """
+    on_device = [baseline for baseline in spec.baselines if baseline.backend == device.backend]
+    on_cpu = [one for one in spec.baselines if one.backend == "cpu" and one not in on_device]
+    own_names = {baseline.name for baseline in on_device}
+    if device.kind == "cpu":
+        chosen = [one for one in spec.baselines if one in on_device + on_cpu]
+    else:
+        chosen = on_device + on_cpu[:or_cpu]
+    return {one.name + " on cpu" * (one in on_cpu and one.name in own_names): one for one in chosen}
 
 
 def blas_plans(problem: Problem, cpu: DeviceInfo) -> dict[str, Plan]:

@@ -104,16 +104,13 @@ class Benchmark:
     def _libraries(self, stack: contextlib.ExitStack) -> dict[str, timing.Contender]:
         problem, device, settings = self._problem, self._device, self._settings
         wanted, candidates = settings.libraries, []
-        baselines = baselines_on(problem.spec, device)
-        if settings.crossovers and device.kind != "cpu":
-            baselines += baselines_on(problem.spec, settings.cpu)[:1]
-        for baseline in baselines:
+        for label, baseline in baselines_on(problem.spec, device, settings.crossovers).items():
             if wanted is None and baseline.slow:
                 reason = f"it is slow to start; ask for it with --baseline {baseline.name} or all"
-                self._skipped.append(Skipped(baseline.name, reason))
+                self._skipped.append(Skipped(label, reason))
             else:
                 where = settings.cpu if baseline.backend == "cpu" else device
-                candidates.append((baseline.name, where, baseline_plan(problem, baseline)))
+                candidates.append((label, where, baseline_plan(problem, baseline)))
         if device.kind == "cpu":
             plans = blas_plans(problem, settings.cpu)
             candidates += [(label, settings.cpu, plan) for label, plan in plans.items()]

@@ -52,8 +52,8 @@ def _lead_from(series: Sequence[Measurement], leads: Sequence[bool]) -> dict[str
 
 def find_crossovers(series: Sequence[tuple[Problem, Measurement]], device: DeviceInfo) -> Crossover:
     problem = series[0][0]
-    usable = [*problem.spec.baselines[:1], *baselines_on(problem.spec, device)]
-    backends = {baseline.name: baseline.backend for baseline in usable}
+    usable = baselines_on(problem.spec, device, or_cpu=True)
+    backends = {label: baseline.backend for label, baseline in usable.items()}
     routes, beats_cpu, library_leads = [], [], []
     for _, one in series:
         timed: list[Timed] = [*one.baselines, *filter(None, [one.cpu])]

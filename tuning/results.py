@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gputool.profiles.journal import Trial
 from gputool.profiles.profile import LibraryTime, Verification
+from gputool.spec.model import describe_problem
 from gputool.spec.plan import Value
 
 
@@ -45,6 +46,9 @@ class SweepResult:
     complete: bool = False
     # For a replay, the best time in the whole recording.
     optimum_ms: float | None = None
+
+    def __str__(self) -> str:
+        return describe_problem(self.kernel, self.dtype, self.options, self.sizes)
 
 
 @dataclass

@@ -188,7 +188,8 @@ class LocalRig:
         worker, device = self._pool.workers[0], self._device
         plans = [checking.plan_for(self._case, self._configuration(c), device) for c in candidates]
         contenders = [timing.Contender(worker, plan, self._expectation) for plan in plans]
-        baseline = next((b for b in baselines_on(self._problem.spec, device) if not b.slow), None)
+        baselines = baselines_on(self._problem.spec, device).values()
+        baseline = next((one for one in baselines if not one.slow), None)
         library, skipped = [], None
         with contextlib.ExitStack() as stack:
             if baseline:

@@ -1,20 +1,14 @@
 """Measures plans that are already known to be right."""
 
-import contextlib
-import os
 import statistics
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
-from threadpoolctl import threadpool_limits
 
 from gputool.devices.arena import Region
-from gputool.devices.protocol import DeviceInfo, KernelFault
+from gputool.devices.protocol import KernelFault
 from gputool.devices.session import Session
 from gputool.devices.worker import Worker
 from gputool.probes import guards
@@ -43,27 +37,6 @@ def spread(samples: Sequence[float]) -> float:
 def per_second(amount: float | None, time_ms: float) -> float | None:
     """In billions."""
     return float(f"{amount / time_ms / 1e6:.4g}") if amount else None
-
-
-@contextlib.contextmanager
-def exclusive_use(
-    device: DeviceInfo, waiting: Callable[[], object] = lambda: None
-) -> Iterator[None]:
-    """Keeps this user's other runs from timing on the same hardware, whatever their home."""
-    user = os.getuid() if hasattr(os, "getuid") else ""
-    name = f"gputool-{user}-{device.hardware.replace(':', '-')}.lock"
-    lock = FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        waiting()
-        lock.acquire()
-    try:
-        # References and the search model must not leave threads spinning beside a CPU device.
-        with threadpool_limits(1 if device.kind == "cpu" else None):
-            yield
-    finally:
-        lock.release()
 
 
 def load_inputs(worker: Worker, plan: Plan, expectation: Expectation) -> list[Region]:

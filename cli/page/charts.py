@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from gputool.cli.terminal import printable
 from gputool.cli.views.bench import WAYS
+from gputool.cli.views.rates import rate_of
 from gputool.profiles.bench_file import Measurement, Phases
 from gputool.spec.plan import Value, assignments
 from gputool.tuning.results import SweepResult
@@ -97,10 +98,11 @@ def roofline(
 def speed_against_size(results: Sequence[Measurement]) -> Chart:
     """For one kernel, dtype and device."""
     results = sorted(results, key=lambda one: math.prod(one.sizes.values()))
-    unit = "GFLOP/s" if results[0].gflops else "GB/s" if results[0].gbps else "calls a second"
+    # The largest size decides, as the operations for each byte can grow with the size.
+    unit = rate_of(results[-1])[1] or "calls a second"
     series: dict[str, dict[int, float]] = defaultdict(dict)
     for i, one in enumerate(results):
-        own = one.gflops or one.gbps or 1e3 / one.time_ms
+        own = (one.gflops if unit == "GFLOP/s" else one.gbps) or 1e3 / one.time_ms
         times = {"gputool": one.time_ms} | {peer.name: peer.time_ms for peer in one.baselines}
         times |= {"default": one.default.time_ms} if one.default and one.tuned else {}
         for name, time in times.items():
@@ -148,7 +150,7 @@ def phases(one: Measurement) -> Chart:
     return _chart(f"A whole call of {one}", figure)
 
 
-def search_progress(sweep: SweepResult, subject: str) -> Chart:
+def search_progress(sweep: SweepResult) -> Chart:
     figure, axes = _figure()
     numbered = list(enumerate(sweep.trials, 1))
     for variant in dict.fromkeys(trial.variant for trial in sweep.trials if trial.time_ms):
@@ -162,10 +164,10 @@ def search_progress(sweep: SweepResult, subject: str) -> Chart:
     axes.set(xlabel="trial", ylabel="ms")
     _logarithmic(axes, "y")
     figure.legend(loc="outside upper right", ncols=5)
-    return _chart(f"Search for {subject}", figure)
+    return _chart(f"Search for {sweep}", figure)
 
 
-def parameter_effects(sweep: SweepResult, subject: str) -> Iterator[Chart]:
+def parameter_effects(sweep: SweepResult) -> Iterator[Chart]:
     """Within the winning variant, every time at each value of each parameter."""
     assert sweep.best is not None
     times: dict[str, dict[Value, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -193,4 +195,4 @@ def parameter_effects(sweep: SweepResult, subject: str) -> Iterator[Chart]:
         )
         axes.set(xlabel=printable(name), ylabel="ms" * (place % columns == 0))
         _logarithmic(axes, "y")
-    yield _chart(f"Each parameter's effect on {subject}", figure)
+    yield _chart(f"Each parameter's effect on {sweep}", figure)

@@ -12,6 +12,7 @@ import gputool
 from gputool.cli.page import charts
 from gputool.cli.page.inputs import Inputs
 from gputool.cli.terminal import figure, printable
+from gputool.cli.views.rates import rate_of
 from gputool.cli.views.verify import headline
 from gputool.devices.limits import format_bytes
 from gputool.spec.model import describe_configuration
@@ -40,9 +41,8 @@ def _bench_charts(inputs: Inputs) -> Iterator[charts.Chart]:
 
 def _search_charts(inputs: Inputs) -> Iterator[charts.Chart]:
     for sweep in (sweep for tuned in inputs.sweeps for sweep in tuned.results if sweep.best):
-        subject = f"{sweep.kernel} {sweep.dtype} {assignments({**sweep.options, **sweep.sizes})}"
-        yield charts.search_progress(sweep, subject)
-        yield from charts.parameter_effects(sweep, subject)
+        yield charts.search_progress(sweep)
+        yield from charts.parameter_effects(sweep)
 
 
 def _as_text(value: object) -> object:
@@ -60,7 +60,7 @@ def render_page(inputs: Inputs) -> str:
         finalize=_as_text,
     )
     environment.filters.update(
-        figure=figure, bytes=format_bytes, pairs=assignments, headline=headline
+        figure=figure, bytes=format_bytes, pairs=assignments, headline=headline, rate=rate_of
     )
     with matplotlib.rc_context(charts.STYLE):
         bench_charts, search_charts = list(_bench_charts(inputs)), list(_search_charts(inputs))

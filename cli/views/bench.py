@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from gputool.cli.terminal import figure, say, table
+from gputool.cli.views.rates import rate_of
 from gputool.profiles.bench_file import BenchResult, Measurement
 from gputool.profiles.profile import Crossover
 from gputool.spec.model import describe_configuration
@@ -39,8 +40,7 @@ def show_bench(result: BenchResult) -> None:
 def _show_measurement(one: Measurement, device_name: str | None) -> None:
     say(f"{one} on {one.device} ({device_name})", "bold")
     say(describe_configuration(one.variant, one.parameters), indent=2)
-    in_flops = bool(one.gflops) and one.limited_by != "memory"
-    own_rate, unit = (one.gflops, "GFLOP/s") if in_flops else (one.gbps, "GB/s")
+    own_rate, unit = rate_of(one)
     is_default = one.default is not None and one.default.samples_ms == one.samples_ms
     times = {"tuned" if one.tuned else "default" if is_default else "chosen": one.time_ms}
     if one.default and not is_default:

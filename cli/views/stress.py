@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gputool.cli.terminal import Status, count, figure, say, table
 from gputool.devices.limits import format_bytes
 from gputool.probes.stress import DeviceStress
-from gputool.verification import StressResult
+from gputool.stressing import StressResult
 
 MAX_ROWS = 10
 

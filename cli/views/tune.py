@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 
 from gputool.cli.terminal import Status, count, figure, say, styled, table
+from gputool.cli.views.rates import rate_of
 from gputool.profiles.journal import Trial
 from gputool.spec.model import describe_configuration
-from gputool.spec.plan import assignments
 from gputool.tuning.results import SweepResult, TuneResult
 from gputool.tuning.sweep import Listener, Progress
 
@@ -50,9 +50,8 @@ def show_sweeps(result: TuneResult) -> None:
 
 
 def _show_sweep(sweep: SweepResult) -> None:
-    subject = (sweep.kernel, sweep.dtype, assignments(sweep.options), assignments(sweep.sizes))
     where = f"{sweep.device} ({sweep.device_name})" if sweep.device_name else "recorded timings"
-    say(f"{' '.join(filter(None, subject))} on {where}", "bold")
+    say(f"{sweep} on {where}", "bold")
     if sweep.best:
         _show_leaders(sweep)
     else:
@@ -74,7 +73,7 @@ def _show_sweep(sweep: SweepResult) -> None:
 
 def _show_leaders(sweep: SweepResult) -> None:
     assert sweep.best is not None
-    unit = "GFLOP/s" if sweep.best.gflops else "GB/s" if sweep.best.gbps else None
+    unit = rate_of(sweep.best)[1]
     peers = {"vs default": sweep.default_time_ms}
     if sweep.library:
         peers[f"vs {sweep.library.name}"] = sweep.library.time_ms
@@ -90,7 +89,7 @@ def _show_leaders(sweep: SweepResult) -> None:
                     name + f" ({', '.join(marks)})" * bool(marks), "green" * (leader is sweep.best)
                 ),
                 figure(leader.time_ms) + spread,
-                *([figure(leader.gflops or leader.gbps)] if unit else []),
+                *([figure(rate_of(leader)[0])] if unit else []),
                 *(f"{time / leader.time_ms:.2f}×" for time in times.values()),
             ]
         )
