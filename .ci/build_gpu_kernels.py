@@ -2,7 +2,7 @@
 
     python .ci/build_gpu_kernels.py HIP_PREFIX
 
-HIP_PREFIX holds lib/libhiprtc.so. NVRTC comes from the `dev` extra.
+HIP_PREFIX holds lib/libhiprtc.so. NVRTC comes from the packages that .ci/run installs.
 """
 
 import ctypes

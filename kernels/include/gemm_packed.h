@@ -91,10 +91,10 @@ FUNCTION void accumulate(Product product, int64 row, int64 col, int count,
 #define STEP(p)                                                                    \
     UNROLLED for (int i = 0; i < TILE_M; ++i)                                      \
         UNROLLED for (int v = 0; v < TILE_VECTORS; ++v)                            \
-            sum[i][v] += sliver[SLIVER_AT(i, p)] * panel[(p) * TILE_VECTORS + v];
+            sum[i][v] += sliver[SLIVER_AT(i, p)] * panel[p][v];
 
 FUNCTION void multiply_tile(Product product, const LOCAL real *sliver,
-                            const LOCAL vector *panel, const GLOBAL storage *ahead,
+                            LOCAL vector (*panel)[TILE_VECTORS], const GLOBAL storage *ahead,
                             int64 front, int depth, int64 row, int rows,
                             int64 col, int cols)
 {
@@ -151,7 +151,7 @@ FUNCTION void multiply_region(Product product, LOCAL Workspace *space,
 #if UPPER_ONLY
                 if (left + (panel + 1) * TILE_N <= row) continue;
 #endif
-                multiply_tile(product, sliver, space->panels[panel][0], ahead, front, depth, row,
+                multiply_tile(product, sliver, space->panels[panel], ahead, front, depth, row,
                               rows, left + panel * TILE_N, cols - panel * TILE_N);
             }
         }
