@@ -1,5 +1,6 @@
 """Turns what a user asked to verify into jobs for one device."""
 
+import dataclasses
 import itertools
 import shlex
 from collections import defaultdict
@@ -12,12 +13,14 @@ from gputool.devices.suitability import preferred_variants, variant_obstacle
 from gputool.probes.coverage import Sample, covering_sample
 from gputool.probes.examination import Job, Settings
 from gputool.probes.report import Coverage, Failure, Skip, VerifyResult
+from gputool.probes.shapes import Shapes
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import Entry
 from gputool.spec.errors import UsageError
 from gputool.spec.model import Configuration, KernelSpec, Variant, describe_configuration
 from gputool.spec.plan import Value
+from gputool.spec.planning import unmet_requirement
 from gputool.spec.problem import Problem
 from gputool.spec.space import EmptySpace, Space
 
@@ -74,11 +77,20 @@ class Agenda:
             samples = {
                 problem: sample
                 for base in wishes.problems
-                for problem in self._sized(wishes, base)
+                for problem in self._sized(wishes, self._suited(base, variant, wishes))
                 if (sample := self._sample(problem, variant, wishes))
             }
             if samples:
                 self._pair_off(samples, wishes, ALL_PAIRS // len(variants))
+
+    def _suited(self, problem: Problem, variant: Variant, wishes: Wishes) -> Problem:
+        """For a variant that needs special shapes, the nearest of them to the default sizes."""
+        if wishes.sizes or not unmet_requirement(problem, variant, self._device.facts):
+            return problem
+        first_values = {name: values[0] for name, values in variant.parameters.items()}
+        unconstrained = Configuration(dataclasses.replace(variant, constraints=()), first_values)
+        shapes = Shapes(problem, unconstrained, self._device.facts, self._settings.seed)
+        return shapes.nearest({})
 
     def _sample(self, problem: Problem, variant: Variant, wishes: Wishes) -> Sample | None:
         if obstacle := variant_obstacle(problem, variant, self._device):

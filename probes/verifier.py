@@ -10,7 +10,7 @@ from gputool.devices.worker import Worker, WorkerPool
 from gputool.probes import diagnosis
 from gputool.probes.checking import FATAL_KINDS, Outcome, Symptom
 from gputool.probes.examination import Examination, Examiner, Job, Settings
-from gputool.probes.report import Check, Failure, Skip, VerifyResult, reproduce_command
+from gputool.probes.report import Check, Failure, Skip, Unchecked, VerifyResult, reproduce_command
 from gputool.probes.sanitizers import Sanitizer, sanitize, sanitizers_for
 from gputool.probes.shapes import Shapes
 from gputool.spec.model import Variant
@@ -54,7 +54,16 @@ class Verifier:
             self._report(
                 [self._failure(group[0][0], group, "", True) for group in _group(examined)]
             )
+            self._note_unsanitized(tool, examined)
         return self._result
+
+    def _note_unsanitized(self, tool: Sanitizer, examined: Sequence[Examination]) -> None:
+        """A kernel that the tool never ran must not pass as sanitized."""
+        ran = {one.job.problem.spec for one in examined if one.outcomes}
+        for spec in dict.fromkeys(one.job.problem.spec for one in examined):
+            if spec not in ran:
+                reason = f"{tool.name} could run no case of {spec.name}."
+                self._result.unchecked.append(Unchecked(self._label, reason))
 
     def _sanitizers(self, jobs: Sequence[Job]) -> list[tuple[Sanitizer, list[Job]]]:
         by_language = defaultdict(list)

@@ -11,6 +11,7 @@ from gputool.probes import examination
 from gputool.probes.sanitizers import read_compute_sanitizer
 
 ON = {"device": "opencl:0"}
+SMALL_N = {"n": {"default": 4096, "max": 9999}}
 N = {"name": "n", "type": "int32", "value": "n"}
 
 
@@ -246,3 +247,15 @@ def test_a_reference_whose_memory_grows_with_the_square_is_not_taken_too_far(ker
     reference = "2 * x + 0 * np.ones((x.size, x.size)).sum() if x.size < 2**15 else None"
     result = gputool.verify(kernel(reference=reference, sizes={"n": 64}), **ON)
     assert result.passed and "too much time or memory" in result.skipped[0].reason
+
+
+def test_a_variant_for_special_shapes_is_checked_at_those_shapes(kernel):
+    variants = [{"name": "any"}, {"name": "short", "requires": "n <= 100", "defines": {"SHORT": 1}}]
+    folder = kernel(f"#ifndef SHORT\n{RIGHT}\n#endif", variants=variants, sizes=SMALL_N)
+    assert [failure.variant for failure in gputool.verify(folder, **ON).failures] == ["short"]
+
+
+def test_a_kernel_that_the_sanitizer_never_ran_is_unchecked(kernel):
+    words = ["--size", "n=2000000", "--case", "normal", "--sanitize", "--device", "opencl:0"]
+    result = run_json("verify", kernel(), *words, expect=3)
+    assert "could run no case" in result["unchecked"][0]["reason"] and not result["failures"]
