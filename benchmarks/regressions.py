@@ -2,29 +2,35 @@
 
     python benchmarks/regressions.py [--pairs 20] [--keep FOLDER]
 
-The slower configuration does 1.5 times the arithmetic of the other, for the same result.
+The kernel is GEMM, which a busy machine slows more than most. The slower configuration launches it
+three times in place of two.
 """
 
 import argparse
 import itertools
 import json
+import shutil
 import statistics
 import subprocess
 from pathlib import Path
 
-from harness import COMMAND, start_cold, timed_json, write_kernel
+import yaml
+from harness import COMMAND, start_cold, timed_json
 
-SOURCE = """
-__kernel void twice(int n, __global float *x, __global float *y)
-{
-    long i = get_global_id(0);
-    if (i >= n) return;
-    float a = x[i], b = a + 1, c = a + 2, d = a + 3;
-    for (int turn = 0; turn < TURNS; ++turn)
-        a = a * 0.5f + b, b = b * 0.5f - c * 0.25f, c = c * 0.5f + d, d = d * 0.25f + 1;
-    y[i] = a + b + c + d > 1e30f ? 0 : 2 * x[i];
-}
-"""
+from gputool.kernels import CATALOGUE
+
+
+def repeated_gemm(home):
+    """The catalogue's GEMM for CPU devices, launched LAUNCHES times for one result."""
+    for name in ("gemm", "include"):
+        shutil.copytree(CATALOGUE / name, home / name)
+    path = home / "gemm/kernel.yaml"
+    spec = yaml.safe_load(path.read_text())
+    repeats = {"parameters": {"LAUNCHES": [2]}}
+    repeats["launches"] = [{"when": f"LAUNCHES > {done}"} for done in range(3)]
+    spec["variants"] = [spec["variants"][0] | repeats]
+    path.write_text(yaml.safe_dump(spec))
+    return path
 
 
 def main():
@@ -34,14 +40,15 @@ def main():
     parser.add_argument("--keep", type=Path, help="leave the bench files in this folder")
     arguments = parser.parse_args()
     home = start_cold()
-    folder, out = write_kernel(home / "kernel", {"TURNS": [400]}), arguments.keep or home
-    (folder / "kernel.cl").write_text(SOURCE)
+    folder, out = repeated_gemm(home), arguments.keep or home
     # Each usual run is compared with the usual one before it, and with the slower one after.
-    order = [400, *[400, 600] * arguments.pairs]
+    order = [2, *[2, 3] * arguments.pairs]
     budget = ["--max-time", arguments.max_time] if arguments.max_time else []
-    paths = [out / f"{i}-{turns}.json" for i, turns in enumerate(order)]
-    for path, turns in zip(paths, order, strict=True):
-        result, _ = timed_json("bench", folder, "--set", f"TURNS={turns}", *budget)
+    paths = [out / f"{i}-{launches}.json" for i, launches in enumerate(order)]
+    for path, launches in zip(paths, order, strict=True):
+        result, _ = timed_json(
+            "bench", folder, "--set", f"LAUNCHES={launches}", "--baseline", "none", *budget
+        )
         path.write_text(json.dumps(result))
     usual = [paths[0], *paths[1::2]]
     trials = {

@@ -101,7 +101,10 @@ DRIFTING = STEADY * np.repeat([1, 2, 1.2, 1.7], 15)
         (STEADY, STEADY * 0.7, "faster"),
         (STEADY, np.where(np.arange(60) % 3, STEADY, 40), "same"),
         (STEADY, DRIFTING * 1.15, "noisy"),
+        (STEADY, DRIFTING * 1.5, "slower"),
         (STEADY[:1], STEADY[:1] * 2, "noisy"),
+        ([10, 25, 14, 40], [15, 50, 19, 30], "noisy"),
+        (STEADY / 10_000, STEADY / 7_000, "noisy"),
     ],
 )
 def test_verdicts(old, new, verdict):

@@ -1,20 +1,28 @@
 """Decides, from two runs' raw samples, what got slower."""
 
 import math
+import statistics
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputool.profiles.bench_file import BenchResult, Measurement
 from gputool.spec.errors import UsageError
 
-# Interference only ever adds time, so the fast end of the samples is the steady one.
-QUANTILE = 0.1
-# A run is cut into this many stretches. How they differ stands in for how whole runs would.
-STRETCHES = 4
+# Interference only ever adds time, so a run's time is the mean of this fastest share of samples.
+FAST_SHARE = 0.25
+# A run is cut into this many parts. How they differ stands in for how whole runs would.
+PARTS = 4
 MIN_SAMPLES = 3
-NOISE_FACTOR = 1.0
+# Standard deviations that count as noise.
+DEVIATIONS = 2
+# A slow spell makes stretches differ by far more than it moves the fastest samples. This much
+# drift covered 19 in 20 pairs of runs on a busy shared machine.
+MAX_DRIFT = 0.11
+# Device clocks and launches jitter by about this much from one process to the next.
+JITTER_MS = 0.001
 Verdict = Literal["faster", "slower", "same", "noisy"]
 
 
@@ -45,22 +53,39 @@ class Comparison:
     failures: list[str]
 
 
-def steady_time(samples: list[float]) -> tuple[float, float]:
-    """The time, and its uncertainty as a log ratio. More samples do not lessen drift."""
-    level = float(np.quantile(samples, QUANTILE))
+@dataclass(frozen=True)
+class _Level:
+    """The log of a run's time, and its standard deviation from two causes."""
+
+    value: float
+    # Between stretches of the run. More samples do not lessen it.
+    drift: float
+    # From having few samples.
+    chance: float
+
+
+def _fast_mean(logs: NDArray[np.float64]) -> float:
+    return float(np.sort(logs)[: math.ceil(FAST_SHARE * len(logs))].mean())
+
+
+def _level(samples: list[float]) -> _Level:
+    logs, parts = np.log(samples), min(PARTS, len(samples))
     if len(samples) < MIN_SAMPLES:
-        return level, math.inf
-    stretches = np.array_split(np.array(samples), min(STRETCHES, len(samples)))
-    return level, float(np.std([math.log(np.quantile(s, QUANTILE)) for s in stretches], ddof=1))
+        return _Level(_fast_mean(logs), math.inf, math.inf)
+    stretches, dealt = np.array_split(logs, parts), [logs[i::parts] for i in range(parts)]
+    drift, scatter = (statistics.stdev(map(_fast_mean, cut)) for cut in (stretches, dealt))
+    return _Level(_fast_mean(logs), drift, scatter / math.sqrt(parts))
 
 
 def judge(old: Measurement, new: Measurement, threshold: float) -> Change:
-    (old_ms, old_noise), (new_ms, new_noise) = (
-        steady_time(old.samples_ms),
-        steady_time(new.samples_ms),
+    before, after = _level(old.samples_ms), _level(new.samples_ms)
+    old_ms, new_ms = (float(f"{math.exp(level.value):.5g}") for level in (before, after))
+    change, limit = after.value - before.value, math.log1p(threshold)
+    noise = max(
+        min(DEVIATIONS * math.hypot(before.drift, after.drift), MAX_DRIFT),
+        DEVIATIONS * math.hypot(before.chance, after.chance),
+        math.log1p(JITTER_MS / min(old_ms, new_ms)),
     )
-    change, limit = math.log(new_ms / old_ms), math.log1p(threshold)
-    noise = NOISE_FACTOR * math.hypot(old_noise, new_noise)
     verdict: Verdict
     if abs(change) - noise > limit:
         verdict = "slower" if change > 0 else "faster"
