@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.executable import Executable
+from gputool.devices.machine import pocl_pinning
 from gputool.devices.protocol import Backend, DeviceInfo, KernelFault, list_backend, open_backend
 from gputool.devices.transfers import call_with_arrays, to_device
 from gputool.diagnostics.blas import ExtraPaths
@@ -109,6 +110,8 @@ class Kernel:
         self._lock = threading.Lock()
         # So that a driver that crashes on loading is left out here too.
         os.environ.update(device.environment)
+        if device.driver.startswith("PoCL"):
+            os.environ.update(pocl_pinning())
         self._backend = _open(device)
 
     def __repr__(self) -> str:

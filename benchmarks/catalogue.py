@@ -8,6 +8,7 @@ of medians, with its two sides timed in turn on new samples. conv2d needs PyTorc
 """
 
 import argparse
+import os
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from harness import start_cold
 
 import gputool
 from gputool.devices.executable import Executable
+from gputool.devices.machine import pocl_pinning
 from gputool.devices.protocol import open_backend
 from gputool.diagnostics.workloads import copy, copy_settings
 from gputool.kernels import find_kernel
@@ -78,6 +80,8 @@ def main():
     home, found = start_cold(), gputool.detect()
     device = next(d for d in found.devices if d.id == (arguments.device or found.default_device))
     copiers = [device, *(d for d in found.devices if d.id == "cpu" and device.kind == "cpu")]
+    # As in gputool's own workers.
+    os.environ.update(pocl_pinning())
     backends, profile = list(map(open_backend, copiers)), arguments.profile or home / "p.yaml"
     print(device)
     for kernel, options, peer, target in TARGETS:

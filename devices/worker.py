@@ -9,6 +9,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from gputool.devices.arena import Arena, Region
 from gputool.devices.limits import check_plan
+from gputool.devices.machine import pocl_pinning
 from gputool.devices.protocol import DeviceInfo, KernelFault
 from gputool.devices.session import HOUSEKEEPING_S, Session, in_session, open_session
 from gputool.devices.supervisor import Supervisor
@@ -31,6 +32,7 @@ def worker_environment(backend: str) -> dict[str, str]:
         # CuPy's matmul is a baseline for full float32.
         "CUPY_TF32": "0",
         "NVIDIA_TF32_OVERRIDE": "0",
+        **pocl_pinning(),
     }
 
 

@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import subprocess
 
 import pytest
@@ -227,3 +228,19 @@ def test_needs_of_a_gpu_are_not_met_by_the_cpu(card, device):
         False,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "variable", "pinned"),
+    [
+        (8, None, True),
+        (2, None, False),
+        (8, "POCL_AFFINITY", False),
+        (8, "POCL_MAX_PTHREAD_COUNT", False),
+    ],
+)
+def test_pocl_is_pinned_only_where_every_core_is_its_own(allowed, variable, pinned, monkeypatch):
+    monkeypatch.setattr(machine, "allowed_cores", lambda: allowed)
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "environ", {variable: "0"} if variable else {})
+    assert bool(machine.pocl_pinning()) == pinned
