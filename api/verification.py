@@ -119,7 +119,7 @@ def _named_in(entries: Sequence[Entry], path: Path, result: VerifyResult) -> lis
     }
     for kernel, command in commands.items():
         result.skipped.append(
-            Skip(kernel, "every entry", f"name the kernel to check it: {command}")
+            Skip(kernel, "every entry", f"name the kernel to check it:\n{command}")
         )
     names = [
         name for name in catalogue_names() if any(e.kernel == name and not e.path for e in entries)

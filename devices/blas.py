@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,17 @@ class Blas:
         own = [i["filepath"] for i in loaded.info() if i["filepath"] == os.path.realpath(path)]
         self.controller = loaded.select(filepath=own)
 
-    def threads(self, count: int) -> contextlib.AbstractContextManager[Any]:
-        limiter: contextlib.AbstractContextManager[Any] = self.controller.limit(limits=count)
-        return limiter
+    @contextlib.contextmanager
+    def threads(self, count: int) -> Iterator[None]:
+        """The controller's own `limit` takes as long as a small GEMM."""
+        before = {pool: pool.get_num_threads() for pool in self.controller.lib_controllers}
+        for pool in before:
+            pool.set_num_threads(count)
+        try:
+            yield
+        finally:
+            for pool, threads in before.items():
+                pool.set_num_threads(threads)
 
     def routine(self, name: str) -> Any:
         for spelling in _SPELLINGS:

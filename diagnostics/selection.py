@@ -111,5 +111,7 @@ class Selector:
                 if not set(RUNTIMES[name].languages).isdisjoint(languages)
             ]
             problem = f"No usable device can run {wanted} source ({'; '.join(reasons)})."
+            if "cuda" in languages and not system.read_cupy_packages():
+                problem += " It needs an NVIDIA GPU, and gputool's `cuda12` or `cuda13` extra."
             raise self._error(problem, languages)
         return device

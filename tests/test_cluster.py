@@ -128,3 +128,22 @@ def test_identical_local_devices_share_one_sweep(kernel, monkeypatch, tmp_path):
         "opencl:1",
     }
     assert len(gputool.verify(folder, profile="p.yaml", device="opencl:0,opencl:1").checks) == 2
+
+
+def test_every_command_takes_several_devices():
+    both, small = "opencl:0,cpu", {"sizes": dict.fromkeys("mnk", 32)}
+    stages = set()
+    tuned = gputool.tune(
+        "gemm", max_trials=1, device=both, progress=lambda now: stages.add(now.stage), **small
+    )
+    assert [sweep.device for sweep in tuned.results] == ["opencl:0", "cpu"]
+    assert tuned.passed and "waiting" not in stages
+    timed = gputool.bench(["gemm", "syrk"], baselines=[], max_time=0.05, device=both, **small)
+    assert [(one.kernel, one.device, one.tuned) for one in timed.results] == [
+        ("gemm", "opencl:0", True),
+        ("syrk", "opencl:0", False),
+        ("gemm", "cpu", True),
+    ]
+    assert timed.warnings == ["syrk was left out: cpu cannot run it."]
+    loaded = gputool.stress(max_time=0.1, device=both)
+    assert loaded.passed and [one.device for one in loaded.devices] == ["opencl:0", "cpu"]

@@ -8,10 +8,11 @@ import pytest
 from conftest import ROOT, run
 
 import gputool
-from gputool.profiles.bench_file import as_bench, read_json
+from gputool.profiles.bench_file import as_bench
 from gputool.profiles.export import to_header, to_t4
 from gputool.profiles.journal import read_journal
 from gputool.profiles.profile import Profile, read_profile, store_entry
+from gputool.spec.documents import read_json
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
 

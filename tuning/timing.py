@@ -21,6 +21,8 @@ SPIN_DOWN_S = 0.15
 # same state of the machine.
 TURN_S = 0.03
 TURN_SAMPLES = 20
+# A contender that is this many times slower than the first gets only so many turns.
+FAR_BEHIND, TURNS_WHEN_BEHIND = 10, 2
 
 
 def median(samples: Sequence[float]) -> float:
@@ -61,6 +63,11 @@ class Contender:
     def samples(self) -> list[float]:
         return [sample for samples in self.rounds for sample in samples]
 
+    def is_far_behind(self, other: "Contender") -> bool:
+        if len(self.rounds) < TURNS_WHEN_BEHIND or not other.rounds:
+            return False
+        return min(map(min, self.rounds)) > FAR_BEHIND * max(other.rounds[-1])
+
 
 def race(
     contenders: Sequence[Contender],
@@ -78,7 +85,7 @@ def race(
         shift = number % len(contenders)
         for contender in [*contenders[shift:], *contenders[:shift]]:
             worker, plan = contender.worker, contender.plan
-            if contender.fault:
+            if contender.fault or contender.is_far_behind(contenders[0]):
                 continue
             # A short kernel is warmed again, since the others have pushed it out of the caches.
             warm = (

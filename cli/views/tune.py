@@ -7,7 +7,8 @@ from gputool.cli.terminal import Status, count, figure, say, styled, table
 from gputool.cli.views.rates import rate_of
 from gputool.profiles.journal import Trial
 from gputool.spec.model import describe_configuration
-from gputool.tuning.results import SweepResult, TuneResult
+from gputool.spec.plan import assignments
+from gputool.tuning.results import Leader, SweepResult, TuneResult
 from gputool.tuning.sweep import Listener, Progress
 
 _STAGES = {
@@ -16,6 +17,8 @@ _STAGES = {
     "verifying": "verifying the winner",
 }
 MAX_REASONS = 10
+# With more, a row shows only how it differs from the winner, so that it fits on a line.
+MAX_LISTED_PARAMETERS = 3
 
 
 def follow(status: Status) -> Listener:
@@ -78,10 +81,15 @@ def _show_leaders(sweep: SweepResult) -> None:
     if sweep.library:
         peers[f"vs {sweep.library.name}"] = sweep.library.time_ms
     times = {heading: time for heading, time in peers.items() if time}
+    is_long = len(sweep.best.parameters) > MAX_LISTED_PARAMETERS
+    if is_long:
+        say(f"Best: {describe_configuration(sweep.best.variant, sweep.best.parameters)}")
     rows = []
     for leader in sweep.leaders:
         marks = ["default"] * leader.is_default + ["tie"] * leader.ties_with_best
         name = describe_configuration(leader.variant, leader.parameters)
+        if is_long and leader.variant == sweep.best.variant:
+            name = _difference(leader, sweep.best)
         spread = f" ±{leader.spread_ms / leader.time_ms:.0%}" * bool(sweep.device_name)
         rows.append(
             [
@@ -100,6 +108,11 @@ def _show_leaders(sweep: SweepResult) -> None:
         *(h.replace(" ", "\n", 1) for h in times),
     ]
     table(headings, rows, right=range(1, len(headings)))
+
+
+def _difference(leader: Leader, best: Leader) -> str:
+    changed = {k: value for k, value in leader.parameters.items() if value != best.parameters[k]}
+    return f"with {assignments(changed)}" if changed else "best"
 
 
 def _show_failures(trials: list[Trial], briefly: bool) -> None:

@@ -64,7 +64,10 @@ def show_verification(result: VerifyResult) -> None:
         reasons[skip.kernel, skip.reason].append(skip.what)
     for (kernel, reason), whats in reasons.items():
         others = f" and {len(set(whats)) - 1} more" * (len(set(whats)) > 1)
-        say(f"skip {kernel} {whats[0]}{others}: {reason}", "dim")
+        summary, *commands = reason.splitlines()
+        say(f"skip {kernel} {whats[0]}{others}: {summary}", "dim")
+        for command in commands:
+            say_command(command)
     for lost in result.unchecked:
         say(f"UNCHECKED {lost.device}: {lost.reason}", "bold red")
     _show_kernels(result)
