@@ -1,6 +1,6 @@
 """Tunes the catalogue, then times each kernel beside its peer.
 
-    python benchmarks/catalogue.py [KERNEL...] [--device ID] [--seconds 8]
+    python benchmarks/catalogue.py [KERNEL...] [--device ID] [--seconds 5]
 
 The peer of a memory-bound kernel is the copy bandwidth: the fastest of the runtime's copy,
 numpy.copyto and three settings of a copy kernel, on arrays as large as the kernel's. Every ratio is
@@ -24,7 +24,7 @@ from gputool.profiles.choice import Chooser
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
 
-ROUNDS = 40
+ROUNDS = 60
 COPY = "copy"
 # The kernel, its options, the peer, and the ratio to reach on a CPU device.
 TARGETS = [
@@ -65,7 +65,11 @@ def against_copy(kernel, options, profile, backends):
         for settings in copy_settings(one.info):
             source, target = filled(one, nbytes), filled(one, nbytes)
             ways.append((one, copy(one, source, target, nbytes, settings)))
-    samples = [[one.time(way) for one, way in ways] for _ in range(ROUNDS + 1)]
+    samples, rng = np.empty((ROUNDS + 1, len(ways))), np.random.default_rng(0)
+    for row in samples:
+        # In a new order each time, as what ran before changes a time.
+        for i in rng.permutation(len(ways)):
+            row[i] = ways[i][0].time(ways[i][1])
     own_ms, *copy_ms = np.median(samples[1:], axis=0)
     return own_ms, problem.bytes_moved / own_ms / 1e6, 2 * nbytes / min(copy_ms) / 1e6
 
@@ -74,7 +78,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*")
     parser.add_argument("--device")
-    parser.add_argument("--seconds", type=float, default=8, help="of search for each kernel")
+    parser.add_argument("--seconds", type=float, default=5, help="of search for each kernel")
     parser.add_argument("--profile", type=Path, help="keep the winners in this file")
     arguments = parser.parse_args()
     home, found = start_cold(), gputool.detect()

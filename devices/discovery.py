@@ -37,7 +37,8 @@ def probe_runtime(
     backend: str, limit_s: float = PROBE_LIMIT_S, environment: Mapping[str, str] | None = None
 ) -> RuntimeProbe:
     package = RUNTIMES[backend].package
-    if importlib.util.find_spec(package) is None:
+    # A mere folder of that name, such as a checkout, is found too, but has no origin.
+    if getattr(importlib.util.find_spec(package), "origin", None) is None:
         return RuntimeProbe(backend, "absent", f"{package} is not installed")
     with Supervisor({**worker_environment(backend), **(environment or {})}) as child:
         try:

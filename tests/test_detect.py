@@ -7,8 +7,9 @@ from conftest import run, run_json
 
 import gputool
 from gputool.devices import machine
-from gputool.devices.discovery import RuntimeProbe
+from gputool.devices.discovery import RuntimeProbe, probe_runtime
 from gputool.devices.nvidia import Cupy, Health, Nvml
+from gputool.devices.protocol import RUNTIMES
 from gputool.diagnostics import system
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.inventory import findings_of, summarize
@@ -244,3 +245,12 @@ def test_pocl_is_pinned_only_where_every_core_is_its_own(allowed, variable, pinn
     monkeypatch.setattr(os, "cpu_count", lambda: 8)
     monkeypatch.setattr(os, "environ", {variable: "0"} if variable else {})
     assert bool(machine.pocl_pinning()) == pinned
+
+
+def test_a_folder_named_like_a_runtime_is_not_that_runtime(tmp_path, monkeypatch):
+    (tmp_path / "pretend_runtime").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(
+        RUNTIMES, "cuda", dataclasses.replace(RUNTIMES["cuda"], package="pretend_runtime")
+    )
+    assert probe_runtime("cuda").status == "absent"

@@ -5,7 +5,7 @@ entry: l2_normalize
 parameters:
   RSQRT: [0, 1]
   STREAM: [1, 0]
-  AHEAD_BYTES: [1024, 0, 2048]
+  AHEAD_BYTES: [2048, 0, 1024]
 constraints: ["on_cpu or STREAM + AHEAD_BYTES == 0"]
 arguments:
   - {name: x, type: real, shape: [rows, cols], role: in}
