@@ -21,7 +21,7 @@ variants:
     source: simd.gpu
     entry: transpose_simd
     parameters:
-      BLOCK_ROWS: [256, 64, 128, 512]
+      BLOCK_ROWS: [64, 128, 256, 512]
       BLOCK_COLS: [64, 128, 256]
       STREAM: [1, 0]
     constraints: ["BLOCK_COLS * (BLOCK_ROWS * real_bytes + 64) <= device_shared_bytes"]
