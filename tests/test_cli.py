@@ -8,6 +8,8 @@ import pytest
 from conftest import ROOT, run, run_json
 
 import gputool
+from gputool.cli.views.verify import show_verification
+from gputool.probes.report import Skip, VerifyResult
 
 
 def test_the_commands_in_the_readme_work(tmp_path):
@@ -62,3 +64,8 @@ def test_kernels_lists_the_catalogue():
 def test_bad_input_gets_its_exit_code_and_the_cause(line, code, complaint):
     done = run(*line.split(), expect=code)
     assert complaint in done.stderr and not done.stdout
+
+
+def test_a_skip_with_no_reason_is_still_shown(capsys):
+    show_verification(VerifyResult(skipped=[Skip("twice", "BLOCK=64", "")]))
+    assert "skip twice BLOCK=64" in capsys.readouterr().out

@@ -64,9 +64,9 @@ def show_verification(result: VerifyResult) -> None:
         reasons[skip.kernel, skip.reason].append(skip.what)
     for (kernel, reason), whats in reasons.items():
         others = f" and {len(set(whats)) - 1} more" * (len(set(whats)) > 1)
-        summary, *commands = reason.splitlines()
+        summary, _, command = reason.partition("\n")
         say(f"skip {kernel} {whats[0]}{others}: {summary}", "dim")
-        for command in commands:
+        if command:
             say_command(command)
     for lost in result.unchecked:
         say(f"UNCHECKED {lost.device}: {lost.reason}", "bold red")
