@@ -73,6 +73,11 @@ class Measurement:
     # Set where throughput has fallen sharply from the next smaller size.
     cliff: str | None = None
 
+    @property
+    def is_default(self) -> bool:
+        """The default is then not timed again, and has the same samples."""
+        return self.default is not None and self.default.samples_ms == self.samples_ms
+
     def __str__(self) -> str:
         return describe_problem(self.kernel, self.dtype, self.options, self.sizes)
 

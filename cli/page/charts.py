@@ -104,7 +104,7 @@ def speed_against_size(results: Sequence[Measurement]) -> Chart:
     for i, one in enumerate(results):
         own = (one.gflops if unit == "GFLOP/s" else one.gbps) or 1e3 / one.time_ms
         times = {"gputool": one.time_ms} | {peer.name: peer.time_ms for peer in one.baselines}
-        if one.default and one.default.samples_ms != one.samples_ms:
+        if one.default and not one.is_default:
             times["default"] = one.default.time_ms
         for name, time in times.items():
             series[printable(name)][i] = own * one.time_ms / time

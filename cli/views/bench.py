@@ -41,9 +41,8 @@ def _show_measurement(one: Measurement, device_name: str | None) -> None:
     say(f"{one} on {one.device} ({device_name})", "bold")
     say(describe_configuration(one.variant, one.parameters), indent=2)
     own_rate, unit = rate_of(one)
-    is_default = one.default is not None and one.default.samples_ms == one.samples_ms
-    times = {"tuned" if one.tuned else "default" if is_default else "chosen": one.time_ms}
-    if one.default and not is_default:
+    times = {"tuned" if one.tuned else "default" if one.is_default else "chosen": one.time_ms}
+    if one.default and not one.is_default:
         times["default"] = one.default.time_ms
     times |= {baseline.name: baseline.time_ms for baseline in one.baselines}
     columns = {"ms": [figure(time) for time in times.values()]}
