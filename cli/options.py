@@ -1,5 +1,7 @@
 """The options that several commands share, and the parsing of their values."""
 
+import itertools
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +10,7 @@ from typer import Option
 
 from gputool.spec.errors import UsageError
 
+PAIR_FLAGS = ("--size", "--set", "--option", "--scalar")
 KERNEL_HELP = "A catalogue name, a kernel.yaml or its folder, or `all`."
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else.")]
 Device = Annotated[
@@ -18,7 +21,8 @@ Timeout = Annotated[
     float | None, Option(metavar="S", help="The limit on one launch. [default: by its size]")
 ]
 Size = Annotated[
-    list[str] | None, Option(metavar="m=512,n=512", help="Problem sizes. May be repeated.")
+    list[str] | None,
+    Option(metavar="m=512,n=512", help="Problem sizes, also as 512x512. May be repeated."),
 ]
 Dtype = Annotated[str | None, Option(metavar="T", help="float32, float64, ...")]
 KernelOption = Annotated[
@@ -46,7 +50,8 @@ def _pairs(flag: str, text: str, example: str) -> list[tuple[str, str]]:
     return pairs
 
 
-def _unique(flag: str, pairs: list[tuple[str, str]]) -> dict[str, str]:
+def named_values(flag: str, texts: list[str], example: str) -> dict[str, str]:
+    pairs = [pair for text in texts for pair in _pairs(flag, text, example)]
     names = [name for name, _ in pairs]
     for name in names:
         if names.count(name) > 1:
@@ -54,17 +59,22 @@ def _unique(flag: str, pairs: list[tuple[str, str]]) -> dict[str, str]:
     return dict(pairs)
 
 
-def parse_sizes(texts: list[str] | None) -> list[dict[str, int]]:
-    sizes = [_unique("--size", _pairs("--size", t, "m=512,n=512,k=512")) for t in texts or []]
-    for name, value in (pair for extents in sizes for pair in extents.items()):
-        if not re.fullmatch(r"[-+]?\d+(_\d+)*", value, re.ASCII) or len(value) > 40:
-            raise UsageError(f"--size: {name} must be a whole number in digits, not '{value}'.")
-    return [{name: int(value) for name, value in extents.items()} for extents in sizes]
-
-
 def parse_values(flag: str, texts: list[str] | None) -> dict[str, int | float | str]:
-    pairs = [pair for text in texts or [] for pair in _pairs(flag, text, "NAME=VALUE")]
-    return {name: _number_or_text(value) for name, value in _unique(flag, pairs).items()}
+    pairs = named_values(flag, texts or [], "NAME=VALUE")
+    return {name: _number_or_text(value) for name, value in pairs.items()}
+
+
+def join_pairs(words: list[str]) -> list[str]:
+    """Makes `--size m=4 n=4` one value, where the shell has made it two words."""
+    joined: list[str] = []
+    takes_more = False
+    for before, word in itertools.pairwise(["", *words]):
+        if takes_more and re.match(r"\w+=", word) and not os.path.exists(word):  # noqa: PTH110
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+            takes_more = before in PAIR_FLAGS or word.startswith(tuple(f"{f}=" for f in PAIR_FLAGS))
+    return joined
 
 
 def _number_or_text(text: str) -> int | float | str:
@@ -79,8 +89,10 @@ def problem_keywords(
     sizes: list[str] | None, option: list[str] | None, fixed: list[str] | None
 ) -> dict[str, Any]:
     """--size, --option and --set, as `tune`, `verify` and `bench` take them."""
+    from gputool.cli.sizes import parse_size
+
     return {
-        "sizes": parse_sizes(sizes),
+        "sizes": [parse_size(text) for text in sizes or []],
         "options": parse_values("--option", option),
         "parameters": parse_values("--set", fixed),
     }

@@ -53,11 +53,17 @@ def test_a_search_is_repeatable_and_covers_each_point_once(recording, strategy):
         "BLOCK,time_ms\n1,2.5\n2,1.25\n4,\n",
         '\ufeff"BLOCK","time_ms"\r\n"1","2.5"\r\n"2","1.25"\r\n"4",""\r\n,\r\n',
         "Timings;\n\nBLOCK;Time_ms\n1;2,5\n2,0;1,25\n4;\n",
+        "Sweep, time_ms\nThe column time_ms is a median\nBLOCK,time_ms\n1,2.5\n2,1.25\n4,NA\n",
+        "# BLOCK,time_ms\n1.0e+00,2.5e+00\n2.0e+00,1.25e+00\n4.0e+00,nan\n",
+        "# BLOCK time_ms\n1 2.5\n# a remark\n2 1.25\n4 inf\n",
+        "BLOCK\ttime_ms\n1\t2,5\n2\t1,250\n4\t#N/A\n",
         "time_ms\tBLOCK\t\n2.5\t1\t\n1.25E+00\t2\t\n\t4\t\n",
     ],
 )
-def test_a_csv_as_spreadsheets_save_it(tmp_path, text):
-    (path := tmp_path / "t.csv").write_bytes(text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_csv_as_spreadsheets_save_it(tmp_path, text, encoding):
+    content = text.encode() if encoding == "utf-8" else text.lstrip("\ufeff").encode(encoding)
+    (path := tmp_path / "t.csv").write_bytes(content)
     assert times(path) == SMALL
 
 
@@ -72,8 +78,19 @@ def test_kernel_tuner_caches_and_t4_results(tmp_path):
         }
         for block, time in SMALL
     ]
+    from_ktt = [
+        {
+            **result,
+            "objectives": ["TotalDuration"],
+            "times": {"runtimes": [result["measurements"][0]["value"]]},
+            "measurements": [
+                result["measurements"][0] | {"name": "TotalDuration", "unit": "Microseconds"}
+            ],
+        }
+        for result in results
+    ]
     interrupted = text[:-2] + ","
-    for content in (text, interrupted, json.dumps({"results": results})):
+    for content in (text, interrupted, *(json.dumps({"results": r}) for r in (results, from_ktt))):
         (path := tmp_path / "t.json.gz").write_bytes(gzip.compress(content.encode()))
         assert times(path) == SMALL
 
@@ -88,10 +105,17 @@ def test_kernel_tuner_caches_and_t4_results(tmp_path):
         (b"BLOCK,time_ms\n1,2\n1,3\n", "line 2 and line 3 give two times"),
         (b"BLOCK,seconds\n1,2\n", "no header with a column time_ms"),
         (b'{"results": [{"configuration": {}}]}', r"results\[0\]: 'invalidity' is missing"),
+        (b"BLOCK;time_ms\n1.024;0,75\n", "line 2: '1.024' is ambiguous beside line 2: '0,75'"),
+        (b"BLOCK;time_ms\n1;1.250\n2;980,5\n", "line 2: '1.250' is ambiguous beside line 3"),
+        (b"BLOCK;time_ms\n1;1.250\n2;980\n", "line 2: '1.250' is ambiguous"),
+        (b"BLOCK,time_ms\n1,2\n2,3\nStd dev,0.53\n", "line 4: 'Std dev' looks like a summary"),
+        (b"BLOCK,time_ms\n1,2\n2,3\nMittel,2.5\n", "line 4: 'Mittel' looks like a summary"),
+        (b"WAY,time_ms\nnaive,2\nTotal,2\n", "line 3: 'Total' looks like a summary"),
+        (b'{"results": [{"objectives": ["energy"]}]}', "the objective is energy"),
         (b'{"cache": {', "line 1 column 12"),
         (gzip.compress(b"BLOCK,time_ms\n1,2\n")[:-9], "gzip data is damaged"),
     ],
-    ids=range(9),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_damaged_recording_names_the_place(tmp_path, content, complaint):
     (path := tmp_path / "t.csv").write_bytes(content)

@@ -9,7 +9,6 @@ import re
 import statistics
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,9 @@ from gputool.profiles.journal import Status
 from gputool.spec.documents import read_bytes
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Value
+from gputool.tuning.tables import Row, read_table
 
 MAX_RECORDING_BYTES = 512 * 2**20
-TIME_COLUMN = "time_ms"
-# Rows that may stand above a CSV file's header.
-MAX_TITLE_ROWS = 10
 # By Kernel Tuner's names for failures, and T4's.
 _STATUSES: dict[str, Status] = {
     "CompilationFailedConfig": "build_failed",
@@ -31,7 +28,9 @@ _STATUSES: dict[str, Status] = {
     "correctness": "wrong",
     "timeout": "timeout",
 }
-_TO_MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "": 1.0} | {
+# Kernel Tuner says time, and KTT TotalDuration.
+_TIME_OBJECTIVE = re.compile(r"(?i)(total|kernel|execution)?[ _]?(time|runtime|duration)")
+_TO_MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "ms": 1.0, "s": 1e3, "": 1.0} | {
     "nanoseconds": 1e-6,
     "microseconds": 1e-3,
     "milliseconds": 1.0,
@@ -41,14 +40,6 @@ _TO_MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "": 1.0} | {
 }
 
 
-@dataclass(frozen=True)
-class Row:
-    place: str
-    parameters: dict[str, Value]
-    status: Status
-    time_ms: float | None
-
-
 def read_recording(path: Path) -> list[Row]:
     content = read_bytes(path, MAX_RECORDING_BYTES)
     try:
@@ -56,12 +47,12 @@ def read_recording(path: Path) -> list[Row]:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_RECORDING_BYTES + 1)
         if len(content) > MAX_RECORDING_BYTES:
             raise ValueError(f"unpacks to over {MAX_RECORDING_BYTES >> 20} MiB, the limit")
-        text = content.decode("utf-8-sig")
-        rows = list(_from_json(text) if text.lstrip()[:1] in ("{", "[") else _from_csv(text))
+        text = content.decode(json.detect_encoding(content))
+        rows = list(_from_json(text) if text.lstrip()[:1] in ("{", "[") else read_table(text))
         _check(rows)
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
-        raise UsageError(f"{path}: line {line} is not UTF-8 text. Save it as UTF-8.") from None
+        raise UsageError(f"{path}: line {line} is not Unicode text. Save it as UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise UsageError(f"{path}: the gzip data is damaged: {error}.") from None
     except (ValueError, csv.Error, RecursionError) as error:
@@ -79,58 +70,6 @@ def _check(rows: list[Row]) -> None:
             raise ValueError(f"{row.place}: {row.time_ms} is not a time. It must be above 0")
 
 
-def _from_csv(text: str) -> Iterator[Row]:
-    lines = io.StringIO(text, newline=None).readlines()
-    top = next(
-        (i for i, line in enumerate(lines[:MAX_TITLE_ROWS]) if TIME_COLUMN in line.lower()), None
-    )
-    if top is None:
-        raise ValueError(
-            f"no header with a column {TIME_COLUMN}. Expected a CSV file, a Kernel Tuner cache or "
-            "T4 results, in UTF-8"
-        )
-    delimiter = max(",;\t|", key=lines[top].count)
-    reader = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True)
-    header = [cell.strip() for cell in next(reader)]
-    header = [TIME_COLUMN if name.lower() == TIME_COLUMN else name for name in header]
-    names = [name for name in header if name]
-    if TIME_COLUMN not in names or len(names) < 2 or len(set(names)) < len(names):
-        raise ValueError(f"line {top + 1}: name each parameter once, and one column {TIME_COLUMN}")
-    for cells in reader:
-        place, cells = f"line {top + reader.line_num}", [cell.strip() for cell in cells]
-        if not any(cells) or cells == header:
-            continue
-        if any(cells[len(header) :]) or len(cells) <= max(map(header.index, names)):
-            raise ValueError(f"{place} has {len(cells)} cells, but the header has {len(header)}")
-        row = {
-            n: _cell(cell, delimiter, place) for n, cell in zip(header, cells, strict=False) if n
-        }
-        time = row.pop(TIME_COLUMN)
-        if "" in row.values():
-            raise ValueError(
-                f"{place}: a parameter is empty. If this is a total or a note, remove it"
-            )
-        if isinstance(time, str) and time:
-            advice = "Write milliseconds like 1.25, or leave it empty for a failure"
-            raise ValueError(f"{place}: {TIME_COLUMN} is '{time}'. {advice}")
-        yield (
-            Row(place, row, "launch_failed", None)
-            if time == ""
-            else Row(place, row, "ok", float(time))
-        )
-
-
-def _cell(text: str, delimiter: str, place: str) -> Value:
-    # Spreadsheets that separate with semicolons write decimal commas.
-    if delimiter == ";" and re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", text):
-        text = text.replace(",", ".")
-    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
-        return int(float(text)) if float(text).is_integer() else float(text)
-    if re.fullmatch(r"[-+]?\d[\d.,'\s]*\d", text):
-        raise ValueError(f"{place}: '{text}' is ambiguous. Use a decimal point and no grouping")
-    return text
-
-
 def _from_json(text: str) -> Iterator[Row]:
     # Kernel Tuner closes its cache only at the end of a run.
     unclosed = text.rstrip().endswith("},") and '"tune_params_keys"' in text
@@ -146,10 +85,13 @@ def _from_json(text: str) -> Iterator[Row]:
             unit = document.get("metadata", {}).get("timeunit", "")
             for i, item in enumerate(document["results"]):
                 place = f"results[{i}]"
+                objective = _time_objective(item, place)
                 parameters = {name: _value(value) for name, value in item["configuration"].items()}
                 correct = item["invalidity"] == "correct"
                 yield _row(
-                    place, parameters, _t4_time(item, unit) if correct else item["invalidity"]
+                    place,
+                    parameters,
+                    _t4_time(item, objective, unit) if correct else item["invalidity"],
                 )
         else:
             raise ValueError("neither a Kernel Tuner cache (`cache`) nor T4 results (`results`)")
@@ -160,11 +102,24 @@ def _from_json(text: str) -> Iterator[Row]:
         raise ValueError(f"{place}: {detail}") from None
 
 
-def _t4_time(item: Any, unit: str) -> Any:
+def _time_objective(item: Any, place: str) -> str:
+    objectives = [str(name) for name in item.get("objectives") or ["time"]]
+    for name in objectives:
+        if _TIME_OBJECTIVE.fullmatch(name):
+            return name
+    raise ValueError(
+        f"{place}: the objective is {', '.join(objectives)}, and a replay can only search for the "
+        "least time. To replay these results by their times, make `time` the objective"
+    )
+
+
+def _t4_time(item: Any, objective: str, unit: str) -> Any:
     for measurement in item.get("measurements", []):
-        if measurement["name"] == "time" and isinstance(measurement["value"], int | float):
-            return measurement["value"] * _TO_MILLISECONDS[measurement.get("unit") or unit]
-    return statistics.mean(item["times"]["runtimes"] or [math.nan]) * _TO_MILLISECONDS[unit]
+        if measurement["name"] == objective and isinstance(measurement["value"], int | float):
+            return (
+                measurement["value"] * _TO_MILLISECONDS[(measurement.get("unit") or unit).lower()]
+            )
+    return statistics.mean(item["times"]["runtimes"] or [math.nan]) * _TO_MILLISECONDS[unit.lower()]
 
 
 def _row(place: str, parameters: dict[str, Value], time: Any) -> Row:

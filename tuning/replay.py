@@ -12,10 +12,11 @@ from gputool.spec.errors import UsageError
 from gputool.spec.model import ONLY_VARIANT
 from gputool.spec.schema import MAX_VALUES
 from gputool.spec.space import Grid, Point, Points
-from gputool.tuning.recordings import Row, read_recording
+from gputool.tuning.recordings import read_recording
 from gputool.tuning.results import Leader, SweepResult
 from gputool.tuning.search import Search
 from gputool.tuning.strategies.base import Strategy
+from gputool.tuning.tables import Row
 
 
 class Recording(Grid):
