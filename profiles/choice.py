@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputool.devices.limits import check_plan
-from gputool.devices.protocol import DeviceInfo, KernelFault
+from gputool.devices.protocol import DeviceInfo, KernelFault, Unsupported
 from gputool.devices.suitability import preferred_variants, variant_obstacle
 from gputool.profiles import lookup
 from gputool.profiles.profile import Entry, Profile, read_profile
 from gputool.profiles.storage import default_profile
-from gputool.spec.errors import UsageError
+from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
@@ -29,6 +29,8 @@ class Choice:
 def fits(problem: Problem, configuration: Configuration, device: DeviceInfo) -> bool:
     try:
         check_plan(make_plan(problem, configuration, device.facts), device)
+    except Unsupported as lack:
+        raise DeviceError(f"{problem} cannot run: {lack}.") from None
     except (UsageError, KernelFault):
         return False
     return True

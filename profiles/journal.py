@@ -1,19 +1,19 @@
 """The journal: one JSON line for each finished trial, so that no sweep is ever lost."""
 
 import contextlib
-import dataclasses
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pydantic
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.profiles.profile import DeviceRecord
-from gputool.profiles.storage import home, unwritable
+from gputool.profiles.storage import HOME_REMEDY, home, unwritable
 from gputool.spec.model import digest
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
@@ -22,6 +22,11 @@ FORMAT = 1
 Status = Literal[
     "ok", "invalid", "build_failed", "launch_failed", "crashed", "timeout", "too_slow", "wrong"
 ]
+# Journals from 0.1.0 hold failures of the machine too, known only by their wording.
+_MACHINE_FAILURE = re.compile(
+    r"killed by signal (9|15) |Final linking of kernel|No space left"
+    r"|OUT_OF_HOST_MEMORY|[Oo]ut of memory"
+)
 Key = tuple[str, frozenset[tuple[str, Value]]]
 
 
@@ -37,6 +42,8 @@ class Trial:
     limit_s: float | None = None
     # Which of the devices that shared the sweep ran it.
     device: str | None = None
+    # Whether the machine is the cause, not the configuration. Such a trial is not journalled.
+    transient: bool = False
 
     @property
     def key(self) -> Key:
@@ -46,12 +53,18 @@ class Trial:
 _TRIAL = pydantic.TypeAdapter(Trial)
 
 
+def _records(path: Path) -> Iterator[dict[str, Any]]:
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(record := json.loads(line), dict):
+                yield record
+
+
 def read_journal(path: Path) -> list[tuple[str, Trial]]:
     """Each trial with its hash. A line that is torn, or from a newer format, costs only itself."""
     records = []
-    for line in path.read_bytes().splitlines() if path.exists() else []:
-        with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
-            record = json.loads(line)
+    for record in _records(path):
+        with contextlib.suppress(ValueError, KeyError):
             trial = _TRIAL.validate_python(record)
             if record["format"] == FORMAT and (trial.status != "ok" or trial.time_ms is not None):
                 records.append((record["hash"], trial))
@@ -63,14 +76,29 @@ class Journal:
 
     def __init__(self, problem: Problem, device: DeviceInfo) -> None:
         self._variants = problem.spec.variants
-        subject = [problem.spec.name, problem.dtype, problem.options, problem.stated]
+        self._locate(problem, device, problem.stated)
+        # The name leaves out optional sizes that are at their default, and a default can change.
+        # So the file belongs to the first defaults that use it, and others get one of their own.
+        if problem.unstated and self._claim(problem.unstated) != problem.unstated:
+            self._locate(problem, device, [problem.stated, problem.unstated])
+
+    def _locate(self, problem: Problem, device: DeviceInfo, sizes: object) -> None:
+        subject = [problem.spec.name, problem.dtype, problem.options, sizes]
         name = digest([subject, DeviceRecord.of(device).model_dump()]).partition(":")[2]
         self.path = home() / "journals" / f"{name}.jsonl"
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.open("ab").close()
         except OSError as error:
-            raise unwritable(self.path, error, "Set GPUTOOL_HOME to a writable folder.") from None
+            raise unwritable(self.path, error, HOME_REMEDY) from None
+
+    def _claim(self, defaults: Mapping[str, int]) -> object:
+        """Returns the defaults that the file belongs to."""
+        for record in _records(self.path):
+            if "default_sizes" in record:
+                return record["default_sizes"]
+        self._write({"format": FORMAT, "default_sizes": defaults})
+        return defaults
 
     def trials(self) -> list[Trial]:
         """Those that still hold for today's source, spec and reference."""
@@ -80,11 +108,13 @@ class Journal:
             if trial.variant in self._variants
             and trial_hash == self._variants[trial.variant].trial_hash
         }
-        return list(current.values())
+        return [one for one in current.values() if not _MACHINE_FAILURE.search(one.reason or "")]
 
     def append(self, trial: Trial) -> None:
-        fields = {key: v for key, v in dataclasses.asdict(trial).items() if v is not None}
-        record = {"format": FORMAT, "hash": self._variants[trial.variant].trial_hash, **fields}
+        fields = _TRIAL.dump_python(trial, exclude_defaults=True)
+        self._write({"format": FORMAT, "hash": self._variants[trial.variant].trial_hash, **fields})
+
+    def _write(self, record: Mapping[str, object]) -> None:
         try:
             with self.path.open("a+b", buffering=0) as file:
                 file.seek(max(file.tell() - 1, 0))
@@ -93,4 +123,4 @@ class Journal:
                 file.write(b"\n" * after_torn_line + json.dumps(record).encode() + b"\n")
                 os.fsync(file.fileno())
         except OSError as error:
-            raise unwritable(self.path, error) from None
+            raise unwritable(self.path, error, HOME_REMEDY) from None

@@ -54,7 +54,10 @@ def nearest_first(entries: Iterable[Entry], problem: Problem, device: DeviceInfo
     """Entries from the driver in use come before those from another."""
     return sorted(
         (entry for entry in entries if computes(entry, problem) and is_for(entry, device)),
-        key=lambda entry: (entry.device.driver != device.driver, distance(entry.sizes, problem)),
+        key=lambda entry: (
+            entry.device.driver != device.driver,
+            distance(entry.all_sizes, problem),
+        ),
     )
 
 

@@ -1,19 +1,19 @@
 """The profile: tuned configurations in YAML, for people to read and programs to use."""
 
-import io
+import contextlib
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
-from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.kernels import CATALOGUE
-from gputool.profiles.storage import replace_file, unwritable
-from gputool.spec.documents import Dumper, parse_yaml, read_bytes, validate
+from gputool.profiles.editing import rewritings, same
+from gputool.profiles.storage import locked, replace_file, unwritable
+from gputool.spec.documents import Document, read_bytes, validate
 from gputool.spec.errors import UsageError
 from gputool.spec.model import KernelSpec
 from gputool.spec.schema import Formula, Name
@@ -22,6 +22,7 @@ FORMAT = 1
 KERNEL_ROUTE = "kernel"
 MAX_PROFILE_BYTES = 16 * 2**20
 MAX_PROFILE_VALUES = 2_000_000
+_KEPT = "The trials are kept, so the same command with another file is quick."
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -78,6 +79,8 @@ class Entry(Record):
     dtype: str
     options: dict[Name, Formula] = {}
     sizes: dict[Name, Count]
+    # The optional sizes that `sizes` leaves out, at the defaults that they had.
+    default_sizes: dict[Name, Count] = {}
     variant: str
     parameters: dict[Name, Formula]
     launches: list[LaunchRecord]
@@ -91,11 +94,18 @@ class Entry(Record):
     verified: Verification
     tuned: str = ""
 
+    @property
+    def all_sizes(self) -> dict[str, int]:
+        return self.default_sizes | self.sizes
+
     def replaces(self, other: "Entry") -> bool:
         """Two users' kernels may share a name, and one kernel may move."""
         same_kernel = self.path == other.path or self.source_hash == other.source_hash
-        keys = ("kernel", "device", "dtype", "options", "sizes")
-        return same_kernel and all(getattr(self, key) == getattr(other, key) for key in keys)
+        same_sizes = self.all_sizes == self.default_sizes | other.all_sizes
+        keys = ("kernel", "device", "dtype", "options")
+        return (
+            same_kernel and same_sizes and all(getattr(self, k) == getattr(other, k) for k in keys)
+        )
 
 
 class Route(Record):
@@ -137,14 +147,16 @@ def location(spec: KernelSpec, profile: Path) -> str | None:
 def read_profile(path: Path, missing_ok: bool = False) -> Profile:
     if missing_ok and not path.exists():
         return Profile()
-    return _parse(read_bytes(path, MAX_PROFILE_BYTES), path)
+    return _parse(read_bytes(path, MAX_PROFILE_BYTES), path)[1]
 
 
-def _parse(content: bytes, path: Path) -> Profile:
-    # As `touch` or `mktemp` leaves it.
-    if not content.strip():
-        return Profile()
-    data = parse_yaml(content, path, MAX_PROFILE_VALUES)
+@functools.lru_cache(1)
+def _parse(content: bytes, path: Path) -> tuple[Document, Profile]:
+    """The last one is kept, as a run reads its profile several times."""
+    document = Document(content, path, MAX_PROFILE_VALUES)
+    # As `touch` or `mktemp` leaves it, or with only a comment.
+    if (data := document.data) is None:
+        return document, Profile()
     version = data.get("format") if isinstance(data, dict) else None
     if type(version) is int and version > FORMAT:
         raise UsageError(
@@ -156,7 +168,8 @@ def _parse(content: bytes, path: Path) -> Profile:
             f"{path}: not a gputool profile, which has `format: {FORMAT}` and `entries`. "
             "It was left as it is; name another file."
         )
-    return validate(Profile, {key: value for key, value in data.items() if value is not None}, path)
+    given = {key: value for key, value in data.items() if value is not None}
+    return document, validate(Profile, given, path)
 
 
 def store_entry(path: Path, entry: Entry) -> None:
@@ -168,38 +181,36 @@ def store_crossover(path: Path, crossover: Crossover) -> None:
 
 
 def _merge(path: Path, section: str, record: Record, replaces: Callable[[Any], bool]) -> None:
-    # It keeps users' comments, which PyYAML would drop.
-    from ruamel.yaml import YAML
-
-    editor = YAML()
-    editor.preserve_quotes, editor.width = True, 4096
-    fields = record.model_dump(exclude_defaults=True)
-    text = yaml.dump(fields, Dumper=Dumper, sort_keys=False, default_flow_style=None, width=4096)
-    target = path.resolve()
     try:
-        with FileLock(target.with_name(f".{target.name[:100]}.lock")):
+        with locked(path):
             content = read_bytes(path, MAX_PROFILE_BYTES) if path.exists() else b""
-            stored = getattr(_parse(content, path), section)
-            document = editor.load((content.strip() and content) or f"format: {FORMAT}\nentries:\n")
-            items = document[section] = document.get(section) or []
-            places = [i for i, old in enumerate(stored) if replaces(old)]
-            if places:
-                _overwrite(items[places[0]], editor.load(text), set(type(record).model_fields))
+            document, stored = _parse(content, path)
+            data = dict(document.data or {"format": FORMAT, "entries": []})
+            items = data[section] = list(data.get(section) or [])
+            data.setdefault("entries", [])
+            records = getattr(stored, section)
+            place = next((i for i, old in enumerate(records) if replaces(old)), len(items))
+            old = items[place] if place < len(items) else {}
+            items[place : place + 1] = [_with_unknown_keys(record, old)]
+            for text in rewritings(document, data):
+                # Read back first: an edit that changed anything else must never replace the file.
+                with contextlib.suppress(UsageError):
+                    if same(_parse(text.encode(), path)[0].data, data):
+                        break
             else:
-                items.append(editor.load(text))
-            written = io.StringIO()
-            editor.dump(document, written)
-            replace_file(path, written.getvalue())
+                raise UsageError(f"{path}: it cannot be added to, and is as it was. {_KEPT}")
+            if len(text.encode()) > MAX_PROFILE_BYTES:
+                raise UsageError(f"{path}: it is full, at {MAX_PROFILE_BYTES >> 20} MiB. {_KEPT}")
+            replace_file(path, text)
     except OSError as error:
-        raise unwritable(path, error) from None
+        raise unwritable(path, error, _KEPT) from None
 
 
-def _overwrite(old: Any, new: Any, known: set[str]) -> None:
-    """Key by key, so that comments and unknown keys on the old record stay."""
-    for key in known.intersection(old) - set(new):
-        del old[key]
-    for position, (key, value) in enumerate(new.items()):
-        if key in old:
-            old[key] = value
-        else:
-            old.insert(position, key, value)
+def _with_unknown_keys(record: Record, old: Any) -> dict[str, Any]:
+    fields, known = record.model_dump(exclude_defaults=True), type(record).model_fields
+    if not isinstance(old, dict):
+        return fields
+    for key in fields:
+        if isinstance(part := getattr(record, key), Record):
+            fields[key] = _with_unknown_keys(part, old.get(key))
+    return fields | {key: value for key, value in old.items() if key not in known}

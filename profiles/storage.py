@@ -1,15 +1,21 @@
 """Where stored state lives, and how a file is replaced without ever being half written."""
 
+import contextlib
 import os
 import re
 import shutil
+import stat
+import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 from gputool.spec.errors import UsageError
+
+HOME_REMEDY = "Set GPUTOOL_HOME to a folder that can be written."
 
 
 def home() -> Path:
@@ -34,9 +40,15 @@ def check_writable(path: Path) -> None:
             raise UsageError(f"{path}: cannot be written: there is no folder {path.parent}.")
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise UsageError(f"{path}: cannot be written: it is not a writable file.")
-        tempfile.TemporaryFile(dir=target.parent).close()
+        if target.exists() and target.parent.stat().st_mode & stat.S_ISVTX:
+            owners = (0, target.stat().st_uid, target.parent.stat().st_uid)
+            if os.geteuid() not in owners:
+                raise UsageError(f"{path}: in this folder, only its owner may replace it.")
+        with tempfile.TemporaryFile(dir=target.parent, buffering=0) as probe:
+            # A full disk still lets an empty file be made.
+            probe.write(bytes(2**13))
     except OSError as error:
-        raise unwritable(path, error) from None
+        raise unwritable(path, error, HOME_REMEDY if path.is_relative_to(home()) else "") from None
 
 
 def check_output(path: Path, inputs: Sequence[Path] = ()) -> None:
@@ -44,10 +56,31 @@ def check_output(path: Path, inputs: Sequence[Path] = ()) -> None:
     check_writable(path)
     if path.exists():
         with path.open("rb") as file:
-            is_profile = re.search(rb"(?m)^(\xef\xbb\xbf)?format: *\d", file.read(4096))
+            is_profile = re.search(rb"(?m)^(\xef\xbb\xbf)?format: *\d", file.read(2**20))
         if is_profile or any(source.exists() and path.samefile(source) for source in inputs):
             what = "a profile" if is_profile else "one of the inputs"
             raise UsageError(f"{path} is {what}, and would be lost. Name another output file.")
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps other runs, also other users', from changing the file meanwhile.
+
+    A lock file may belong to someone else, and NFS cannot lock a folder, so both are tried.
+    """
+    target = path.resolve()
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
+                fcntl.flock(folder, fcntl.LOCK_EX)
+        with contextlib.suppress(PermissionError):
+            stack.enter_context(
+                FileLock(target.with_name(f".{target.name[:100]}.lock"), mode=0o666)
+            )
+        yield
 
 
 def replace_file(path: Path, text: str) -> None:

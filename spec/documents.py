@@ -1,7 +1,9 @@
 """Reads YAML and JSON into checked models. An error names the file, the field and a remedy."""
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,6 +50,9 @@ class _Loader(yaml.CSafeLoader):
 class Dumper(yaml.SafeDumper):
     """Quotes all text that a reader of either YAML version would take for something else."""
 
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
 
 for _kind, _pattern in _PLAIN_SCALARS.items():
     for _side in (_Loader, Dumper):
@@ -78,10 +83,29 @@ def read_json(path: Path) -> Any:
         raise UsageError(f"{path}: not valid JSON: {error}. Save the output of --json.") from None
 
 
-def parse_yaml(content: bytes, path: Path, max_nodes: int) -> Any:
+class Document:
+    """A YAML file's data, and the nodes that say where in the text each part stands."""
+
+    def __init__(self, content: bytes, path: Path, max_nodes: int) -> None:
+        self._content = content
+        with _explained(content, path):
+            _check_extent(content, path, max_nodes)
+            loader = _Loader(content)
+            self.root = loader.get_single_node()
+            self.data: Any = self.root and loader.construct_document(self.root)
+
+    @property
+    def text(self) -> str:
+        return self._content.decode(json.detect_encoding(self._content))
+
+    def tokens(self) -> Iterator[Any]:
+        return iter(yaml.scan(self._content, _Loader))
+
+
+@contextlib.contextmanager
+def _explained(content: bytes, path: Path) -> Iterator[None]:
     try:
-        _check_extent(content, path, max_nodes)
-        return yaml.load(content, _Loader)
+        yield
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""

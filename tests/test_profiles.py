@@ -1,13 +1,19 @@
 """Profiles, and the files in fixtures/ that every later release must open."""
 
 import json
+import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 from conftest import ROOT, run
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import gputool
+from gputool.profiles import profile, storage
 from gputool.profiles.bench_file import as_bench
 from gputool.profiles.export import to_header, to_t4
 from gputool.profiles.journal import read_journal
@@ -93,3 +99,76 @@ def test_export_never_writes_over_a_profile(entry):
     )
     exported = json.loads(run("export", "p.yaml", "--format", "json").stdout)
     assert exported["entries"][0]["parameters"] == entry.parameters
+
+
+WHOLE = (FIXTURES / "profile.yaml").read_text()
+AS_SAVED = {
+    "YAML 1.1": "# above\n%YAML 1.1\n---\n" + WHOLE + "...\n",
+    "tabs": WHOLE.replace("dtype: float32", "dtype: float32\t# tabbed").replace(
+        "1\n", "1\t# one\n"
+    ),
+    "comments": re.sub(
+        r"(?m)^( *).*", lambda m: f"{m[1]}# é {m.start()}\n{m[0]} # {m.end()}", WHOLE
+    ),
+    "indented": re.sub(r"(?m)^(?=[- ])", "    ", WHOLE),
+    "block style": yaml.safe_dump(yaml.safe_load(WHOLE)),
+    "Windows": "\ufeff# top\r\n" + WHOLE.replace("\n", "\r\n").rstrip(),
+    "JSON": "# top\n" + json.dumps(yaml.safe_load(WHOLE), indent=1),
+    "aliases": WHOLE.replace("parameters: ", "parameters: &best ")
+    + "mine: *best # kept\nnan: .nan\n",
+}
+
+
+@pytest.mark.parametrize("name", AS_SAVED)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_merge_loses_nothing_however_the_file_was_saved(entry, tmp_path, name, encoding):
+    text = AS_SAVED[name] if encoding == "utf-8" else AS_SAVED[name].lstrip("\ufeff")
+    (path := tmp_path / "p.yaml").write_bytes(text.encode(encoding))
+    before = read_profile(path)
+    changes = {
+        "parameters": {"TILE_M": 1, "n": "y"},
+        "library": None,
+        "launches": entry.launches * 2,
+    }
+    retuned, other = entry.model_copy(update=changes), entry.model_copy(update={"dtype": "float64"})
+    store_entry(path, retuned)
+    store_entry(path, other)
+    assert read_profile(path) == before.model_copy(update={"entries": [retuned, other]})
+    after = path.read_text()
+    assert set(re.findall("#.*", text.replace("\r", ""))) <= set(re.findall("#.*", after))
+    if name == "aliases":
+        assert yaml.safe_load(after)["mine"] == entry.parameters
+    elif name != "JSON":
+        untouched = text[text.index("crossovers") :].replace("\r", "").partition("entries")[0]
+        assert untouched in after
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.integers(1, 3), st.text(max_size=9) | st.integers()), max_size=4))
+def test_any_series_of_merges_reads_back(entry, tmp_path, series):
+    (path := tmp_path / "p.yaml").write_text("# mine\nformat: 1\nentries: [] # none yet\n")
+    latest = {}
+    for n, value in series:
+        latest[n] = entry.model_copy(update={"sizes": {"n": n}, "parameters": {"A": value}})
+        store_entry(path, latest[n])
+    assert read_profile(path).entries == list(latest.values())
+    assert path.read_text().startswith("# mine\n") and "# none yet" in path.read_text()
+
+
+def test_a_merge_that_does_not_read_back_leaves_the_file(entry, tmp_path, monkeypatch):
+    (path := tmp_path / "p.yaml").write_text(WHOLE)
+    monkeypatch.setattr(profile, "rewritings", lambda *_: ["format: 1\nentries: []\n", "{"])
+    with pytest.raises(gputool.UsageError, match="is as it was"):
+        store_entry(path, entry)
+    assert path.read_text() == WHOLE
+
+
+def test_a_lock_file_of_another_user_does_not_stop_a_merge(entry, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(storage, "FileLock", refuse)
+    with ThreadPoolExecutor(4) as threads:
+        entries = [entry.model_copy(update={"sizes": {"n": n}}) for n in range(12)]
+        list(threads.map(lambda one: store_entry(tmp_path / "p.yaml", one), entries))
+    assert len(read_profile(tmp_path / "p.yaml").entries) == 12

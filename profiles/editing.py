@@ -1,0 +1,139 @@
+"""Changes a YAML file's data, and as little of its text as it can.
+
+It works from the marks of the parser that read the file, so the two cannot disagree. Lines that
+hold nothing changed stay as they are, and no comment is ever dropped.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from gputool.spec.documents import Document, Dumper
+
+# With the breaks that YAML knows, which are fewer than Python's.
+_LINE = re.compile("[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029])")
+
+
+def same(first: Any, second: Any) -> bool:
+    """As ==, except that NaN is itself."""
+    if first == second or type(first) is not type(second):
+        return bool(first == second)
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
+    if isinstance(first, list):
+        return len(first) == len(second) and all(map(same, first, second))
+    return bool(first != first and second != second)
+
+
+def rewritings(document: Document, data: Any) -> Iterator[str]:
+    """Texts that should hold `data`, the least changed first. The caller must read them back."""
+    editor = _Editor(document)
+    if _is_block(document.root):
+        yield editor.edited(document.root, document.data, data)
+    # For a file in flow style, or one where an alias stands for something that has changed.
+    yield "".join(f"{comment}\n" for comment in editor.comments.values()) + _dump(data)
+
+
+def _dump(data: Any) -> str:
+    """In block style at the top, with each list or mapping of plain values on one line."""
+    node = Dumper(io.StringIO(), default_flow_style=None, sort_keys=False).represent_data(data)
+    node.flow_style = False  # type: ignore[attr-defined]
+    return str(yaml.serialize(node, Dumper=Dumper, width=4096))
+
+
+def _is_block(node: Any) -> bool:
+    return isinstance(node, yaml.CollectionNode) and not node.flow_style
+
+
+class _Editor:
+    def __init__(self, document: Document) -> None:
+        text = document.text
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._lines = _LINE.findall(text if text.endswith(("\n", "\r")) else text + self._newline)
+        # For each line that has any, the column at which its last token ends.
+        self._content: dict[int, int] = {}
+        for token in document.tokens():
+            start, end = token.start_mark, token.end_mark
+            if (start.line, start.column) != (end.line, end.column):
+                for number in range(start.line, end.line):
+                    self._content[number] = len(self._lines[number])
+                if end.column:
+                    self._content[end.line] = end.column
+        rests = ((i, line[self._content.get(i, 0) :].strip()) for i, line in enumerate(self._lines))
+        self.comments = {number: rest for number, rest in rests if rest.startswith("#")}
+
+    def edited(self, root: Any, old: Any, new: Any) -> str:
+        self._edit(root, old, new)
+        return "".join(self._lines)
+
+    def _edit(self, node: Any, old: Any, new: Any) -> None:
+        """A slot of `_lines` may become any number of lines, so that the marks stay true."""
+        if isinstance(new, list):
+            self._edit_items(node, old, new)
+            return
+        column = node.value[-1][0].start_mark.column
+        pairs = {key.value: (key, value) for key, value in node.value}
+        last = self._last_line(node)
+        for key, (name, value) in pairs.items():
+            if key in old and key not in new:
+                self._replace(name, value, "")
+        for key, wanted in new.items():
+            if key in old and same(old[key], wanted):
+                continue
+            text = _dump({key: wanted})
+            if key not in pairs:
+                self._lines[last] += self._indented(text, column)
+                continue
+            name, value = pairs[key]
+            # An alias has the marks of its anchor.
+            is_own = value.start_mark.line >= name.start_mark.line
+            can_descend = type(wanted) is type(old[key]) and wanted and _is_block(value) and is_own
+            if can_descend and not (isinstance(wanted, list) and len(wanted) < len(old[key])):
+                self._edit(value, old[key], wanted)
+            else:
+                self._replace(name, value, text)
+
+    def _edit_items(self, node: Any, old: list[Any], new: list[Any]) -> None:
+        first = self._lines[self._first_item_line(node)]
+        column, last = len(first) - len(first.lstrip(" ")), self._last_line(node)
+        for item, before, after in zip(node.value, old, new, strict=False):
+            if same(before, after):
+                continue
+            if _is_block(item) and isinstance(before, dict) and isinstance(after, dict):
+                self._edit(item, before, after)
+            else:
+                self._replace(item, item, _dump([after]), column)
+        if added := new[len(old) :]:
+            self._lines[last] += self._indented(_dump(added), column)
+
+    def _first_item_line(self, node: Any) -> int:
+        numbers = range(node.start_mark.line, len(self._lines))
+        return next((i for i in numbers if self._lines[i].lstrip().startswith("-")), numbers[0])
+
+    def _last_line(self, node: Any) -> int:
+        """A block ends where the next thing starts, which is past the comments on that."""
+        end = node.end_mark
+        last = end.line - 1 if _is_block(node) or not end.column else end.line
+        return next((i for i in range(last, 0, -1) if i in self._content), 0)
+
+    def _replace(self, first: Any, last: Any, text: str, column: int | None = None) -> None:
+        """Puts `text` in place of the lines from one node to another, and keeps their comments."""
+        top = first.start_mark.line
+        column = first.start_mark.column if column is None else column
+        numbers = range(top, max(top, self._last_line(last)) + 1)
+        lines, prefix = text.splitlines(), self._lines[top][:column]
+        comments = [self.comments[number] for number in numbers if number in self.comments]
+        if lines and top in self.comments:
+            lines[0] += f"  {comments.pop(0)}"
+        for number in numbers:
+            self._lines[number] = ""
+        # The prefix may hold the dash of a list's item.
+        if lines := [*lines, *comments] or ([""] if prefix.strip() else []):
+            self._lines[top] = prefix + self._indented("\n".join(lines), column)[column:]
+
+    def _indented(self, text: str, column: int) -> str:
+        lines = text.removesuffix("\n").split("\n")
+        return "".join(" " * column + line + self._newline for line in lines)
