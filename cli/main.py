@@ -1,5 +1,6 @@
 """The `gputool` command. Heavy imports wait until a command runs, so that --help is quick."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -7,10 +8,22 @@ from typing import Annotated
 import typer
 
 import gputool
-from gputool.cli import bench, compare, detect, export, kernels, report, stress, tune, verify
-from gputool.spec.errors import GputoolError
+from gputool.cli import (
+    bench,
+    compare,
+    detect,
+    export,
+    kernels,
+    options,
+    report,
+    stress,
+    tune,
+    verify,
+)
+from gputool.cli.failures import exit_with
 
 INTERRUPTED = 130
+M_ARENA_MAX = -8
 
 # Plain help: Rich's takes longer to import than all the rest together.
 app = typer.Typer(
@@ -57,8 +70,22 @@ def main(
 
     \b
     Exit codes: 0 passed, 1 a check failed, 2 bad usage or input,
-    3 device not usable, 130 interrupted.
+    3 device not usable, 70 a fault in gputool, 130 interrupted.
     """
+
+
+def _spare_address_space() -> None:
+    """Each thread reserves 72 MiB for its heap and stack, which `ulimit -v` counts as used."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            import ctypes
+            import threading
+
+            getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)(M_ARENA_MAX, 1)
+            threading.stack_size(2**20)
+            os.environ.setdefault("MALLOC_ARENA_MAX", "1")
 
 
 def run() -> None:
@@ -67,11 +94,9 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app(prog_name="gputool")
-    except GputoolError as error:
-        from gputool.cli.terminal import note
-
-        note(f"Error: {error}", "red")
-        sys.exit(error.exit_code)
+        _spare_address_space()
+        app(options.join_pairs(sys.argv[1:]), prog_name="gputool")
+    except Exception as error:
+        exit_with(error)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import re
 import sys
 import time
@@ -104,6 +105,18 @@ def count(number: int, noun: str) -> str:
 Status = Callable[[str, float | None, bool], None]
 
 
+class _Notices(logging.Handler):
+    """Shows what the library logs about a long wait. The first is news."""
+
+    def __init__(self, show: Status) -> None:
+        super().__init__()
+        self._show, self._is_first = show, True
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._show(record.getMessage(), None, self._is_first)
+        self._is_first = False
+
+
 @contextlib.contextmanager
 def working(if_interrupted: str = "") -> Iterator[Status]:
     """Shows progress on standard error: a live bar on a terminal, and plain lines elsewhere."""
@@ -130,13 +143,14 @@ def working(if_interrupted: str = "") -> Iterator[Status]:
             last_line = time.monotonic()
             note(text)
 
+    notices, log = _Notices(show), logging.getLogger("gputool")
+    log.addHandler(notices)
+    log.setLevel(logging.INFO)
     try:
-        # What a user's reference prints must not end up in the JSON.
-        with (
-            contextlib.redirect_stdout(sys.stderr),
-            bar if console.is_interactive else contextlib.nullcontext(),
-        ):
+        with bar if console.is_interactive else contextlib.nullcontext():
             yield show
     except KeyboardInterrupt:
         note(f"Interrupted. {if_interrupted}".strip())
         raise
+    finally:
+        log.removeHandler(notices)

@@ -4,18 +4,21 @@ It is a file with no name, so nothing is left behind after `kill -9`, and the sm
 container does not limit it.
 """
 
+import ctypes
 import mmap
 import os
 import sys
 import tempfile
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputool.devices.protocol import Bytes
 from gputool.spec.plan import Array
+
+MFD_CLOEXEC = 1
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,34 @@ class Region:
         return [part.view(self.array.dtype) for part in np.split(self.whole(memory), cuts)]
 
 
+def nameless_file() -> int:
+    """The descriptor of a new, empty file. On Linux it needs no writable folder."""
+    # Through the C library, as conda's Python is built without os.memfd_create.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None) if sys.platform == "linux" else None
+    if create and (descriptor := int(create(b"gputool", MFD_CLOEXEC))) >= 0:
+        return descriptor
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
 class Arena:
     def __init__(self) -> None:
         # `handle` is what the worker opens: an inherited descriptor, or on Windows a path.
         self.handle: int | str
-        if sys.platform == "linux":
-            self._descriptor = self.handle = os.memfd_create("gputool")
-        elif sys.platform == "win32":
+        if sys.platform == "win32":
             created, self.handle = tempfile.mkstemp()
             self._descriptor = os.open(self.handle, os.O_RDWR | os.O_TEMPORARY)
             os.close(created)
         else:
-            with tempfile.TemporaryFile() as file:
-                self._descriptor = self.handle = os.dup(file.fileno())
+            self._descriptor = self.handle = nameless_file()
+        self.inherited = [self.handle] if isinstance(self.handle, int) else []
         self.memory: Bytes = np.empty(0, np.uint8)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def lay_out(self, arrays: tuple[Array, ...], guard: int) -> list[Region]:
         regions, end = [], 0

@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,26 @@ from threadpoolctl import ThreadpoolController
 
 # The copies inside NumPy and SciPy rename their symbols.
 _SPELLINGS = ("{}_", "scipy_{}_64_", "scipy_{}_", "{}_64_", "{}")
+_loaded_for_others: dict[Path, ctypes.CDLL] = {}
 _LETTERS = {"float32": ("s", ctypes.c_float), "float64": ("d", ctypes.c_double)}
+
+
+def _load(path: Path) -> ctypes.CDLL:
+    """Some wheels leave it to their Python modules to find the libraries that lie beside this."""
+    while True:
+        try:
+            return ctypes.CDLL(str(path))
+        except OSError as error:
+            missing = str(error).partition(": cannot open shared object file")[0]
+            beside = path.parent / missing
+            if beside == path or beside in _loaded_for_others or not os.path.isfile(beside):  # noqa: PTH113
+                raise
+            _loaded_for_others[beside] = _load(beside)
 
 
 class Blas:
     def __init__(self, path: str) -> None:
-        self.library = ctypes.CDLL(path)
+        self.library = _load(Path(path))
         loaded = ThreadpoolController()
         own = [i["filepath"] for i in loaded.info() if i["filepath"] == os.path.realpath(path)]
         self.controller = loaded.select(filepath=own)

@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cupy
 from cupy.cuda import compiler, driver, runtime
 
-from gputool.devices.limits import check_resources
-from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher
+from gputool.devices.limits import check_resources, idle_pool_bytes
+from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher, MachineFault
 from gputool.devices.signatures import mismatch_in_log, with_signature_checks
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Array, Launch, Program
@@ -19,7 +20,6 @@ DEFAULT_SHARED_BYTES = 48 * 1024
 # Clearing this much evicts the L2 cache, and lasts long enough for the host to queue the launches
 # behind it, which keeps launch latency out of the measured interval.
 SWEEP_BYTES = 2**28
-_ERRORS = (runtime.CUDARuntimeError, driver.CUDADriverError, cupy.cuda.memory.OutOfMemoryError)
 
 
 def list_devices(backend: str) -> list[DeviceInfo]:
@@ -71,16 +71,25 @@ def _describe(backend: str, index: int) -> DeviceInfo:
 class CupyBackend:
     """Buffers are CuPy arrays of bytes. Work goes on the caller's current stream."""
 
+    errors: tuple[type[Exception], ...] = (
+        runtime.CUDARuntimeError,
+        driver.CUDADriverError,
+        cupy.cuda.memory.OutOfMemoryError,
+    )
+
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
+        # Not CuPy's default pool, whose idle blocks are the caller's to keep.
+        self._pool = cupy.cuda.MemoryPool()
 
     @contextlib.contextmanager
     def _current(self, status: str = "crashed") -> Iterator[None]:
         try:
             with cupy.cuda.Device(self.info.index):
                 yield
-        except _ERRORS as error:
-            raise KernelFault(status, str(error)) from None
+        except self.errors as error:
+            is_memory = re.search("(?i)out of memory", str(error))
+            raise (MachineFault if is_memory else KernelFault)(status, str(error)) from None
 
     def build(self, program: Program) -> dict[str, Launcher]:
         # Name expressions find a kernel whether or not it is extern "C".
@@ -115,9 +124,17 @@ class CupyBackend:
         nbytes = max(nbytes, 1)
         with self._current("launch_failed"):
             if pooled:
-                return cupy.empty(nbytes, cupy.uint8)
-            memory = cupy.cuda.MemoryPointer(cupy.cuda.Memory(nbytes), 0)
+                before, memory = self._pool.total_bytes(), self._pool.malloc(nbytes)
+                grew = self._pool.total_bytes() > before
+                if grew and self._pool.free_bytes() > idle_pool_bytes(self.info):
+                    self._pool.free_all_blocks()
+            else:
+                memory = cupy.cuda.MemoryPointer(cupy.cuda.Memory(nbytes), 0)
             return cupy.ndarray((nbytes,), cupy.uint8, memory)
+
+    def release_idle(self) -> None:
+        with self._current():
+            self._pool.free_all_blocks()
 
     def window(self, buffer: Buffer, offset: int, nbytes: int) -> Buffer:
         return buffer[offset : offset + max(nbytes, 1)]
@@ -144,8 +161,9 @@ class CupyBackend:
         with self._current():
             buffer.data.memset_async(byte, nbytes)
 
-    def wait_for_start(self) -> None:
+    def wait_for_start(self) -> bool:
         """All compiling is done in `build`."""
+        return True
 
     def finish(self) -> None:
         with self._current():
@@ -172,6 +190,9 @@ class CupyBackend:
     def as_buffer(self, array: Any) -> Buffer:
         # A kernel is given only the address, so a strided array needs no other form.
         return cupy.ndarray((array.nbytes,), cupy.uint8, array.data)
+
+    def address(self, array: Any) -> tuple[int, int]:
+        return 0, array.data.ptr
 
     def beside(self, array: Any) -> "CupyBackend | None":
         if not isinstance(array, cupy.ndarray):

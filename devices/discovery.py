@@ -1,4 +1,4 @@
-"""Lists each runtime's devices in a child process, and tries a small kernel on every one."""
+"""Lists each runtime's devices in a child process, and tries each as other commands use it."""
 
 import contextlib
 import dataclasses
@@ -6,22 +6,20 @@ import functools
 import importlib.util
 import shutil
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from gputool.devices.executable import Executable
-from gputool.devices.protocol import RUNTIMES, DeviceInfo, KernelFault, list_backend, open_backend
+from gputool.devices.arena import Arena, Region
+from gputool.devices.canary import run_canary
+from gputool.devices.protocol import RUNTIMES, DeviceInfo, KernelFault, list_backend
+from gputool.devices.session import Session, in_session, open_session
 from gputool.devices.supervisor import Supervisor
 from gputool.devices.worker import worker_environment
 from gputool.spec.errors import DeviceError
-from gputool.spec.plan import PORTABLE_HEADER, Array, Formal, Launch, Plan, Program
+from gputool.spec.plan import Plan
 
 # A GPU driver without persistence mode takes seconds to wake up.
 PROBE_LIMIT_S = 20.0
-_COUNT = 64
-_PORTABLE_PROBE = "KERNEL(1) probe(GLOBAL float *x) { x[GROUP] = 2 * x[GROUP] + GROUP; }\n"
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,14 @@ def probe_runtime(
     # A mere folder of that name, such as a checkout, is found too, but has no origin.
     if getattr(importlib.util.find_spec(package), "origin", None) is None:
         return RuntimeProbe(backend, "absent", f"{package} is not installed")
-    with Supervisor({**worker_environment(backend), **(environment or {})}) as child:
+    variables = {**worker_environment(backend), **(environment or {})}
+    with Arena() as arena, Supervisor(variables, inherited=arena.inherited) as child:
+
+        def run(plan: Plan, regions: Sequence[Region]) -> None:
+            child.call(limit_s, in_session, Session.run, plan, regions, arena.memory.size, limit_s)
+
+        # A cached build would hide that PoCL has lost its linker.
+        salt = zlib.crc32(str(shutil.which("ld")).encode())
         try:
             listed = child.call(limit_s, list_backend, backend)
         except KernelFault as fault:
@@ -50,30 +55,14 @@ def probe_runtime(
         for device in listed:
             problem = None
             try:
-                child.call(limit_s, try_small_kernel, device)
+                child.call(limit_s, open_session, device, arena.handle, limit_s)
+                run_canary(device, arena, run, salt)
             except KernelFault as fault:
                 problem = fault.message
                 child.stop()
             verdict = {"usable": problem is None, "problem": problem}
             devices.append(dataclasses.replace(device, environment=environment or {}, **verdict))  # type: ignore[arg-type]
     return RuntimeProbe(backend, "ok", devices=tuple(devices))
-
-
-def try_small_kernel(device: DeviceInfo) -> None:
-    backend = open_backend(device)
-    entries = (("probe", (Formal("x", "float32", True),)),)
-    # A cached build would hide that PoCL has lost its linker.
-    salt = f"typedef int linker_{zlib.crc32(str(shutil.which('ld')).encode())};\n"
-    program = Program("portable", PORTABLE_HEADER.read_text() + _PORTABLE_PROBE + salt, entries)
-    array = Array("x", "float32", (_COUNT,), "inout")
-    plan = Plan(program, (array,), {}, (Launch("probe", ("x",), grid=(_COUNT,)),))
-    values = np.arange(_COUNT, dtype=np.float32)
-    buffer = backend.allocate(array.nbytes)
-    backend.upload(buffer, values.view(np.uint8))
-    Executable(backend, program).run(plan, {"x": buffer})
-    backend.download(buffer, values.view(np.uint8))
-    if not np.array_equal(values, 3 * np.arange(_COUNT)):
-        raise KernelFault("wrong", "a small test kernel ran, but gave wrong results")
 
 
 @functools.cache

@@ -85,11 +85,15 @@ class Executable:
         if returned is not None:
             outputs = [array for array in plan.arrays if array.role in ("out", "inout")]
             for array in outputs:
-                result = returned[array.name] if isinstance(returned, dict) else returned
                 target = self._backend.as_array(buffers[array.name], array)
                 # NumPy and CuPy both take any library's tensor this way.
                 library = sys.modules[type(target).__module__.partition(".")[0]]
-                target[...] = library.from_dlpack(result).reshape(array.shape)
+                try:
+                    result = returned[array.name] if isinstance(returned, dict) else returned
+                    target[...] = library.from_dlpack(result).reshape(array.shape)
+                except Exception as error:
+                    problem = f"what it returned is not the output {array.name}: {error}"
+                    raise KernelFault("launch_failed", problem) from error
 
 
 def _with_aliases(plan: Plan, values: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,8 @@ def open_device(info: DeviceInfo) -> "HostBackend":
 
 
 class HostBackend:
+    errors: tuple[type[Exception], ...] = ()
+
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
 
@@ -50,6 +52,9 @@ class HostBackend:
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return self.window(memory, -memory.ctypes.data % ALIGNMENT, nbytes)
+
+    def release_idle(self) -> None:
+        """Nothing is pooled."""
 
     def window(self, buffer: Buffer, offset: int, nbytes: int) -> Buffer:
         return buffer[offset : offset + nbytes]
@@ -66,8 +71,8 @@ class HostBackend:
     def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None:
         buffer[:nbytes] = byte
 
-    def wait_for_start(self) -> None:
-        """Nothing is compiled."""
+    def wait_for_start(self) -> bool:
+        return True
 
     def finish(self) -> None:
         """Nothing is queued."""
@@ -83,5 +88,8 @@ class HostBackend:
     def as_buffer(self, array: Any) -> Buffer:
         return span_bytes(array)
 
+    def address(self, array: Any) -> tuple[int, int]:
+        return 0, array.ctypes.data
+
     def beside(self, array: Any) -> "HostBackend | None":
-        return self if isinstance(array, np.ndarray) else None
+        return self if type(array) is np.ndarray else None

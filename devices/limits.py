@@ -1,7 +1,7 @@
 """Checks a plan against a device before anything is allocated or launched."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gputool.devices.protocol import DeviceInfo, KernelFault
 from gputool.spec.plan import Array, Launch, Plan
@@ -16,10 +16,19 @@ def format_bytes(count: float) -> str:
     return f"{count / 1024**power:.4g} {units[power]}"
 
 
+def check_types(dtypes: Iterable[str], device: DeviceInfo) -> None:
+    """float16 is not looked for, as any device can store it."""
+    if not device.fp64 and "float64" in dtypes:
+        raise device.lacks("float64")
+
+
+def idle_pool_bytes(device: DeviceInfo) -> int:
+    """How much a pool may hold unused when it has to grow. A CPU's is the caller's own memory."""
+    return max(2**27, device.memory_bytes // 16 if device.kind == "gpu" else 0)
+
+
 def storage_obstacle(arrays: Sequence[Array], device: DeviceInfo) -> str | None:
     """Why the device cannot hold these arrays, if it cannot."""
-    if not device.fp64 and any(array.dtype == "float64" for array in arrays):
-        return f"{device.id} has no float64"
     for array in arrays:
         if array.nbytes > device.max_allocation_bytes - 2**20:
             return (
@@ -36,6 +45,7 @@ def storage_obstacle(arrays: Sequence[Array], device: DeviceInfo) -> str | None:
 
 
 def check_plan(plan: Plan, device: DeviceInfo) -> None:
+    check_types((one.dtype for _, formals in plan.program.entries for one in formals), device)
     if obstacle := storage_obstacle(plan.arrays, device):
         raise KernelFault("invalid", obstacle)
     for launch in plan.launches:

@@ -21,7 +21,8 @@ class Health:
     """A figure is None where the card does not report it."""
 
     name: str
-    pci_address: str
+    # None for a GPU that is not on a PCI bus, as in a Jetson.
+    pci_address: str | None
     temperature_c: int | None = None
     clock_mhz: int | None = None
     max_clock_mhz: int | None = None
@@ -93,12 +94,24 @@ def _health(nvml: Any, card: Any) -> Health:
     def errors(kind: int) -> Any:
         return ask(nvml.nvmlDeviceGetTotalEccErrors, kind, nvml.NVML_VOLATILE_ECC)
 
-    pci, ecc = nvml.nvmlDeviceGetPciInfo(card), ask(nvml.nvmlDeviceGetEccMode)
-    reasons = ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+    def first_answer(*names: str, arguments: tuple[int, ...] = ()) -> Any:
+        """Old drivers lack the first of these queries, and CUDA 14 drops the second."""
+        answers = (ask(getattr(nvml, name), *arguments) for name in names if hasattr(nvml, name))
+        return next((answer for answer in answers if answer is not None), None)
+
+    name = nvml.nvmlDeviceGetName(card)
+    pci, ecc = ask(nvml.nvmlDeviceGetPciInfo), ask(nvml.nvmlDeviceGetEccMode)
+    reasons = first_answer(
+        *(f"nvmlDeviceGetCurrentClocks{w}Reasons" for w in ("Event", "Throttle"))
+    )
     return Health(
-        name=nvml.nvmlDeviceGetName(card),
-        pci_address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}",
-        temperature_c=ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
+        name=name,
+        pci_address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}" if pci else None,
+        temperature_c=first_answer(
+            "nvmlDeviceGetTemperatureV",
+            "nvmlDeviceGetTemperature",
+            arguments=(nvml.NVML_TEMPERATURE_GPU,),
+        ),
         clock_mhz=ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
         max_clock_mhz=ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_SM),
         memory_clock_mhz=ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
@@ -107,7 +120,7 @@ def _health(nvml: Any, card: Any) -> Health:
         ecc_enabled=bool(ecc[0]) if ecc else None,
         ecc_corrected=errors(nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
         ecc_uncorrected=errors(nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
-        throttling=tuple(name for bit, name in _THROTTLE_REASONS.items() if reasons & bit),
+        throttling=tuple(why for bit, why in _THROTTLE_REASONS.items() if (reasons or 0) & bit),
     )
 
 

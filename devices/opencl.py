@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from gputool.devices.limits import check_resources
-from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher
+from gputool.devices.clock import tick_ms
+from gputool.devices.limits import check_resources, idle_pool_bytes
+from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher, MachineFault
 from gputool.devices.signatures import Parameter, check_signature, missing_entry
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Array, Formal, Launch, Program
@@ -20,12 +21,22 @@ from gputool.spec.plan import Array, Formal, Launch, Program
 # The simulator is a sanitizer, not a device to tune on. Its worker sees it alone.
 SIMULATOR = "Oclgrind"
 POCL = "Portable Computing Language"
+# Drivers that have done all their compiling when `build` returns. PoCL does more at a kernel's
+# first launch, and then reports it as running. Others, such as rusticl, give no such sign.
+COMPILE_IN_BUILD = ("NVIDIA CUDA", "AMD Accelerated Parallel Processing", "Intel(R)", SIMULATOR)
 LAYOUTS_KEPT = 256
+# The errors of clang, on which nearly all drivers are built, for a type that the device lacks.
+_NEEDS = {
+    "float16": r"cl_khr_fp16|'(__\w+ |const )*half\d*(\[\d+\])?'",
+    "float64": r"cl_khr_fp64|'(__\w+ |const )*double\d*(\[\d+\])?'",
+}
+_OUT_OF_MEMORY = (cl.status_code.OUT_OF_HOST_MEMORY, cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
 
 
 def _devices(simulated: bool) -> list[Any]:
     found = []
-    for platform in cl.get_platforms():
+    # Some loaders list a driver once for each ICD file that names it.
+    for platform in dict.fromkeys(cl.get_platforms()):
         if (platform.name == SIMULATOR) == simulated:
             # A driver with none of its hardware in the machine is no error.
             with contextlib.suppress(cl.RuntimeError):
@@ -44,7 +55,9 @@ def list_simulators() -> list[DeviceInfo]:
 def open_device(info: DeviceInfo) -> "OpenCLBackend":
     device = _devices(info.id.startswith("oclgrind"))[info.index]
     profiling = cl.command_queue_properties.PROFILING_ENABLE
-    return OpenCLBackend(info, cl.CommandQueue(cl.Context([device]), properties=profiling))
+    # Held until the back end has it: on Intel's driver, a queue does not keep its context alive.
+    context = cl.Context([device])
+    return OpenCLBackend(info, cl.CommandQueue(context, properties=profiling))
 
 
 def _describe(device: Any, device_id: str) -> DeviceInfo:
@@ -99,7 +112,8 @@ def _faults(status: str) -> Iterator[None]:
     except cl.Error as error:
         # pyopencl puts the same status three times, and the device, before a compiler's log.
         log = re.search(r"(?s)Build on <.*?>:\n(.*?)(\(options: .*)?$", str(error))
-        raise KernelFault(status, (log and log[1].strip()) or str(error).strip()) from None
+        fault = MachineFault if getattr(error, "code", 0) in _OUT_OF_MEMORY else KernelFault
+        raise fault(status, (log and log[1].strip()) or str(error).strip()) from None
 
 
 @functools.cache
@@ -108,11 +122,13 @@ def _pattern(byte: int, length: int) -> Bytes:
 
 
 class OpenCLBackend:
+    errors: tuple[type[Exception], ...] = (cl.Error,)
+
     def __init__(self, info: DeviceInfo, queue: Any) -> None:
         self.info = info
         self.queue = queue
         self.context = queue.context
-        self._compiles_at_launch = queue.device.platform.name == POCL
+        self._platform: str = queue.device.platform.name
         self._first_event: Any = None
         self._last_event: Any = None
         self._others: dict[Any, OpenCLBackend] = {queue: self}
@@ -120,7 +136,7 @@ class OpenCLBackend:
 
     def build(self, program: Program) -> dict[str, Launcher]:
         built = cl.Program(self.context, program.text)
-        with _faults("build_failed"), warnings.catch_warnings():
+        with self._missing_types(), _faults("build_failed"), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             # pyopencl's cache holds binaries, which have no argument information.
             built.build([*program.flags, "-cl-kernel-arg-info"], cache_dir=False)
@@ -132,6 +148,16 @@ class OpenCLBackend:
         return {
             entry: self._launcher(kernels[entry], formals) for entry, formals in program.entries
         }
+
+    @contextlib.contextmanager
+    def _missing_types(self) -> Iterator[None]:
+        try:
+            yield
+        except KernelFault as fault:
+            for dtype, has in (("float16", self.info.fp16), ("float64", self.info.fp64)):
+                if not has and re.search(rf"error: .*({_NEEDS[dtype]})", fault.message):
+                    raise self.info.lacks(dtype) from None
+            raise
 
     def _launcher(self, kernel: Any, formals: Sequence[Formal]) -> Launcher:
         query, device = cl.kernel_work_group_info, self.queue.device
@@ -168,9 +194,18 @@ class OpenCLBackend:
 
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
         with _faults("launch_failed"):
-            if pooled:
-                return self._pool.allocate(max(nbytes, 1))
-            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+            if not pooled:
+                return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+            pool = self._pool
+            before, buffer = pool.managed_bytes, pool.allocate(max(nbytes, 1))
+            idle = pool.managed_bytes - pool.active_bytes
+            if pool.managed_bytes > before and idle > idle_pool_bytes(self.info):
+                pool.free_held()
+            return buffer
+
+    def release_idle(self) -> None:
+        for backend in self._others.values():
+            backend._pool.free_held()
 
     def window(self, buffer: Buffer, offset: int, nbytes: int) -> Buffer:
         return buffer.get_sub_region(offset, max(nbytes, 1))
@@ -194,12 +229,13 @@ class OpenCLBackend:
         if nbytes:
             self._note(cl.enqueue_fill_buffer(self.queue, buffer, pattern, 0, nbytes))
 
-    def wait_for_start(self) -> None:
-        # Other drivers compile in `build`, and need not ever report a launch as running.
-        if self._compiles_at_launch and self._last_event is not None:
-            self.queue.flush()
-            while self._last_event.command_execution_status > cl.command_execution_status.RUNNING:
-                time.sleep(0.0002)
+    def wait_for_start(self) -> bool:
+        if self._platform != POCL:
+            return self._platform.startswith(COMPILE_IN_BUILD)
+        self.queue.flush()
+        while self._last_event.command_execution_status > cl.command_execution_status.RUNNING:
+            time.sleep(0.0002)
+        return True
 
     def finish(self) -> None:
         with _faults("crashed"):
@@ -211,18 +247,31 @@ class OpenCLBackend:
         nbytes = min(max(2 * self.info.cache_bytes, 2**27), self.info.max_allocation_bytes // 4)
         return self.allocate(nbytes), nbytes
 
-    def time(self, work: Callable[[], object]) -> float:
-        if self.info.kind == "gpu":
-            self.fill(self._cache_sweeper[0], 0, self._cache_sweeper[1])
+    def _timestamp(self) -> int:
+        self.fill(self.allocate(4), 0, 4)
         self.finish()
-        self._first_event = None
+        return int(self._last_event.profile.queued)
+
+    @functools.cached_property
+    def _tick_ms(self) -> float | None:
+        return tick_ms(self._timestamp)
+
+    def time(self, work: Callable[[], object]) -> float:
+        tick, sweep = self._tick_ms, None
+        self.finish()
         start = time.perf_counter()
+        if tick and self.info.kind == "gpu":
+            # The launches queue up behind it, which keeps the gaps between them out of the time.
+            self.fill(self._cache_sweeper[0], 0, self._cache_sweeper[1])
+            sweep = self._last_event
+        self._first_event = None
         work()
         self.finish()
-        if self._first_event is None:
-            # A library queued the work, and its events may cover only part of it.
-            return (time.perf_counter() - start) * 1e3
-        return float(self._last_event.profile.end - self._first_event.profile.start) / 1e6
+        wall_ms = (time.perf_counter() - start) * 1e3
+        if tick and self._first_event is not None:
+            return tick * float(self._last_event.profile.end - self._first_event.profile.start)
+        # A library queued the work, and its events may cover only part of it.
+        return wall_ms - (tick * (sweep.profile.end - sweep.profile.queued) if sweep else 0)
 
     def as_array(self, buffer: Buffer, array: Array) -> Any:
         # pyopencl's constructor takes longer than a launch, and a copy of an array does not.
@@ -246,6 +295,13 @@ class OpenCLBackend:
         if array.offset % self.info.alignment_bytes or not isinstance(array.base_data, cl.Buffer):
             raise UsageError("OpenCL cannot start a buffer at this view's offset. Pass a copy.")
         return self.window(array.base_data, array.offset, array.base_data.size - array.offset)
+
+    def address(self, array: Any) -> tuple[int, int]:
+        data, query = array.base_data, cl.mem_info
+        if not isinstance(data, cl.MemoryObjectHolder):
+            return 0, getattr(data, "svm_ptr", 0) + array.offset
+        whole = data.get_info(query.ASSOCIATED_MEMOBJECT) or data
+        return whole.int_ptr, data.get_info(query.OFFSET) + array.offset
 
     def beside(self, array: Any) -> "OpenCLBackend | None":
         queue = getattr(array, "queue", None)

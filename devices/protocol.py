@@ -51,6 +51,14 @@ class SignatureMismatch(KernelFault):
     """The source has no such entry point, or it takes other arguments."""
 
 
+class Unsupported(KernelFault):
+    """The kernel needs what the device lacks, so nothing is known of whether it is right."""
+
+
+class MachineFault(KernelFault):
+    """The machine failed, as when memory ran out. The same run may work another time."""
+
+
 @dataclass(frozen=True)
 class DeviceInfo:
     id: str
@@ -112,6 +120,10 @@ class DeviceInfo:
         powers = (2**power for power in range(units.bit_length()))
         return tuple(sorted({units, max(units // 2, 1), *powers}, reverse=True))
 
+    def lacks(self, dtype: str) -> Unsupported:
+        reason = f"it needs {dtype} arithmetic, which {self} does not have"
+        return Unsupported("invalid", reason)
+
     def runs(self, language: str) -> bool:
         return language in RUNTIMES[self.backend].languages
 
@@ -120,10 +132,15 @@ class Backend(Protocol):
     """One open device. Work is queued in order; transfers wait until they are done."""
 
     info: DeviceInfo
+    # What the runtime raises.
+    errors: tuple[type[Exception], ...]
 
     def build(self, program: Program) -> dict[str, Launcher]: ...
 
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer: ...
+
+    def release_idle(self) -> None:
+        """Frees the pooled buffers that nothing uses."""
 
     def window(self, buffer: Buffer, offset: int, nbytes: int) -> Buffer:
         """Part of a buffer. `offset` is a multiple of the device's alignment."""
@@ -136,8 +153,8 @@ class Backend(Protocol):
 
     def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None: ...
 
-    def wait_for_start(self) -> None:
-        """Returns once the last launch needs no more compiling."""
+    def wait_for_start(self) -> bool:
+        """Waits until the last launch needs no more compiling. False if there is no telling."""
 
     def finish(self) -> None: ...
 
@@ -149,6 +166,9 @@ class Backend(Protocol):
 
     def as_buffer(self, array: Any) -> Buffer:
         """The reverse of `as_array`, for an array that is laid out as its kernel expects."""
+
+    def address(self, array: Any) -> tuple[int, int]:
+        """The allocation that a device array lies in, and its offset there in bytes."""
 
     def beside(self, array: Any) -> "Backend | None":
         """The back end that can use this device array without a copy. None for other objects."""

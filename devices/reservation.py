@@ -1,14 +1,12 @@
 """Keeps two runs from timing on the same hardware at once."""
 
 import contextlib
-import os
-import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
+from gputool.devices.folders import private_folder
 from gputool.devices.protocol import DeviceInfo
 
 
@@ -17,9 +15,8 @@ def exclusive_use(
     device: DeviceInfo, waiting: Callable[[], object] = lambda: None
 ) -> Iterator[None]:
     """It covers all of this user's runs, whatever their GPUTOOL_HOME."""
-    user = os.getuid() if hasattr(os, "getuid") else ""
-    name = f"gputool-{user}-{device.hardware.replace(':', '-')}.lock"
-    lock = FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
+    name = f"{device.hardware.replace(':', '-')}.lock"
+    lock = FileLock(private_folder() / name, thread_local=False)
     try:
         lock.acquire(blocking=False)
     except Timeout:

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,17 +11,30 @@ import numpy as np
 from gputool.devices.arena import Region, attach
 from gputool.devices.child import announce
 from gputool.devices.executable import Executable, run_steps
-from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, open_backend
+from gputool.devices.protocol import (
+    Buffer,
+    Bytes,
+    DeviceInfo,
+    KernelFault,
+    MachineFault,
+    open_backend,
+)
+from gputool.spec.errors import GputoolError, InternalError
 from gputool.spec.plan import Plan, Program
 
 # For building and for transfers. Only launches come under the user's time limit.
 HOUSEKEEPING_S = 120.0
+# Added to the limit of a first launch, where a driver may compile in it without saying so.
+HIDDEN_COMPILE_S = 60.0
 PROGRAMS_KEPT = 32
 
 
 class Session:
-    def __init__(self, device: DeviceInfo, arena_handle: int | str) -> None:
+    def __init__(self, device: DeviceInfo, arena_handle: int | str, housekeeping_s: float) -> None:
         self.backend = open_backend(device)
+        self._housekeeping_s = housekeeping_s
+        # Each kernel and block that has had a first launch in which a driver may have compiled.
+        self._compiled: set[object] = set()
         self._arena_handle = arena_handle
         self._memory: Bytes = np.empty(0, np.uint8)
         # Each array with its guards, and the part of that which the kernel is given.
@@ -32,7 +46,7 @@ class Session:
         self.executable = functools.lru_cache(PROGRAMS_KEPT)(self._build)
 
     def _build(self, program: Program) -> Executable:
-        announce(HOUSEKEEPING_S, "build")
+        announce(self._housekeeping_s, "build")
         return Executable(self.backend, program)
 
     def build(self, program: Program) -> None:
@@ -64,9 +78,13 @@ class Session:
     def run(self, plan: Plan, regions: Sequence[Region], arena_bytes: int, limit_s: float) -> float:
         """Runs the plan on what is in the arena, and puts all of it back. Returns milliseconds."""
         executable = self.executable(plan.program)
-        self.upload(regions, arena_bytes)
-        elapsed, returned = self._launch_with_care(executable, plan, limit_s)
-        announce(HOUSEKEEPING_S, "transfer")
+        compiled = -1
+        # A run in which the driver may have compiled says nothing about the kernel's time.
+        while compiled < len(self._compiled):
+            compiled = len(self._compiled)
+            self.upload(regions, arena_bytes)
+            elapsed, returned = self._launch_with_care(executable, plan, limit_s)
+            announce(self._housekeeping_s, "transfer")
         executable.deliver(plan, self._windows, returned)
         for region in regions:
             whole = self._allocations[region.array.name][1]
@@ -78,13 +96,16 @@ class Session:
     ) -> tuple[float, Any]:
         """One launch at a time, with the clock stopped while a driver compiles."""
         elapsed, returned, is_python = 0.0, None, plan.program.language == "python"
-        for step in executable.bind(plan, self._windows):
-            announce(*((limit_s, "launch") if is_python else (HOUSEKEEPING_S, "build")))
+        for launch, step in zip(plan.launches, executable.bind(plan, self._windows), strict=True):
+            announce(*((limit_s, "launch") if is_python else (self._housekeeping_s, "build")))
             start = time.perf_counter()
             returned = step()
             if not is_python:
-                self.backend.wait_for_start()
-                announce(limit_s, "launch")
+                kernel, allowance = (executable, launch.entry, launch.block), 0.0
+                if not self.backend.wait_for_start() and kernel not in self._compiled:
+                    self._compiled.add(kernel)
+                    allowance = min(HIDDEN_COMPILE_S, self._housekeeping_s)
+                announce(limit_s + allowance, "launch")
                 start = time.perf_counter()
             self.backend.finish()
             elapsed += time.perf_counter() - start
@@ -121,10 +142,23 @@ class Session:
 _session: Session | None = None
 
 
-def open_session(device: DeviceInfo, arena_handle: int | str) -> None:
+def open_session(
+    device: DeviceInfo, arena_handle: int | str, housekeeping_s: float = HOUSEKEEPING_S
+) -> None:
     global _session
-    _session = Session(device, arena_handle)
+    _session = Session(device, arena_handle, housekeeping_s)
 
 
 def in_session(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(_session, *arguments)
+    """Tells the runtime's errors and the machine's from gputool's own."""
+    assert _session is not None
+    try:
+        return function(_session, *arguments)
+    except GputoolError:
+        raise
+    except _session.backend.errors as error:
+        raise KernelFault("launch_failed", str(error)) from None
+    except (MemoryError, OSError) as error:
+        raise MachineFault("launch_failed", f"{type(error).__name__}: {error}") from None
+    except Exception:
+        raise InternalError(traceback.format_exc()) from None

@@ -7,7 +7,6 @@ import queue
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -17,19 +16,32 @@ from typing import Any, Self, TypeVar, TypeVarTuple
 
 import psutil
 
-from gputool.devices.protocol import KernelFault
+from gputool.devices.arena import nameless_file
+from gputool.devices.child import send, unwrap
+from gputool.devices.protocol import KernelFault, MachineFault
+from gputool.spec.errors import DeviceError
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 # -P keeps files in the user's folder from shadowing packages.
 COMMAND = (sys.executable, "-P", "-c", "from gputool.devices.child import serve; serve()")
 LOG_TAIL_BYTES = 2**16
+WAKE_S = 1.0
+# SIGHUP, SIGKILL and SIGTERM come from outside, as from the out-of-memory killer.
+OUTSIDE_SIGNALS = (1, 9, 15)
 
 
 class Overran(KernelFault):
     """The child was killed for going past a time limit."""
 
     activity = ""
+
+
+class Died(KernelFault):
+    """The child ended during a call."""
+
+    # Its exit code, or minus the signal that ended it.
+    code: int | None = None
 
 
 class Cancelled(BaseException):
@@ -74,9 +86,11 @@ class Supervisor:
         self._inherited = inherited
         self._process: subprocess.Popen[bytes] | None = None
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._log = os.fdopen(nameless_file(), "r+b", buffering=0)
         self._lock = threading.RLock()
         self._closed = False
+        # Called every WAKE_S while a reply is awaited.
+        self.waiting: Callable[[], object] = lambda: None
         if scope := current_scope.get():
             scope.members.add(self)
             self._closed = scope.cancelled
@@ -99,14 +113,15 @@ class Supervisor:
             if self._closed:
                 raise Cancelled
             process = self._process = self._process or self._start()
-            self._log.truncate(0)
+            # The child shares the position, so it writes from the start too.
+            self._log.seek(0)
+            self._log.truncate()
         activity = "call"
         try:
             assert process.stdin is not None
             with contextlib.suppress(OSError, ValueError):  # a dead child is reported below
-                pickle.dump(pickle.dumps((function, arguments)), process.stdin)
-                process.stdin.flush()
-            while (reply := self._replies.get(timeout=seconds))[0] == "limit":
+                send(process.stdin, (function, arguments))
+            while (reply := self._next_reply(seconds))[0] == "limit":
                 _, seconds, activity = reply
         except queue.Empty:
             self.stop()
@@ -123,12 +138,23 @@ class Supervisor:
                 raise error
             case ("error", text):
                 raise KernelFault("launch_failed", text)
-        raise KernelFault("crashed", self._cause_of_death(process))
+        raise self._death(process)
+
+    def _next_reply(self, seconds: float) -> Any:
+        while seconds > WAKE_S:
+            with contextlib.suppress(queue.Empty):
+                return self._replies.get(timeout=WAKE_S)
+            seconds -= WAKE_S
+            self.waiting()
+        return self._replies.get(timeout=seconds)
 
     def log(self) -> str:
         """What the child printed during the last call."""
-        self._log.seek(0)
-        return self._log.read(LOG_TAIL_BYTES).decode(errors="replace")
+        with self._lock:
+            if self._closed:
+                raise Cancelled
+            self._log.seek(0)
+            return self._log.read(LOG_TAIL_BYTES).decode(errors="replace")
 
     def stop(self) -> None:
         with self._lock:
@@ -179,18 +205,18 @@ class Supervisor:
                 start_new_session=True,
             )
         except OSError as error:
-            started.set_exception(error)
+            started.set_exception(DeviceError(f"A worker process could not be started: {error}."))
             return
         started.set_result(process)
         assert process.stdout is not None
         with process.stdout, contextlib.suppress(Exception):
             while True:
-                replies.put(pickle.load(process.stdout))
+                replies.put(unwrap(pickle.load(process.stdout)))
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
         replies.put(("ended",))
 
-    def _cause_of_death(self, process: "subprocess.Popen[bytes]") -> str:
+    def _death(self, process: "subprocess.Popen[bytes]") -> KernelFault:
         with self._lock:
             if self._closed:
                 raise Cancelled
@@ -203,4 +229,9 @@ class Supervisor:
             cause = f"was killed by signal {-code} ({signal.strsignal(-code)})"
         else:
             cause = f"exited with code {code}"
-        return f"the worker {cause}{last_words and ': '}{last_words}"
+        message = f"the worker {cause}{last_words and ': '}{last_words}"
+        if code and -code in OUTSIDE_SIGNALS:
+            return MachineFault("crashed", f"{message}. The machine may have run out of memory")
+        died = Died("crashed", message)
+        died.code = code
+        return died

@@ -13,6 +13,8 @@ from gputool.spec.plan import Array, Plan, span_bytes
 
 
 def _is_laid_out(value: Any, array: Array) -> bool:
+    if not value.dtype.isnative:
+        return False
     if array.byte_strides is None:
         return bool(value.flags.c_contiguous)
     steps = zip(array.shape, value.strides, array.byte_strides, strict=True)
@@ -27,9 +29,22 @@ def _laid_out(value: NDArray[Any], array: Array) -> Bytes:
     return memory
 
 
+def to_host(backend: Backend, array: Any) -> NDArray[Any]:
+    if isinstance(array, np.ndarray):
+        return array
+    if not array.flags.c_contiguous:
+        raise UsageError("A device array of indices must be contiguous. Pass a copy.")
+    host = np.empty(array.shape, array.dtype)
+    if host.size:
+        backend.download(backend.as_buffer(array), span_bytes(host))
+    return host
+
+
 def to_device(backend: Backend, host: NDArray[Any]) -> Any:
+    if host.dtype.kind not in "biuf":
+        raise UsageError(f"A device cannot hold an array of {host.dtype}.")
     buffer = backend.allocate(host.nbytes, pooled=True)
-    backend.upload(buffer, span_bytes(np.ascontiguousarray(host)))
+    backend.upload(buffer, span_bytes(np.ascontiguousarray(host, host.dtype.newbyteorder("="))))
     return backend.as_array(buffer, Array("", host.dtype.name, host.shape, "in"))
 
 
@@ -47,6 +62,7 @@ def call_with_arrays(
     buffers: dict[str, Buffer] = {}
     try:
         uploads = _place(backend, plan, given, buffers, pooled)
+        _separate(backend, plan, given, buffers, pooled)
         phase_ended("allocate")
         for array in uploads:
             backend.upload(buffers[array.name], _laid_out(given[array.name], array))
@@ -73,7 +89,8 @@ def _in_place(backend: Backend, value: Any, array: Array) -> bool:
         return bool(value.flags.aligned) and _is_laid_out(value, array)
     if not _is_laid_out(value, array):
         raise UsageError(
-            f"The device array {array.name} has strides that the kernel cannot take. Pass a copy."
+            f"The device array {array.name} has strides or a byte order that the kernel cannot "
+            "take. Pass a copy."
         )
     return True
 
@@ -99,6 +116,37 @@ def _place(
     return uploads
 
 
+def _separate(
+    backend: Backend, plan: Plan, given: Mapping[str, Any], buffers: dict[str, Buffer], pooled: bool
+) -> None:
+    """Copies each input that an output lies over, as in `gemm(a=d, b=e, c=d)`."""
+    passed = [array for array in plan.arrays if array.name in given]
+    for output in (array for array in passed if array.role != "in"):
+        for other in passed:
+            if other is output or not _overlap(backend, given, output, other):
+                continue
+            if other.role != "in":
+                raise UsageError(f"The outputs {output.name} and {other.name} share memory.")
+            if _in_place(backend, given[other.name], other):
+                source, buffers[other.name] = (
+                    buffers[other.name],
+                    backend.allocate(other.nbytes, pooled),
+                )
+                backend.copy(buffers[other.name], source, other.nbytes)
+
+
+def _overlap(backend: Backend, given: Mapping[str, Any], first: Array, second: Array) -> bool:
+    one, other = given[first.name], given[second.name]
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        # The columns of one matrix are apart, and fine as outputs. An input is only copied.
+        shares = np.may_share_memory if second.role == "in" else np.shares_memory
+        return type(one) is type(other) and bool(shares(one, other))
+    if not second.nbytes:
+        return False
+    (block, start), (other_block, other_start) = backend.address(one), backend.address(other)
+    return block == other_block and -first.nbytes < start - other_start < second.nbytes
+
+
 def _collect(
     backend: Backend,
     array: Array,
@@ -112,10 +160,10 @@ def _collect(
         return target
     if target is None and (not returns_host or backend.info.backend == "cpu"):
         return backend.as_array(buffers[array.name], Array(array.name, array.dtype, shape, "out"))
-    direct = target is not None and target.flags.c_contiguous
-    host = target if direct else np.empty(shape, array.dtype)
-    backend.download(buffers[array.name], span_bytes(host))  # type: ignore[arg-type]
+    direct = target is not None and _is_laid_out(target, array)
+    host: Any = target if direct else np.empty(shape, array.dtype)
+    backend.download(buffers[array.name], span_bytes(host))
     if target is None or direct:
         return host
-    target[...] = host
+    target[...] = np.reshape(host, target.shape)
     return target

@@ -3,16 +3,21 @@
 import contextlib
 import itertools
 import queue
+import re
+import signal
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from gputool.devices.arena import Arena, Region
+from gputool.devices.canary import run_canary
+from gputool.devices.folders import pocl_cache_elsewhere
 from gputool.devices.limits import check_plan
 from gputool.devices.machine import pocl_pinning
-from gputool.devices.protocol import DeviceInfo, KernelFault
+from gputool.devices.protocol import DeviceInfo, KernelFault, MachineFault, SignatureMismatch
 from gputool.devices.session import HOUSEKEEPING_S, Session, in_session, open_session
-from gputool.devices.supervisor import Supervisor
+from gputool.devices.supervisor import Died, Supervisor
 from gputool.spec.errors import DeviceError
 from gputool.spec.plan import Plan
 
@@ -21,28 +26,42 @@ Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
 
+def driver_environment(backend: str) -> dict[str, str]:
+    """What a driver needs in any process."""
+    if backend != "opencl":
+        return {}
+    # pyopencl's database of argument wrappers costs more than it saves, and needs a home.
+    return {"PYOPENCL_NO_CACHE": "1", **pocl_pinning(), **pocl_cache_elsewhere()}
+
+
 def worker_environment(backend: str) -> dict[str, str]:
     if backend == "cpu":
         return {}
     return {
         # Idle BLAS threads spin, and would take cores from a CPU device.
         "OPENBLAS_NUM_THREADS": "1",
-        # pyopencl's database of argument wrappers costs more than it saves, and needs a home.
-        "PYOPENCL_NO_CACHE": "1",
         # CuPy's matmul is a baseline for full float32.
         "CUPY_TF32": "0",
         "NVIDIA_TF32_OVERRIDE": "0",
-        **pocl_pinning(),
+        **driver_environment(backend),
     }
+
+
+def _may_be_the_machine(fault: KernelFault) -> bool:
+    """All but what plainly points at the kernel: a stray access, a hang, a line of its source."""
+    if isinstance(fault, Died):
+        return fault.code != -signal.SIGSEGV
+    if isinstance(fault, MachineFault | SignatureMismatch):
+        return False
+    return fault.status == "build_failed" and not re.search(r"\.\w+[:(]\d+", fault.message)
 
 
 class Worker:
     def __init__(self, device: DeviceInfo, wrapper: Sequence[str] = ()) -> None:
         self.device = device
         self.arena = Arena()
-        inherited = [self.arena.handle] if isinstance(self.arena.handle, int) else []
         environment = {**worker_environment(device.backend), **device.environment}
-        self.process = Supervisor(environment, wrapper, inherited)
+        self.process = Supervisor(environment, wrapper, self.arena.inherited)
 
     def __enter__(self) -> Self:
         return self
@@ -66,15 +85,37 @@ class Worker:
         **_: Arguments.kwargs,
     ) -> Result:
         """Calls `function` in the worker, with its session as the first argument."""
+        try:
+            result: Result = self._call(function, *arguments)
+        except KernelFault as fault:
+            if _may_be_the_machine(fault):
+                self._check_health()
+            raise
+        return result
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self.start()
         try:
-            result: Result = self.process.call(HOUSEKEEPING_S, in_session, function, *arguments)
+            return self.process.call(HOUSEKEEPING_S, in_session, function, *arguments)
         except KernelFault as fault:
             # A runtime's errors can be sticky, so only a fresh process is known to be sound.
             if fault.status not in ("invalid", "build_failed"):
                 self.process.stop()
             raise
-        return result
+
+    def _check_health(self) -> None:
+        """A lost linker or a full disk fails every kernel, and must not be blamed on this one."""
+        self.process.stop()
+        with Worker(self.device) as fresh:
+
+            def run(plan: Plan, regions: Sequence[Region]) -> None:
+                fresh._call(Session.run, plan, regions, fresh.arena.memory.size, HOUSEKEEPING_S)
+
+            try:
+                run_canary(self.device, fresh.arena, run, salt=time.time_ns())
+            except KernelFault as fault:
+                problem = f"{self.device} can no longer run even a small test kernel: {fault}"
+                raise DeviceError(f"{problem}\n`gputool detect` may say why") from None
 
     def run(self, plan: Plan, regions: Sequence[Region], limit_s: float) -> float:
         check_plan(plan, self.device)

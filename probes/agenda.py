@@ -17,7 +17,7 @@ from gputool.probes.shapes import Shapes
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import Entry
-from gputool.spec.errors import UsageError
+from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration, KernelSpec, Variant, describe_configuration
 from gputool.spec.plan import Value
 from gputool.spec.planning import unmet_requirement
@@ -142,7 +142,7 @@ class Agenda:
             for problem in self._sized(wishes, problems[-i % len(problems)]):
                 try:
                     configuration = chooser.choose(problem, self._device).configuration
-                except UsageError as error:
+                except (UsageError, DeviceError) as error:
                     self._skip(wishes.spec, problem.dtype, str(error))
                     continue
                 self.jobs.append(Job(problem, configuration, "exact" if wishes.sizes else "quick"))
@@ -169,7 +169,8 @@ class Agenda:
                     spec, entry, path, f"{spec.name} no longer has its dtype, sizes or options"
                 )
             else:
-                base = Problem.create(spec, entry.dtype, entry.options, entry.sizes)
+                sizes = {name: n for name, n in entry.all_sizes.items() if name in spec.sizes}
+                base = Problem.create(spec, entry.dtype, entry.options, sizes)
                 configuration: Configuration = lookup.configuration_of(entry, spec)
                 reach = "exact" if wishes.sizes else "full"
                 self.jobs += [Job(p, configuration, reach) for p in self._sized(wishes, base)]

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gputool.devices.machine import available_memory
-from gputool.devices.protocol import KernelFault, SignatureMismatch
+from gputool.devices.protocol import KernelFault, MachineFault, SignatureMismatch, Unsupported
 from gputool.devices.worker import Worker
 from gputool.probes import checking
 from gputool.probes.checking import FATAL_KINDS, Outcome, Symptom
-from gputool.probes.cost import Cost, forecast
-from gputool.probes.reference import expect
+from gputool.probes.cost import forecast
+from gputool.probes.evaluation import Cost
+from gputool.probes.oracle import Oracle, OutOfReach
 from gputool.probes.shapes import SMALL_WORK, Shapes
 from gputool.probes.values import NON_FINITE, PATTERNS, Case, unbounded_inputs
 from gputool.spec.errors import UsageError
@@ -25,7 +26,7 @@ REPEAT_BELOW_MS = 100.0
 # Enough to see what the failures have in common.
 MAX_FAILURES = 40
 MAX_FATAL_FAILURES = 3
-# A rung that is forecast to take longer is skipped.
+# A rung that is forecast to take longer is skipped, and a reference that does is stopped.
 RUNG_LIMIT_S = 20.0
 THOROUGH_RUNG_LIMIT_S = 600.0
 
@@ -58,6 +59,8 @@ class Examination:
     job: Job
     outcomes: list[Outcome] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    # Set where the device lacks what the kernel needs, or the machine failed under it.
+    obstacle: KernelFault | None = None
     seconds: float = 0.0
     sanitizer: str | None = None
 
@@ -67,7 +70,9 @@ class Examination:
 
 
 class Examiner:
-    def __init__(self, worker: Worker, job: Job, settings: Settings) -> None:
+    def __init__(self, worker: Worker, oracle: Oracle, job: Job, settings: Settings) -> None:
+        self._oracle = oracle
+        self._rung_limit_s = THOROUGH_RUNG_LIMIT_S if settings.thorough else RUNG_LIMIT_S
         self._worker = worker
         self._job = job
         self._settings = settings
@@ -100,22 +105,31 @@ class Examiner:
             self._worker.device,
             self._settings,
         )
+        if self._result.obstacle:
+            return None
         chosen = case.problem == self._job.problem
         limit_s = settings.timeout or max(limit_s, checking.time_limit(case.problem, None, chosen))
         try:
             plan = checking.plan_for(case, configuration, device)
+        except Unsupported as obstacle:
+            self._result.obstacle = obstacle
+            return None
         except (UsageError, KernelFault) as obstacle:
             return self._skip(case.problem, str(obstacle))
         if reason := checking.host_obstacle(case.problem, device):
             return self._skip(case.problem, reason)
         try:
-            expectation, tolerance = expect(case), configuration.variant.tolerance
+            expectation = self._oracle.expect(case, None if chosen else self._rung_limit_s)
+            tolerance = configuration.variant.tolerance
             self._cost = expectation.cost
             symptom, milliseconds = checking.run_checked(
                 self._worker, plan, expectation, tolerance, limit_s, settings.strict
             )
-        except MemoryError:
-            return self._skip(case.problem, "the reference ran out of memory")
+        except (OutOfReach, MemoryError) as error:
+            return self._skip(case.problem, str(error) or "memory ran out")
+        except (Unsupported, MachineFault) as obstacle:
+            self._result.obstacle = obstacle
+            return None
         except SignatureMismatch as mismatch:
             raise UsageError(f"{configuration.variant.where}{mismatch}") from None
         except KernelFault as fault:
@@ -213,13 +227,13 @@ class Examiner:
         except UsageError as error:
             self._skip(None, str(error))
             return
-        limit_s = THOROUGH_RUNG_LIMIT_S if self._settings.thorough else RUNG_LIMIT_S
-        history: list[Cost] = []
+        references: list[Cost] = []
+        launches: list[Cost] = []
         for problem in rungs:
-            cost = forecast(history)
+            reference, launch = forecast(references), forecast(launches)
             if (
-                cost.kernel_s + cost.reference_s > limit_s
-                or cost.peak_bytes > available_memory() / 3
+                reference.seconds + launch.seconds > self._rung_limit_s
+                or reference.peak_bytes > available_memory() / 3
             ):
                 self._skip(
                     rungs[-1], "it would take too much time or memory, to judge by smaller sizes"
@@ -229,9 +243,10 @@ class Examiner:
             if problem is rungs[-1] and len(axes) == 1:
                 names.append("sparse")
             for case in self._cases(problem, names):
-                if (outcome := self.run(case, 10 * cost.kernel_s)) is None:
+                if (outcome := self.run(case, 10 * launch.seconds)) is None:
                     return
                 yield outcome
                 if outcome.failed:
                     return
-                history.append(dataclasses.replace(self._cost, kernel_s=outcome.milliseconds / 1e3))
+                references.append(self._cost)
+                launches.append(Cost(outcome.milliseconds / 1e3))

@@ -1,82 +1,51 @@
 """The right answer for a case, and how much rounding could move it."""
 
 import functools
-import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.probes.cost import measured
-from gputool.probes.values import Arrays, Case, make_inputs
+from gputool.probes.evaluation import Arrays, Cost, inputs_from, outputs_of, widened
+from gputool.probes.values import Case, make_inputs
 from gputool.spec.errors import UsageError
-from gputool.spec.sources import PythonFunction
+from gputool.spec.functions import PythonFunction
 
 # Larger than one rounding, so that a threshold within rounding of an input is soon crossed.
 NUDGE_ROUNDINGS = 4
 # A nudge of one float64 rounding would drown in the reference's own error.
 SMALLEST_NUDGE = 2.0**-40
-CACHED_ELEMENTS = 2**17
-# A user's reference need not be thread-safe.
-_ONE_AT_A_TIME = threading.RLock()
+# Runs a task of `evaluation` on a user's function and further arguments.
+Call = Callable[..., tuple[Arrays, Cost]]
 
 
 class Expectation:
     """A case's inputs and the reference's outputs. All outputs here are flat."""
 
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self.scalars = {
-            name: value.item() for name, value in case.problem.scalars(case.scalars).items()
-        }
-        self.outputs = [array for array in case.problem.arrays if array.role != "in"]
+    def __init__(self, case: Case, call: Call, turn: AbstractContextManager[object]) -> None:
+        self.case, self._call, self._turn = case, call, turn
+        problem = case.problem
+        scalars = {name: value.item() for name, value in problem.scalars(case.scalars).items()}
+        self._keywords = {**problem.options, **scalars}
         self._spreads: dict[float, _Spread] = {}
-        with _ONE_AT_A_TIME:
-            self.inputs = make_inputs(case)
-            arrays = (array for array in case.problem.arrays if array.role != "out")
-            self._views = {array.name: array.view(self.inputs[array.name]) for array in arrays}
-            self.want, self.cost = measured(
-                lambda: self.evaluate(case.problem.spec.reference, self.widened())
-            )
+        self.inputs = make_inputs(case)
+        if generator := problem.spec.inputs:
+            keywords = {**problem.names, "rng": case.random("inputs"), "case": case.pattern}
+            self.inputs, _ = call(inputs_from, generator, keywords, self.inputs)
+        arrays = (array for array in problem.arrays if array.role != "out")
+        self.views = {array.name: array.view(self.inputs[array.name]) for array in arrays}
+        self.want, self.cost = self.evaluate(problem.spec.reference, self.views)
 
-    def widened(self) -> Arrays:
-        """Always copies, because a reference may work in place."""
-        return {
-            name: array.astype(np.float64 if array.dtype.kind == "f" else array.dtype, order="C")
-            for name, array in self._views.items()
-        }
-
-    def evaluate(self, function: PythonFunction, arrays: Arrays) -> Arrays:
-        with _ONE_AT_A_TIME, np.errstate(all="ignore"):
-            returned = function(**{**self.case.problem.options, **self.scalars, **arrays})
-        names = [array.name for array in self.outputs]
-        if isinstance(returned, dict):
-            returned = {self.case.problem.aliases.get(k, k): v for k, v in returned.items()}
-        elif len(names) == 1:
-            returned = {names[0]: returned}
-        if not isinstance(returned, dict) or set(returned) != set(names):
-            found = list(returned) if isinstance(returned, dict) else type(returned).__name__
-            problem = f"must return a dict with the keys {names}, not {found}"
-            raise UsageError(f"{function.where}: {function.name} {problem}.")
-        flat = {}
-        for array in self.outputs:
-            value = returned[array.name]
-            try:
-                result = np.asarray(value)
-            except ValueError:
-                result = np.array(None)
-            if result.dtype.kind not in "biuf":
-                problem = f"returned {str(value)[:40]} for {array.name}. Return real numbers"
-                raise UsageError(f"{function.where}: {function.name} {problem}.")
-            if np.squeeze(result).shape != tuple(extent for extent in array.shape if extent != 1):
-                raise UsageError(
-                    f"{function.where}: {function.name} returned shape {list(result.shape)} for "
-                    f"{array.name}, which has shape {list(array.shape)} in {self.case.problem}. "
-                    "Correct the reference or the shape."
-                )
-            is_float = array.dtype.startswith("float")
-            flat[array.name] = np.asarray(result, np.float64 if is_float else None).reshape(-1)
-        return flat
+    def evaluate(
+        self, function: PythonFunction, arrays: Arrays, precision: str = "float64"
+    ) -> tuple[Arrays, Cost]:
+        problem = self.case.problem
+        outputs = [array for array in problem.arrays if array.role != "in"]
+        wanted = (outputs, problem.aliases, str(problem))
+        with self._turn:
+            return self._call(outputs_of, function, self._keywords, arrays, precision, *wanted)
 
     @functools.cached_property
     def largest_input(self) -> float:
@@ -88,12 +57,8 @@ class Expectation:
         """The largest error of the reference itself when it computes in float32."""
         if all(array.dtype not in (np.float16, np.float32) for array in self.inputs.values()):
             return dict.fromkeys(self.want, 0.0)
-        narrow = {
-            name: array.astype(np.float32 if array.dtype == np.float16 else array.dtype, order="C")
-            for name, array in self._views.items()
-        }
         try:
-            results = self.evaluate(self.case.problem.spec.reference, narrow)
+            results, _ = self.evaluate(self.case.problem.spec.reference, self.views, "float32")
         except UsageError:
             # It was promised float64, and may insist.
             return dict.fromkeys(self.want, 0.0)
@@ -106,11 +71,11 @@ class Expectation:
     @functools.cached_property
     def _declared_scale(self) -> Arrays | None:
         function = self.case.problem.spec.error_scale
-        return self.evaluate(function, self.widened()) if function else None
+        return self.evaluate(function, self.views)[0] if function else None
 
     def sensitivity(self, name: str, roundoff: float, rounds: int) -> NDArray[Any]:
         """The RMS change of an output for a unit relative change of the inputs."""
-        with _ONE_AT_A_TIME:
+        with self._turn:
             if self._declared_scale is not None:
                 return self._declared_scale[name]
             nudge = max(NUDGE_ROUNDINGS * roundoff, SMALLEST_NUDGE)
@@ -137,14 +102,15 @@ class _Spread:
         return self._largest
 
     def _add_round(self, expectation: Expectation) -> None:
-        problem, arrays = expectation.case.problem, expectation.widened()
+        problem = expectation.case.problem
+        arrays = {name: widened(array, "float64") for name, array in expectation.views.items()}
         for argument in problem.array_arguments:
             array = arrays.get(argument.name)
             if array is not None and array.dtype.kind == "f":
                 array += array * (self._nudge * self._rng.standard_normal(array.shape, np.float32))
                 if domain := problem.domain(argument):
                     np.clip(array, *domain, out=array)
-        for name, result in expectation.evaluate(problem.spec.reference, arrays).items():
+        for name, result in expectation.evaluate(problem.spec.reference, arrays)[0].items():
             change = np.subtract(result, expectation.want[name], dtype=np.float64) / self._nudge
             change[~np.isfinite(change)] = 0
             # Squares would underflow for float64 results below 1e-154.
@@ -160,11 +126,3 @@ def largest_finite(array: NDArray[Any]) -> float:
     return max(
         float(array.max(where=finite, initial=0)), -float(array.min(where=finite, initial=0))
     )
-
-
-_small_expectation = functools.lru_cache(256)(Expectation)
-
-
-def expect(case: Case) -> Expectation:
-    """Small cases are kept, since many configurations share them."""
-    return (_small_expectation if case.problem.elements <= CACHED_ELEMENTS else Expectation)(case)

@@ -17,7 +17,7 @@ from gputool.devices.worker import Worker, WorkerPool
 from gputool.probes import checking, guards
 from gputool.probes.checking import Outcome, Symptom
 from gputool.probes.examination import Examination, Job, Settings
-from gputool.probes.reference import expect
+from gputool.probes.oracle import Oracle
 from gputool.probes.shapes import Shapes
 from gputool.probes.values import Case
 from gputool.spec.errors import DeviceError, UsageError
@@ -69,7 +69,12 @@ def sanitizers_for(language: str, device: DeviceInfo) -> list[Sanitizer]:
 
 
 def sanitize(
-    worker: Worker, log_file: Path | None, sanitizer: Sanitizer, job: Job, settings: Settings
+    oracle: Oracle,
+    log_file: Path | None,
+    sanitizer: Sanitizer,
+    settings: Settings,
+    worker: Worker,
+    job: Job,
 ) -> Examination:
     result, start = Examination(job, sanitizer=sanitizer.name), time.monotonic()
     problems = [job.problem]
@@ -91,7 +96,7 @@ def sanitize(
         scalars = {**choices[-1 - turn % len(choices)], **settings.scalars}
         case = Case(problem, settings.case or "normal", scalars, settings.seed)
         try:
-            symptom = _run(worker, log_file, case, job, settings.timeout or LAUNCH_LIMIT_S)
+            symptom = _run(worker, oracle, log_file, case, job, settings.timeout or LAUNCH_LIMIT_S)
         except (UsageError, KernelFault) as obstacle:
             result.skipped.append(f"{sanitizer.name} could not run it: {obstacle}")
             break
@@ -103,7 +108,7 @@ def sanitize(
 
 
 def _run(
-    worker: Worker, log_file: Path | None, case: Case, job: Job, limit_s: float
+    worker: Worker, oracle: Oracle, log_file: Path | None, case: Case, job: Job, limit_s: float
 ) -> Symptom | None:
     plan = checking.plan_for(case, job.configuration, worker.device)
     if log_file:
@@ -111,7 +116,7 @@ def _run(
         plan = dataclasses.replace(plan, program=dataclasses.replace(plan.program, flags=flags))
     # No guards: the tool must know where each array really ends.
     regions = worker.arena.lay_out(plan.arrays, 0)
-    guards.stage(worker.arena.memory, regions, expect(case))
+    guards.stage(worker.arena.memory, regions, oracle.expect(case))
     worker.start()
     seen = log_file.stat().st_size if log_file else 0
     fault = None

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.probes.evaluation import Arrays
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Array
 from gputool.spec.problem import Problem
-
-Arrays = dict[str, NDArray[Any]]
 
 # Each pattern, and what it suggests when no other fails.
 PATTERNS = {
@@ -83,23 +82,11 @@ def _as_stored(array: Array) -> Array:
 def make_inputs(case: Case) -> Arrays:
     """A strided array comes as the whole flat span of memory that it lies in."""
     problem = case.problem
-    inputs = {
+    return {
         array.name: _values(case, _as_stored(array), problem.domain(argument))
         for argument, array in zip(problem.array_arguments, problem.arrays, strict=True)
         if array.role != "out"
     }
-    if generator := problem.spec.inputs:
-        keywords = {**problem.names, **inputs, "rng": case.random("inputs"), "case": case.pattern}
-        made = generator(**keywords)
-        if not isinstance(made, dict):
-            raise UsageError(f"{generator.where}: must return a dict of arrays by name.")
-        for name, values in made.items():
-            if name not in inputs or np.shape(values) != inputs[name].shape:
-                wanted = ", ".join(f"{key}{list(array.shape)}" for key, array in inputs.items())
-                got = f"{name}{list(np.shape(values))}"
-                raise UsageError(f"{generator.where}: returned {got}. The inputs are {wanted}.")
-            inputs[name] = np.ascontiguousarray(values, inputs[name].dtype)
-    return inputs
 
 
 def _values(case: Case, array: Array, domain: tuple[float, float] | None) -> NDArray[Any]:

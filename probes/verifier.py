@@ -1,15 +1,17 @@
 """Runs verification jobs side by side on one device, and condenses what they find."""
 
 import dataclasses
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from gputool.devices.machine import allowed_cores
-from gputool.devices.protocol import DeviceInfo
+from gputool.devices.protocol import DeviceInfo, Unsupported
 from gputool.devices.worker import Worker, WorkerPool
 from gputool.probes import diagnosis
 from gputool.probes.checking import FATAL_KINDS, Outcome, Symptom
 from gputool.probes.examination import Examination, Examiner, Job, Settings
+from gputool.probes.oracle import Oracle
 from gputool.probes.report import Check, Failure, Skip, Unchecked, VerifyResult, reproduce_command
 from gputool.probes.sanitizers import Sanitizer, sanitize, sanitizers_for
 from gputool.probes.shapes import Shapes
@@ -35,6 +37,7 @@ class Verifier:
         self._result = VerifyResult()
         self._progress = progress
         self._total = 0
+        self._oracle: Oracle
         self._fatal: dict[Variant, Counter[str]] = defaultdict(Counter)
 
     def run(self, jobs: Sequence[Job], sanitized: bool) -> VerifyResult:
@@ -42,20 +45,38 @@ class Verifier:
         # Found first, so that a missing tool does not show only after minutes of checking.
         tools = self._sanitizers(jobs) if sanitized else []
         self._total = len(jobs) + sum(len(own) for _, own in tools)
-        with WorkerPool(self._device, size) as pool:
+        # The oracle closes first, as the pool waits for threads that may be waiting for it.
+        with WorkerPool(self._device, size) as pool, Oracle(self._device) as self._oracle:
             examined = [self._record(done) for done in pool.map(self._examine, jobs)]
             groups = _group(examined)
             found = pool.map(lambda worker, group: self._explain(worker, group, examined), groups)
             self._report(list(found))
+        self._note_obstacles(examined)
         for tool, own in tools:
-            with tool.pool(size) as (pool, log):
-                runs = pool.map(lambda w, job: sanitize(w, log, tool, job, self._settings), own)  # noqa: B023
+            with tool.pool(size) as (pool, log), Oracle(self._device) as self._oracle:
+                runs = pool.map(
+                    functools.partial(sanitize, self._oracle, log, tool, self._settings), own
+                )
                 examined = [self._record(done) for done in runs]
             self._report(
                 [self._failure(group[0][0], group, "", True) for group in _group(examined)]
             )
             self._note_unsanitized(tool, examined)
         return self._result
+
+    def _note_obstacles(self, examined: Sequence[Examination]) -> None:
+        """A dtype or variant that the device cannot have is a skip, unless nothing else is left."""
+        ran = {one.job.problem.spec for one in examined if one.outcomes}
+        for one in examined:
+            spec, result = one.job.problem.spec, self._result
+            if isinstance(one.obstacle, Unsupported) and spec in ran:
+                what = f"{one.job.configuration.variant.name} {one.job.problem.dtype}"
+                if (skip := Skip(spec.name, what, one.obstacle.message)) not in result.skipped:
+                    result.skipped.append(skip)
+            elif one.obstacle:
+                unchecked = Unchecked(self._label, f"{spec.name}: {one.obstacle}.")
+                if unchecked not in result.unchecked:
+                    result.unchecked.append(unchecked)
 
     def _note_unsanitized(self, tool: Sanitizer, examined: Sequence[Examination]) -> None:
         """A kernel that the tool never ran must not pass as sanitized."""
@@ -80,7 +101,7 @@ class Verifier:
         fatal = self._fatal[job.configuration.variant]
         if fatal["hang"] >= MAX_HUNG_JOBS or fatal.total() >= MAX_FATAL_JOBS:
             return Examination(job, skipped=["other configurations already crash or hang"])
-        examination = Examiner(worker, job, self._settings).examine()
+        examination = Examiner(worker, self._oracle, job, self._settings).examine()
         kinds = {outcome.symptom.kind for outcome in examination.failures if outcome.symptom}
         fatal.update(kinds & set(FATAL_KINDS) - {"build_failure"})
         return examination
@@ -109,7 +130,7 @@ class Verifier:
         if kind == "build_failure" or not outcome.failed:
             return self._failure(outcome, group, "", False)
         shapes = Shapes(job.problem, job.configuration, self._device.facts, self._settings.seed)
-        examiner = Examiner(worker, job, self._settings)
+        examiner = Examiner(worker, self._oracle, job, self._settings)
         if kind in ("wrong_value", "nan") and outcome.case.problem.elements <= 2**20:
             outcome = _race_or_steady(outcome, examiner)
         if (

@@ -24,6 +24,13 @@ class DeviceError(GputoolError, RuntimeError):
     exit_code = 3
 
 
+class InternalError(GputoolError):
+    """A fault in gputool itself. It says nothing about the kernel or the device."""
+
+    # EX_SOFTWARE, which no script can take for a verdict.
+    exit_code = 70
+
+
 def unknown(what: str, name: object, known: Iterable[object]) -> str:
     """Says that `name` is not one of `known`, and what was probably meant."""
     choices = {str(choice).lower(): str(choice) for choice in known}

@@ -76,7 +76,7 @@ def infer_problem(
 ) -> tuple[Problem, dict[str, tuple[int, ...]]]:
     """Returns the problem, and the shape in which the caller expects each array."""
     passed = [argument for argument in spec.arrays if argument.name in arrays]
-    dtype = dtype or next((str(arrays[a.name].dtype) for a in passed if a.type == "real"), None)
+    dtype = dtype or next((arrays[a.name].dtype.name for a in passed if a.type == "real"), None)
     found = dict(sizes)
     observed = [
         pair for argument in passed for pair in _observed(spec, argument, arrays[argument.name])
@@ -85,8 +85,10 @@ def infer_problem(
     for name, rule in spec.sizes.items():
         if rule.required and name not in found:
             raise UsageError(f"{spec.name}: the arrays do not tell {name}. Pass it by keyword.")
-    problem = Problem.create(spec, dtype, options, found)
-    problem.check()
+    empty = {name: 0 for name, extent in found.items() if not extent and name not in sizes}
+    problem = Problem.create(spec, dtype, options, {n: found[n] for n in found if n not in empty})
+    if not (problem := problem.resized(empty)).is_empty:
+        problem.check()
     for name in set(arrays) & set(problem.aliases):
         raise UsageError(
             f"{spec.name}: in place, {problem.aliases[name]} is the output. Omit {name}."
@@ -101,7 +103,7 @@ def infer_problem(
                 raise UsageError(
                     f"{spec.name}: the array {array.name} is missing. Pass it by keyword."
                 )
-        elif given.dtype != array.dtype:
+        elif given.dtype.name != array.dtype:
             raise UsageError(
                 f"{spec.name}: {array.name} is {given.dtype}, but must be {array.dtype}."
             )

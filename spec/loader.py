@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from gputool.spec import schema
-from gputool.spec.documents import parse_yaml, read_bytes, validate
+from gputool.spec.documents import Document, read_bytes, validate
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
+from gputool.spec.functions import PythonFunction
 from gputool.spec.model import (
     DEVICE_NAMES,
     ONLY_VARIANT,
@@ -25,8 +26,8 @@ from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 from gputool.spec.sources import (
     LANGUAGES,
-    PythonFunction,
     existing_file,
+    read_function,
     read_kernel_source,
     read_text,
 )
@@ -51,7 +52,7 @@ def load_spec(path: Path, target: str | None = None) -> KernelSpec:
 
 
 def _read(path: Path) -> Any:
-    return parse_yaml(read_bytes(path, MAX_SPEC_BYTES), path, MAX_SPEC_VALUES)
+    return Document(read_bytes(path, MAX_SPEC_BYTES), path, MAX_SPEC_VALUES).data
 
 
 def _extended(section: Any, path: Path) -> Any:
@@ -128,7 +129,7 @@ class _Loader:
         }
 
     def function(self, field: str, target: str) -> PythonFunction:
-        return PythonFunction.read(target, self.path.parent, self.scope.prefix + field)
+        return read_function(target, self.path.parent, self.scope.prefix + field)
 
     def spec(self, target: str) -> KernelSpec:
         kernel, scope = self.kernel, self.scope
@@ -162,6 +163,10 @@ class _Loader:
             reference=self.functions["reference"],
             inputs=self.functions.get("inputs"),
             error_scale=self.functions.get("error_scale"),
+            # Not among `functions`, whose text is hashed: it has no bearing on a trial.
+            precondition=self.function("precondition", kernel.precondition)
+            if kernel.precondition
+            else None,
             depth=depth,
             flops=flops,
             bytes=traffic,

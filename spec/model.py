@@ -11,8 +11,8 @@ from typing import Any
 from gputool.spec import schema
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
+from gputool.spec.functions import PythonFunction
 from gputool.spec.plan import Value, assignments
-from gputool.spec.sources import PythonFunction
 
 # What a variant's expressions may know about the device.
 DEVICE_NAMES = ("device_units", "device_vector_bytes", "device_shared_bytes")
@@ -118,6 +118,7 @@ class KernelSpec:
     reference: PythonFunction
     inputs: PythonFunction | None
     error_scale: PythonFunction | None
+    precondition: PythonFunction | None
     depth: Expression | None
     flops: Expression | None
     bytes: Expression | None

@@ -10,10 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.model import ArrayArgument, KernelSpec, ScalarArgument, describe_problem
 from gputool.spec.plan import Array, Value
+
+
+def dtype_name(dtype: DTypeLike | None) -> str | None:
+    try:
+        return dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name
+    except TypeError:
+        raise UsageError(f"{dtype!r} is not a NumPy dtype. Give one, or its name.") from None
 
 
 class OutOfRange(UsageError):
@@ -73,6 +81,15 @@ class Problem:
             if not (rules[name].optional and extent == rules[name].default)
         }
 
+    @property
+    def unstated(self) -> dict[str, int]:
+        return {name: extent for name, extent in self.sizes.items() if name not in self.stated}
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether a size is 0 that the kernel is not made for. Only a call's arrays give one."""
+        return any(not extent and self.spec.sizes[name].min for name, extent in self.sizes.items())
+
     def resized(self, sizes: Mapping[str, int]) -> "Problem":
         return dataclasses.replace(self, sizes={**self.sizes, **sizes})
 
@@ -102,7 +119,9 @@ class Problem:
     def array(self, argument: ArrayArgument, names: Mapping[str, Any]) -> Array:
         shape = tuple(extent.integer(names) for extent in argument.shape)
         for extent, expression in zip(shape, argument.shape, strict=True):
-            if extent < 0 or (extent == 0 and argument.role in ("out", "inout")):
+            if extent < 0 or (
+                extent == 0 and argument.role in ("out", "inout") and not self.is_empty
+            ):
                 raise OutOfRange(f"{expression.where}: '{expression}' is {extent} for {self}.")
         strides: list[int] = []
         for axis in reversed(range(len(argument.strides))):
@@ -162,12 +181,13 @@ class Problem:
     def scalars(self, chosen: Mapping[str, float] | None = None) -> dict[str, np.generic]:
         """Each scalar's first value, or the one chosen for it."""
         values = {scalar.name: self.scalar_values(scalar)[0] for scalar in self.spec.scalars}
+        return values | self.chosen_scalars(chosen or {})
+
+    def chosen_scalars(self, chosen: Mapping[str, float]) -> dict[str, np.generic]:
         by_name = {scalar.name: scalar for scalar in self.spec.scalars}
-        for name, value in (chosen or {}).items():
-            if name not in by_name:
-                raise UsageError(f"{self.spec.name}: {unknown('scalar', name, by_name)}")
-            values[name] = self.convert(by_name[name], value, self.spec.name)
-        return values
+        for name in chosen.keys() - by_name.keys():
+            raise UsageError(f"{self.spec.name}: {unknown('scalar', name, by_name)}")
+        return {name: self.convert(by_name[name], x, self.spec.name) for name, x in chosen.items()}
 
     def scalar_choices(self) -> list[dict[str, float]]:
         """Combinations of the listed scalars: all if they are few, else each value once."""

@@ -219,6 +219,7 @@ class Kernel(Implementation):
     reference: str
     inputs: str | None = None
     error_scale: str | None = None
+    precondition: str | None = None
     depth: Formula | None = None
     flops: Formula | None = None
     bytes: Formula | None = None

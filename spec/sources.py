@@ -1,17 +1,12 @@
 """Reads the files that a `kernel.yaml` names."""
 
-import functools
 import re
-import sys
-import traceback
-import types
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gputool.spec.documents import read_bytes
 from gputool.spec.errors import UsageError, unknown
+from gputool.spec.functions import PythonFunction
 from gputool.spec.plan import PORTABLE_HEADER
 
 MAX_SOURCE_BYTES = 4 * 2**20
@@ -73,47 +68,12 @@ def read_kernel_source(path: Path, folders: Sequence[Path]) -> str:
     return "".join(expand(file, file.name, ()) + "\n" for file in files)
 
 
-@dataclass(frozen=True)
-class PythonFunction:
-    """A function in a user's Python file. The file runs at the first call, not when it is read."""
-
-    path: Path
-    text: str
-    name: str
-    where: str
-
-    @classmethod
-    def read(cls, target: str, folder: Path, where: str) -> "PythonFunction":
-        file, _, name = (part.strip() for part in target.rpartition(":"))
-        if not file or not name.isidentifier():
-            raise UsageError(f"{where}: write '{target}' as FILE:FUNCTION, like reference.py:add.")
-        path = existing_file(folder, file, where)
-        return cls(path, read_text(path), name, where)
-
-    def __call__(self, /, **arguments: Any) -> Any:
-        try:
-            module = _run_module(self.path, self.text)
-            if callable(function := getattr(module, self.name, None)):
-                return function(**arguments)
-        except MemoryError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise UsageError(self._explain(error, arguments)) from error
-        defined = [name for name, item in vars(module).items() if callable(item)]
-        raise UsageError(f"{self.where}: {self.path}: {unknown('function', self.name, defined)}")
-
-    def _explain(self, error: BaseException, arguments: dict[str, Any]) -> str:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
-        place = f"{self.path}, line {lines[-1]}" if lines else str(self.path)
-        given = ", ".join(
-            f"{name}{list(value.shape)}" if getattr(value, "shape", ()) else f"{name}={value}"
-            for name, value in arguments.items()
-        )
-        return (
-            f"{self.where}: {self.name} raised {type(error).__name__}: {error} ({place}). "
-            f"Make it accept these keywords: {given}."
-        )
+def read_function(target: str, folder: Path, where: str) -> PythonFunction:
+    file, _, name = (part.strip() for part in target.rpartition(":"))
+    if not file or not name.isidentifier():
+        raise UsageError(f"{where}: write '{target}' as FILE:FUNCTION, like reference.py:add.")
+    path = existing_file(folder, file, where)
+    return PythonFunction(path.resolve(), read_text(path), name, where)
 
 
 def existing_file(folder: Path, name: str, where: str) -> Path:
@@ -122,17 +82,3 @@ def existing_file(folder: Path, name: str, where: str) -> Path:
         files = sorted(file.name for file in folder.iterdir() if file.suffix in LANGUAGES)
         raise UsageError(f"{where}: {unknown('file', name, files)} Paths start from {folder}.")
     return path
-
-
-@functools.cache
-def _run_module(path: Path, text: str) -> types.ModuleType:
-    module = types.ModuleType(f"gputool_user_{abs(hash((path, text)))}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    # As for a script, its neighbours can be imported.
-    sys.path.append(str(path.parent))
-    try:
-        exec(compile(text, path, "exec"), vars(module))
-    finally:
-        sys.path.remove(str(path.parent))
-    return module

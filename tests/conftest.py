@@ -10,6 +10,7 @@ import yaml
 from hypothesis import settings
 
 from gputool.diagnostics.selection import Selector
+from gputool.probes.oracle import Oracle
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -24,6 +25,8 @@ __kernel void twice(int n, __global float *x, __global float *y)
     BODY
 }
 """
+# No size past 2**24, which keeps a verification short.
+SMALL = {"sizes": {"n": {"default": 4096, "max": 9999}}}
 RIGHT = "if (i < n) y[i] = 2 * x[i];"
 
 
@@ -38,6 +41,12 @@ def home(tmp_path, monkeypatch):
 def device():
     """The device that runs the tests' OpenCL kernels."""
     return Selector("opencl:0").choose()[0]
+
+
+@pytest.fixture(scope="session")
+def oracle(device):
+    with Oracle(device) as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -71,9 +80,15 @@ def kernel(tmp_path):
     return write
 
 
-def run(*words, expect=0, env=None):
+def compiled(name, source, *flags):
+    Path("lib.c").write_text(source)
+    subprocess.run(["cc", "-shared", "-fPIC", "lib.c", "-o", name, *flags], check=True)
+    return Path(name).resolve()
+
+
+def run(*words, expect=0, env=None, under=()):
     done = subprocess.run(
-        [*COMMAND, *map(str, words)],
+        [*under, *COMMAND, *map(str, words)],
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),

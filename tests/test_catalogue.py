@@ -10,7 +10,6 @@ from gputool.devices.worker import Worker
 from gputool.kernels import find_kernels
 from gputool.probes.coverage import every_problem
 from gputool.probes.examination import Examiner, Job, Settings
-from gputool.probes.reference import expect
 from gputool.probes.shapes import Shapes
 from gputool.probes.values import Case
 from gputool.profiles.choice import default_configuration
@@ -31,10 +30,10 @@ def worker(device):
         yield opened
 
 
-def check(worker, problem, variant):
+def check(worker, oracle, problem, variant):
     configuration = default_configuration(problem, worker.device, variant)
     shapes = Shapes(problem, configuration, worker.device.facts, seed=0)
-    examiner = Examiner(worker, Job(problem, configuration), Settings())
+    examiner = Examiner(worker, oracle, Job(problem, configuration), Settings())
     cases = [Case(one) for one in shapes.small()[::3]]
     patterns = ["normal", "zero", "large", "fenced"] + ["nan", "inf"] * (
         not configuration.variant.finite_only
@@ -49,13 +48,15 @@ def check(worker, problem, variant):
 @pytest.mark.parametrize(
     ("spec", "variant"), VARIANTS, ids=lambda item: getattr(item, "name", item)
 )
-def test_each_variant(worker, spec, variant):
-    check(worker, Problem.create(spec, sizes=THIN if "split_k" in variant else None), variant)
+def test_each_variant(worker, oracle, spec, variant):
+    check(
+        worker, oracle, Problem.create(spec, sizes=THIN if "split_k" in variant else None), variant
+    )
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
-def test_the_last_dtype_and_options(worker, spec):
-    check(worker, list(every_problem(spec, None, {}))[-1], None)
+def test_the_last_dtype_and_options(worker, oracle, spec):
+    check(worker, oracle, list(every_problem(spec, None, {}))[-1], None)
 
 
 @pytest.mark.parametrize("activation", ["gelu", "sigmoid", "tanh"])
@@ -70,7 +71,7 @@ def test_activations_keep_their_relative_accuracy_in_the_tails(activation):
     assert (np.abs(got - want) <= roundings * 2.0**-24 * np.abs(want) + 1e-36).all()
 
 
-def test_the_baselines_agree_with_the_references(device):
+def test_the_baselines_agree_with_the_references(device, oracle):
     with Worker(list_backend("cpu")[0]) as cpu:
         for spec in SPECS:
             for baseline in (one for one in spec.baselines if one.name in ("NumPy", "SciPy")):
@@ -78,7 +79,9 @@ def test_the_baselines_agree_with_the_references(device):
                     shapes = Shapes(base, default_configuration(base, device), device.facts, seed=0)
                     (problem,) = shapes.past_a_tile(2**12)
                     assert (
-                        objection(cpu, baseline_plan(problem, baseline), expect(Case(problem)))
+                        objection(
+                            cpu, baseline_plan(problem, baseline), oracle.expect(Case(problem))
+                        )
                         is None
                     )
 

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import shutil
@@ -5,10 +6,16 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT, run, run_json
+from conftest import COMMAND, ROOT, run, run_json
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gputool
+from gputool.arguments import problems_of
+from gputool.cli.options import join_pairs
+from gputool.cli.sizes import parse_size
 from gputool.cli.views.verify import show_verification
+from gputool.kernels import find_kernel
 from gputool.probes.report import Skip, VerifyResult
 
 
@@ -47,6 +54,11 @@ def test_kernels_lists_the_catalogue():
     [
         ("tune gemn", 2, "Did you mean 'gemm'"),
         ("tune gemm --size 512", 2, "write it as m=512"),
+        ("tune gemm --size m=1,000", 2, "Leave out the separators"),
+        ("tune gemm --size m=1.000", 2, "Leave out the separators"),
+        ("tune gemm --size m=4k", 2, "1000s or in 1024s"),
+        ("tune gemm --size m=4,M=5", 2, "m is given twice"),
+        ("tune gemm --size m=9**9**9", 2, "too large"),
         ("tune gemm --size m=1.5", 2, "whole number"),
         ("tune gemm --size m=0", 2, "size m must be"),
         ("verify gemm --size m=-4", 2, "size m must be"),
@@ -69,3 +81,49 @@ def test_bad_input_gets_its_exit_code_and_the_cause(line, code, complaint):
 def test_a_skip_with_no_reason_is_still_shown(capsys):
     show_verification(VerifyResult(skipped=[Skip("twice", "BLOCK=64", "")]))
     assert "skip twice BLOCK=64" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "sizes"),
+    [
+        ("add", "--size n=1e6", {"n": 10**6}),
+        ("add", "--size 2**20", {"n": 2**20}),
+        ("add", "--size N=2.5e3", {"n": 2500}),
+        ("transpose", "--size 1024x3", {"rows": 1024, "cols": 3}),
+        ("gemm", "--size 4×5X2^3", {"m": 4, "n": 5, "k": 8}),
+        ("gemm", "--size M=4 n=5 k=6", {"m": 4, "n": 5, "k": 6}),
+        ("gemm", "--size=m=4, n=5 k=6", {"m": 4, "n": 5, "k": 6}),
+    ],
+)
+def test_sizes_as_people_type_them(name, words, sizes):
+    text = join_pairs(words.split())[-1].removeprefix("--size=")
+    spec = find_kernel(name)
+    (problem,) = problems_of(spec, [spec], [parse_size(text)], None, None)
+    assert problem.stated == sizes
+
+
+@given(st.integers(0, 2**62), st.sampled_from(["{}", "{:_}", "{}e0", "{}0e-1", "({}) * 1", " {} "]))
+def test_any_extent_is_read_exactly(extent, form):
+    assert parse_size(f"n={form.format(extent)}") == {"n": extent}
+
+
+def test_words_after_a_pair_flag_are_not_kernels_unless_they_are_paths(kernel):
+    folder = kernel(folder="n=4", parameters={"BLOCK": [64], "A": [0, 1]})
+    words = ["--set", "BLOCK=8", "A=1", "--size", "n=5", folder.name, "--case", "normal"]
+    (check,) = run_json("verify", *words)["checks"]
+    assert check["parameters"] == {"BLOCK": 8, "A": 1}
+
+
+@pytest.mark.parametrize("module", ["probes.guards", "devices.session"])
+def test_a_fault_of_gputools_own_is_not_a_failed_check(kernel, tmp_path, module):
+    """The first is met in the command's process, and the second in a worker."""
+    target = {"probes.guards": "stage", "devices.session": "Session.upload"}[module]
+    (tmp_path / "sitecustomize.py").write_text(f"import gputool.{module} as m\nm.{target} = None")
+    done = subprocess.run(
+        [*COMMAND, "verify", kernel()],
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 70 and "a fault in gputool" in done.stderr

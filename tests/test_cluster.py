@@ -8,12 +8,11 @@ import subprocess
 import sys
 
 import pytest
-from conftest import RIGHT, run
+from conftest import RIGHT, SMALL, run
 from distributed import Client, LocalCluster
 
 import gputool
 
-SMALL = {"sizes": {"n": {"default": 4096, "max": 9999}}}
 ON = {"device": "opencl:0"}
 
 
@@ -92,7 +91,9 @@ def test_a_worker_lost_in_verify_is_unchecked(cluster, kernel):
     address, add_worker = cluster
     add_worker()
     add_worker(DOOMED="1")
-    reference = "__import__('os')._exit(1) if 'DOOMED' in __import__('os').environ else 2 * x"
+    reference = (
+        "(os := __import__('os'), 'DOOMED' in os.environ and os.kill(os.getppid(), 9), 2 * x)[2]"
+    )
     result = gputool.verify(kernel(reference=reference, **SMALL), scheduler=address, **ON)
     assert result.cases and not result.failures and not result.passed
     assert len(result.unchecked) == 1

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputool.kernels import find_kernel
-from gputool.probes.reference import Expectation
 from gputool.probes.tolerance import Judge
 from gputool.probes.values import Case
 from gputool.spec.problem import Problem
@@ -20,15 +19,15 @@ patterns = st.sampled_from(
 )
 
 
-def row_sums(cols, dtype, pattern, seed):
+def row_sums(oracle, cols, dtype, pattern, seed):
     problem = Problem.create(REDUCE, dtype, {"axis": 1}, {"rows": 3, "cols": cols})
-    expectation = Expectation(Case(problem, pattern, seed=seed))
+    expectation = oracle.expect(Case(problem, pattern, seed=seed))
     return expectation.inputs["x"], Judge(expectation, "y", Tolerance())
 
 
 @given(st.integers(1, 5000), dtypes, patterns, seeds)
-def test_a_sum_in_any_order_passes(cols, dtype, pattern, seed):
-    x, judge = row_sums(cols, dtype, pattern, seed)
+def test_a_sum_in_any_order_passes(oracle, cols, dtype, pattern, seed):
+    x, judge = row_sums(oracle, cols, dtype, pattern, seed)
     for got in (x.sum(axis=1), x.cumsum(axis=1)[:, -1], np.sort(x).cumsum(axis=1)[:, -1]):
         miss = judge.compare(got.copy())
         assert miss is None or miss.is_warning
@@ -36,18 +35,18 @@ def test_a_sum_in_any_order_passes(cols, dtype, pattern, seed):
 
 
 @given(st.integers(4, 200_000), dtypes, seeds)
-def test_a_dropped_last_term_fails_however_long_the_sum(cols, dtype, seed):
-    x, judge = row_sums(cols, dtype, "sparse", seed)
+def test_a_dropped_last_term_fails_however_long_the_sum(oracle, cols, dtype, seed):
+    x, judge = row_sums(oracle, cols, dtype, "sparse", seed)
     assert not judge.compare(x[:, :-1].sum(axis=1)).is_warning
 
 
 @given(st.integers(1, 2048), seeds)
-def test_gemm_passes_in_its_own_precision_and_fails_in_a_lower_one(k, seed):
+def test_gemm_passes_in_its_own_precision_and_fails_in_a_lower_one(oracle, k, seed):
     for dtype, lower in (("float32", np.float16), ("float64", np.float32)):
         problem = Problem.create(
             GEMM, dtype, sizes={"m": 9, "n": 9, "k": min(k, 64) if lower is np.float16 else k}
         )
-        expectation = Expectation(Case(problem, seed=seed))
+        expectation = oracle.expect(Case(problem, seed=seed))
         a, b = expectation.inputs["a"], expectation.inputs["b"]
         judge = Judge(expectation, "c", Tolerance())
         assert judge.compare((a @ b).ravel()) is None
@@ -55,19 +54,19 @@ def test_gemm_passes_in_its_own_precision_and_fails_in_a_lower_one(k, seed):
 
 
 @given(st.sampled_from(["nan", "inf"]), st.sampled_from([0.0, -np.inf, 3e38]), seeds)
-def test_nan_and_infinity_must_match(pattern, substitute, seed):
-    x, judge = row_sums(5, "float32", pattern, seed)
+def test_nan_and_infinity_must_match(oracle, pattern, substitute, seed):
+    x, judge = row_sums(oracle, 5, "float32", pattern, seed)
     got = x.sum(axis=1)
     got[~np.isfinite(got)] = substitute
     assert judge.compare(got).excess == np.inf
 
 
 @given(seeds)
-def test_results_too_small_to_square_keep_their_sensitivity(seed):
+def test_results_too_small_to_square_keep_their_sensitivity(oracle, seed):
     problem = Problem.create(
         find_kernel("activation"), "float64", {"activation": "gelu"}, {"n": 999}
     )
-    expectation = Expectation(Case(problem, "large", seed=seed))
+    expectation = oracle.expect(Case(problem, "large", seed=seed))
     # One rounding of the argument, which the far tail magnifies a thousand times.
     x = np.nextafter(expectation.inputs["x"], 0)
     assert Judge(expectation, "out", Tolerance()).compare(x * scipy.special.ndtr(x)) is None

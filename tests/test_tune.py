@@ -1,5 +1,7 @@
 import json
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -9,6 +11,7 @@ from conftest import COMMAND, RIGHT, run, run_json
 
 import gputool
 from gputool.profiles.journal import read_journal
+from gputool.profiles.profile import read_profile
 
 ON = {"device": "opencl:0", "profile": "p.yaml"}
 # No size past 2**24, which keeps the winner's verification short.
@@ -124,3 +127,44 @@ def test_the_cpu_device_sweeps_libraries_and_threads():
     gemm = gputool.load("gemm", "p.yaml", "cpu")
     assert gemm(a=np.float32([[1, 2]]), b=np.float32([[3], [4]])).tolist() == [[11]]
     assert gemm.last_call.parameters == sweep.best.parameters
+
+
+def test_a_new_default_for_an_optional_size_is_another_problem(kernel):
+    def counts(default):
+        sizes = {"n": {"default": default, "max": 9999, "optional": True}}
+        (sweep,) = gputool.tune(kernel(sizes=sizes), **ON).results
+        return sweep.measured, sweep.reused
+
+    assert [counts(default) for default in (100, 9000, 100)] == [(1, 0), (1, 0), (0, 1)]
+    assert [one.all_sizes for one in read_profile(Path("p.yaml")).entries] == [
+        {"n": 100},
+        {"n": 9000},
+    ]
+
+
+def test_a_worker_killed_from_outside_is_tried_again_next_time(kernel):
+    folder = kernel(parameters={"BLOCK": [64, 32]}, sizes={"n": {"default": 99, "max": 99}})
+
+    def kill_workers(progress):
+        if progress.trials == 1 and progress.latest:
+            for child in psutil.Process().children():
+                if child not in others and "memfd" in str(child.memory_maps()):
+                    child.kill()
+
+    others = psutil.Process().children()
+    (sweep,) = gputool.tune(folder, progress=kill_workers, **ON).results
+    assert statuses(sweep, "BLOCK")[32] == "crashed" and "memory" in sweep.trials[1].reason
+    (again,) = gputool.tune(folder, **ON).results
+    assert statuses(again, "BLOCK") == {64: "ok", 32: "ok"} and again.measured == 1
+
+
+def test_a_linker_lost_in_a_sweep_is_not_held_against_the_kernel(
+    kernel, tmp_path, monkeypatch, home
+):
+    (linker := tmp_path / "ld").symlink_to(shutil.which("ld"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "cache"))
+    folder = kernel(parameters={"BLOCK": [64, 32]}, **SMALL)
+    with pytest.raises(gputool.DeviceError, match="can no longer run even a small test kernel"):
+        gputool.tune(folder, progress=lambda now: now.latest and linker.unlink(), **ON)
+    assert [trial.status for _, trial in read_journal(next(home.glob("journals/*")))] == ["ok"]

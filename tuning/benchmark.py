@@ -8,6 +8,7 @@ from gputool.devices.protocol import DeviceInfo, KernelFault
 from gputool.devices.worker import Worker
 from gputool.diagnostics.measurements import Limits
 from gputool.probes import checking
+from gputool.probes.oracle import Oracle
 from gputool.probes.reference import Expectation
 from gputool.probes.values import Case
 from gputool.profiles.bench_file import Measurement, Phases, Skipped, Timed
@@ -40,7 +41,7 @@ class Benchmark:
     def __init__(self, problem: Problem, device: DeviceInfo, settings: BenchSettings) -> None:
         self._problem, self._device, self._settings = problem, device, settings
         self._case = Case(problem)
-        self._expectation = Expectation(self._case)
+        self._expectation: Expectation
         self._limit_s = checking.time_limit(problem, settings.timeout, chosen=True)
         self._skipped: list[Skipped] = []
 
@@ -48,6 +49,7 @@ class Benchmark:
         """Raises KernelFault if the chosen configuration is wrong or cannot be run."""
         problem, device, settings = self._problem, self._device, self._settings
         with contextlib.ExitStack() as stack:
+            self._expectation = stack.enter_context(Oracle(device)).expect(self._case)
             worker = stack.enter_context(Worker(device))
             own = self._checked(worker, chosen)
             untuned = own if default == chosen else None

@@ -1,19 +1,27 @@
 """Runs the trials of one problem on one device. A sweep may use several rigs, here or far away."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self, cast
 
 from gputool.devices.machine import allowed_cores, available_memory
-from gputool.devices.protocol import DeviceInfo, KernelFault, SignatureMismatch, list_backend
+from gputool.devices.protocol import (
+    DeviceInfo,
+    KernelFault,
+    MachineFault,
+    SignatureMismatch,
+    Unsupported,
+    list_backend,
+)
 from gputool.devices.session import Session
 from gputool.devices.supervisor import Overran
 from gputool.devices.worker import Worker, WorkerPool
 from gputool.probes import checking
 from gputool.probes.examination import Examiner, Job, Settings
-from gputool.probes.reference import Expectation, expect
+from gputool.probes.oracle import Oracle
 from gputool.probes.shapes import Shapes
 from gputool.probes.values import Case
 from gputool.profiles.journal import Status, Trial
@@ -86,7 +94,9 @@ class LocalRig:
                 size -= 1
             self._pool = stack.enter_context(WorkerPool(device, size))
             self.width = len(self._pool.workers)
-            self._expectation = Expectation(self._case)
+            # It closes first, as the pool waits for threads that may be waiting for it.
+            self._oracle = stack.enter_context(Oracle(device))
+            self._expectation = self._oracle.expect(self._case)
             self._stack = stack.pop_all()
         return self
 
@@ -99,6 +109,10 @@ class LocalRig:
     def _failed(self, candidate: Candidate, status: str, reason: str) -> Trial:
         limit_s = self._limit_s if status == "timeout" else None
         return Trial(*candidate, cast(Status, status), reason=reason[:MAX_REASON], limit_s=limit_s)
+
+    def _faulted(self, candidate: Candidate, fault: KernelFault) -> Trial:
+        trial = self._failed(candidate, fault.status, fault.message)
+        return dataclasses.replace(trial, transient=isinstance(fault, MachineFault | Unsupported))
 
     def measure(self, batch: Sequence[Candidate], best_ms: float | None) -> Iterator[Trial]:
         # Every build ends before any timing starts, as a CPU device needs its cores.
@@ -114,7 +128,9 @@ class LocalRig:
         configuration, settings = self._configuration(candidate), self._settings
         try:
             plan = checking.plan_for(self._case, configuration, self._device)
-        except (UsageError, KernelFault) as obstacle:
+        except KernelFault as fault:
+            return self._faulted(candidate, fault)
+        except UsageError as obstacle:
             return self._failed(candidate, "invalid", str(obstacle))
         shapes = Shapes(self._problem, configuration, self._device.facts, settings.seed)
         try:
@@ -128,7 +144,7 @@ class LocalRig:
                 limit_s = checking.time_limit(problem, settings.timeout)
                 tolerance = configuration.variant.tolerance
                 symptom, _ = checking.run_checked(
-                    worker, small_plan, expect(case), tolerance, limit_s
+                    worker, small_plan, self._oracle.expect(case), tolerance, limit_s
                 )
                 if symptom and not symptom.is_warning:
                     reason = f"{symptom.message} (at {assignments(problem.stated)})"
@@ -140,7 +156,7 @@ class LocalRig:
                 raise UsageError(f"{variant.where}{mismatch}") from None
             return self._failed(candidate, mismatch.status, mismatch.message)
         except KernelFault as fault:
-            return self._failed(candidate, fault.status, fault.message)
+            return self._faulted(candidate, fault)
         return worker, plan
 
     def _time(
@@ -165,7 +181,7 @@ class LocalRig:
             ):
                 reason = f"abandoned after {limit_s:.3g} s, when the best took {best_ms:.3g} ms"
                 return Trial(*candidate, "too_slow", reason=reason, limit_s=limit_s)
-            return self._failed(candidate, fault.status, fault.message)
+            return self._faulted(candidate, fault)
         return Trial(*candidate, "ok", timing.median(samples), timing.spread(samples))
 
     def _samples(
@@ -202,7 +218,7 @@ class LocalRig:
                     library.append(timing.Contender(worker, plan, self._expectation))
             timing.race(library + contenders, FINAL_S, FINAL_ROUNDS, self._limit_s)
         trials = [
-            self._failed(candidate, timed.fault.status, timed.fault.message)
+            self._faulted(candidate, timed.fault)
             if timed.fault
             else Trial(*candidate, "ok", timing.median(timed.samples), timing.spread(timed.samples))
             for candidate, timed in zip(candidates, contenders, strict=True)
@@ -214,13 +230,17 @@ class LocalRig:
 
     def verify(self, candidate: Candidate) -> Verification | Trial:
         job = Job(self._problem, self._configuration(candidate))
-        done = Examiner(self._pool.workers[0], job, self._settings).examine(stop_at_first=True)
+        done = Examiner(self._pool.workers[0], self._oracle, job, self._settings).examine(
+            stop_at_first=True
+        )
         for outcome in done.failures:
             assert outcome.symptom is not None
             statuses = {"crash": "crashed", "hang": "timeout", "build_failure": "build_failed"}
             where = f"at {assignments(outcome.case.problem.stated)}, case {outcome.case.name}"
             status = statuses.get(outcome.symptom.kind, "wrong")
             return self._failed(candidate, status, f"{outcome.symptom.message} ({where})")
+        if done.obstacle:
+            return self._faulted(candidate, done.obstacle)
         if not done.outcomes:
             return self._failed(candidate, "invalid", f"no case could be run: {done.skipped}")
         return Verification(

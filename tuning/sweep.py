@@ -100,6 +100,9 @@ class Sweep:
             raise DeviceError(f"{' '.join(self._result.notes)} Finished trials are kept.")
         result = self._result
         result.trials = list(self._search.trials.values())
+        tried = [trial for trial in result.trials if trial.transient or trial.status != "invalid"]
+        if tried and all(trial.transient for trial in tried):
+            raise DeviceError(f"{self._problem} was not tuned: {tried[0].reason}.")
         result.measured = len(self._measured)
         result.reused = len(result.trials) - result.measured
         return spent
@@ -164,7 +167,8 @@ class Sweep:
             self._best = trial
 
     def _record(self, trial: Trial, stage: str) -> None:
-        self._journal.append(trial)
+        if not trial.transient:
+            self._journal.append(trial)
         if trial.key not in self._search.trials:
             self._measured.add(trial.key)
         self._note(trial)

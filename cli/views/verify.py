@@ -82,7 +82,8 @@ def show_verification(result: VerifyResult) -> None:
         say(f"PASSED: {', '.join(tally)}", "bold green")
     else:
         nothing = " Nothing could be checked." * (not result.cases and not result.failures)
-        say(f"FAILED: {', '.join(tally)}.{nothing}", "bold red")
+        verdict = "UNCHECKED" if result.unchecked and not result.failures else "FAILED"
+        say(f"{verdict}: {', '.join(tally)}.{nothing}", "bold red")
 
 
 def _show_kernels(result: VerifyResult) -> None:

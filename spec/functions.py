@@ -1,0 +1,94 @@
+"""Runs users' Python files: references, input generators, baselines and `cpu` variants."""
+
+import contextlib
+import functools
+import linecache
+import sys
+import threading
+import traceback
+import types
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gputool.spec.errors import UsageError, unknown
+
+# What each folder's files have imported from that folder.
+_neighbours: dict[Path, dict[str, types.ModuleType]] = defaultdict(dict)
+_importing = threading.RLock()
+
+
+@contextlib.contextmanager
+def _among_neighbours(folder: Path) -> Iterator[None]:
+    """Lets a file import those beside it, and no other kernel's files of the same name."""
+    with _importing:
+        own = _neighbours[folder]
+        hidden = {name: sys.modules[name] for name in own if name in sys.modules}
+        sys.modules.update(own)
+        known = set(sys.modules)
+        sys.path.append(str(folder))
+        try:
+            yield
+        finally:
+            for name in sys.modules.keys() - known:
+                top = sys.modules.get(name.partition(".")[0])
+                places = getattr(top, "__path__", None) or [getattr(top, "__file__", None) or ""]
+                if any(Path(place).parent == folder for place in places):
+                    own[name] = sys.modules[name]
+            sys.path.remove(str(folder))
+            for name in own:
+                sys.modules.pop(name, None)
+            sys.modules.update(hidden)
+
+
+@functools.cache
+def run_module(path: Path, text: str) -> types.ModuleType:
+    """`path` is absolute, and need not exist: on a cluster, only the text travels."""
+    module = types.ModuleType(f"gputool_user_{abs(hash((path, text)))}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    # For tracebacks and inspect.getsource. With no time stamp, it is never read again.
+    linecache.cache[str(path)] = (len(text), None, text.splitlines(True), str(path))
+    with _among_neighbours(path.parent):
+        exec(compile(text, path, "exec"), vars(module))
+    return module
+
+
+@dataclass(frozen=True)
+class PythonFunction:
+    """A function in a user's Python file. The file runs at the first call, not when it is read."""
+
+    path: Path
+    text: str
+    name: str
+    where: str
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        try:
+            module = run_module(self.path, self.text)
+            if callable(function := getattr(module, self.name, None)):
+                with _among_neighbours(self.path.parent):
+                    return function(**arguments)
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise UsageError(self._explain(error, arguments)) from error
+        defined = [name for name, item in vars(module).items() if callable(item)]
+        raise UsageError(f"{self.where}: {self.path}: {unknown('function', self.name, defined)}")
+
+    def _explain(self, error: BaseException, arguments: Mapping[str, Any]) -> str:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
+        place = f"{self.path}, line {lines[-1]}" if lines else str(self.path)
+        given = ", ".join(
+            f"{name}{list(value.shape)}" if getattr(value, "shape", ()) else f"{name}={value}"
+            for name, value in arguments.items()
+        )
+        # With no line of the file in the traceback, the call itself was refused.
+        advice = "It was given" if lines else "Make it accept these keywords"
+        return (
+            f"{self.where}: {self.name} raised {type(error).__name__}: {error} ({place}). "
+            f"{advice}: {given}."
+        )
