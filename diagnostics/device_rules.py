@@ -1,10 +1,14 @@
 """Findings about devices and their drivers. Every rule is a pure function of the facts."""
 
+import re
 import shlex
+from collections import defaultdict
 
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.finding import Finding, Findings
 
+# The one for which gputool's `rocm` extra is built.
+ROCM_FOR_CUPY = 7
 _LINKER = "sudo apt-get install binutils libc6-dev gcc"
 _DRIVERS = {
     "NVIDIA": ("nvidia", "sudo ubuntu-drivers install  # or your distribution's NVIDIA driver"),
@@ -40,10 +44,54 @@ def nvidia_gpus(facts: Facts) -> int:
     return max(len(facts.nvml.cards), sum(gpu.vendor == "NVIDIA" for gpu in facts.pci_gpus))
 
 
+def _rocm_cupy(facts: Facts) -> list[str]:
+    return [package for package in facts.cupy_packages if re.search("rocm|^amd", package)]
+
+
 def amd_compute_gpus(facts: Facts) -> int:
-    """Without ROCm's device file, a Radeon that drives a screen is taken to be only for that."""
-    gpus = [gpu for gpu in facts.pci_gpus if gpu.vendor == "AMD"]
-    return sum(gpu.headless or facts.kfd_accessible is not None for gpu in gpus)
+    """A Radeon that drives a screen is taken to be only for that, unless ROCm is installed.
+
+    /dev/kfd is no sign of ROCm: the kernel's amdgpu driver always makes it.
+    """
+    has_rocm = bool(facts.rocm_versions and facts.hipcc) or bool(_rocm_cupy(facts))
+    return sum(gpu.headless or has_rocm for gpu in facts.pci_gpus if gpu.vendor == "AMD")
+
+
+def _rocm_obstacle(facts: Facts) -> tuple[str, str, str, str] | None:
+    """What CuPy for ROCm needs and lacks: a finding's code, message, evidence and remedy."""
+    named = re.search(r"rocm-(\d+)", " ".join(facts.cupy_packages))
+    wanted = int(named[1]) if named else ROCM_FOR_CUPY
+    if (named or not facts.cupy_packages) and wanted not in facts.rocm_versions:
+        found = ", ".join(f"ROCm {version}" for version in facts.rocm_versions)
+        remedy = f"sudo apt-get install rocm  # version {wanted}, from AMD's repository"
+        evidence = f"found {found or 'no libamdhip64'}"
+        return "rocm-version", f"CuPy for AMD GPUs needs ROCm {wanted}.", evidence, remedy
+    if not facts.hipcc:
+        remedy = 'export PATH="${ROCM_PATH:-/opt/rocm}/bin:$PATH"'
+        message = "CuPy for AMD GPUs needs hipcc to find ROCm's headers."
+        return "hipcc-missing", message, "there is no `hipcc` on PATH", remedy
+    return None
+
+
+def _rocm_explains(facts: Facts, backend: str) -> bool:
+    return backend in ("hip", "cuda") and bool(_rocm_cupy(facts) and _rocm_obstacle(facts))
+
+
+def rocm(facts: Facts) -> Findings:
+    if _rocm_cupy(facts) and not _has_usable(facts, "hip") and (obstacle := _rocm_obstacle(facts)):
+        yield Finding(obstacle[0], "error", *obstacle[1:])
+
+
+def cuda_stub(facts: Facts) -> Findings:
+    if facts.cuda_stub and not _has_usable(facts, "cuda"):
+        yield Finding(
+            "cuda-stub-library",
+            "error" if nvidia_gpus(facts) or facts.nvidia_module_version else "warning",
+            "The CUDA toolkit's stub of libcuda, which is only for linking, hides the driver's.",
+            facts.cuda_stub,
+            'export LD_LIBRARY_PATH=$(echo "$LD_LIBRARY_PATH" | sed "s|[^:]*stubs/*:*||g")'
+            "  # also remove any link to it, and its folder from /etc/ld.so.conf.d",
+        )
 
 
 def expects_gpu(facts: Facts) -> bool:
@@ -64,6 +112,8 @@ def _has_usable(facts: Facts, backend: str) -> bool:
 def runtime_failures(facts: Facts) -> Findings:
     for runtime in facts.runtimes:
         name, detail = runtime.backend, runtime.detail
+        if _rocm_explains(facts, name) or (name == "cuda" and facts.cuda_stub):
+            continue
         remedy = "Reinstall or remove the driver named here, then: gputool detect --verbose"
         if name in ("cuda", "hip") and detail.startswith(("ImportError", "TypeError")):
             remedy = f"pip install --force-reinstall {shlex.join(facts.cupy_packages) or 'cupy'}"
@@ -82,10 +132,29 @@ def runtime_failures(facts: Facts) -> Findings:
 
 def opencl_drivers(facts: Facts) -> Findings:
     probes = [runtime for runtime in facts.runtimes if runtime.backend == "opencl"]
-    if probes and probes[-1].status in ("ok", "error", "absent") and not probes[-1].devices:
+    has_other_cause = len(facts.unwritable_caches) > 1
+    if (
+        probes
+        and probes[-1].status in ("ok", "error", "absent")
+        and not probes[-1].devices
+        and not has_other_cause
+    ):
         remedy = "pip install pyopencl pocl-binary-distribution  # or: apt install pocl-opencl-icd"
         evidence = probes[-1].detail or "no platform has a device"
         yield Finding("opencl-no-driver", "warning", "There is no OpenCL driver.", evidence, remedy)
+    files = defaultdict(list)
+    for icd in facts.icds:
+        files[icd.loaded_from].append(icd.file)
+    for library, (_, *extra) in files.items():
+        if library and extra:
+            yield Finding(
+                "opencl-icd-duplicate",
+                "warning",
+                f"{library} is registered {len(extra) + 1} times, so programs may see each of its "
+                "devices that often.",
+                ", ".join(files[library]),
+                " && ".join(f"sudo mv {shlex.join([file, file + '.off'])}" for file in extra),
+            )
     for icd in facts.icds:
         if icd.error:
             yield Finding(
@@ -105,7 +174,7 @@ def unusable_devices(facts: Facts) -> Findings:
             evidence = problem if facts.has_linker else "there is no `ld` on PATH"
             message = f"{device.id} cannot run kernels: PoCL needs a linker and the C libraries."
             yield Finding("pocl-no-linker", "error", message, evidence, _LINKER)
-        elif problem:
+        elif problem and not _rocm_explains(facts, device.backend):
             message = f"{device} could not run a small test kernel."
             remedy = "Mend any other finding first; else reinstall this device's driver."
             yield Finding("device-unusable", "error", message, problem, remedy)
@@ -115,6 +184,8 @@ def gpus_without_driver(facts: Facts) -> Findings:
     for gpu in facts.pci_gpus:
         wanted, remedy = _DRIVERS[gpu.vendor]
         message = f"The {gpu.vendor} GPU at {gpu.address} has no compute driver."
+        if gpu.vendor == "AMD" and not amd_compute_gpus(facts):
+            continue
         if gpu.driver != wanted:
             evidence = f"it is bound to {gpu.driver or 'no kernel driver'}"
             yield Finding("gpu-no-driver", "error", message, evidence, remedy)
@@ -133,15 +204,22 @@ def cupy_packages(facts: Facts) -> Findings:
         remedy = remove + _install_cupy(_cuda_major(facts))
         yield Finding("cupy-conflict", "error", message, ", ".join(packages), remedy)
     installed = ", ".join(packages) or "no CuPy package is installed"
-    if nvidia_gpus(facts) and all("rocm" in package for package in packages):
+    if (
+        nvidia_gpus(facts)
+        and len(_rocm_cupy(facts)) == len(packages)
+        and not _has_usable(facts, "hip")
+    ):
         message = "An NVIDIA GPU is present, but CuPy for CUDA is not."
         remedy = remove + _install_cupy(_cuda_major(facts))
         yield Finding("gpu-no-cupy", "error", message, installed, remedy)
-    if amd_compute_gpus(facts) and not packages:
+    # One environment can hold only one CuPy.
+    if amd_compute_gpus(facts) and not packages and not nvidia_gpus(facts):
         message = "An AMD GPU is present, but CuPy for ROCm is not."
-        remedy = "pip install cupy-rocm-7-0  # gputool's rocm extra"
+        remedy = f"pip install cupy-rocm-{ROCM_FOR_CUPY}-0  # gputool's rocm extra"
+        if obstacle := _rocm_obstacle(facts):
+            remedy += f". {obstacle[1]} First: {obstacle[3].replace('  #', ',')}"
         yield Finding("gpu-no-cupy", "error", message, installed, remedy)
-    if facts.cupy and not _driver_cuda(facts) and not nvidia_gpus(facts):
+    if facts.cupy and not (_driver_cuda(facts) or nvidia_gpus(facts) or facts.cuda_stub):
         message = "CuPy is installed, but this machine has no NVIDIA driver or GPU."
         remedy = "Nothing, unless you expected a GPU. In a container: docker run --gpus all"
         yield Finding("cuda-no-driver", "info", message, installed, remedy)
@@ -171,7 +249,11 @@ def nvidia_versions(facts: Facts) -> Findings:
             f"module {module or 'unknown'}, libraries {library or 'unknown'}",
             "sudo reboot",
         )
-    elif facts.nvml.error not in (None, "LibraryNotFound") and (module or nvidia_gpus(facts)):
+    elif (
+        facts.nvml.error not in (None, "LibraryNotFound")
+        and (module or nvidia_gpus(facts))
+        and not facts.cuda_stub
+    ):
         message, remedy = (
             "NVIDIA's management library fails.",
             "nvidia-smi; sudo dmesg | grep -i nvrm",
@@ -226,7 +308,7 @@ def hidden_devices(facts: Facts) -> Findings:
 
 
 def kfd_permission(facts: Facts) -> Findings:
-    if facts.kfd_accessible is False:
+    if facts.kfd_accessible is False and amd_compute_gpus(facts):
         message = "This user may not open /dev/kfd, so AMD GPUs are invisible to it."
         remedy = 'sudo usermod -aG render,video "$USER"  # then log in again'
         yield Finding("kfd-permission", "error", message, "no read and write access", remedy)
@@ -234,7 +316,7 @@ def kfd_permission(facts: Facts) -> Findings:
 
 def card_health(facts: Facts) -> Findings:
     for card in facts.nvml.cards:
-        name = f"{card.name} at {card.pci_address}"
+        name = f"{card.name} at {card.pci_address}" if card.pci_address else card.name
         if card.ecc_uncorrected:
             message = f"{name} has had memory errors that could not be corrected."
             evidence = f"{card.ecc_uncorrected} since the driver was loaded"
@@ -247,6 +329,8 @@ def card_health(facts: Facts) -> Findings:
 
 
 RULES = (
+    cuda_stub,
+    rocm,
     runtime_failures,
     opencl_drivers,
     gpus_without_driver,

@@ -9,14 +9,17 @@ from dataclasses import dataclass, field
 
 from gputool.devices import nvidia
 from gputool.devices.discovery import PROBE_LIMIT_S, RuntimeProbe, probe_runtime
-from gputool.devices.protocol import RUNTIMES, DeviceInfo, KernelFault, list_backend
+from gputool.devices.folders import unwritable_caches
+from gputool.devices.protocol import RUNTIMES, DeviceInfo, KernelFault
 from gputool.devices.supervisor import call_in_child
 from gputool.diagnostics import libraries, system
 from gputool.diagnostics.blas import ExtraPaths, labelled_paths, probe_blas
 from gputool.diagnostics.icds import Icd, icd_files, registry_without_fatal, try_icd
 from gputool.diagnostics.libraries import Library
 
+BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 VARIABLES = (
+    *BINDING_VARIABLES,
     "CUDA_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
@@ -41,7 +44,14 @@ class Facts:
     nvidia_library_version: str | None = None
     cupy_packages: Sequence[str] = ()
     cupy: nvidia.Cupy | None = None
+    cuda_stub: str | None = None
     kfd_accessible: bool | None = None
+    # The major version of each HIP runtime, which is ROCm's.
+    rocm_versions: Sequence[int] = ()
+    hipcc: str | None = None
+    address_space_bytes: int | None = None
+    parent_cores: int | None = None
+    unwritable_caches: Mapping[str, str] = field(default_factory=dict)
     blas: Sequence[Library] = ()
     libraries: Sequence[Library] = ()
     # Those that are loaded once NumPy and SciPy are.
@@ -74,11 +84,18 @@ def probe_backends(
         if backend == "opencl":
             return probe_opencl(limit_s)
         if backend == "cpu":
-            labels = labelled_paths(blas())
+            found, labels = probe_runtime("cpu", limit_s), labelled_paths(blas())
             problem = None if labels else "no BLAS library works"
-            device = list_backend("cpu")[0]
-            device = dataclasses.replace(device, blas=labels, usable=not problem, problem=problem)
-            return [RuntimeProbe("cpu", "ok", devices=(device,))]
+            devices = (
+                dataclasses.replace(
+                    one,
+                    blas=labels,
+                    usable=one.usable and not problem,
+                    problem=one.problem or problem,
+                )
+                for one in found.devices
+            )
+            return [dataclasses.replace(found, devices=tuple(devices))]
         packages = system.read_cupy_packages()
         # Importing CuPy takes a second, and its package's name tells what it is built for.
         other = "rocm" if backend == "cuda" else "cuda"
@@ -115,6 +132,7 @@ def gather(extra_blas: ExtraPaths = (), limit_s: float = PROBE_LIMIT_S) -> Facts
         cupy = threads.submit(_read_cupy, limit_s) if packages else None
         versions = map(libraries.version_in_name, libraries.installed_files()["NVIDIA driver"])
         full_versions = [version for version in versions if version and "." in version]
+        hip = map(libraries.version_in_name, libraries.installed_files()["HIP runtime"])
         module = system.read_nvidia_module_version()
         return Facts(
             host=system.read_host(),
@@ -130,7 +148,13 @@ def gather(extra_blas: ExtraPaths = (), limit_s: float = PROBE_LIMIT_S) -> Facts
             else next(iter(full_versions), None),
             cupy_packages=packages,
             cupy=cupy.result() if cupy else None,
+            cuda_stub=system.read_cuda_stub(),
             kfd_accessible=system.read_kfd_access(),
+            rocm_versions=sorted({int(version.partition(".")[0]) for version in hip if version}),
+            hipcc=shutil.which("hipcc"),
+            address_space_bytes=system.read_address_space_limit(),
+            parent_cores=system.read_parent_cores(),
+            unwritable_caches=unwritable_caches(),
             blas=blas.result()[0],
             libraries=libraries.other_libraries(),
             openmp=blas.result()[1],

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gputool.devices.folders import private_folder
 from gputool.devices.protocol import KernelFault
 from gputool.devices.supervisor import call_in_child
-from gputool.profiles.storage import home
 from gputool.spec.model import digest
 
 
@@ -22,6 +22,8 @@ class Icd:
     error: str | None = None
     # Whether loading it crashes or hangs the process, and so every OpenCL program.
     fatal: bool = False
+    # The file that the name leads to, which is the same for two entries of one driver.
+    loaded_from: str | None = None
 
 
 def icd_files() -> list[Path]:
@@ -35,29 +37,39 @@ def icd_files() -> list[Path]:
 def try_icd(file: Path, limit_s: float) -> Icd:
     try:
         library = file.read_text(errors="replace").partition("\n")[0]
-    except OSError as error:
-        return Icd(str(file), "", error.strerror)
+    except OSError as unreadable:
+        return Icd(str(file), "", unreadable.strerror)
     if not library:
         return Icd(str(file), "", "the file is empty")
     try:
-        return Icd(str(file), library, call_in_child(limit_s, _load_driver, library))
+        error, loaded_from = call_in_child(limit_s, _load_driver, library)
+        return Icd(str(file), library, error, loaded_from=loaded_from)
     except KernelFault as fault:
         return Icd(str(file), library, fault.message, fault.status in ("crashed", "timeout"))
 
 
-def _load_driver(library: str) -> str | None:
+def _load_driver(library: str) -> tuple[str | None, str | None]:
+    """What is wrong with it, and the file that it was loaded from."""
     try:
         find = ctypes.CDLL(library).clGetExtensionFunctionAddress
     except OSError as error:
-        return str(error)
+        return str(error), None
     except AttributeError:
-        return "it loads, but is not an OpenCL driver"
+        return "it loads, but is not an OpenCL driver", None
     find.restype = ctypes.c_void_p
     if address := find(b"clIcdGetPlatformIDsKHR"):
         count = ctypes.c_uint()
         signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
         signature(address)(0, None, ctypes.addressof(count))
-    return None
+    # dladdr's record starts with the file's name.
+    record = (ctypes.c_char_p * 4)()
+    if (
+        os.name == "posix"
+        and hasattr(libc := ctypes.CDLL(None), "dladdr")
+        and libc.dladdr(find, record)
+    ):
+        library = os.fsdecode(record[0] or library)
+    return None, os.path.realpath(library)
 
 
 def registry_without_fatal(icds: Sequence[Icd]) -> dict[str, str]:
@@ -65,7 +77,7 @@ def registry_without_fatal(icds: Sequence[Icd]) -> dict[str, str]:
     safe = [icd.file for icd in icds if not icd.error]
     # With no culprit known, only the embedded device is left.
     safe = safe if any(icd.fatal for icd in icds) else []
-    folder = home() / "opencl" / digest(safe).partition(":")[2]
+    folder = private_folder() / "opencl" / digest(safe).partition(":")[2]
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         for file in safe:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gputool.devices.discovery import PROBE_LIMIT_S
 from gputool.devices.nvidia import Health
 from gputool.devices.protocol import DeviceInfo
-from gputool.diagnostics import device_rules, library_rules
+from gputool.diagnostics import device_rules, library_rules, process_rules
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.facts import Facts, gather
 from gputool.diagnostics.finding import Finding
@@ -53,7 +53,7 @@ class DetectResult:
 
 
 def findings_of(facts: Facts) -> list[Finding]:
-    rules = (*device_rules.RULES, *library_rules.RULES)
+    rules = (*process_rules.RULES, *device_rules.RULES, *library_rules.RULES)
     found = dict.fromkeys(finding for rule in rules for finding in rule(facts))
     return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
 
@@ -63,6 +63,10 @@ def cards_of(facts: Facts) -> list[Card]:
     groups: dict[str, list[DeviceInfo]] = {}
     for device in facts.devices:
         groups.setdefault(device.pci_address or device.id, []).append(device)
+    # A card with no address is built in, so it is the integrated device, whatever that claims.
+    for device in facts.devices:
+        if device.backend == "cuda" and device.integrated and None in health:
+            health[device.pci_address or device.id] = health.pop(None)
     cards = [
         Card(
             group[0].name,

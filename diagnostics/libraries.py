@@ -22,6 +22,7 @@ FAMILIES = {
     "hipBLAS": r"hipblas",
     "rocBLAS": r"rocblas",
     "CLBlast": r"clblast",
+    "HIP runtime": r"amdhip64",
     "NVIDIA driver": r"cuda(?=\.so)",
 }
 _PATTERNS = {name: re.compile(f"(lib)?({stem}){_ENDING}") for name, stem in FAMILIES.items()}
@@ -77,7 +78,8 @@ def _folders() -> Iterator[Path]:
     yield from (folder for pattern in _SYSTEM_FOLDERS for folder in Path("/").glob(pattern))
 
 
-def _linker_cache() -> list[Path]:
+@functools.cache
+def linker_cache() -> list[Path]:
     tool = shutil.which("ldconfig", path="/sbin:/usr/sbin")
     if tool is None or sys.platform != "linux":
         return []
@@ -102,7 +104,7 @@ def _family(file: Path) -> str | None:
 def installed_files() -> dict[str, list[str]]:
     """The real paths of each family's files."""
     found: dict[str, dict[str, None]] = {name: {} for name in FAMILIES}
-    for file in [*(file for folder in _folders() for file in files_in(folder)), *_linker_cache()]:
+    for file in [*(file for folder in _folders() for file in files_in(folder)), *linker_cache()]:
         if (family := _family(file)) and file.exists() and "stubs" not in file.parts:
             real = file.resolve()
             # Debian puts a libblas.so.3 beside OpenBLAS and BLIS that is the same code again.
@@ -141,6 +143,6 @@ def other_libraries() -> list[Library]:
     return [
         Library(family, path, _package_version(Path(path)) or version_in_name(path))
         for family, paths in installed_files().items()
-        if family not in ("BLAS", "NVIDIA driver")
+        if family not in ("BLAS", "HIP runtime", "NVIDIA driver")
         for path in paths
     ]

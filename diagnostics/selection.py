@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from gputool.devices.discovery import PROBE_LIMIT_S, RuntimeProbe
 from gputool.devices.protocol import RUNTIMES, DeviceInfo
-from gputool.diagnostics import device_rules, system
+from gputool.diagnostics import device_rules, process_rules, system
 from gputool.diagnostics.blas import ExtraPaths, probe_blas, requested_files
 from gputool.diagnostics.facts import Facts, gather, probe_backends
 from gputool.spec.errors import DeviceError, UsageError, unknown
@@ -58,8 +58,8 @@ class Selector:
         return gather(self._extra_blas)
 
     def _error(self, problem: str, languages: Collection[str] = ANY_LANGUAGE) -> DeviceError:
-        facts = self._facts
-        findings = [str(finding) for rule in device_rules.RULES for finding in rule(facts)]
+        facts, rules = self._facts, (*process_rules.RULES, *device_rules.RULES)
+        findings = [str(finding) for rule in rules for finding in rule(facts)]
         other = best_device(facts.devices, languages)
         advice = f"To run on {other.name} instead: --device {other.id}" if other else ""
         return DeviceError("\n".join(filter(None, [problem, *findings, advice])))

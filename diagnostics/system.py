@@ -12,11 +12,13 @@ from pathlib import Path
 import psutil
 
 from gputool.devices import machine
+from gputool.diagnostics.libraries import linker_cache
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 KFD = Path("/dev/kfd")
+_LIBCUDA = ("libcuda.so.1", "libcuda.so")
 _VENDORS = {"0x10de": "NVIDIA", "0x1002": "AMD"}
-# Display controllers and processing accelerators. The last two have no screen, so they compute.
+# Display controllers and processing accelerators. All but the first may have no screen.
 _GPU_CLASSES = ("0x0300", "0x0302", "0x0380", "0x1200")
 # Best first, by the flag that /proc/cpuinfo shows.
 SIMD_LEVELS = {
@@ -82,9 +84,12 @@ def read_pci_gpus() -> list[PciGpu]:
                 link = folder / "driver"
                 driver = link.resolve().name if link.exists() else None
                 address = folder.name.rpartition(".")[0]
-                gpus.append(
-                    PciGpu(address, _VENDORS[vendor], driver, not kind.startswith("0x0300"))
+                # A laptop's second GPU has the class of a compute card, but also a screen.
+                has_screen = kind.startswith("0x0300") or any(
+                    "Virtual" not in plug.name and "Writeback" not in plug.name
+                    for plug in folder.glob("drm/card*/card*-*")
                 )
+                gpus.append(PciGpu(address, _VENDORS[vendor], driver, not has_screen))
     return gpus
 
 
@@ -98,6 +103,31 @@ def read_nvidia_module_version() -> str | None:
 def read_kfd_access() -> bool | None:
     """None where there is no such device."""
     return os.access(KFD, os.R_OK | os.W_OK) if KFD.exists() else None
+
+
+def read_cuda_stub() -> str | None:
+    """The toolkit's stand-in for the driver, if the dynamic linker would load it."""
+    folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    on_path = [Path(folder, name) for folder in folders for name in _LIBCUDA]
+    found = [*on_path, *(file for file in linker_cache() if file.name in _LIBCUDA)]
+    firsts = (next((f for f in found if f.name == n and f.exists()), None) for n in _LIBCUDA)
+    return next(
+        (str(f) for f in firsts if f and "stubs" in (f.parent.name, f.resolve().parent.name)), None
+    )
+
+
+def read_address_space_limit() -> int | None:
+    if sys.platform != "linux":
+        return None
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+    return None if limit == psutil.RLIM_INFINITY else limit
+
+
+def read_parent_cores() -> int | None:
+    """What this process had before any library could bind it."""
+    with contextlib.suppress(psutil.Error, AttributeError):
+        return len(psutil.Process(os.getppid()).cpu_affinity())
+    return None
 
 
 def read_cupy_packages() -> list[str]:

@@ -1,12 +1,17 @@
 import dataclasses
 import os
 import subprocess
+import sys
+from pathlib import Path
 
+import pynvml
+import pyopencl
 import pytest
-from conftest import run, run_json
+from conftest import compiled, run, run_json
 
 import gputool
-from gputool.devices import machine
+from gputool.devices import machine, nvidia
+from gputool.devices.blas import Blas
 from gputool.devices.discovery import RuntimeProbe, probe_runtime
 from gputool.devices.nvidia import Cupy, Health, Nvml
 from gputool.devices.protocol import RUNTIMES
@@ -20,17 +25,13 @@ from gputool.diagnostics.system import PciGpu
 
 HOST = dataclasses.replace(system.read_host(), simd="AVX2", allowed_cores=4)
 NVIDIA = [PciGpu("0000:17:00", "NVIDIA", "nvidia")]
+INSTINCT = [PciGpu("0000:03:00", "AMD", "amdgpu", True)]
+ROCM = {"cupy_packages": ["cupy-rocm-7-0==14.0"], "rocm_versions": [7], "hipcc": "/bin/hipcc"}
 CUDA12, CUDA13 = ["cupy-cuda12x==14.0"], ["cupy-cuda13x==14.0"]
 
 
 def codes(result):
     return {finding.code: finding for finding in result.findings}
-
-
-def compiled(tmp_path, name, source):
-    (tmp_path / "lib.c").write_text(source)
-    subprocess.run(["cc", "-shared", "-fPIC", "lib.c", "-o", name], check=True)
-    return tmp_path / name
 
 
 def with_driver(tmp_path, monkeypatch, library):
@@ -66,7 +67,7 @@ def test_a_driver_that_dies_on_loading_is_a_finding_and_the_rest_works(
 ):
     source = "#include <stdlib.h>\n#include <unistd.h>\n"
     source += f"__attribute__((constructor)) void start() {{ {action}; }}"
-    with_driver(tmp_path, monkeypatch, compiled(tmp_path, "libbad.so", source))
+    with_driver(tmp_path, monkeypatch, compiled("libbad.so", source))
     result = gputool.detect(timeout=6)
     assert {code, "opencl-icd-broken"} <= set(codes(result))
     assert any(device.backend == "opencl" and device.usable for device in result.devices)
@@ -88,7 +89,7 @@ def test_without_opencl_the_cpu_device_is_the_default(tmp_path):
 
 def test_a_forced_core_type_and_a_blas_that_computes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENBLAS_CORETYPE", "Prescott")
-    idle = compiled(tmp_path, "libidle.so", "void sgemm_() {} void dgemm_() {}")
+    idle = compiled("libidle.so", "void sgemm_() {} void dgemm_() {}")
     found = codes(gputool.detect(blas=[idle]))
     assert found["openblas-core-type"].remedy == "unset OPENBLAS_CORETYPE"
     assert "came out wrong" in found["blas-broken"].evidence
@@ -180,7 +181,7 @@ def card(device):
             },
         ),
         ("devices-hidden", "unset HIP_", {"environment": {"HIP_VISIBLE_DEVICES": "-1"}}),
-        ("kfd-permission", "usermod", {"kfd_accessible": False}),
+        ("kfd-permission", "usermod", {"kfd_accessible": False, "pci_gpus": INSTINCT, **ROCM}),
         ("openmp-conflict", "GNU", {"openmp": ["/a/libgomp.so.1", "/b/libiomp5.so"]}),
         (
             "blas-threads-over-quota",
@@ -254,3 +255,114 @@ def test_a_folder_named_like_a_runtime_is_not_that_runtime(tmp_path, monkeypatch
         RUNTIMES, "cuda", dataclasses.replace(RUNTIMES["cuda"], package="pretend_runtime")
     )
     assert probe_runtime("cuda").status == "absent"
+
+
+def test_a_radeon_that_drives_a_screen_is_not_a_compute_gpu(tmp_path, monkeypatch, card, device):
+    (slot := tmp_path / "0000:05:00.0").mkdir()
+    (slot / "drm/card1/card1-eDP-1").mkdir(parents=True)
+    (slot / "vendor").write_text("0x1002\n")
+    (slot / "class").write_text("0x038000\n")
+    monkeypatch.setattr(system, "PCI_DEVICES", tmp_path)
+    radeon, opencl = system.read_pci_gpus(), [RuntimeProbe("opencl", "ok", devices=(device,))]
+    laptop = summarize(Facts(HOST, opencl, radeon, kfd_accessible=False))
+    assert laptop.default_device == "opencl:0" and not laptop.findings
+    for amd in (radeon, INSTINCT):
+        (finding,) = findings_of(Facts(HOST, opencl, amd + NVIDIA, kfd_accessible=True))
+        assert "cupy-cuda" in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "remedy"),
+    [
+        ({"rocm_versions": [6]}, "rocm-version", "version 7"),
+        ({"hipcc": None}, "hipcc-missing", "export PATH"),
+    ],
+)
+def test_what_cupy_for_rocm_lacks_is_the_one_finding(card, change, code, remedy):
+    broken = dataclasses.replace(card, backend="hip", usable=False, problem="RuntimeError")
+    for probe in (
+        RuntimeProbe("hip", "error", "ImportError"),
+        RuntimeProbe("hip", "ok", "", (broken,)),
+    ):
+        (finding,) = findings_of(Facts(HOST, [probe], INSTINCT, **ROCM | change))
+        assert finding.code == code and remedy in finding.remedy
+
+
+def test_a_jetson_has_no_pci_address_and_no_fault(card, monkeypatch):
+    def unsupported(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    answers = {"SystemGetDriverVersion": "540.4", "SystemGetCudaDriverVersion": 12060, "Init": None}
+    answers |= {"DeviceGetCount": 1, "DeviceGetHandleByIndex": 0, "DeviceGetName": "Orin"}
+    for name in (name for name in dir(pynvml) if name.startswith("nvmlDevice")):
+        monkeypatch.setattr(pynvml, name, unsupported)
+    for name, answer in (answers | {"DeviceGetTemperatureV": 41}).items():
+        monkeypatch.setattr(pynvml, f"nvml{name}", lambda *_, answer=answer: answer)
+    probe = RuntimeProbe("cuda", "ok", devices=(dataclasses.replace(card, integrated=True),))
+    result = summarize(Facts(HOST, [probe], nvml=nvidia.read_nvml(), cupy_packages=CUDA12))
+    assert not result.findings and [one.health.temperature_c for one in result.cards] == [41]
+
+
+def test_a_blas_whose_own_libraries_lie_beside_it(tmp_path):
+    compiled("libhelper-1a.so", "int help() { return 0; }", "-Wl,-soname,libhelper-1a.so")
+    library = compiled(
+        "libneedy.so", "int help(); int sgemm_() { return help(); }", "libhelper-1a.so"
+    )
+    assert Blas(str(library)).routine("sgemm")() == 0
+
+
+def test_a_driver_registered_three_times_is_one_device_and_a_finding(tmp_path, monkeypatch):
+    with_driver(
+        tmp_path, monkeypatch, pocl := next(Path(pyopencl.__file__).parent.glob(".libs/libpocl*"))
+    )
+    (tmp_path / "link").symlink_to(pocl.parent)
+    (tmp_path / "vendors/again.icd").write_text(f"{pocl}\n")
+    (tmp_path / "vendors/link.icd").write_text(f"{tmp_path / 'link' / pocl.name}\n")
+    result = gputool.detect()
+    assert [device.id for device in result.devices if device.kind == "cpu"] == ["opencl:0", "cpu"]
+    assert "registered 3 times" in codes(result)["opencl-icd-duplicate"].message
+
+
+def test_a_stub_of_libcuda_counts_only_where_it_comes_first(tmp_path, monkeypatch):
+    for folder in ("stubs", "driver"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "libcuda.so.1").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/driver:{tmp_path}/stubs")
+    assert system.read_cuda_stub() is None
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/stubs:{tmp_path}/driver")
+    failed = [RuntimeProbe("cuda", "error", "cudaErrorStubLibrary")]
+    facts = Facts(HOST, failed, NVIDIA, cupy_packages=CUDA12, cuda_stub=system.read_cuda_stub())
+    (finding,) = findings_of(facts)
+    mended = subprocess.check_output(
+        f"{finding.remedy}\necho $LD_LIBRARY_PATH", shell=True, text=True
+    )
+    assert finding.code == "cuda-stub-library" and mended == f"{tmp_path}/driver\n"
+
+
+@pytest.mark.skipif(machine.affinity_cores() < 2, reason="one core cannot be narrowed")
+def test_openmp_that_binds_the_process_to_one_core():
+    loaded = {"LD_PRELOAD": "libgomp.so.1"}
+    for env, severities in ((loaded, []), (loaded | {"OMP_PROC_BIND": "true"}, ["warning"])):
+        found = run_json("detect", env=env)["findings"]
+        assert [one["severity"] for one in found if one["code"] == "openmp-binding"] == severities
+
+
+@pytest.mark.parametrize("variable", ["HOME", "POCL_CACHE_DIR"])
+def test_a_compiler_cache_that_cannot_be_made_is_moved_and_named(
+    kernel, tmp_path, monkeypatch, variable
+):
+    for name in ("XDG_CACHE_HOME", "POCL_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "file").touch()
+    monkeypatch.setenv(variable, str(tmp_path / "file/folder"))
+    result = gputool.detect()
+    assert result.default_device and "file/folder" in codes(result)["pocl-cache-unwritable"].message
+    assert "opencl-no-driver" not in codes(result)
+    script = f"import gputool, numpy; print(gputool.load({str(kernel())!r})(x=numpy.ones(2, 'f4')))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[2. 2.]\n"
+
+
+def test_a_limit_on_virtual_memory_is_a_finding():
+    limited = ["sh", "-c", 'ulimit -v 500000 && exec "$@"', "sh"]
+    found = run_json("detect", under=limited, env={"OPENBLAS_NUM_THREADS": "2"})["findings"]
+    assert "address-space-limit" in [finding["code"] for finding in found]
