@@ -11,29 +11,49 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from gputool.autotuning import tune as tune
     from gputool.benchmarking import bench as bench
+    from gputool.calling.kernel import Kernel as Kernel
+    from gputool.calling.preparation import CallInfo as CallInfo
+    from gputool.calling.preparation import ProfileWarning as ProfileWarning
     from gputool.detection import detect as detect
-    from gputool.loading import Kernel as Kernel
-    from gputool.loading import ProfileWarning as ProfileWarning
+    from gputool.devices.protocol import DeviceInfo as DeviceInfo
+    from gputool.devices.protocol import KernelFault as KernelFault
+    from gputool.diagnostics.finding import Finding as Finding
+    from gputool.diagnostics.inventory import DetectResult as DetectResult
     from gputool.loading import load as load
+    from gputool.probes.report import Failure as Failure
+    from gputool.probes.report import VerifyResult as VerifyResult
+    from gputool.profiles.bench_file import BenchResult as BenchResult
+    from gputool.profiles.bench_file import Measurement as Measurement
+    from gputool.profiles.journal import Trial as Trial
     from gputool.spec.errors import DeviceError as DeviceError
     from gputool.spec.errors import GputoolError as GputoolError
+    from gputool.spec.errors import InternalError as InternalError
     from gputool.spec.errors import UsageError as UsageError
+    from gputool.stressing import StressResult as StressResult
     from gputool.stressing import stress as stress
+    from gputool.tuning.results import SweepResult as SweepResult
+    from gputool.tuning.results import TuneResult as TuneResult
     from gputool.verification import verify as verify
 
-_MODULES = {
-    "DeviceError": "spec.errors",
-    "GputoolError": "spec.errors",
-    "Kernel": "loading",
-    "ProfileWarning": "loading",
-    "UsageError": "spec.errors",
-    "bench": "benchmarking",
-    "detect": "detection",
-    "load": "loading",
-    "stress": "stressing",
-    "tune": "autotuning",
-    "verify": "verification",
+_NAMES = {
+    "autotuning": "tune",
+    "benchmarking": "bench",
+    "calling.kernel": "Kernel",
+    "calling.preparation": "CallInfo ProfileWarning",
+    "detection": "detect",
+    "devices.protocol": "DeviceInfo KernelFault",
+    "diagnostics.finding": "Finding",
+    "diagnostics.inventory": "DetectResult",
+    "loading": "load",
+    "probes.report": "Failure VerifyResult",
+    "profiles.bench_file": "BenchResult Measurement",
+    "profiles.journal": "Trial",
+    "spec.errors": "DeviceError GputoolError InternalError UsageError",
+    "stressing": "StressResult stress",
+    "tuning.results": "SweepResult TuneResult",
+    "verification": "verify",
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> object:

@@ -1,6 +1,7 @@
 """Checks and interprets the arguments that the public functions have in common."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -11,19 +12,42 @@ from gputool.diagnostics.selection import Request
 from gputool.fleet.cluster import Cluster
 from gputool.fleet.sites import Fleet, LocalFleet, Site
 from gputool.probes.checking import host_obstacle
-from gputool.spec.errors import DeviceError, UsageError, unknown
+from gputool.spec.errors import UsageError, unknown
 from gputool.spec.model import KernelSpec
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
 Item = TypeVar("Item")
-Sizes = Mapping[str, int] | Sequence[Mapping[str, int]] | None
+# By name, or all of a kernel's in order.
+Extents = Mapping[str, int] | tuple[int, ...]
+Sizes = Mapping[str, int] | Sequence[Extents] | None
 
 
-def size_list(sizes: Sizes) -> list[Mapping[str, int]]:
+def size_list(sizes: Sizes) -> list[Extents]:
     if not sizes:
         return []
     return [sizes] if isinstance(sizes, Mapping) else list(sizes)
+
+
+def _by_name(extents: Extents, spec: KernelSpec, specs: Sequence[KernelSpec]) -> dict[str, int]:
+    if not isinstance(extents, Mapping):
+        names = [name for name, rule in spec.sizes.items() if not rule.optional]
+        if len(extents) != len(names):
+            example = ",".join(f"{n}={x}" for n, x in zip(names, itertools.cycle(extents)))
+            advice = f"write it as {example}" if names else "it takes none"
+            given = "x".join(map(str, extents))
+            raise UsageError(
+                f"{spec.name} has {len(names)} sizes, and {given} is not that many: {advice}."
+            )
+        return dict(zip(names, extents, strict=True))
+    known = {name for one in specs for name in one.sizes}
+    named = {}
+    for name, extent in extents.items():
+        alike = [other for other in known if other.lower() == name.lower()]
+        if (name := alike[0] if len(alike) == 1 else name) in named:
+            raise UsageError(f"{spec.name}: the size {name} is given twice.")
+        named[name] = extent
+    return own_share(named, "size", spec, specs)
 
 
 def own_share(
@@ -69,7 +93,7 @@ def problems_of(
 ) -> list[Problem]:
     own_options = own_share(options or {}, "option", spec, specs)
     problems = [
-        Problem.create(spec, dtype, own_options, own_share(extents, "size", spec, specs))
+        Problem.create(spec, dtype, own_options, _by_name(extents, spec, specs))
         for extents in size_list(sizes) or [{}]
     ]
     for problem in problems:
@@ -83,8 +107,6 @@ def languages_of(spec: KernelSpec, variant: str | None = None) -> set[str]:
 
 def check_fits(problem: Problem, site: Site) -> None:
     device: DeviceInfo = site.device
-    if not device.fp64 and any(array.dtype == "float64" for array in problem.arrays):
-        raise DeviceError(f"{device} has no float64. Choose another --device or --dtype.")
     obstacle = storage_obstacle(problem.arrays, device)
     if obstacle := obstacle or (host_obstacle(problem, device) if site.is_local else None):
         raise UsageError(f"{problem} will not fit in memory: {obstacle}. Choose a smaller --size.")

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from numpy.typing import DTypeLike
+
 from gputool import arguments
 from gputool.devices.concurrency import side_by_side
 from gputool.devices.protocol import DeviceInfo
@@ -32,7 +34,7 @@ from gputool.spec.errors import UsageError, check_positive
 from gputool.spec.model import Configuration
 from gputool.spec.plan import Value
 from gputool.spec.planning import make_plan
-from gputool.spec.problem import Problem
+from gputool.spec.problem import Problem, dtype_name
 from gputool.spec.space import EmptySpace, Space
 from gputool.tuning.replay import Recording
 from gputool.tuning.replay import replay as run_replay
@@ -55,7 +57,7 @@ def tune(
     kernels: Target | Sequence[Target] = (),
     *,
     sizes: arguments.Sizes = None,
-    dtype: str | None = None,
+    dtype: DTypeLike | None = None,
     options: Mapping[str, Value] | None = None,
     variant: str | None = None,
     parameters: Mapping[str, Value] | None = None,
@@ -85,6 +87,7 @@ def tune(
         trials = max_trials or (None if exhaustive else DEFAULT_REPLAY_TRIALS)
         return TuneResult([run_replay(Recording(Path(replay)), method, trials, seed)])
 
+    dtype = dtype_name(dtype)
     specs = arguments.narrowed(find_kernels(kernels), dtype, variant)
     problems = [
         p for spec in specs for p in arguments.problems_of(spec, specs, sizes, dtype, options)
@@ -224,6 +227,7 @@ class _Tuner:
             dtype=problem.dtype,
             options=dict(problem.options),
             sizes=problem.stated,
+            default_sizes=problem.unstated,
             variant=best.variant,
             parameters=dict(best.parameters),
             launches=[

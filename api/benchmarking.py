@@ -8,8 +8,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from numpy.typing import DTypeLike
+
 from gputool import arguments
-from gputool.devices.protocol import DeviceInfo, KernelFault, list_backend
+from gputool.devices.protocol import (
+    DeviceInfo,
+    KernelFault,
+    MachineFault,
+    Unsupported,
+    list_backend,
+)
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.facts import VARIABLES
 from gputool.diagnostics.measurements import measure_limits, stored_limits
@@ -20,10 +28,10 @@ from gputool.profiles.bench_file import BenchResult, Measurement
 from gputool.profiles.choice import Choice, Chooser, default_configuration
 from gputool.profiles.profile import store_crossover
 from gputool.profiles.storage import check_writable
-from gputool.spec.errors import UsageError, check_positive, unknown
+from gputool.spec.errors import DeviceError, UsageError, check_positive, unknown
 from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.plan import Value
-from gputool.spec.problem import Problem
+from gputool.spec.problem import Problem, dtype_name
 from gputool.tuning.benchmark import Benchmark, BenchSettings, rate_against
 from gputool.tuning.crossovers import find_crossovers, mark_cliffs, size_ladder
 
@@ -36,7 +44,7 @@ def bench(
     *,
     profile: str | os.PathLike[str] | None = None,
     sizes: arguments.Sizes = None,
-    dtype: str | None = None,
+    dtype: DTypeLike | None = None,
     options: Mapping[str, Value] | None = None,
     variant: str | None = None,
     parameters: Mapping[str, Value] | None = None,
@@ -55,6 +63,7 @@ def bench(
     With `crossovers`, it times a range of sizes and stores in the profile which way is fastest.
     """
     check_positive(max_time=max_time, timeout=timeout)
+    dtype = dtype_name(dtype)
     specs = arguments.narrowed(find_kernels(kernels), dtype, variant)
     series = {spec: arguments.problems_of(spec, specs, sizes, dtype, options) for spec in specs}
     choosers = {spec: Chooser(spec, None if profile is None else Path(profile)) for spec in specs}
@@ -154,6 +163,8 @@ class _Bencher:
             measurement = Benchmark(problem, device, self.settings).run(
                 choice.configuration, default
             )
+        except (Unsupported, MachineFault) as fault:
+            raise DeviceError(f"{problem} was not timed: {fault}.") from None
         except KernelFault as fault:
             self.result.failures.append(f"{problem} {choice.configuration} on {device.id}: {fault}")
             return None

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from numpy.typing import DTypeLike
+
 from gputool import arguments
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.selection import Request
@@ -20,6 +22,7 @@ from gputool.profiles import lookup
 from gputool.profiles.profile import Entry, read_profile
 from gputool.spec.errors import DeviceError, UsageError, check_positive
 from gputool.spec.plan import Value
+from gputool.spec.problem import dtype_name
 
 
 def verify(
@@ -27,7 +30,7 @@ def verify(
     *,
     profile: str | os.PathLike[str] | None = None,
     sizes: arguments.Sizes = None,
-    dtype: str | None = None,
+    dtype: DTypeLike | None = None,
     options: Mapping[str, Value] | None = None,
     variant: str | None = None,
     parameters: Mapping[str, Value] | None = None,
@@ -52,6 +55,7 @@ def verify(
     result, path = VerifyResult(), None if profile is None else Path(profile)
     entries = read_profile(path).entries if path else []
     targets = kernels or (_named_in(entries, path, result) if path else "all")
+    dtype = dtype_name(dtype)
     specs = arguments.narrowed(find_kernels(targets), dtype, variant)
     if path:
         specs = [spec for spec in specs if lookup.entries_of(spec, entries, path)]

@@ -41,6 +41,7 @@ arguments:
   - {name: y, type: real, shape: [rows, cols], role: out}
 reference: reference.py:cellwise
 inputs: reference.py:structure
+precondition: precondition.py:well_formed
 depth: 1
 flops: rows * cols
 bytes: rows * cols * (real_bytes + (not csr)) + csr * nnz * (real_bytes + 4)
