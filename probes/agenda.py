@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gputool.devices.protocol import DeviceInfo
+from gputool.devices.limits import check_types
+from gputool.devices.protocol import DeviceInfo, Unsupported
 from gputool.devices.suitability import preferred_variants, variant_obstacle
 from gputool.probes.coverage import Sample, covering_sample
 from gputool.probes.examination import Job, Settings
@@ -141,8 +142,9 @@ class Agenda:
         for i, problems in enumerate(by_dtype.values()):
             for problem in self._sized(wishes, problems[-i % len(problems)]):
                 try:
+                    check_types([problem.dtype], self._device)
                     configuration = chooser.choose(problem, self._device).configuration
-                except (UsageError, DeviceError) as error:
+                except (UsageError, DeviceError, Unsupported) as error:
                     self._skip(wishes.spec, problem.dtype, str(error))
                     continue
                 self.jobs.append(Job(problem, configuration, "exact" if wishes.sizes else "quick"))

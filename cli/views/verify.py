@@ -61,11 +61,11 @@ def show_verification(result: VerifyResult) -> None:
         _show_failure(warning, "WARN", "bold yellow")
     reasons = defaultdict(list)
     for skip in result.skipped:
-        reasons[skip.kernel, skip.reason].append(skip.what)
-    for (kernel, reason), whats in reasons.items():
+        reasons[skip.reason].append(f"{skip.kernel} {skip.what}")
+    for reason, whats in reasons.items():
         others = f" and {len(set(whats)) - 1} more" * (len(set(whats)) > 1)
         summary, _, command = reason.partition("\n")
-        say(f"skip {kernel} {whats[0]}{others}: {summary}", "dim")
+        say(f"skip {whats[0]}{others}: {summary}", "dim")
         if command:
             say_command(command)
     for lost in result.unchecked:
