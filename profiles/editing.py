@@ -83,9 +83,8 @@ class _Editor:
         for key, wanted in new.items():
             if key in old and same(old[key], wanted):
                 continue
-            text = _dump({key: wanted})
             if key not in pairs:
-                self._lines[last] += self._indented(text, column)
+                self._lines[last] += self._indented(_dump({key: wanted}), column)
                 continue
             name, value = pairs[key]
             # An alias has the marks of its anchor.
@@ -94,7 +93,7 @@ class _Editor:
             if can_descend and not (isinstance(wanted, list) and len(wanted) < len(old[key])):
                 self._edit(value, old[key], wanted)
             else:
-                self._replace(name, value, text)
+                self._replace(name, value, _dump({key: wanted}))
 
     def _edit_items(self, node: Any, old: list[Any], new: list[Any]) -> None:
         first = self._lines[self._first_item_line(node)]

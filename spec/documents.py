@@ -1,6 +1,7 @@
 """Reads YAML and JSON into checked models. An error names the file, the field and a remedy."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -35,6 +36,11 @@ _PASTING_SLIPS = {
 
 class _Loader(yaml.CSafeLoader):
     yaml_implicit_resolvers = {}  # noqa: RUF012
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        # Matching patterns is most of the parsing time, and a profile repeats its words.
+        self.resolve = functools.cache(self.resolve)  # type: ignore[method-assign]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
