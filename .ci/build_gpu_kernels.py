@@ -17,9 +17,9 @@ from cuda.bindings import nvrtc
 
 from gputool.devices.signatures import mismatch_in_log, with_signature_checks
 from gputool.kernels import find_kernels
-from gputool.probes.coverage import every_problem
 from gputool.spec.model import Configuration
 from gputool.spec.planning import make_plan, unmet_requirement
+from gputool.spec.request import every_problem
 from gputool.spec.space import Space
 
 TARGETS = ("sm_80", "sm_90", "gfx90a", "gfx1100")
@@ -68,11 +68,11 @@ def programs(spec, variant):
         if unmet_requirement(problem, variant, DEVICE):
             continue
         space = Space(problem, variant, DEVICE)
-        default = space.values_at(space.default)
+        default = space.values_at(next(space.outwards_from_default()))
         switches = [name for name, values in variant.parameters.items() if set(values) == {0, 1}]
         for flipped in [{}] + [{name: 1 - default[name]} for name in switches] * (i == 0):
             if space.point_of(default | flipped):
-                configuration = Configuration(variant, default | flipped)
+                configuration = Configuration(variant.name, default | flipped)
                 yield (
                     f"{problem} {configuration}",
                     make_plan(problem, configuration, DEVICE).program,

@@ -1,6 +1,6 @@
 """Detect compute devices, tune kernels on them, and verify the results.
 
-Each name is imported at its first use, so that `gputool --help` does not wait for NumPy.
+Each name is imported at its first use, so that the command's help does not wait for NumPy.
 """
 
 import importlib
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from gputool.calling.preparation import ProfileWarning as ProfileWarning
     from gputool.detection import detect as detect
     from gputool.devices.protocol import DeviceInfo as DeviceInfo
-    from gputool.devices.protocol import KernelFault as KernelFault
+    from gputool.devices.status import KernelFault as KernelFault
     from gputool.diagnostics.finding import Finding as Finding
     from gputool.diagnostics.inventory import DetectResult as DetectResult
     from gputool.loading import load as load
+    from gputool.measuring.endurance import StressResult as StressResult
     from gputool.probes.report import Failure as Failure
     from gputool.probes.report import VerifyResult as VerifyResult
     from gputool.profiles.bench_file import BenchResult as BenchResult
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from gputool.spec.errors import GputoolError as GputoolError
     from gputool.spec.errors import InternalError as InternalError
     from gputool.spec.errors import UsageError as UsageError
-    from gputool.stressing import StressResult as StressResult
     from gputool.stressing import stress as stress
     from gputool.tuning.results import SweepResult as SweepResult
     from gputool.tuning.results import TuneResult as TuneResult
@@ -41,7 +41,8 @@ _NAMES = {
     "calling.kernel": "Kernel",
     "calling.preparation": "CallInfo ProfileWarning",
     "detection": "detect",
-    "devices.protocol": "DeviceInfo KernelFault",
+    "devices.protocol": "DeviceInfo",
+    "devices.status": "KernelFault",
     "diagnostics.finding": "Finding",
     "diagnostics.inventory": "DetectResult",
     "loading": "load",
@@ -49,7 +50,8 @@ _NAMES = {
     "profiles.bench_file": "BenchResult Measurement",
     "profiles.journal": "Trial",
     "spec.errors": "DeviceError GputoolError InternalError UsageError",
-    "stressing": "StressResult stress",
+    "measuring.endurance": "StressResult",
+    "stressing": "stress",
     "tuning.results": "SweepResult TuneResult",
     "verification": "verify",
 }

@@ -1,32 +1,23 @@
 """Checks and interprets the arguments that the public functions have in common."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from gputool.devices.limits import storage_obstacle
-from gputool.devices.protocol import DeviceInfo
-from gputool.diagnostics.blas import ExtraPaths
-from gputool.diagnostics.selection import Request
-from gputool.fleet.cluster import Cluster
-from gputool.fleet.sites import Fleet, LocalFleet, Site
-from gputool.probes.checking import host_obstacle
+from numpy.typing import DTypeLike
+
+from gputool.kernels import Target, find_kernels
+from gputool.spec.dtypes import dtype_name
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.model import KernelSpec
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
+from gputool.spec.request import Request
 
 Item = TypeVar("Item")
 # By name, or all of a kernel's in order.
 Extents = Mapping[str, int] | tuple[int, ...]
 Sizes = Mapping[str, int] | Sequence[Extents] | None
-
-
-def size_list(sizes: Sizes) -> list[Extents]:
-    if not sizes:
-        return []
-    return [sizes] if isinstance(sizes, Mapping) else list(sizes)
 
 
 def _by_name(extents: Extents, spec: KernelSpec, specs: Sequence[KernelSpec]) -> dict[str, int]:
@@ -47,10 +38,10 @@ def _by_name(extents: Extents, spec: KernelSpec, specs: Sequence[KernelSpec]) ->
         if (name := alike[0] if len(alike) == 1 else name) in named:
             raise UsageError(f"{spec.name}: the size {name} is given twice.")
         named[name] = extent
-    return own_share(named, "size", spec, specs)
+    return _applicable(named, "size", spec, specs)
 
 
-def own_share(
+def _applicable(
     chosen: Mapping[str, Item], kind: str, spec: KernelSpec, specs: Sequence[KernelSpec]
 ) -> dict[str, Item]:
     """Of several kernels, each takes the names it has. A name that none has is an error."""
@@ -60,7 +51,6 @@ def own_share(
         return {
             "size": list(one.sizes),
             "option": list(one.options),
-            "scalar": [scalar.name for scalar in one.scalars],
             "parameter": [name for variant in variants for name in variant.parameters],
         }[kind]
 
@@ -71,7 +61,7 @@ def own_share(
     return {name: value for name, value in chosen.items() if name in names(spec)}
 
 
-def narrowed(
+def _narrowed(
     specs: Sequence[KernelSpec], dtype: str | None, variant: str | None
 ) -> list[KernelSpec]:
     """Of several kernels, those that have this dtype and variant."""
@@ -84,40 +74,22 @@ def narrowed(
     return kept
 
 
-def problems_of(
-    spec: KernelSpec,
-    specs: Sequence[KernelSpec],
-    sizes: Sizes,
-    dtype: str | None,
-    options: Mapping[str, Value] | None,
-) -> list[Problem]:
-    own_options = own_share(options or {}, "option", spec, specs)
-    problems = [
-        Problem.create(spec, dtype, own_options, _by_name(extents, spec, specs))
-        for extents in size_list(sizes) or [{}]
-    ]
-    for problem in problems:
-        problem.check()
-    return list(dict.fromkeys(problems))
-
-
-def languages_of(spec: KernelSpec, variant: str | None = None) -> set[str]:
-    return {one.language for one in spec.variants.values() if variant in (None, one.name)}
-
-
-def check_fits(problem: Problem, site: Site) -> None:
-    device: DeviceInfo = site.device
-    obstacle = storage_obstacle(problem.arrays, device)
-    if obstacle := obstacle or (host_obstacle(problem, device) if site.is_local else None):
-        raise UsageError(f"{problem} will not fit in memory: {obstacle}. Choose a smaller --size.")
-
-
-@contextlib.contextmanager
-def open_fleet(
-    scheduler: str | None, device: Request, blas: ExtraPaths, every: bool = False
-) -> Iterator[Fleet]:
-    if scheduler is None:
-        yield LocalFleet(device, blas)
-    else:
-        with Cluster(scheduler, device, blas, every) as cluster:
-            yield cluster
+def requests(
+    kernels: Target | Sequence[Target],
+    sizes: Sizes = None,
+    dtype: DTypeLike | None = None,
+    options: Mapping[str, Value] | None = None,
+    variant: str | None = None,
+    parameters: Mapping[str, Value] | None = None,
+) -> list[Request]:
+    dtype, listed = dtype_name(dtype), [sizes] if isinstance(sizes, Mapping) else sizes or []
+    specs, made = _narrowed(find_kernels(kernels), dtype, variant), []
+    for spec in specs:
+        chosen = _applicable(options or {}, "option", spec, specs)
+        named = [_by_name(extents, spec, specs) for extents in listed or [{}]]
+        problems = list(dict.fromkeys(Problem.create(spec, dtype, chosen, one) for one in named))
+        for problem in problems:
+            problem.check()
+        fixed = _applicable(parameters or {}, "parameter", spec, specs)
+        made.append(Request(spec, problems, bool(sizes), dtype, chosen, variant, fixed))
+    return made

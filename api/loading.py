@@ -10,18 +10,19 @@ from gputool.calling.backends import backend_for
 from gputool.calling.kernel import Kernel
 from gputool.calling.preparation import Preparer
 from gputool.diagnostics.blas import ExtraPaths
-from gputool.diagnostics.selection import Selector
+from gputool.fleet.selection import Selector
 from gputool.kernels import Target, find_kernel
 from gputool.profiles.choice import Chooser
+from gputool.spec.dtypes import dtype_name
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Value
-from gputool.spec.problem import Problem, dtype_name
+from gputool.spec.problem import Problem
 
 
 @functools.cache
 def _selector(device: str | None, blas: tuple[str, ...]) -> Selector:
-    """Probing takes a second, and one program often loads many kernels."""
-    return Selector(device, blas)
+    """Listing takes a second, and one program often loads many kernels."""
+    return Selector(device, blas, timed=device is None)
 
 
 def load(
@@ -37,8 +38,8 @@ def load(
     """Returns a function that runs `kernel` with the tuned configuration nearest to each call.
 
     An entry that is stale or from another device is not used: there is a ProfileWarning, and the
-    default runs. With `route`, a call goes to a library where `gputool bench --crossovers` found
-    that faster. Other keywords choose among the kernel's options.
+    default runs. With `route`, a call goes to a library where the stored crossovers say that is
+    faster. Other keywords choose among the kernel's options.
     """
     spec, dtype = find_kernel(kernel), dtype_name(dtype)
     problem = Problem.create(spec, dtype, options)

@@ -16,10 +16,10 @@ from harness import start_cold
 
 import gputool
 from gputool.devices.executable import Executable
-from gputool.devices.machine import pocl_pinning
+from gputool.devices.pocl import pocl_pinning
 from gputool.devices.protocol import open_backend
-from gputool.diagnostics.workloads import copy, copy_settings
 from gputool.kernels import find_kernel
+from gputool.measuring.workloads import copy, copy_settings
 from gputool.profiles.choice import Chooser
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem

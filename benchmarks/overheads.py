@@ -13,8 +13,10 @@ from harness import COMMAND, start_cold, timed_json, write_kernel
 import gputool
 from gputool.fleet.cluster import Cluster
 from gputool.kernels import find_kernel
-from gputool.probes.examination import Settings
+from gputool.probes.cases import Settings
+from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
+from gputool.tuning.trials import TrialRunner
 
 
 def seconds(work):
@@ -57,17 +59,16 @@ def dask(folder):
     """A trial that the device refuses does no work, so its round trip is all overhead."""
     from distributed import LocalCluster
 
+    problem, batch = Problem.create(find_kernel(folder)), [Configuration("default", {"A": 1})]
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=1, processes=True, scheduler_kwargs=scheduler, **loopback) as local,
-        Cluster(local.scheduler_address, "opencl:0") as cluster,
-        cluster.sites(["opencl"])[0].rig(Problem.create(find_kernel(folder)), Settings()) as rig,
+        Cluster(local.scheduler_address, ["opencl:0"], (), timed=True) as cluster,
+        cluster.handles(["opencl"])[0].host(TrialRunner, problem, Settings()) as runner,
     ):
-        assert next(rig.measure([("default", {"A": 1})], None)).status == "invalid"
-        trips = [
-            seconds(lambda: list(rig.measure([("default", {"A": 1})], None))) for _ in range(100)
-        ]
+        assert runner.measure(batch, None)[0].status == "invalid"
+        trips = [seconds(lambda: runner.measure(batch, None)) for _ in range(100)]
     print(f"Dask: {statistics.median(trips) * 1e3:.1f} ms for each batch of trials")
 
 

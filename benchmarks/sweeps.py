@@ -110,7 +110,11 @@ def kill():
             time.sleep(rng.uniform(0.2, 1) * whole_s)
             process.kill()
             announced = [int(line.split()[1]) for line in process.stderr if b" trial" in line]
-        now = {trial.key for file in home.glob("journals/*") for _, trial in read_journal(file)}
+        now = {
+            trial.configuration
+            for file in home.glob("journals/*")
+            for _, trial in read_journal(file)
+        }
         assert known <= now and len(now) >= max(announced, default=0)
         known, entries = now, len(read_profile(home / "profile.yaml").entries)
         finished += process.returncode == 0

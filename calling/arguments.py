@@ -50,7 +50,7 @@ class Sorter:
             if value is None:
                 continue
             if name in self._arrays:
-                if (owner := self._backend.beside(value)) is None:
+                if (owner := self._backend.owner_of(value)) is None:
                     value, passed_host = host_array(value, name), True
                 else:
                     backend = _same_place(backend or owner, owner)

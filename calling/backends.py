@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 
 from gputool.devices.protocol import Backend, DeviceInfo, open_backend
-from gputool.devices.worker import driver_environment
+from gputool.devices.runtimes import RUNTIMES
 from gputool.spec.errors import DeviceError
 
 _open: dict[str, Backend] = {}
@@ -17,14 +17,14 @@ def backend_for(device: DeviceInfo) -> Backend:
     """One for each device, so that one kernel's device arrays can be passed to another."""
     check_not_forked(device)
     if device.id not in _open or _open[device.id].info != device:
-        with _environment({**driver_environment(device.backend), **device.environment}):
+        with _environment({**RUNTIMES[device.backend].environment(), **device.environment}):
             _open[device.id] = open_backend(device)
     return _open[device.id]
 
 
 def is_forked(device: DeviceInfo) -> bool:
     own = os.getpid()
-    return device.backend != "cpu" and _started_by.setdefault(device.backend, own) != own
+    return not device.is_host and _started_by.setdefault(device.backend, own) != own
 
 
 def check_not_forked(device: DeviceInfo) -> None:

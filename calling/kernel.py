@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from gputool.calling.arguments import Call, Sorter, check_outputs_are_arrays, host_array
 from gputool.calling.backends import check_not_forked, is_forked
 from gputool.calling.preparation import CallInfo, Prepared, Preparer
-from gputool.devices.protocol import Backend, KernelFault
+from gputool.devices.protocol import Backend
+from gputool.devices.status import KernelFault, Status
 from gputool.devices.transfers import call_with_arrays, to_device, to_host
 from gputool.probes.evaluation import outputs_of
 from gputool.profiles.profile import KERNEL_ROUTE
@@ -53,7 +54,9 @@ class Kernel:
     def to_device(self, array: Any) -> Any:
         """A CuPy or pyopencl copy of a NumPy array, on this kernel's device."""
         check_not_forked(self.device)
-        return array if self._backend.beside(array) else to_device(self._backend, host_array(array))
+        return (
+            array if self._backend.owner_of(array) else to_device(self._backend, host_array(array))
+        )
 
     def keep(self, **arrays: Any) -> "Kernel":
         """A kernel that holds these inputs on the device, and no longer needs them passed."""
@@ -79,7 +82,7 @@ class Kernel:
             try:
                 outputs = self._run(prepared, call)
             except KernelFault as fault:
-                if fault.status != "invalid" or prepared.info.route == KERNEL_ROUTE:
+                if fault.status is not Status.NOT_APPLICABLE or prepared.info.route == KERNEL_ROUTE:
                     raise
                 prepared = self._preparer.without_library(call, prepared.info.route, fault)
                 outputs = self._run(prepared, call)
@@ -93,7 +96,7 @@ class Kernel:
             self._checked.update([call.signature] if all_kept else [])
 
     def _on_host(self, array: Any) -> NDArray[Any]:
-        return to_host(self._backend.beside(array) or self._backend, array)
+        return to_host(self._backend.owner_of(array) or self._backend, array)
 
     def _run(self, prepared: Prepared, call: Call) -> dict[str, Any]:
         self.last_call = prepared.info
@@ -122,7 +125,7 @@ class Kernel:
             wanted = (outputs, problem.aliases, str(problem))
             with np.errstate(all="ignore"):
                 keywords = {**problem.options, **scalars}
-                arrays = outputs_of(problem.spec.reference, keywords, inputs, "float64", *wanted)
+                arrays = outputs_of(problem.spec.reference, keywords, inputs, True, *wanted)
         results = {}
         for array in outputs:
             value = arrays[array.name].astype(array.dtype).reshape(prepared.shapes[array.name])

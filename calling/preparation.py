@@ -9,17 +9,19 @@ from pathlib import Path
 
 from gputool.calling.arguments import Call
 from gputool.devices.executable import Executable
-from gputool.devices.protocol import Backend, KernelFault, Unsupported, list_backend, open_backend
+from gputool.devices.protocol import Backend, host_device, open_backend
+from gputool.devices.status import KernelFault, Status
+from gputool.measuring.baselines import baselines_on
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import KERNEL_ROUTE, Entry
+from gputool.spec.commands import command_line
 from gputool.spec.errors import DeviceError
 from gputool.spec.inference import check_keywords, infer_problem
 from gputool.spec.plan import Plan, Program, Value
 from gputool.spec.planning import baseline_plan, make_plan
 from gputool.spec.preconditions import arrays_to_check
 from gputool.spec.problem import Problem
-from gputool.tuning.baselines import baselines_on
 
 # Combinations of shapes whose plans are remembered.
 PLANS_KEPT = 1024
@@ -89,7 +91,7 @@ class Preparer:
             try:
                 work = self._built(backend, baseline_plan(problem, library))
             except KernelFault as fault:
-                if fault.status != "invalid":
+                if fault.status is not Status.NOT_APPLICABLE:
                     raise
                 return self.without_library(call, name, fault)
         else:
@@ -97,7 +99,7 @@ class Preparer:
             self._warn(choice.warning)
             chosen = choice.configuration
             info = CallInfo(
-                KERNEL_ROUTE, device.id, chosen.variant.name, chosen.parameters, choice.entry
+                KERNEL_ROUTE, device.id, chosen.variant, chosen.parameters, choice.entry
             )
             work = self._built(backend, make_plan(problem, chosen, device.facts))
         if len(self._prepared) >= PLANS_KEPT:
@@ -111,9 +113,9 @@ class Preparer:
         if (backend, plan.program) not in self._executables:
             try:
                 self._executables[backend, plan.program] = Executable(backend, plan.program)
-            except Unsupported as lack:
-                raise DeviceError(f"{self._spec.name} cannot run: {lack}.") from None
             except KernelFault as fault:
+                if fault.status is Status.UNSUPPORTED:
+                    raise DeviceError(f"{self._spec.name} cannot run: {fault}.") from None
                 raise KernelFault(
                     fault.status, f"{self._spec.name} did not build: {fault}"
                 ) from None
@@ -129,7 +131,7 @@ class Preparer:
             for route in crossover.routes
         ]
         if not routes:
-            advice = f"Run `gputool bench {self._spec.target} --crossovers`"
+            advice = f"Run `{command_line('bench', self._spec.target, crossovers=True)}`"
             self._warn(f"{self._chooser.path} has no {problem.dtype} routes. {advice}.")
             return None
         nearest = min(routes, key=lambda route: lookup.distance(route.sizes, problem))
@@ -148,4 +150,4 @@ class Preparer:
 
 @functools.cache
 def _host_backend() -> Backend:
-    return open_backend(list_backend("cpu")[0])
+    return open_backend(host_device())

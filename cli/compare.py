@@ -29,9 +29,9 @@ def compare(
     """
     from gputool.cli import terminal
     from gputool.cli.views.compare import show_comparison, to_markdown
+    from gputool.measuring.comparison import compare_results
     from gputool.profiles.bench_file import as_bench
     from gputool.spec.documents import read_json
-    from gputool.tuning.comparison import compare_results
 
     if not threshold.removesuffix("%").replace(".", "", 1).isdecimal():
         raise UsageError(f"--threshold must be a percentage such as 10 or 2.5, not '{threshold}'.")

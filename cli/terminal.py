@@ -16,10 +16,14 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
+from gputool.spec.commands import flag
+
 # Piped output is read by programs and log viewers, which do their own wrapping.
 PIPED_WIDTH = 200
 # Without a terminal, progress that is not news is printed at most this often.
 QUIET_S = 10.0
+_KEYWORDS = "baselines|blas|case|device|max_\\w+|replay|require|sanitize|scheduler|sizes|timeout"
+_KEYWORD = re.compile(rf"`({_KEYWORDS})=(?:'([\w:]+)')?`")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -30,8 +34,15 @@ def _console(stderr: bool = False) -> Console:
     return console
 
 
+def with_flags(text: str) -> str:
+    """Shows `timeout=` and `device='cpu'`, as the library names its arguments, as flags."""
+    return _KEYWORD.sub(lambda found: f"{flag(found[1])} {found[2] or ''}".strip(), text)
+
+
 def printable(text: object) -> str:
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    return _CONTROL.sub(
+        lambda found: found[0].encode("unicode_escape").decode(), with_flags(str(text))
+    )
 
 
 def styled(text: object, style: str = "") -> Text:
@@ -89,7 +100,7 @@ def print_json(result: object) -> None:
     plain = pydantic_core.to_jsonable_python(result, inf_nan_mode="null")
     if hasattr(result, "passed"):
         plain = {"passed": result.passed, **plain}
-    sys.stdout.write(json.dumps(plain, indent=2, allow_nan=False) + "\n")
+    sys.stdout.write(with_flags(json.dumps(plain, indent=2, allow_nan=False)) + "\n")
 
 
 def figure(value: float | None) -> str:

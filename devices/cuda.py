@@ -9,11 +9,12 @@ from typing import Any
 import cupy
 from cupy.cuda import compiler, driver, runtime
 
-from gputool.devices.limits import check_resources, idle_pool_bytes
-from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher, MachineFault
+from gputool.devices.capacity import check_resources, idle_pool_bytes
+from gputool.devices.protocol import Buffer, DeviceInfo, Launcher
 from gputool.devices.signatures import mismatch_in_log, with_signature_checks
+from gputool.devices.status import KernelFault, Status
 from gputool.spec.errors import UsageError
-from gputool.spec.plan import Array, Launch, Program
+from gputool.spec.plan import Array, Bytes, Launch, Program
 
 # A CUDA kernel must opt into more shared memory than this.
 DEFAULT_SHARED_BYTES = 48 * 1024
@@ -83,26 +84,26 @@ class CupyBackend:
         self._pool = cupy.cuda.MemoryPool()
 
     @contextlib.contextmanager
-    def _current(self, status: str = "crashed") -> Iterator[None]:
+    def _current(self, status: Status = Status.CRASHED) -> Iterator[None]:
         try:
             with cupy.cuda.Device(self.info.index):
                 yield
         except self.errors as error:
             is_memory = re.search("(?i)out of memory", str(error))
-            raise (MachineFault if is_memory else KernelFault)(status, str(error)) from None
+            raise KernelFault(Status.MACHINE_FAILED if is_memory else status, str(error)) from None
 
     def build(self, program: Program) -> dict[str, Launcher]:
         # Name expressions find a kernel whether or not it is extern "C".
         entries = [entry for entry, _ in program.entries]
         # CuPy writes the source to a file in the locale's encoding.
         code = with_signature_checks(program).encode("ascii", "replace").decode()
-        with self._current("build_failed"):
+        with self._current(Status.BUILD_FAILED):
             try:
                 module = cupy.RawModule(code=code, options=program.flags, name_expressions=entries)
                 return {entry: self._launcher(module.get_function(entry)) for entry in entries}
             except compiler.CompileException as error:
                 log = str(error).strip()
-                raise mismatch_in_log(log) or KernelFault("build_failed", log) from None
+                raise mismatch_in_log(log) or KernelFault(Status.BUILD_FAILED, log) from None
 
     def _launcher(self, kernel: Any) -> Launcher:
         static_shared, max_block_size = kernel.shared_size_bytes, kernel.max_threads_per_block
@@ -114,7 +115,7 @@ class CupyBackend:
                 kernel.max_dynamic_shared_size_bytes = self.info.shared_bytes - static_shared
 
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
-            with self._current("launch_failed"):
+            with self._current(Status.LAUNCH_FAILED):
                 prepare(launch)
                 kernel(launch.grid, launch.block, tuple(arguments), shared_mem=launch.shared_memory)
 
@@ -122,7 +123,7 @@ class CupyBackend:
 
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
         nbytes = max(nbytes, 1)
-        with self._current("launch_failed"):
+        with self._current(Status.LAUNCH_FAILED):
             if pooled:
                 before, memory = self._pool.total_bytes(), self._pool.malloc(nbytes)
                 grew = self._pool.total_bytes() > before
@@ -142,7 +143,7 @@ class CupyBackend:
     def upload(self, buffer: Buffer, host: Bytes) -> None:
         # Copies of unpinned memory go on the null stream, which the caller's may not wait for.
         self.finish()
-        with self._current("launch_failed"):
+        with self._current(Status.LAUNCH_FAILED):
             if host.size:
                 buffer.data.copy_from_host(host.ctypes.data, host.size)
             cupy.cuda.Stream.null.synchronize()
@@ -194,7 +195,7 @@ class CupyBackend:
     def address(self, array: Any) -> tuple[int, int]:
         return 0, array.data.ptr
 
-    def beside(self, array: Any) -> "CupyBackend | None":
+    def owner_of(self, array: Any) -> "CupyBackend | None":
         if not isinstance(array, cupy.ndarray):
             return None
         if array.device.id != self.info.index:

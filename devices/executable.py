@@ -5,7 +5,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gputool.devices.protocol import Backend, Buffer, KernelFault, Launcher
+from gputool.devices.protocol import Backend, Buffer, Launcher
+from gputool.devices.status import KernelFault, Status
+from gputool.spec.functions import PythonFunction
 from gputool.spec.plan import Plan, Program
 
 # Queues one launch. A Python function may return its outputs instead of writing them.
@@ -13,7 +15,9 @@ Step = Callable[[], Any]
 
 
 def _not_installed(error: ImportError) -> KernelFault:
-    return KernelFault("invalid", f"{error.name} is not installed" if error.name else str(error))
+    return KernelFault(
+        Status.NOT_APPLICABLE, f"{error.name} is not installed" if error.name else str(error)
+    )
 
 
 def _call_python(function: Callable[..., Any], keywords: Mapping[str, Any]) -> Any:
@@ -22,9 +26,9 @@ def _call_python(function: Callable[..., Any], keywords: Mapping[str, Any]) -> A
     except ImportError as error:
         raise _not_installed(error) from error
     except NotImplementedError as error:
-        raise KernelFault("invalid", str(error)) from error
+        raise KernelFault(Status.NOT_APPLICABLE, str(error)) from error
     except Exception as error:
-        raise KernelFault("launch_failed", f"{type(error).__name__}: {error}") from error
+        raise KernelFault(Status.LAUNCH_FAILED, f"{type(error).__name__}: {error}") from error
 
 
 def run_steps(steps: list[Step]) -> Any:
@@ -38,16 +42,18 @@ class Executable:
     def __init__(self, backend: Backend, program: Program) -> None:
         self._backend = backend
         self._launchers: dict[str, Launcher] = {}
-        self._functions: dict[str, Any] = {"__name__": "gputool_program"}
+        self._functions: dict[str, Any] = {}
         if program.language != "python":
             self._launchers = backend.build(program)
             return
         try:
-            exec(compile(program.text, "<program>", "exec"), self._functions)
+            for name, _ in program.entries:
+                function = PythonFunction(program.path, program.text, name, "", program.pickled)
+                self._functions[name] = function.resolve()
         except ImportError as error:
             raise _not_installed(error) from error
         except Exception as error:
-            raise KernelFault("build_failed", f"{type(error).__name__}: {error}") from error
+            raise KernelFault(Status.BUILD_FAILED, f"{type(error).__name__}: {error}") from error
 
     def bind(self, plan: Plan, buffers: Mapping[str, Buffer]) -> list[Step]:
         """The plan's launches with their arguments made ready, which a timing must not count."""
@@ -66,16 +72,11 @@ class Executable:
         return [
             functools.partial(
                 _call_python,
-                self._function(launch.entry),
+                self._functions[launch.entry],
                 common | {name: values[name] for name in launch.arguments},
             )
             for launch in plan.launches
         ]
-
-    def _function(self, name: str) -> Any:
-        if name not in self._functions:
-            raise KernelFault("build_failed", f"its file has no function {name}")
-        return self._functions[name]
 
     def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> None:
         self.deliver(plan, buffers, run_steps(self.bind(plan, buffers)))
@@ -93,7 +94,7 @@ class Executable:
                     target[...] = library.from_dlpack(result).reshape(array.shape)
                 except Exception as error:
                     problem = f"what it returned is not the output {array.name}: {error}"
-                    raise KernelFault("launch_failed", problem) from error
+                    raise KernelFault(Status.LAUNCH_FAILED, problem) from error
 
 
 def _with_aliases(plan: Plan, values: dict[str, Any]) -> dict[str, Any]:

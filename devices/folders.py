@@ -1,6 +1,5 @@
 """Finds folders to work in, also where the home folder is read-only or full."""
 
-import contextlib
 import os
 import shutil
 import tempfile
@@ -33,32 +32,3 @@ def private_folder() -> Path:
     except OSError as error:
         raise DeviceError(f"There is no folder to work in: {error}. Set TMPDIR.") from None
     return folder
-
-
-def pocl_cache() -> Path:
-    """Where PoCL builds kernels. Without it, PoCL lists no device and gives no reason."""
-    if chosen := os.environ.get("POCL_CACHE_DIR"):
-        return Path(chosen)
-    home = os.environ.get("HOME")
-    caches = os.environ.get("XDG_CACHE_HOME") or (Path(home, ".cache") if home else "/tmp")
-    return Path(caches, "pocl", "kcache")
-
-
-def pocl_cache_elsewhere() -> dict[str, str]:
-    """The environment that moves PoCL's cache, where its own folder will not do."""
-    if os.name != "posix" or not why_unwritable(pocl_cache()):
-        return {}
-    with contextlib.suppress(DeviceError):
-        return {"POCL_CACHE_DIR": str(private_folder() / "pocl")}
-    return {}
-
-
-def unwritable_caches() -> dict[str, str]:
-    """Each folder that was tried for PoCL's cache and would not do, with the reason."""
-    if os.name != "posix" or not (reason := why_unwritable(own := pocl_cache())):
-        return {}
-    try:
-        other_reason = why_unwritable(other := private_folder() / "pocl")
-    except DeviceError as error:
-        return {str(own): reason, "the temporary folder": str(error)}
-    return {str(own): reason} | ({str(other): other_reason} if other_reason else {})

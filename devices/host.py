@@ -9,8 +9,9 @@ import numpy as np
 import psutil
 
 from gputool.devices import machine
-from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher
-from gputool.spec.plan import Array, Program, span_bytes
+from gputool.devices.protocol import Buffer, DeviceInfo, Launcher
+from gputool.devices.status import KernelFault, Status
+from gputool.spec.plan import Array, Bytes, Program, span_bytes
 
 ALIGNMENT = 64
 
@@ -47,7 +48,9 @@ class HostBackend:
         self.info = info
 
     def build(self, program: Program) -> dict[str, Launcher]:
-        raise KernelFault("invalid", f"the cpu device cannot run {program.language} source")
+        raise KernelFault(
+            Status.NOT_APPLICABLE, f"the cpu device cannot run {program.language} source"
+        )
 
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
@@ -91,5 +94,5 @@ class HostBackend:
     def address(self, array: Any) -> tuple[int, int]:
         return 0, array.ctypes.data
 
-    def beside(self, array: Any) -> "HostBackend | None":
+    def owner_of(self, array: Any) -> "HostBackend | None":
         return self if type(array) is np.ndarray else None

@@ -46,18 +46,6 @@ def allowed_cores() -> int:
     return min(affinity_cores(), math.ceil(cpu_quota() or 2**20))
 
 
-def pocl_pinning() -> dict[str, str]:
-    """Unpinned, PoCL's threads often wake on one core, which halves the speed of short kernels.
-
-    PoCL pins thread i to core i, so it is only asked to when it has a thread for every core and
-    this process may use them all.
-    """
-    settings = ("POCL_AFFINITY", "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")
-    if allowed_cores() != os.cpu_count() or any(name in os.environ for name in settings):
-        return {}
-    return {"POCL_AFFINITY": "1"}
-
-
 def available_memory() -> int:
     limits = [
         *_cgroup_files("memory", "memory.max"),

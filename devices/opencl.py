@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from gputool.devices.capacity import check_resources, idle_pool_bytes
 from gputool.devices.clock import tick_ms
-from gputool.devices.limits import check_resources, idle_pool_bytes
-from gputool.devices.protocol import Buffer, Bytes, DeviceInfo, KernelFault, Launcher, MachineFault
+from gputool.devices.oclgrind import PLATFORM as SIMULATOR
+from gputool.devices.protocol import Buffer, DeviceInfo, Launcher
+from gputool.devices.runtimes import RUNTIMES
 from gputool.devices.signatures import Parameter, check_signature, missing_entry
+from gputool.devices.status import KernelFault, Status
 from gputool.spec.errors import UsageError
-from gputool.spec.plan import Array, Formal, Launch, Program
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
-# The simulator is a sanitizer, not a device to tune on. Its worker sees it alone.
-SIMULATOR = "Oclgrind"
 POCL = "Portable Computing Language"
 # Drivers that have done all their compiling when `build` returns. PoCL does more at a kernel's
 # first launch, and then reports it as running. Others, such as rusticl, give no such sign.
@@ -33,11 +34,12 @@ _NEEDS = {
 _OUT_OF_MEMORY = (cl.status_code.OUT_OF_HOST_MEMORY, cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
 
 
-def _devices(simulated: bool) -> list[Any]:
+def _devices(backend: str) -> list[Any]:
+    """The loader lists the simulator among the drivers, but it is a back end of its own."""
     found = []
     # Some loaders list a driver once for each ICD file that names it.
     for platform in dict.fromkeys(cl.get_platforms()):
-        if (platform.name == SIMULATOR) == simulated:
+        if (platform.name == SIMULATOR) == RUNTIMES[backend].simulated:
             # A driver with none of its hardware in the machine is no error.
             with contextlib.suppress(cl.RuntimeError):
                 found += platform.get_devices()
@@ -45,22 +47,18 @@ def _devices(simulated: bool) -> list[Any]:
 
 
 def list_devices(backend: str) -> list[DeviceInfo]:
-    return [_describe(device, f"opencl:{i}") for i, device in enumerate(_devices(False))]
-
-
-def list_simulators() -> list[DeviceInfo]:
-    return [_describe(device, "oclgrind:0") for device in _devices(True)]
+    return [_describe(device, backend, i) for i, device in enumerate(_devices(backend))]
 
 
 def open_device(info: DeviceInfo) -> "OpenCLBackend":
-    device = _devices(info.id.startswith("oclgrind"))[info.index]
+    device = _devices(info.backend)[info.index]
     profiling = cl.command_queue_properties.PROFILING_ENABLE
     # Held until the back end has it: on Intel's driver, a queue does not keep its context alive.
     context = cl.Context([device])
     return OpenCLBackend(info, cl.CommandQueue(context, properties=profiling))
 
 
-def _describe(device: Any, device_id: str) -> DeviceInfo:
+def _describe(device: Any, backend: str, index: int) -> DeviceInfo:
     is_cpu = bool(device.type & cl.device_type.CPU)
     pocl_target = re.search(r"HSTR: \S*-(\w+)", device.version)
     architecture = pocl_target[1] if pocl_target else ""
@@ -70,8 +68,8 @@ def _describe(device: Any, device_id: str) -> DeviceInfo:
     elif device.name.startswith("gfx"):
         architecture = device.name.split(":")[0]
     return DeviceInfo(
-        id=device_id,
-        backend="opencl",
+        id=f"{backend}:{index}",
+        backend=backend,
         name=device.name.strip(),
         kind="cpu" if is_cpu else "gpu",
         vendor=device.vendor.strip(),
@@ -106,14 +104,14 @@ def _pci_address(device: Any) -> str | None:
 
 
 @contextlib.contextmanager
-def _faults(status: str) -> Iterator[None]:
+def _faults(status: Status) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
         # pyopencl puts the same status three times, and the device, before a compiler's log.
         log = re.search(r"(?s)Build on <.*?>:\n(.*?)(\(options: .*)?$", str(error))
-        fault = MachineFault if getattr(error, "code", 0) in _OUT_OF_MEMORY else KernelFault
-        raise fault(status, (log and log[1].strip()) or str(error).strip()) from None
+        status = Status.MACHINE_FAILED if getattr(error, "code", 0) in _OUT_OF_MEMORY else status
+        raise KernelFault(status, (log and log[1].strip()) or str(error).strip()) from None
 
 
 @functools.cache
@@ -136,7 +134,7 @@ class OpenCLBackend:
 
     def build(self, program: Program) -> dict[str, Launcher]:
         built = cl.Program(self.context, program.text)
-        with self._missing_types(), _faults("build_failed"), warnings.catch_warnings():
+        with self._missing_types(), _faults(Status.BUILD_FAILED), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             # pyopencl's cache holds binaries, which have no argument information.
             built.build([*program.flags, "-cl-kernel-arg-info"], cache_dir=False)
@@ -175,7 +173,7 @@ class OpenCLBackend:
 
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
             shared = [cl.LocalMemory(max(launch.shared_memory, 1))] if takes_shared else []
-            with _faults("launch_failed"):
+            with _faults(Status.LAUNCH_FAILED):
                 size = global_size(launch)
                 self._note(kernel(self.queue, size, launch.block, *arguments, *shared))
 
@@ -193,7 +191,7 @@ class OpenCLBackend:
         return tools.MemoryPool(tools.ImmediateAllocator(self.queue))
 
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
-        with _faults("launch_failed"):
+        with _faults(Status.LAUNCH_FAILED):
             if not pooled:
                 return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
             pool = self._pool
@@ -212,12 +210,12 @@ class OpenCLBackend:
 
     def upload(self, buffer: Buffer, host: Bytes) -> None:
         if host.size:
-            with _faults("launch_failed"):
+            with _faults(Status.LAUNCH_FAILED):
                 cl.enqueue_copy(self.queue, buffer, host)
 
     def download(self, buffer: Buffer, host: Bytes) -> None:
         if host.size:
-            with _faults("crashed"):
+            with _faults(Status.CRASHED):
                 cl.enqueue_copy(self.queue, host, buffer)
 
     def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
@@ -238,7 +236,7 @@ class OpenCLBackend:
         return True
 
     def finish(self) -> None:
-        with _faults("crashed"):
+        with _faults(Status.CRASHED):
             self.queue.finish()
 
     @functools.cached_property
@@ -303,7 +301,7 @@ class OpenCLBackend:
         whole = data.get_info(query.ASSOCIATED_MEMOBJECT) or data
         return whole.int_ptr, data.get_info(query.OFFSET) + array.offset
 
-    def beside(self, array: Any) -> "OpenCLBackend | None":
+    def owner_of(self, array: Any) -> "OpenCLBackend | None":
         queue = getattr(array, "queue", None)
         if not isinstance(queue, cl.CommandQueue):
             return None

@@ -1,62 +1,16 @@
 """What a back end provides. tests/test_conformance.py holds every one of them to this."""
 
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gputool.spec.errors import GputoolError
-from gputool.spec.plan import Array, Launch, Program
+from gputool.devices.runtimes import RUNTIMES, Runtime
+from gputool.devices.status import KernelFault, Status
+from gputool.spec.plan import Array, Bytes, Launch, Program
 
 Buffer = Any
-Bytes = NDArray[np.uint8]
 # Queues one launch. The arguments are buffers and NumPy scalars.
 Launcher = Callable[[Launch, Sequence[Any]], None]
-
-
-@dataclass(frozen=True)
-class Runtime:
-    """Where a back end lives. The module has `list_devices(name)` and `open_device(info)`."""
-
-    module: str
-    package: str
-    languages: tuple[str, ...]
-
-
-# In order of preference, where one card is seen through several.
-RUNTIMES = {
-    "cuda": Runtime("gputool.devices.cuda", "cupy", ("cuda", "portable")),
-    "hip": Runtime("gputool.devices.cuda", "cupy", ("hip", "portable")),
-    "opencl": Runtime("gputool.devices.opencl", "pyopencl", ("opencl", "portable")),
-    "cpu": Runtime("gputool.devices.host", "numpy", ("python",)),
-}
-
-
-class KernelFault(GputoolError):
-    """A kernel could not be built or run. `status` is the trial status that this amounts to."""
-
-    def __init__(self, status: str, message: str) -> None:
-        super().__init__(status, message)
-        self.status = status
-        self.message = message
-
-    def __str__(self) -> str:
-        return self.message
-
-
-class SignatureMismatch(KernelFault):
-    """The source has no such entry point, or it takes other arguments."""
-
-
-class Unsupported(KernelFault):
-    """The kernel needs what the device lacks, so nothing is known of whether it is right."""
-
-
-class MachineFault(KernelFault):
-    """The machine failed, as when memory ran out. The same run may work another time."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +37,7 @@ class DeviceInfo:
     alignment_bytes: int = 256
     pci_address: str | None = None
     integrated: bool = False
+    simulated: bool = False
     usable: bool = True
     problem: str | None = None
     # The paths of the BLAS libraries that the cpu device can call, by label.
@@ -120,9 +75,13 @@ class DeviceInfo:
         powers = (2**power for power in range(units.bit_length()))
         return tuple(sorted({units, max(units // 2, 1), *powers}, reverse=True))
 
-    def lacks(self, dtype: str) -> Unsupported:
+    @property
+    def is_host(self) -> bool:
+        return RUNTIMES[self.backend].is_host
+
+    def lacks(self, dtype: str) -> KernelFault:
         reason = f"it needs {dtype} arithmetic, which {self} does not have"
-        return Unsupported("invalid", reason)
+        return KernelFault(Status.UNSUPPORTED, reason)
 
     def runs(self, language: str) -> bool:
         return language in RUNTIMES[self.backend].languages
@@ -170,15 +129,19 @@ class Backend(Protocol):
     def address(self, array: Any) -> tuple[int, int]:
         """The allocation that a device array lies in, and its offset there in bytes."""
 
-    def beside(self, array: Any) -> "Backend | None":
+    def owner_of(self, array: Any) -> "Backend | None":
         """The back end that can use this device array without a copy. None for other objects."""
 
 
 def open_backend(info: DeviceInfo) -> Backend:
-    backend: Backend = importlib.import_module(RUNTIMES[info.backend].module).open_device(info)
+    backend: Backend = RUNTIMES[info.backend].load().open_device(info)
     return backend
 
 
-def list_backend(name: str) -> list[DeviceInfo]:
-    devices: list[DeviceInfo] = importlib.import_module(RUNTIMES[name].module).list_devices(name)
-    return devices
+def list_backend(runtime: Runtime) -> list[DeviceInfo]:
+    return list(runtime.load().list_devices(runtime.name))
+
+
+def host_device() -> DeviceInfo:
+    """With no BLAS libraries, which take a while to find."""
+    return next(list_backend(runtime)[0] for runtime in RUNTIMES.values() if runtime.is_host)

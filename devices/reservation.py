@@ -1,18 +1,20 @@
-"""Keeps two runs from timing on the same hardware at once."""
+"""Keeps two runs from using the same hardware at once."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 
 from filelock import FileLock, Timeout
-from threadpoolctl import threadpool_limits
 
 from gputool.devices.folders import private_folder
 from gputool.devices.protocol import DeviceInfo
 
+_log = logging.getLogger(__name__)
+
 
 @contextlib.contextmanager
 def exclusive_use(
-    device: DeviceInfo, waiting: Callable[[], object] = lambda: None
+    device: DeviceInfo, waiting: Callable[[], object] | None = None
 ) -> Iterator[None]:
     """It covers all of this user's runs, whatever their GPUTOOL_HOME."""
     name = f"{device.hardware.replace(':', '-')}.lock"
@@ -20,11 +22,9 @@ def exclusive_use(
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        waiting()
+        waiting() if waiting else _log.info(f"waiting for another gputool run on {device.id}")
         lock.acquire()
     try:
-        # References and the search model must not leave threads spinning beside a CPU device.
-        with threadpool_limits(1 if device.kind == "cpu" else None):
-            yield
+        yield
     finally:
         lock.release()

@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from gputool.devices.protocol import SignatureMismatch
+from gputool.devices.status import KernelFault, Status
+from gputool.spec.dtypes import DTYPES, type_of
 from gputool.spec.errors import unknown
-from gputool.spec.plan import C_TYPES, Formal, Program
+from gputool.spec.plan import Formal, Program
 
-_DTYPES = {c_type: np.dtype(dtype) for dtype, c_type in C_TYPES.items()}
+_DTYPES = {row.opencl: row for row in DTYPES.values()}
 _MARK = "gputool-signature: "
 # Codes: a scalar's size, plus 100 for a float; 200 for a pointer, plus the size of a float in it.
 # Every name has a prefix, so that none of the user's macros rewrites it.
@@ -50,12 +49,12 @@ class Parameter:
     is_local: bool
 
 
-def missing_entry(entry: str, present: Iterable[str]) -> SignatureMismatch:
-    return SignatureMismatch("build_failed", f"entry: {unknown('entry point', entry, present)}")
+def missing_entry(entry: str, present: Iterable[str]) -> KernelFault:
+    return KernelFault(Status.MISMATCHED, f"entry: {unknown('entry point', entry, present)}")
 
 
-def _mismatch(problem: str) -> SignatureMismatch:
-    return SignatureMismatch("build_failed", f"arguments: {problem}. Make the two agree.")
+def _mismatch(problem: str) -> KernelFault:
+    return KernelFault(Status.MISMATCHED, f"arguments: {problem}. Make the two agree.")
 
 
 def check_signature(entry: str, parameters: list[Parameter], formals: Sequence[Formal]) -> None:
@@ -78,11 +77,11 @@ def _accepts(parameter: Parameter, formal: Formal) -> bool:
     element = re.sub(r"(?<!\d)(2|3|4|8|16)?\s*\*$", "", parameter.type.replace("unsigned ", "u"))
     if element not in _DTYPES:
         return True
-    actual, listed = _DTYPES[element], np.dtype(formal.dtype)
+    actual, listed = _DTYPES[element], type_of(formal)
     # Bytes, and halves held as shorts, are often read through another type on purpose.
     if formal.is_array and 1 in (actual.itemsize, listed.itemsize):
         return True
-    same_kind = (actual.kind == "f") == (listed.kind == "f") or listed == np.float16
+    same_kind = actual.is_float == listed.is_float or listed.is_storage
     return same_kind and actual.itemsize == listed.itemsize
 
 
@@ -95,8 +94,8 @@ def with_signature_checks(program: Program) -> str:
         problem = f"{len(formals)} are listed, but {entry} takes another number"
         checks.append(f'static_assert({counted}, "{_MARK}{problem}");')
         for i, formal in enumerate(formals):
-            itemsize = np.dtype(formal.dtype).itemsize
-            is_float = formal.dtype in ("float32", "float64")
+            row = type_of(formal)
+            itemsize, is_float = row.itemsize, row.is_float and not row.is_storage
             if formal.is_array:
                 codes = {200, 200 + itemsize * is_float}
             else:
@@ -107,6 +106,6 @@ def with_signature_checks(program: Program) -> str:
     return program.text + _CUDA_TRAITS + "\n".join(checks) + "\n"
 
 
-def mismatch_in_log(log: str) -> SignatureMismatch | None:
+def mismatch_in_log(log: str) -> KernelFault | None:
     failed = re.search(rf"error.*{_MARK}([^\"\n]*)", log)
     return _mismatch(failed[1]) if failed else None

@@ -1,9 +1,16 @@
-"""Which of a kernel's variants a device can and should run."""
+"""Which of a kernel's variants and configurations a device can and should run."""
 
+import contextlib
+import itertools
+
+from gputool.devices.capacity import check_plan, check_types
 from gputool.devices.protocol import DeviceInfo
-from gputool.spec.model import Variant
-from gputool.spec.planning import unmet_requirement
+from gputool.devices.status import KernelFault
+from gputool.spec.errors import DeviceError, UsageError
+from gputool.spec.model import Configuration, Variant
+from gputool.spec.planning import make_plan, unmet_requirement
 from gputool.spec.problem import Problem
+from gputool.spec.space import EmptySpace, Space
 
 
 def variant_obstacle(problem: Problem, variant: Variant, device: DeviceInfo) -> str | None:
@@ -13,6 +20,49 @@ def variant_obstacle(problem: Problem, variant: Variant, device: DeviceInfo) -> 
     if condition := unmet_requirement(problem, variant, device.facts):
         return f"it requires {condition}"
     return None
+
+
+def fits(problem: Problem, configuration: Configuration, device: DeviceInfo) -> bool:
+    try:
+        check_plan(make_plan(problem, configuration, device.facts), device)
+    except (UsageError, KernelFault):
+        return False
+    return True
+
+
+def default_of(space: Space, problem: Problem, device: DeviceInfo) -> Configuration:
+    """The first values, or the nearest to them that are valid and, if any is, fit the device."""
+    nearest = (space.configuration_at(point) for point in space.outwards_from_default())
+    first = next(nearest)
+    with contextlib.suppress(KernelFault):
+        check_types((array.dtype for array in problem.arrays), device)
+        candidates = itertools.chain([first], nearest)
+        return next((one for one in candidates if fits(problem, one, device)), first)
+    return first
+
+
+def default_configuration(
+    problem: Problem, device: DeviceInfo, variant_name: str | None = None
+) -> Configuration:
+    """That of the first variant that suits the device and can run on it."""
+    try:
+        check_types((array.dtype for array in problem.arrays), device)
+    except KernelFault as lack:
+        raise DeviceError(f"{problem} cannot run: {lack}.") from None
+    reasons = [variant_obstacle(problem, v, device) for v in problem.spec.variants.values()]
+    named = [problem.spec.variant(variant_name)] if variant_name else []
+    for variant in named or preferred_variants(problem, device):
+        if not device.runs(variant.language):
+            continue
+        try:
+            found = default_of(Space(problem, variant, device.facts), problem, device)
+            if fits(problem, found, device):
+                return found
+            reasons.append(f"{variant.name} is past the device's limits")
+        except EmptySpace as error:
+            reasons.append(str(error))
+    because = "; ".join(dict.fromkeys(filter(None, reasons)))
+    raise UsageError(f"No configuration of {problem} can run on {device}: {because}.")
 
 
 def preferred_variants(problem: Problem, device: DeviceInfo) -> list[Variant]:

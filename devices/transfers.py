@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.devices.executable import Executable
-from gputool.devices.protocol import Backend, Buffer, Bytes
+from gputool.devices.protocol import Backend, Buffer
 from gputool.spec.errors import UsageError
-from gputool.spec.plan import Array, Plan, span_bytes
+from gputool.spec.plan import Array, Bytes, Plan, span_bytes
 
 
 def _is_laid_out(value: Any, array: Array) -> bool:
@@ -83,7 +83,7 @@ def call_with_arrays(
 
 def _in_place(backend: Backend, value: Any, array: Array) -> bool:
     """Whether the kernel can be given the caller's own memory."""
-    if backend.beside(value) is None:
+    if backend.owner_of(value) is None:
         return False
     if isinstance(value, np.ndarray):
         return bool(value.flags.aligned) and _is_laid_out(value, array)
@@ -158,7 +158,7 @@ def _collect(
     target = given.get(array.name)
     if target is not None and _in_place(backend, target, array):
         return target
-    if target is None and (not returns_host or backend.info.backend == "cpu"):
+    if target is None and (not returns_host or backend.info.is_host):
         return backend.as_array(buffers[array.name], Array(array.name, array.dtype, shape, "out"))
     direct = target is not None and _is_laid_out(target, array)
     host: Any = target if direct else np.empty(shape, array.dtype)

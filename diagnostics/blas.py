@@ -16,8 +16,8 @@ import psutil
 import threadpoolctl
 
 from gputool.devices.blas import multiplies_correctly, open_blas
-from gputool.devices.protocol import KernelFault
-from gputool.devices.supervisor import call_in_child
+from gputool.devices.status import KernelFault
+from gputool.devices.worker.supervisor import call_in_child
 from gputool.diagnostics.libraries import (
     ACCELERATE,
     Library,
@@ -49,26 +49,26 @@ def requested_files(paths: ExtraPaths) -> list[str]:
         )
         if not found:
             problem = "this folder holds no BLAS library" if path.is_dir() else "no such file"
-            raise UsageError(f"--blas {path}: {problem}. Name a shared library or its folder.")
+            raise UsageError(f"`blas=` {path}: {problem}. Name a shared library or its folder.")
         files += found
     return [str(file.resolve()) for file in files]
 
 
-def probe_blas(extra: ExtraPaths, limit_s: float) -> tuple[list[Library], list[str]]:
+def inspect_blas(extra: ExtraPaths, limit_s: float) -> tuple[list[Library], list[str]]:
     """Every CPU BLAS, NumPy's first, and the OpenMP runtimes that NumPy and SciPy load."""
     paths = list(dict.fromkeys([*installed_files()["BLAS"], *requested_files(extra)]))
     with ThreadPoolExecutor(8) as threads:
         asked = threads.submit(call_in_child, limit_s, _libraries_in_use)
-        probes = {path: threads.submit(_probe, path, limit_s) for path in paths}
+        attempts = {path: threads.submit(_try_library, path, limit_s) for path in paths}
         try:
             users, openmp = asked.result()
         except KernelFault:
             users, openmp = {}, []
-        for path in set(users.values()) - set(probes):
-            probes[path] = threads.submit(_probe, path, limit_s)
+        for path in set(users.values()) - set(attempts):
+            attempts[path] = threads.submit(_try_library, path, limit_s)
     libraries = [
-        dataclasses.replace(probe.result(), used_by=tuple(u for u in users if users[u] == path))
-        for path, probe in probes.items()
+        dataclasses.replace(attempt.result(), used_by=tuple(u for u in users if users[u] == path))
+        for path, attempt in attempts.items()
     ]
     order = sorted(libraries, key=lambda x: ("NumPy" not in x.used_by, not x.used_by, x.path))
     return order, openmp
@@ -87,7 +87,7 @@ def labelled_paths(libraries: Sequence[Library]) -> dict[str, str]:
     return labels
 
 
-def _probe(path: str, limit_s: float) -> Library:
+def _try_library(path: str, limit_s: float) -> Library:
     try:
         return call_in_child(limit_s, _inspect, path)
     except KernelFault as fault:

@@ -4,8 +4,11 @@ import re
 import shlex
 from collections import defaultdict
 
+from gputool.devices.runtimes import RUNTIMES
+from gputool.devices.status import Status
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.finding import Finding, Findings
+from gputool.spec.commands import command_line
 
 # The one for which gputool's `rocm` extra is built.
 ROCM_FOR_CUPY = 7
@@ -112,17 +115,22 @@ def _has_usable(facts: Facts, backend: str) -> bool:
 def runtime_failures(facts: Facts) -> Findings:
     for runtime in facts.runtimes:
         name, detail = runtime.backend, runtime.detail
+        if RUNTIMES[name].simulated and runtime.status is not Status.RIGHT:
+            # It shares its loader with a real back end, which meets the same fault.
+            continue
         if _rocm_explains(facts, name) or (name == "cuda" and facts.cuda_stub):
             continue
-        remedy = "Reinstall or remove the driver named here, then: gputool detect --verbose"
+        remedy = "Reinstall or remove the driver named here, then: "
+        remedy += command_line("detect", verbose=True)
         if name in ("cuda", "hip") and detail.startswith(("ImportError", "TypeError")):
             remedy = f"pip install --force-reinstall {shlex.join(facts.cupy_packages) or 'cupy'}"
-        if runtime.status == "crashed":
+        if runtime.status in (Status.CRASHED, Status.MACHINE_FAILED):
             yield Finding("runtime-crashed", "error", f"A {name} driver crashed.", detail, remedy)
-        elif runtime.status == "timeout":
-            slower = "If it is only slow: gputool detect --timeout 120. Else: sudo dmesg | tail"
+        elif runtime.status is Status.STALLED:
+            patient = command_line("detect", timeout=120)
+            slower = f"If it is only slow: {patient}. Else: sudo dmesg | tail"
             yield Finding("runtime-hung", "error", f"A {name} driver hung.", detail, slower)
-        elif runtime.status == "error" and not any(
+        elif runtime.status.is_failure and not any(
             # Each of these has a finding of its own, or means only that there is no GPU.
             known in detail
             for known in ("PLATFORM_NOT_FOUND", "InsufficientDriver", "NoDevice", "DriverMismatch")
@@ -131,16 +139,13 @@ def runtime_failures(facts: Facts) -> Findings:
 
 
 def opencl_drivers(facts: Facts) -> Findings:
-    probes = [runtime for runtime in facts.runtimes if runtime.backend == "opencl"]
+    last = next((one for one in reversed(facts.runtimes) if one.backend == "opencl"), None)
     has_other_cause = len(facts.unwritable_caches) > 1
-    if (
-        probes
-        and probes[-1].status in ("ok", "error", "absent")
-        and not probes[-1].devices
-        and not has_other_cause
+    if last and not (
+        last.devices or has_other_cause or last.status in (Status.CRASHED, Status.STALLED)
     ):
         remedy = "pip install pyopencl pocl-binary-distribution  # or: apt install pocl-opencl-icd"
-        evidence = probes[-1].detail or "no platform has a device"
+        evidence = last.detail or "no platform has a device"
         yield Finding("opencl-no-driver", "warning", "There is no OpenCL driver.", evidence, remedy)
     files = defaultdict(list)
     for icd in facts.icds:

@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from gputool.devices import nvidia
-from gputool.devices.discovery import PROBE_LIMIT_S, RuntimeProbe, probe_runtime
-from gputool.devices.folders import unwritable_caches
-from gputool.devices.protocol import RUNTIMES, DeviceInfo, KernelFault
-from gputool.devices.supervisor import call_in_child
+from gputool.devices.discovery import DRIVER_LIMIT_S, Listing, try_runtime
+from gputool.devices.icds import Icd, try_icds
+from gputool.devices.pocl import unwritable_caches
+from gputool.devices.protocol import DeviceInfo
+from gputool.devices.runtimes import RUNTIMES, Runtime, cupy_packages
+from gputool.devices.status import KernelFault
+from gputool.devices.worker.supervisor import call_in_child
 from gputool.diagnostics import libraries, system
-from gputool.diagnostics.blas import ExtraPaths, labelled_paths, probe_blas
-from gputool.diagnostics.icds import Icd, icd_files, registry_without_fatal, try_icd
+from gputool.diagnostics.blas import ExtraPaths, inspect_blas, labelled_paths
 from gputool.diagnostics.libraries import Library
 
 BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
@@ -35,7 +37,7 @@ VARIABLES = (
 @dataclass(frozen=True)
 class Facts:
     host: system.Host
-    runtimes: Sequence[RuntimeProbe] = ()
+    runtimes: Sequence[Listing] = ()
     pci_gpus: Sequence[system.PciGpu] = ()
     icds: Sequence[Icd] = ()
     has_linker: bool = True
@@ -63,51 +65,29 @@ class Facts:
         return [device for runtime in self.runtimes for device in runtime.devices]
 
 
-def probe_opencl(limit_s: float) -> list[RuntimeProbe]:
-    """One driver that crashes takes all of OpenCL with it, so the rest are tried without it."""
-    first = probe_runtime("opencl", limit_s)
-    if first.status not in ("crashed", "timeout"):
-        return [first]
-    environment = registry_without_fatal(probe_icds(limit_s))
-    return [first, probe_runtime("opencl", limit_s, environment)]
+def try_runtimes(
+    names: Iterable[str], blas: Callable[[], Sequence[Library]], limit_s: float = DRIVER_LIMIT_S
+) -> list[Listing]:
+    def with_libraries(device: DeviceInfo) -> DeviceInfo:
+        labels = labelled_paths(blas())
+        problem = device.problem or (None if labels else "no BLAS library works")
+        return dataclasses.replace(device, blas=labels, usable=not problem, problem=problem)
 
-
-def probe_icds(limit_s: float) -> list[Icd]:
-    with ThreadPoolExecutor(8) as threads:
-        return list(threads.map(lambda file: try_icd(file, limit_s), icd_files()))
-
-
-def probe_backends(
-    backends: Iterable[str], blas: Callable[[], Sequence[Library]], limit_s: float = PROBE_LIMIT_S
-) -> list[RuntimeProbe]:
-    def probe(backend: str) -> list[RuntimeProbe]:
-        if backend == "opencl":
-            return probe_opencl(limit_s)
-        if backend == "cpu":
-            found, labels = probe_runtime("cpu", limit_s), labelled_paths(blas())
-            problem = None if labels else "no BLAS library works"
-            devices = (
-                dataclasses.replace(
-                    one,
-                    blas=labels,
-                    usable=one.usable and not problem,
-                    problem=one.problem or problem,
-                )
-                for one in found.devices
-            )
-            return [dataclasses.replace(found, devices=tuple(devices))]
-        packages = system.read_cupy_packages()
-        # Importing CuPy takes a second, and its package's name tells what it is built for.
-        other = "rocm" if backend == "cuda" else "cuda"
-        if packages and all(other in package for package in packages):
-            return [RuntimeProbe(backend, "absent", f"CuPy is built for {other.upper()}")]
-        return [probe_runtime(backend, limit_s)]
+    def listings(runtime: Runtime) -> list[Listing]:
+        found = try_runtime(runtime, limit_s)
+        if runtime.is_host:
+            return [
+                dataclasses.replace(x, devices=tuple(map(with_libraries, x.devices))) for x in found
+            ]
+        return found
 
     with ThreadPoolExecutor(len(RUNTIMES)) as threads:
-        return [found for probes in threads.map(probe, backends) for found in probes]
+        return [
+            one for own in threads.map(listings, map(RUNTIMES.__getitem__, names)) for one in own
+        ]
 
 
-def read_nvml(limit_s: float = PROBE_LIMIT_S) -> nvidia.Nvml:
+def read_nvml(limit_s: float = DRIVER_LIMIT_S) -> nvidia.Nvml:
     try:
         return call_in_child(limit_s, nvidia.read_nvml)
     except KernelFault as fault:
@@ -118,16 +98,16 @@ def _read_cupy(limit_s: float) -> nvidia.Cupy | None:
     try:
         return call_in_child(limit_s, nvidia.read_cupy)
     except KernelFault:
-        # The probe of the back end meets the same fault, and reports it.
+        # Listing the back end meets the same fault, and reports it.
         return None
 
 
-def gather(extra_blas: ExtraPaths = (), limit_s: float = PROBE_LIMIT_S) -> Facts:
-    packages = system.read_cupy_packages()
+def gather(extra_blas: ExtraPaths = (), limit_s: float = DRIVER_LIMIT_S) -> Facts:
+    packages = cupy_packages()
     with ThreadPoolExecutor(8) as threads:
-        blas = threads.submit(probe_blas, extra_blas, limit_s)
-        runtimes = threads.submit(probe_backends, RUNTIMES, lambda: blas.result()[0], limit_s)
-        drivers = threads.submit(probe_icds, limit_s)
+        blas = threads.submit(inspect_blas, extra_blas, limit_s)
+        runtimes = threads.submit(try_runtimes, RUNTIMES, lambda: blas.result()[0], limit_s)
+        drivers = threads.submit(try_icds, limit_s)
         nvml = threads.submit(read_nvml, limit_s)
         cupy = threads.submit(_read_cupy, limit_s) if packages else None
         versions = map(libraries.version_in_name, libraries.installed_files()["NVIDIA driver"])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gputool.devices.discovery import PROBE_LIMIT_S
+from gputool.devices.discovery import DRIVER_LIMIT_S, best_device
 from gputool.devices.nvidia import Health
 from gputool.devices.protocol import DeviceInfo
 from gputool.diagnostics import device_rules, library_rules, process_rules
@@ -11,10 +11,9 @@ from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.facts import Facts, gather
 from gputool.diagnostics.finding import Finding
 from gputool.diagnostics.libraries import Library
-from gputool.diagnostics.measurements import Limits, stored_limits
 from gputool.diagnostics.requirements import Need, Requirement, check_needs
-from gputool.diagnostics.selection import ANY_LANGUAGE, best_device
 from gputool.diagnostics.system import Host
+from gputool.profiles.peaks_file import Peaks, stored_peaks
 
 _SEVERITIES = ("error", "warning", "info")
 
@@ -42,8 +41,8 @@ class DetectResult:
     environment: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     requirements: list[Requirement] = field(default_factory=list)
-    # What `--measure` found, now or earlier, by device id.
-    limits: dict[str, Limits] = field(default_factory=dict)
+    # The peaks that were measured, now or earlier, by device id.
+    limits: dict[str, Peaks] = field(default_factory=dict)
     # On a cluster, each worker's own result. The fields above then cover all of them.
     workers: dict[str, "DetectResult"] = field(default_factory=dict)
 
@@ -81,7 +80,7 @@ def cards_of(facts: Facts) -> list[Card]:
 
 
 def summarize(facts: Facts, needs: Sequence[Need] = ()) -> DetectResult:
-    default = best_device(facts.devices, ANY_LANGUAGE)
+    default = best_device(facts.devices)
     if default and default.kind != "gpu" and device_rules.expects_gpu(facts):
         default = None
     return DetectResult(
@@ -101,6 +100,6 @@ def summarize(facts: Facts, needs: Sequence[Need] = ()) -> DetectResult:
 def take_inventory(
     needs: Sequence[Need], extra_blas: ExtraPaths, timeout: float | None
 ) -> DetectResult:
-    result = summarize(gather(extra_blas, timeout or PROBE_LIMIT_S), needs)
-    result.limits = {d.id: limits for d in result.devices if (limits := stored_limits(d))}
+    result = summarize(gather(extra_blas, timeout or DRIVER_LIMIT_S), needs)
+    result.limits = {d.id: limits for d in result.devices if (limits := stored_peaks(d))}
     return result

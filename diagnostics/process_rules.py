@@ -1,6 +1,6 @@
 """Findings about what surrounds this process. Every rule is a pure function of the facts."""
 
-from gputool.devices.limits import format_bytes
+from gputool.devices.capacity import format_bytes
 from gputool.diagnostics.facts import BINDING_VARIABLES, Facts
 from gputool.diagnostics.finding import Finding, Findings
 
@@ -11,7 +11,7 @@ ROOMY_ADDRESS_SPACE = 2**32
 def address_space(facts: Facts) -> Findings:
     if (limit := facts.address_space_bytes) is None:
         return
-    broken = any(runtime.status not in ("ok", "absent") for runtime in facts.runtimes)
+    broken = any(runtime.status.is_failure for runtime in facts.runtimes)
     broken |= not all(device.usable for device in facts.devices)
     if broken or limit < ROOMY_ADDRESS_SPACE:
         yield Finding(

@@ -1,23 +1,17 @@
-"""`detect --require`: what a job needs of a machine."""
+"""What a job needs of a machine, and whether it has that."""
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gputool.devices.limits import format_bytes
+from gputool.devices.capacity import format_bytes
+from gputool.devices.discovery import best_device
 from gputool.devices.protocol import DeviceInfo
+from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics.facts import Facts
-from gputool.diagnostics.selection import ANY_LANGUAGE, best_device
 from gputool.spec.errors import UsageError, unknown
 
-_KINDS: dict[str, Callable[[DeviceInfo], bool]] = {
-    "cuda": lambda device: device.backend == "cuda",
-    "hip": lambda device: device.backend == "hip",
-    "opencl": lambda device: device.backend == "opencl",
-    "cpu": lambda device: device.kind == "cpu",
-    "gpu": lambda device: device.kind == "gpu",
-}
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _OPERATORS |= {"==": operator.eq, "=": operator.eq}
 _UNITS = {"b": 1} | {
@@ -27,8 +21,7 @@ _UNITS = {"b": 1} | {
 }
 _BLAS = ("openblas", "mkl", "blis", "accelerate", "reference", "flexiblas")
 _LIBRARIES = (*_BLAS, "onednn", "cublas", "cudnn", "hipblas", "rocblas", "clblast")
-_EXAMPLES = (*_KINDS, "fp16", "fp64", "memory>=16GiB", "gpus>=2", "cores>=8", "arch=sm_90")
-_EXAMPLES += ("blas=mkl", "library=cudnn")
+_EXAMPLES = "fp16 fp64 memory>=16GiB gpus>=2 cores>=8 arch=sm_90 blas=mkl library=cudnn"
 
 
 @dataclass(frozen=True)
@@ -50,39 +43,48 @@ class Requirement:
     found: str
 
 
+def _kinds() -> list[str]:
+    return list(dict.fromkeys([*RUNTIMES, "cpu", "gpu"]))
+
+
+def _is(kind: str, device: DeviceInfo) -> bool:
+    """A simulator meets only a need that names it."""
+    return device.backend == kind or (device.kind == kind and not device.simulated)
+
+
 def parse_need(text: str) -> Need:
     parts = re.fullmatch(r"([a-z]\w*)(?:(>=|<=|==|=|>|<)([\w.]+))?", "".join(text.lower().split()))
     name, symbol, value = parts.groups("") if parts else ("", "", "")
     number = re.fullmatch(r"(\d+\.?\d*)([a-z]*)", value)
-    if name in (*_KINDS, "fp16", "fp64", "blas") and not symbol:
+    if name in (*_kinds(), "fp16", "fp64", "blas") and not symbol:
         return Need(text, name)
     if name == "memory" and number and number[2] in _UNITS:
         return Need(text, name, symbol, value, float(number[1]) * _UNITS[number[2]])
     if name in ("gpus", "cores") and value.isdecimal():
         return Need(text, name, symbol, value, int(value))
     if name in ("blas", "library") and symbol in ("=", "==") and value not in _LIBRARIES:
-        raise UsageError(f"--require {text}: {unknown('library', value, _LIBRARIES)}")
+        raise UsageError(f"`require=` {text}: {unknown('library', value, _LIBRARIES)}")
     if name in ("arch", "blas", "library") and symbol in ("=", "=="):
         return Need(text, name, symbol, value)
-    quoting = " Quote it, or the shell takes > for a redirection." * (
-        name == "memory" and not symbol
+    quoting = " Quote it, or the shell takes > for a redirection." if text == "memory" else ""
+    raise UsageError(
+        f"`require=`: {unknown('need', text, [*_kinds(), *_EXAMPLES.split()])}{quoting}"
     )
-    raise UsageError(f"--require: {unknown('need', text, _EXAMPLES)}{quoting}")
 
 
 def check_needs(needs: Sequence[Need], facts: Facts) -> list[Requirement]:
     """Needs of a device must be met by one device: `gpu` and `fp64` ask for a GPU with fp64."""
     usable = [device for device in facts.devices if device.usable]
-    kinds = [need.name for need in needs if need.name in _KINDS]
+    kinds = [need.name for need in needs if need.name in _kinds()]
     # With no kind named, it is the kind that the other commands would use.
-    default = best_device(usable, ANY_LANGUAGE)
+    default = best_device(usable)
     kinds = kinds or ([default.kind] if default else [])
-    pool = [device for device in usable if all(_KINDS[kind](device) for kind in kinds)]
-    pool = pool or [device for device in usable if any(_KINDS[kind](device) for kind in kinds)]
+    pool = [device for device in usable if all(_is(kind, device) for kind in kinds)]
+    pool = pool or [device for device in usable if any(_is(kind, device) for kind in kinds)]
     results = []
     for need in needs:
-        if need.name in _KINDS:
-            met = any(map(_KINDS[need.name], usable))
+        if need.name in kinds:
+            met = any(_is(need.name, device) for device in usable)
             found = "usable devices: " + (", ".join(device.id for device in usable) or "none")
         elif need.name in ("fp16", "fp64", "memory", "arch"):
             verdicts = [_of_device(need, device) for device in pool]

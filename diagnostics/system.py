@@ -1,7 +1,6 @@
 """Facts that can be read from files, without loading any driver."""
 
 import contextlib
-import importlib.metadata
 import os
 import platform
 import re
@@ -128,17 +127,6 @@ def read_parent_cores() -> int | None:
     with contextlib.suppress(psutil.Error, AttributeError):
         return len(psutil.Process(os.getppid()).cpu_affinity())
     return None
-
-
-def read_cupy_packages() -> list[str]:
-    """Each as name==version."""
-    names = {
-        re.split(r"-\d+\.", folder.name)[0]
-        for entry in sys.path
-        for folder in Path(entry).glob("*cupy*-info")
-    }
-    wanted = (name for name in names if re.fullmatch(r"(amd_)?cupy(_(cuda|rocm)\w+)?", name))
-    return sorted(f"{n.replace('_', '-')}=={importlib.metadata.version(n)}" for n in wanted)
 
 
 def has_nvidia_driver() -> bool:

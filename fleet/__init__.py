@@ -1,1 +1,1 @@
-"""Many devices and many machines: where work runs."""
+"""Where work runs: choosing devices, here and on Dask."""

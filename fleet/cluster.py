@@ -1,56 +1,51 @@
-"""Sites on a Dask cluster. Kernels still run in gputool's own workers."""
+"""Devices on a Dask cluster. Kernels still run in gputool's own workers."""
 
 import contextlib
+import functools
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar, cast
 
+from gputool.devices.discovery import best_device
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.reservation import exclusive_use
 from gputool.diagnostics.blas import ExtraPaths
-from gputool.diagnostics.selection import Request, Selector, best_device, parse_request
 from gputool.fleet.connection import Connection
-from gputool.fleet.sites import Site
-from gputool.probes.examination import Settings
-from gputool.profiles.journal import Trial
-from gputool.profiles.profile import DeviceRecord, Verification
+from gputool.fleet.handles import DeviceHandle, Fleet, LocalFleet
+from gputool.fleet.selection import DeviceNames, Selector, parse_names
+from gputool.profiles.profile import DeviceRecord
 from gputool.spec.errors import DeviceError, GputoolError
-from gputool.spec.problem import Problem
-from gputool.tuning.rig import Final, LocalRig, Rig
-from gputool.tuning.search import Candidate
 
 Result = TypeVar("Result")
 
 
-class Cluster(Connection):
-    def __init__(
-        self,
-        address: str,
-        request: Request = None,
-        extra_blas: ExtraPaths = (),
-        every: bool = False,
-    ) -> None:
-        """With no request, `every` means all devices, and otherwise those like each host's best."""
-        super().__init__(address)
-        self._extra_blas = list(extra_blas)
-        self._request = parse_request(request) or (["all"] if every else [])
-        self._found: dict[frozenset[str], list[Site]] = {}
+def open_fleet(
+    scheduler: str | None, names: DeviceNames, blas: ExtraPaths, *, every: bool, timed: bool
+) -> AbstractContextManager[Fleet]:
+    """With no names, a cluster gives `every` device, or else those like each host's best."""
+    if scheduler is None:
+        return LocalFleet(Selector(names, blas, timed))
+    return Cluster(scheduler, parse_names(names) or (["all"] if every else []), blas, timed)
 
-    def sites(self, languages: Collection[str]) -> list[Site]:
+
+class Cluster(Connection):
+    def __init__(self, address: str, names: list[str], blas: ExtraPaths, timed: bool) -> None:
+        super().__init__(address)
+        self._choice = (names, list(blas), timed)
+        self._found: dict[frozenset[str], list[DeviceHandle]] = {}
+
+    def handles(self, languages: Collection[str]) -> list[DeviceHandle]:
         key = frozenset(languages)
         if key not in self._found:
-            listed = self.on_each_worker(_choose, self._request, self._extra_blas, key)
-            every = [
-                _RemoteSite(self, address, self.hosts[address], device)
-                for address, devices in listed.items()
-                for device in devices
-            ]
+            listed = self.on_each_worker(_choose, *self._choice, key)
+            every = [_RemoteHandle(self, at, one) for at, own in listed.items() for one in own]
             # dask-cuda shows every card to every worker, each with its own card first.
-            cards: dict[object, Site] = {}
-            for site in sorted(every, key=lambda site: site.device.index):
-                is_card = site.device.kind == "gpu"
-                cards.setdefault((site.hardware, site.device.backend) if is_card else site, site)
-            self._found[key] = sorted(cards.values(), key=lambda site: site.label)
+            cards: dict[object, DeviceHandle] = {}
+            for one in sorted(every, key=lambda handle: handle.device.index):
+                is_card = one.device.kind == "gpu"
+                cards.setdefault((one.hardware, one.device.backend) if is_card else one, one)
+            self._found[key] = sorted(cards.values(), key=lambda handle: handle.label)
         if not self._found[key]:
             reasons = "\n".join(f"{lost.device}: {lost.reason}" for lost in self.unreachable)
             raise DeviceError(f"No worker has a usable device.\n{reasons}")
@@ -58,86 +53,71 @@ class Cluster(Connection):
 
 
 def _choose(
-    request: list[str], extra_blas: ExtraPaths, languages: Collection[str]
+    names: list[str], blas: ExtraPaths, timed: bool, languages: Collection[str]
 ) -> list[DeviceInfo]:
-    selector = Selector(request, extra_blas)
+    selector = Selector(names, blas, timed)
     chosen = selector.choose(languages)
-    best = best_device(chosen, languages)
-    if request or best is None:
+    if names or (best := best_device(chosen, languages)) is None:
         return chosen
-    model = DeviceRecord.of(best).model
-    return [
-        d
-        for d in selector.devices([best.backend])
-        if d.usable and DeviceRecord.of(d).model == model
-    ]
+    model, others = DeviceRecord.of(best).model, selector.devices([best.backend])
+    return [one for one in others if one.usable and DeviceRecord.of(one).model == model]
 
 
-class _RemoteSite:
+class _RemoteHandle(DeviceHandle):
+    """Each task takes the lock itself, so that a client that vanishes holds nothing."""
+
     is_local = False
 
-    def __init__(self, cluster: Cluster, address: str, host: str, device: DeviceInfo) -> None:
+    def __init__(self, cluster: Cluster, address: str, device: DeviceInfo) -> None:
+        super().__init__(device)
         self._cluster, self._address = cluster, address
-        self.device = device
         self.label = f"{cluster.names[address]}/{device.id}"
-        self.hardware = f"{host}/{device.hardware}"
+        self.hardware = f"{cluster.hosts[address]}/{device.hardware}"
 
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return self._cluster.call(self._address, function, self.device, *arguments)
+        there = DeviceHandle(self.device).run
+        return cast(Result, self._cluster.call(self._address, there, function, *arguments))
 
-    def reserve(self, waiting: Callable[[], object]) -> contextlib.AbstractContextManager[None]:
-        """Each task takes the lock itself, so that a client that vanishes holds nothing."""
+    def reserve(self, waiting: Callable[[], object]) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def rig(self, problem: Problem, settings: Settings) -> Iterator[Rig]:
-        hosted = self._cluster.submit(self._address, _HostedRig, (problem, self.device, settings))
-        rig = _RemoteRig(self._cluster, self._address, hosted)
+    def host(self, factory: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+        cluster, address = self._cluster, self._address
+        hosted = cluster.submit(address, _Hosted, (self.device, factory, arguments))
+
+        def call(method: Callable[..., Any], *arguments: Any) -> Any:
+            return cluster.result(address, cluster.submit(address, method, arguments, hosted))
+
         try:
-            yield rig
+            yield _Proxy(functools.partial(call, _Hosted.invoke))
             with contextlib.suppress(GputoolError):
-                rig.call(_HostedRig.close)
+                call(_Hosted.close)
         finally:
             hosted.release()
 
 
-class _HostedRig:
+class _Hosted:
     """Lives on a Dask worker as a task's result, and closes when Dask lets go of it."""
 
-    def __init__(self, problem: Problem, device: DeviceInfo, settings: Settings) -> None:
+    def __init__(self, device: DeviceInfo, factory: Callable[..., Any], arguments: Any) -> None:
         self._device = device
         with exclusive_use(device):
-            self._rig = LocalRig(problem, device, settings).__enter__()
-        self._finalizer = weakref.finalize(self, self._rig.__exit__)
-
-    def width(self) -> int:
-        return self._rig.width
+            self._guest = factory(device, *arguments).__enter__()
+        self._finalizer = weakref.finalize(self, self._guest.__exit__)
 
     def invoke(self, method: str, *arguments: Any) -> Any:
         with exclusive_use(self._device):
-            result = getattr(self._rig, method)(*arguments)
-            return list(result) if method == "measure" else result
+            result = getattr(self._guest, method)(*arguments)
+            return list(result) if isinstance(result, Iterator) else result
 
     def close(self) -> None:
         self._finalizer()
 
 
-class _RemoteRig:
-    def __init__(self, cluster: Cluster, address: str, hosted: Any) -> None:
-        self._cluster, self._address, self._hosted = cluster, address, hosted
-        self.width: int = self.call(_HostedRig.width)
+class _Proxy:
+    def __init__(self, invoke: Callable[..., Any]) -> None:
+        self._invoke = invoke
 
-    def call(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        future = self._cluster.submit(self._address, method, arguments, self._hosted)
-        return self._cluster.result(self._address, future)
-
-    def measure(self, batch: Sequence[Candidate], best_ms: float | None) -> Iterator[Trial]:
-        yield from self.call(_HostedRig.invoke, "measure", batch, best_ms)
-
-    def final(self, candidates: Sequence[Candidate]) -> Final:
-        final: Final = self.call(_HostedRig.invoke, "final", candidates)
-        return final
-
-    def verify(self, candidate: Candidate) -> Verification | Trial:
-        verdict: Verification | Trial = self.call(_HostedRig.invoke, "verify", candidate)
-        return verdict
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return functools.partial(self._invoke, method)

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
-from gputool.devices.concurrency import side_by_side
-from gputool.devices.supervisor import Cancelled, current_scope
-from gputool.probes.report import Unchecked
+from gputool.devices.worker.concurrency import side_by_side
+from gputool.devices.worker.supervisor import Cancelled, current_scope
+from gputool.fleet.handles import Unchecked
 from gputool.spec.errors import DeviceError, UsageError
 
 Result = TypeVar("Result")
@@ -32,9 +32,21 @@ class Connection:
             import distributed
         except ImportError:
             remedy = "It is gputool's `cluster` extra: pip install 'dask[distributed]'"
-            raise DeviceError(f"--scheduler needs Dask, which is not installed. {remedy}") from None
-        # What matters is reported as an error; Dask's own log of it is pages of tracebacks.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+            raise DeviceError(
+                f"`scheduler=` needs Dask, which is not installed. {remedy}"
+            ) from None
+        with contextlib.ExitStack() as stack:
+            # What matters is reported as an error; Dask's own log of it is pages of tracebacks.
+            log = logging.getLogger("distributed")
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
+            self._connect(distributed)
+            stack.callback(self.client.close, timeout=CONNECT_S)
+            self._meet_workers()
+            self._stack = stack.pop_all()
+        return self
+
+    def _connect(self, distributed: Any) -> None:
         try:
             self.client = distributed.Client(self._address, timeout=CONNECT_S, set_as_default=False)
         except OSError as error:
@@ -43,16 +55,10 @@ class Connection:
             ) from None
         except (ValueError, TypeError, RuntimeError) as error:
             example = "An address looks like tcp://HOST:8786; TLS comes from Dask's configuration."
-            raise UsageError(f"--scheduler {self._address}: {error}. {example}") from None
-        try:
-            self._meet_workers()
-        except BaseException:
-            self.client.close()
-            raise
-        return self
+            raise UsageError(f"`scheduler=` {self._address}: {error}. {example}") from None
 
     def __exit__(self, *_: object) -> None:
-        self.client.close(timeout=CONNECT_S)
+        self._stack.close()
 
     def _meet_workers(self) -> None:
         # A cluster that was started a moment ago has workers on their way.

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from gputool.devices.runtimes import RUNTIMES
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.loader import load_spec
 from gputool.spec.model import KernelSpec
+from gputool.spec.sources import LANGUAGES
 
 CATALOGUE = Path(__file__).parent
 SPEC_NAME = "kernel.yaml"
-Target = str | os.PathLike[str]
+Target = str | os.PathLike[str] | KernelSpec
 
 
 def catalogue_names() -> list[str]:
@@ -19,18 +21,22 @@ def catalogue_names() -> list[str]:
 
 def find_kernel(target: Target) -> KernelSpec:
     """Loads a catalogue name, a `kernel.yaml` or its folder. `./gemm` always means a folder."""
+    if isinstance(target, KernelSpec):
+        return target
     if isinstance(target, str) and target in catalogue_names():
-        return load_spec(CATALOGUE / target / SPEC_NAME, target)
+        return load_spec(CATALOGUE / target / SPEC_NAME, RUNTIMES, target)
     text = os.fspath(target)
     path = Path(text)
     if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an over-long name
         if not (path / SPEC_NAME).exists():
             raise UsageError(f"{path}: this folder has no {SPEC_NAME}. Name the file itself.")
-        return load_spec(path / SPEC_NAME, f"./{text}" if text in catalogue_names() else text)
+        return load_spec(
+            path / SPEC_NAME, RUNTIMES, f"./{text}" if text in catalogue_names() else text
+        )
     if os.path.exists(path):  # noqa: PTH110
-        if path.suffix in (".cl", ".cu", ".hip", ".gpu", ".py"):
+        if path.suffix in LANGUAGES:
             raise UsageError(f"{path}: name the {SPEC_NAME} that describes this source.")
-        return load_spec(path, text)
+        return load_spec(path, RUNTIMES, text)
     if path.suffix or len(path.parts) > 1:
         raise UsageError(f"{path}: no such file or folder.")
     raise UsageError(f"{unknown('kernel', text, catalogue_names())} Or give a {SPEC_NAME}.")
@@ -38,6 +44,6 @@ def find_kernel(target: Target) -> KernelSpec:
 
 def find_kernels(targets: Target | Iterable[Target]) -> list[KernelSpec]:
     """As `find_kernel`, where `all` stands for the whole catalogue."""
-    listed = [targets] if isinstance(targets, str | os.PathLike) else targets
+    listed = [targets] if isinstance(targets, str | os.PathLike | KernelSpec) else targets
     names = [name for one in listed for name in (catalogue_names() if one == "all" else [one])]
     return [find_kernel(name) for name in dict.fromkeys(names)]

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from gputool.spec.dtypes import type_of
 from gputool.spec.errors import UsageError
 from gputool.spec.functions import PythonFunction
 from gputool.spec.plan import Array
@@ -28,9 +29,7 @@ class Cost:
     peak_bytes: float = 0.0
 
 
-def begin(import_path: Sequence[str]) -> None:
-    """Users' code finds what it would find in their own process."""
-    sys.path += [entry for entry in import_path if entry not in sys.path]
+def begin() -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     faulthandler.enable()
 
@@ -56,23 +55,23 @@ def measured(work: Callable[[], Result], watch_memory: bool) -> tuple[Result | N
         ended.set()
 
 
-def widened(array: NDArray[Any], least: str) -> NDArray[Any]:
+def widened(array: NDArray[Any], fully: bool = True) -> NDArray[Any]:
     """Always a copy, because a reference may work in place."""
-    dtype = np.promote_types(array.dtype, least) if array.dtype.kind == "f" else array.dtype
-    return array.astype(dtype, order="C")
+    row = type_of(array)
+    return array.astype((row.widened if fully else row.computed_in).numpy, order="C")
 
 
 def outputs_of(
     function: PythonFunction,
     keywords: Mapping[str, Any],
     arrays: Arrays,
-    precision: str,
+    fully: bool,
     outputs: Sequence[Array],
     aliases: Mapping[str, str],
     problem: str,
 ) -> Arrays:
-    """Each output, flat. The function gets floats of at least `precision`."""
-    returned = function(**{**keywords, **{k: widened(v, precision) for k, v in arrays.items()}})
+    """Each output, flat. Unless `fully` widened, floats come as kernels compute on them."""
+    returned = function(**{**keywords, **{k: widened(v, fully) for k, v in arrays.items()}})
     names, culprit = [array.name for array in outputs], f"{function.where}: {function.name}"
     if isinstance(returned, dict):
         returned = {aliases.get(name, name): value for name, value in returned.items()}
@@ -89,7 +88,7 @@ def outputs_of(
                 f"{culprit} returned shape {list(result.shape)} for {array.name}, which has shape "
                 f"{list(array.shape)} in {problem}. Correct the reference or the shape."
             )
-        is_float = array.dtype.startswith("float")
+        is_float = type_of(array).is_float
         flat[array.name] = np.asarray(result, np.float64 if is_float else None).reshape(-1)
     return flat
 

@@ -8,37 +8,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.devices.arena import Region
-from gputool.devices.protocol import Bytes, DeviceInfo
+from gputool.devices.protocol import DeviceInfo
+from gputool.devices.worker.arena import Region
 from gputool.probes.reference import Expectation
+from gputool.spec.dtypes import DTYPES, bits, type_of
+from gputool.spec.plan import Bytes
 
 # Longer than most overruns.
 GUARD_BYTES = 8192
-# NaNs that no arithmetic produces, by element size.
-_POISON_BITS = {2: 0x7EAD, 4: 0x7FDEADBE, 8: 0x7FFDEADBEEFDEADB}
 _FINITE_POISON = -12345.0
-_INTEGER_POISON = 0x5A
 
 
 def guard_bytes(device: DeviceInfo) -> int:
     return max(GUARD_BYTES, device.alignment_bytes)
 
 
-def bits(array: NDArray[Any]) -> NDArray[Any]:
-    return array.view(f"u{array.itemsize}")
-
-
 @functools.lru_cache(512)
 def _guard(label: str, dtype_name: str, nbytes: int, fenced: bool) -> NDArray[Any]:
-    """Values that differ from place to place, so that a copy from guard to guard shows."""
-    dtype, rng = np.dtype(dtype_name), np.random.default_rng(zlib.crc32(label.encode()))
-    count = nbytes // dtype.itemsize
-    if dtype.kind != "f":
-        return rng.integers(1, 128, nbytes, np.uint8).view(dtype)
-    if fenced:
-        payloads = rng.integers(1, 256, count).astype(f"u{dtype.itemsize}")
-        return np.asarray(bits(np.full(count, np.nan, dtype)) | payloads).view(dtype)
-    return np.asarray(rng.uniform(300, 900, count) * rng.choice([-1, 1], count), dtype)
+    row, rng = DTYPES[dtype_name], np.random.default_rng(zlib.crc32(label.encode()))
+    return row.guard(rng, nbytes // row.itemsize, fenced)
 
 
 def _guards(region: Region, expectation: Expectation) -> list[NDArray[Any]]:
@@ -52,12 +40,12 @@ def _guards(region: Region, expectation: Expectation) -> list[NDArray[Any]]:
 
 def poison(target: NDArray[Any], want: NDArray[Any]) -> None:
     """Fills an output with values that are wrong in every element."""
-    if target.dtype.kind == "f":
-        bits(target).fill(_POISON_BITS[target.itemsize])
+    if (row := type_of(target)).is_float:
+        bits(target).fill(row.poison)
         np.copyto(target, _FINITE_POISON, where=np.isnan(want))
     else:
         with np.errstate(invalid="ignore"):
-            np.bitwise_xor(want.astype(target.dtype), _INTEGER_POISON, out=target)
+            np.bitwise_xor(want.astype(target.dtype), row.poison, out=target)
 
 
 def still_poisoned(got: NDArray[Any], want: NDArray[Any]) -> NDArray[np.bool_]:

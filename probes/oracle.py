@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Self
 
-from gputool.devices.protocol import DeviceInfo, KernelFault, MachineFault
-from gputool.devices.supervisor import Overran, Supervisor
+from gputool.devices.protocol import DeviceInfo
+from gputool.devices.status import KernelFault, Status
+from gputool.devices.worker.supervisor import Supervisor
 from gputool.probes import evaluation
 from gputool.probes.evaluation import Arrays, Cost
 from gputool.probes.reference import Expectation
@@ -47,6 +48,7 @@ class Oracle:
         self._quickest: dict[PythonFunction, dict[int, float]] = defaultdict(dict)
         self._too_slow_from: dict[PythonFunction, int] = {}
         self._unreported_s = 0.0
+        self._kept: dict[Case, Expectation] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -54,12 +56,22 @@ class Oracle:
     def __exit__(self, *_: object) -> None:
         self._process.close()
         self._small.cache_clear()
+        self._kept.clear()
 
     def expect(self, case: Case, limit_s: float | None = None) -> Expectation:
         """Small cases are kept, since many configurations share them."""
         with self._turn:
+            if case in self._kept:
+                return self._kept[case]
             is_small = case.problem.elements <= CACHED_ELEMENTS
             return (self._small if is_small else self._expect)(case, limit_s)
+
+    def keep(self, case: Case) -> Expectation:
+        """For a case that is run over and over, whatever its size."""
+        return self._kept.setdefault(case, self.expect(case))
+
+    def holds(self, case: Case) -> bool:
+        return case in self._kept
 
     def _expect(self, case: Case, limit_s: float | None) -> Expectation:
         return Expectation(case, functools.partial(self._call, case, limit_s), self._turn)
@@ -81,27 +93,21 @@ class Oracle:
         work, start = functools.partial(task, function, *arguments), time.monotonic()
         try:
             if not self._process.running:
-                self._process.call(FIRST_CALL_S, evaluation.begin, sys.path)
+                self._process.call(FIRST_CALL_S, evaluation.begin)
             self._process.waiting = functools.partial(self._report, function, problem, start)
             watched = problem.elements >= 2**10
             result, cost = self._process.call(seconds, evaluation.measured, work, watched)
-        except Overran:
-            before = [taken for size, taken in quickest.items() if size >= problem.elements]
-            if quickest and min(before, default=seconds) * STUCK_FACTOR > seconds:
-                self._too_slow_from[function] = problem.elements
-                raise too_slow from None
-            stuck = f"did not return within {seconds:g} s for {problem}, case {case.name}"
-            raise UsageError(f"{culprit} {stuck}. Look for a loop that never ends.") from None
-        except MachineFault:
-            result = None
         except KernelFault as fault:
-            line = re.search(rf'"{re.escape(str(function.path))}", (line \d+)', self._process.log())
-            cause = fault.message.removeprefix("the worker ").partition(":")[0]
-            place = f"{function.path}, {line[1]}" if line else function.path
-            raise UsageError(
-                f"{culprit} crashed ({place}): its process {cause}, for {problem}, case "
-                f"{case.name}. The fault is in that function, not in the kernel."
-            ) from None
+            result = None
+            if fault.status is Status.STALLED:
+                before = [taken for size, taken in quickest.items() if size >= problem.elements]
+                if quickest and min(before, default=seconds) * STUCK_FACTOR > seconds:
+                    self._too_slow_from[function] = problem.elements
+                    raise too_slow from None
+                stuck = f"did not return within {seconds:g} s for {problem}, case {case.name}"
+                raise UsageError(f"{culprit} {stuck}. Look for a loop that never ends.") from None
+            if fault.status is not Status.MACHINE_FAILED:
+                raise self._crash(function, case, fault) from None
         except UsageError:
             self._pass_on_output()
             raise
@@ -111,6 +117,15 @@ class Oracle:
         quickest[problem.elements] = min(cost.seconds, quickest.get(problem.elements, seconds))
         self._unreported_s += cost.seconds
         return result, cost
+
+    def _crash(self, function: PythonFunction, case: Case, fault: KernelFault) -> UsageError:
+        line = re.search(rf'"{re.escape(str(function.path))}", (line \d+)', self._process.log())
+        cause = fault.message.removeprefix("the worker ").partition(":")[0]
+        place = f"{function.path}, {line[1]}" if line else function.path
+        return UsageError(
+            f"{function.where}: {function.name} crashed ({place}): its process {cause}, for "
+            f"{case.problem}, case {case.name}. The fault is in that function, not in the kernel."
+        )
 
     def _pass_on_output(self) -> None:
         if printed := self._process.log():

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gputool.probes.evaluation import Arrays, Cost, inputs_from, outputs_of, widened
 from gputool.probes.values import Case, make_inputs
+from gputool.spec.dtypes import type_of
 from gputool.spec.errors import UsageError
 from gputool.spec.functions import PythonFunction
 
@@ -39,26 +40,26 @@ class Expectation:
         self.want, self.cost = self.evaluate(problem.spec.reference, self.views)
 
     def evaluate(
-        self, function: PythonFunction, arrays: Arrays, precision: str = "float64"
+        self, function: PythonFunction, arrays: Arrays, fully: bool = True
     ) -> tuple[Arrays, Cost]:
         problem = self.case.problem
         outputs = [array for array in problem.arrays if array.role != "in"]
         wanted = (outputs, problem.aliases, str(problem))
         with self._turn:
-            return self._call(outputs_of, function, self._keywords, arrays, precision, *wanted)
+            return self._call(outputs_of, function, self._keywords, arrays, fully, *wanted)
 
     @functools.cached_property
     def largest_input(self) -> float:
-        floats = [array for array in self.inputs.values() if array.dtype.kind == "f"]
+        floats = [array for array in self.inputs.values() if type_of(array).is_float]
         return max(map(largest_finite, floats), default=0.0)
 
     @functools.cached_property
     def own_error(self) -> dict[str, float]:
         """The largest error of the reference itself when it computes in float32."""
-        if all(array.dtype not in (np.float16, np.float32) for array in self.inputs.values()):
+        if all(row.computed_in is row.widened for row in map(type_of, self.inputs.values())):
             return dict.fromkeys(self.want, 0.0)
         try:
-            results, _ = self.evaluate(self.case.problem.spec.reference, self.views, "float32")
+            results, _ = self.evaluate(self.case.problem.spec.reference, self.views, fully=False)
         except UsageError:
             # It was promised float64, and may insist.
             return dict.fromkeys(self.want, 0.0)
@@ -103,10 +104,10 @@ class _Spread:
 
     def _add_round(self, expectation: Expectation) -> None:
         problem = expectation.case.problem
-        arrays = {name: widened(array, "float64") for name, array in expectation.views.items()}
+        arrays = {name: widened(array) for name, array in expectation.views.items()}
         for argument in problem.array_arguments:
             array = arrays.get(argument.name)
-            if array is not None and array.dtype.kind == "f":
+            if array is not None and type_of(array).is_float:
                 array += array * (self._nudge * self._rng.standard_normal(array.shape, np.float32))
                 if domain := problem.domain(argument):
                     np.clip(array, *domain, out=array)

@@ -1,13 +1,15 @@
 """The result of `verify`."""
 
-import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gputool.probes.checking import Outcome
-from gputool.probes.examination import Examination, Settings
+from gputool.devices.status import Status
+from gputool.fleet.handles import Unchecked
+from gputool.probes.diagnosis import Run
+from gputool.probes.examination import Examination
+from gputool.spec.commands import command_line
 from gputool.spec.model import ONLY_VARIANT
-from gputool.spec.plan import Value, assignments
+from gputool.spec.plan import Value
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,45 @@ class Failure:
     cases: int = 1
     configurations: int = 1
 
+    @classmethod
+    def of(
+        cls, run: Run, group: Sequence[Run], hint: str, device: str, rerun: Mapping[str, object]
+    ) -> "Failure":
+        """`rerun` has the keywords with which to see it again, besides those that name the case."""
+        case, status, configuration = run.outcome.case, run.outcome.status, run.job.configuration
+        problem = case.problem
+        advice = ". If it is only slow, raise `timeout=`." if status.kind == "hang" else ""
+        reproduce = command_line(
+            "verify",
+            problem.spec.target,
+            variant=configuration.variant != ONLY_VARIANT and configuration.variant,
+            parameters=configuration.parameters,
+            options=problem.options,
+            scalars=case.scalars,
+            sizes=problem.shown_sizes or problem.sizes,
+            case=case.name,
+            dtype=problem.dtype,
+            **rerun,
+            seed=case.seed,
+            strict=status in (Status.IMPRECISE, Status.TOO_IMPRECISE),
+        )
+        return cls(
+            kernel=problem.spec.name,
+            kind=status.kind,
+            variant=configuration.variant,
+            parameters=configuration.parameters,
+            sizes=problem.shown_sizes,
+            dtype=problem.dtype,
+            options=problem.options,
+            device=device,
+            message=run.outcome.message + advice,
+            reproduce=reproduce,
+            case=case.name,
+            hint=hint,
+            cases=len(group),
+            configurations=len({one.job.configuration for one in group}),
+        )
+
 
 @dataclass(frozen=True)
 class Check:
@@ -51,7 +92,7 @@ class Check:
         problem, configuration = examination.job.problem, examination.job.configuration
         return cls(
             kernel=problem.spec.name,
-            variant=configuration.variant.name,
+            variant=configuration.variant,
             parameters=configuration.parameters,
             dtype=problem.dtype,
             options=problem.options,
@@ -79,14 +120,6 @@ class Coverage:
     total: int | None
 
 
-@dataclass(frozen=True)
-class Unchecked:
-    """A device that should have been checked, and was lost or could not be opened."""
-
-    device: str
-    reason: str
-
-
 @dataclass
 class VerifyResult:
     # True only if at least one case ran and none failed, on every device.
@@ -107,27 +140,3 @@ class VerifyResult:
         for name in ("warnings", "failures", "skipped", "checks", "coverage", "unchecked"):
             getattr(self, name).extend(getattr(other, name))
         self.passed = self.cases > 0 and not self.failures and not self.unchecked
-
-
-def reproduce_command(outcome: Outcome, device: str, settings: Settings, sanitized: bool) -> str:
-    case, configuration = outcome.case, outcome.configuration
-    problem = case.problem
-    words = ["gputool", "verify", problem.spec.target]
-    if configuration.variant.name != ONLY_VARIANT:
-        words += ["--variant", configuration.variant.name]
-    for flag, values in (
-        ("--set", configuration.parameters),
-        ("--option", problem.options),
-        ("--scalar", case.scalars),
-    ):
-        words += [word for name, value in values.items() for word in (flag, f"{name}={value}")]
-    if problem.sizes:
-        words += ["--size", assignments(problem.stated or problem.sizes, ",")]
-    words += ["--case", case.name, "--dtype", problem.dtype, "--device", device]
-    if case.seed:
-        words += ["--seed", str(case.seed)]
-    if settings.timeout:
-        words += ["--timeout", f"{settings.timeout:g}"]
-    if outcome.symptom and outcome.symptom.kind == "precision":
-        words.append("--strict")
-    return shlex.join(words + ["--sanitize"] * sanitized)

@@ -29,11 +29,18 @@ Sizes = dict[str, int]
 
 class Shapes:
     def __init__(
-        self, base: Problem, configuration: Configuration, device: Mapping[str, Any], seed: int
+        self,
+        base: Problem,
+        configuration: Configuration,
+        device: Mapping[str, Any],
+        seed: int,
+        constrained: bool = True,
     ) -> None:
         self.base = base
         self._configuration = configuration
+        self._variant = base.spec.variants[configuration.variant]
         self._device = device
+        self._constraints = self._variant.constraints if constrained else ()
         self._rng = np.random.default_rng(abs(seed))
         self._rules = base.spec.sizes
         self.free = [name for name, rule in self._rules.items() if rule.verify_up_to is None]
@@ -46,14 +53,14 @@ class Shapes:
         """Every name an expression can use, where one size may be an array of candidates."""
         names = with_derived({**self.base.names, **sizes}, self.base.spec.derived)
         names |= {**self._device, **self._configuration.parameters}
-        return with_derived(names, self._configuration.variant.derived)
+        return with_derived(names, self._variant.derived)
 
     def _grid_steps(self, name: str) -> list[int]:
         """How much of this size one work-group covers: where each grid first grows."""
         extents = np.arange(1, LARGEST_TILE + 2)
         names = self._names(dict.fromkeys(self.free, 1) | {name: extents})
         steps = set()
-        for launch in self._configuration.variant.launches:
+        for launch in self._variant.launches:
             for expression in (*launch.grid, *launch.block):
                 values = np.broadcast_to(expression.values(names), extents.shape)
                 steps.add(int((values != values[0]).argmax()))
@@ -73,8 +80,7 @@ class Shapes:
         for name, extent in wanted.items():
             rule = self._rules[name]
             target[name] = max(rule.min, extent if rule.max is None else min(extent, rule.max))
-        variant = self._configuration.variant
-        conditions = (*self.base.spec.requires, *variant.requires, *variant.constraints)
+        conditions = (*self.base.spec.requires, *self._variant.requires, *self._constraints)
 
         def allowed(sizes: Mapping[str, Any]) -> Any:
             names = self._names(sizes)
@@ -98,9 +104,9 @@ class Shapes:
             sizes[name] = int(candidates[np.where(usable, distance, np.inf).argmin()])
         return self.base.resized(sizes)
 
-    def _valid(self, wishes: Iterable[Sizes], max_work: float) -> list[Problem]:
-        unique = {tuple(wish.items()): wish for wish in wishes}
-        problems = dict.fromkeys(self.nearest(wish) for wish in unique.values())
+    def _valid(self, wanted: Iterable[Sizes], max_work: float) -> list[Problem]:
+        unique = {tuple(sizes.items()): sizes for sizes in wanted}
+        problems = dict.fromkeys(map(self.nearest, unique.values()))
         return [p for p in problems if self._is_valid(p) and p.work <= max_work]
 
     def _mixed(self, fixed: Mapping[str, int]) -> Sizes:
@@ -163,10 +169,10 @@ class Shapes:
 
     def along_each_size(self, max_work: float) -> list[Problem]:
         """A few tiles along one size and little else, for tools that run kernels very slowly."""
-        wishes = [
+        wanted = [
             self._mixed({name: 2 * tile + 1}) for tile in reversed(self.tiles) for name in self.free
         ]
-        return self._valid(wishes, max_work)
+        return self._valid(wanted, max_work)
 
     def roomy(self) -> list[Problem]:
         side = min(int(ROOMY_ELEMENTS ** (1 / max(len(self.free), 1))), ROOMY_LONGEST)

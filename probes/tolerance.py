@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.probes.reference import Expectation, largest_finite
+from gputool.spec.dtypes import DTYPES, DType, type_of
 from gputool.spec.problem import Problem
 from gputool.spec.schema import Tolerance
 
@@ -45,9 +46,9 @@ def reduction_depth(problem: Problem) -> int:
 
 def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
     """That of the coarsest float array. float16 is storage, summed in float32 unless declared."""
-    floats = {array.dtype for array in problem.arrays if array.dtype.startswith("float")}
-    arithmetic = tolerance.accumulator or ("float64" if floats == {"float64"} else "float32")
-    return float(np.finfo(arithmetic).eps) / 2
+    roundoffs = [type_of(array).computed_in.roundoff for array in problem.arrays]
+    coarsest = max(roundoffs) or DTYPES["float32"].roundoff
+    return DTYPES[tolerance.accumulator].roundoff if tolerance.accumulator else coarsest
 
 
 class Judge:
@@ -68,17 +69,17 @@ class Judge:
 
     def compare(self, got: NDArray[Any], strict: bool = False) -> Miss | None:
         with np.errstate(all="ignore"):
-            if got.dtype.kind == "f":
+            if type_of(got).is_float:
                 return self._compare_floats(got, strict)
             return self._compare_integers(got)
 
-    def _bound(self, want: NDArray[Any], sensitivity: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-        magnitude, storage = np.abs(want), np.finfo(dtype)
+    def _bound(self, want: NDArray[Any], sensitivity: Any, row: DType) -> NDArray[Any]:
+        magnitude, storage = np.abs(want), row.info
         rounding = self._roundoff * (sensitivity + np.maximum(magnitude, self._floor))
-        smallest = float(np.finfo(np.promote_types(dtype, np.float32)).smallest_normal)
+        smallest = float(row.computed_in.info.smallest_normal)
         bound = self._safety * (math.sqrt(self._depth) * rounding + smallest)
         relative, absolute = self._tolerance.relative, self._tolerance.absolute
-        if dtype == np.float16:
+        if row.is_storage:
             relative += float(storage.eps)
             absolute += float(storage.smallest_subnormal)
         return np.asarray(
@@ -90,7 +91,7 @@ class Judge:
         error: NDArray[Any] = np.abs(got - want)
         odd = np.flatnonzero(~np.isfinite(error))
         if odd.size:
-            largest = float(np.finfo(got.dtype).max)
+            largest = float(type_of(got).info.max)
             got, want = got[odd].astype(np.float64), want[odd]
             # A right result may overflow the output's type, so infinity counts as its largest.
             overflowed = np.isinf(got) & np.isfinite(want) & (np.abs(want) > largest / 2)
@@ -105,7 +106,7 @@ class Judge:
         for start in range(0, got.size, CHUNK):
             want = self._want[start : start + CHUNK]
             error = self._errors(got[start : start + CHUNK], want)
-            missed = (error > self._bound(want, 0.0, got.dtype)) | (error == np.inf)
+            missed = (error > self._bound(want, 0.0, type_of(got))) | (error == np.inf)
             found.append(start + np.flatnonzero(missed))
         return np.concatenate(found)
 
@@ -128,7 +129,7 @@ class Judge:
                 break
             sensitivity = self._expectation.sensitivity(self._name, self._roundoff, rounds)[places]
             sensitivity = np.nan_to_num(np.abs(sensitivity), posinf=0)
-            excess = error / self._bound(self._want[places], sensitivity, got.dtype)
+            excess = error / self._bound(self._want[places], sensitivity, type_of(got))
             missed = excess > 1
             places, error, excess, sensitivity = (
                 array[missed] for array in (places, error, excess, sensitivity)
@@ -156,7 +157,7 @@ class Judge:
         want = self._want
         if want.dtype.kind == "f":
             # What the type cannot hold has no right answer.
-            limits = np.iinfo(got.dtype)
+            limits = type_of(got).info
             wrong = (got != np.rint(want)) & (want >= limits.min) & (want <= limits.max)
         else:
             wrong = got != want.astype(got.dtype)
@@ -167,7 +168,7 @@ class Judge:
         serious = error > self._tolerance.absolute if self._tolerance.absolute else error >= 0
         if not serious.any():
             return None
-        has_floats = any(array.dtype.kind == "f" for array in self._expectation.inputs.values())
+        has_floats = any(type_of(array).is_float for array in self._expectation.inputs.values())
         if has_floats and self._expectation.case.pattern not in ("sparse", "zero", "half-zero"):
             # A float within rounding of a bin's edge may rightly fall on either side.
             sensitivity = self._expectation.sensitivity(self._name, self._roundoff, 8)[places]

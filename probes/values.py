@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.probes.evaluation import Arrays
+from gputool.spec.dtypes import DTYPES, DType, type_of
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Array
 from gputool.spec.problem import Problem
@@ -29,7 +30,7 @@ PATTERNS = {
     "inf": "",
     "negative-inf": "",
 }
-NON_FINITE = {"nan": math.nan, "inf": math.inf, "negative-inf": -math.inf}
+NON_FINITE = tuple(dict.fromkeys(name for row in DTYPES.values() for name in row.specials))
 LARGEST = 1e3
 _FLOAT_SCALES = {"wide": 8.0, "large": 200.0, "tiny": 1e-7}
 # Past 2**24, an integer that passes through float32 changes.
@@ -63,16 +64,16 @@ def unbounded_inputs(problem: Problem) -> list[str]:
     return [
         item.name
         for item in problem.array_arguments
-        if item.role != "out" and not item.range and problem.dtype_of(item).startswith("float")
+        if item.role != "out" and not item.range and DTYPES[problem.dtype_of(item)].is_float
     ]
 
 
 def check_case_name(name: str, problem: Problem) -> None:
     pattern, _, array = name.partition(":")
     if pattern not in PATTERNS:
-        raise UsageError(f"--case: {unknown('case', pattern, PATTERNS)}")
+        raise UsageError(f"`case=`: {unknown('case', pattern, PATTERNS)}")
     if array and array not in unbounded_inputs(problem):
-        raise UsageError(f"--case: {unknown('array', array, unbounded_inputs(problem))}")
+        raise UsageError(f"`case=`: {unknown('array', array, unbounded_inputs(problem))}")
 
 
 def _as_stored(array: Array) -> Array:
@@ -90,12 +91,12 @@ def make_inputs(case: Case) -> Arrays:
 
 
 def _values(case: Case, array: Array, domain: tuple[float, float] | None) -> NDArray[Any]:
-    rng, pattern, dtype = case.random(array.name), case.pattern, np.dtype(array.dtype)
+    rng, pattern, dtype = case.random(array.name), case.pattern, type_of(array)
     if pattern == "zero" or not array.size:
-        values: NDArray[Any] = np.zeros(array.size, dtype)
+        values: NDArray[Any] = np.zeros(array.size, dtype.numpy)
     elif pattern == "sparse":
         values = _sparse(case, array, rng).reshape(-1)
-    elif dtype.kind == "f":
+    elif dtype.is_float:
         values = _floats(pattern, array.size, dtype, rng, domain)
     else:
         values = _integers(pattern, array.size, dtype, rng, domain)
@@ -108,25 +109,25 @@ def _values(case: Case, array: Array, domain: tuple[float, float] | None) -> NDA
         if pattern in NON_FINITE and array.size:
             values[0], values[-1] = low, high
         np.clip(values, low, high, out=values)
-    elif pattern in NON_FINITE and dtype.kind == "f" and array.size and is_target:
-        values[rng.integers(array.size) if pattern == "nan" else -1] = NON_FINITE[pattern]
+    elif pattern in dtype.specials and array.size and is_target:
+        values[rng.integers(array.size) if pattern == "nan" else -1] = dtype.specials[pattern]
     return values.reshape(array.shape)
 
 
 def _floats(
     pattern: str,
     count: int,
-    dtype: np.dtype[Any],
+    dtype: DType,
     rng: np.random.Generator,
     domain: tuple[float, float] | None,
 ) -> NDArray[Any]:
-    drawn: Any = np.float64 if dtype == np.float64 else np.float32
+    drawn: Any = dtype.computed_in.numpy
     values: NDArray[Any] = rng.standard_normal(count, drawn)
     if pattern == "negative":
         # Low enough that exp() underflows in float64 too.
         values = np.maximum(-800 - 40 * np.abs(values), -LARGEST)
     elif pattern in _FLOAT_SCALES:
-        values *= max(_FLOAT_SCALES[pattern], 16 * float(np.finfo(dtype).smallest_normal))
+        values *= max(_FLOAT_SCALES[pattern], 16 * float(dtype.info.smallest_normal))
         np.clip(values, -LARGEST, LARGEST, out=values)
     if domain is not None:
         low, high = _representable(domain, dtype)
@@ -135,13 +136,13 @@ def _floats(
         outside = np.flatnonzero((values < low) | (values > high))
         start = max(low, min(high, 0) - LARGEST)
         values[outside] = rng.uniform(start, min(high, max(start, 0) + LARGEST), outside.size)
-    return values.astype(dtype, copy=False)
+    return values.astype(dtype.numpy, copy=False)
 
 
 def _integers(
     pattern: str,
     count: int,
-    dtype: np.dtype[Any],
+    dtype: DType,
     rng: np.random.Generator,
     domain: tuple[float, float] | None,
 ) -> NDArray[Any]:
@@ -149,21 +150,23 @@ def _integers(
     low, high = _representable(domain or (-scale, scale), dtype)
     if pattern == "negative" and low < 0:
         high = min(high, -1)
-    return rng.integers(low, high, count, dtype, endpoint=True)
+    return rng.integers(low, high, count, dtype.numpy, endpoint=True)
 
 
-def _representable(domain: tuple[float, float], dtype: np.dtype[Any]) -> tuple[Any, Any]:
+def _representable(domain: tuple[float, float], dtype: DType) -> tuple[Any, Any]:
     """The ends of the domain, moved inwards to values that the type can hold."""
-    if dtype.kind != "f":
-        limits = np.iinfo(dtype)
+    if not dtype.is_float:
+        limits = dtype.info
         low, high = math.ceil(max(domain[0], limits.min)), math.floor(min(domain[1], limits.max))
         if low > high:
-            raise UsageError(f"range: {list(domain)} holds no {dtype} value. Widen it.")
+            raise UsageError(f"range: {list(domain)} holds no {dtype.name} value. Widen it.")
         return low, high
-    largest = float(np.finfo(dtype).max)
-    first, last = (dtype.type(min(max(end, -largest), largest)) for end in domain)
-    inner_first = np.nextafter(first, dtype.type(np.inf)) if float(first) < domain[0] else first
-    inner_last = np.nextafter(last, dtype.type(-np.inf)) if float(last) > domain[1] else last
+    largest = float(dtype.info.max)
+    first, last = (dtype.numpy.type(min(max(end, -largest), largest)) for end in domain)
+    inner_first = (
+        np.nextafter(first, dtype.numpy.type(np.inf)) if float(first) < domain[0] else first
+    )
+    inner_last = np.nextafter(last, dtype.numpy.type(-np.inf)) if float(last) > domain[1] else last
     ends = (inner_first, inner_last) if inner_first <= inner_last else (first, last)
     return float(ends[0]), float(ends[1])
 

@@ -63,7 +63,7 @@ class Measurement:
     tuned: bool = False
     default: Timed | None = None
     skipped: list[Skipped] = field(default_factory=list)
-    # Of the limit that binds, "compute" or "memory", as `detect --measure` found it.
+    # Of the limit that binds, "compute" or "memory", as it was measured.
     share_of_limit: float | None = None
     limited_by: str | None = None
     # By way of calling: fresh, pooled, weights_kept, all_kept.
@@ -102,7 +102,7 @@ class BenchResult:
 
 def as_bench(document: Any, path: Path) -> BenchResult:
     if not isinstance(document, dict) or "results" not in document:
-        raise UsageError(f"{path}: not the output of `gputool bench --json`: it has no `results`.")
+        raise UsageError(f"{path}: not the output of gputool bench: it has no `results`.")
     if isinstance(version := document.get("format"), int) and version > FORMAT:
         raise UsageError(f"{path}: format {version} is newer than this gputool reads. Upgrade it.")
     return validate(BenchResult, document, path)

@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gputool.devices.limits import check_plan
-from gputool.devices.protocol import DeviceInfo, KernelFault, Unsupported
-from gputool.devices.suitability import preferred_variants, variant_obstacle
+from gputool.devices.protocol import DeviceInfo
+from gputool.devices.suitability import default_configuration, fits
 from gputool.profiles import lookup
 from gputool.profiles.profile import Entry, Profile, read_profile
 from gputool.profiles.storage import default_profile
-from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration, KernelSpec
-from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
-from gputool.spec.space import EmptySpace, Space
 
 
 @dataclass(frozen=True)
@@ -24,37 +20,6 @@ class Choice:
     entry: Entry | None = None
     # What the user should be told about this choice.
     warning: str | None = None
-
-
-def fits(problem: Problem, configuration: Configuration, device: DeviceInfo) -> bool:
-    try:
-        check_plan(make_plan(problem, configuration, device.facts), device)
-    except Unsupported as lack:
-        raise DeviceError(f"{problem} cannot run: {lack}.") from None
-    except (UsageError, KernelFault):
-        return False
-    return True
-
-
-def default_configuration(
-    problem: Problem, device: DeviceInfo, variant_name: str | None = None
-) -> Configuration:
-    """Of the first variant that suits the device, the first values that the device can run."""
-    reasons = [variant_obstacle(problem, v, device) for v in problem.spec.variants.values()]
-    named = [problem.spec.variant(variant_name)] if variant_name else []
-    for variant in named or preferred_variants(problem, device):
-        if not device.runs(variant.language):
-            continue
-        space = Space(problem, variant, device.facts)
-        try:
-            for point in space.outwards_from_default():
-                if fits(problem, found := Configuration(variant, space.values_at(point)), device):
-                    return found
-            reasons.append(f"{variant.name} is past the device's limits")
-        except EmptySpace as error:
-            reasons.append(str(error))
-    because = "; ".join(dict.fromkeys(filter(None, reasons)))
-    raise UsageError(f"No configuration of {problem} can run on {device}: {because}.")
 
 
 class Chooser:
@@ -72,7 +37,7 @@ class Chooser:
         for entry in own + shipped:
             if stale := lookup.staleness(entry, self._spec, device):
                 doubts += [f"{self.path} is stale: {stale}"] if entry in own else []
-            elif fits(problem, configuration := lookup.configuration_of(entry, self._spec), device):
+            elif fits(problem, configuration := entry.configuration, device):
                 if entry in own and entry.device.driver != device.driver:
                     drivers = f"{entry.device.driver}, and this is {device.driver}"
                     doubts.append(f"{self.path} was tuned with the driver {drivers}")

@@ -14,12 +14,12 @@ import pydantic
 from gputool.devices.protocol import DeviceInfo
 from gputool.profiles.profile import DeviceRecord
 from gputool.profiles.storage import HOME_REMEDY, home, unwritable
-from gputool.spec.model import digest
+from gputool.spec.model import Configuration, digest
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
 FORMAT = 1
-Status = Literal[
+TrialStatus = Literal[
     "ok", "invalid", "build_failed", "launch_failed", "crashed", "timeout", "too_slow", "wrong"
 ]
 # Journals from 0.1.0 hold failures of the machine too, known only by their wording.
@@ -27,14 +27,13 @@ _MACHINE_FAILURE = re.compile(
     r"killed by signal (9|15) |Final linking of kernel|No space left"
     r"|OUT_OF_HOST_MEMORY|[Oo]ut of memory"
 )
-Key = tuple[str, frozenset[tuple[str, Value]]]
 
 
 @dataclass(frozen=True)
 class Trial:
     variant: str
     parameters: Mapping[str, Value]
-    status: Status
+    status: TrialStatus
     time_ms: float | None = None
     spread_ms: float | None = None
     reason: str | None = None
@@ -46,8 +45,8 @@ class Trial:
     transient: bool = False
 
     @property
-    def key(self) -> Key:
-        return self.variant, frozenset(self.parameters.items())
+    def configuration(self) -> Configuration:
+        return Configuration(self.variant, self.parameters)
 
 
 _TRIAL = pydantic.TypeAdapter(Trial)
@@ -76,11 +75,11 @@ class Journal:
 
     def __init__(self, problem: Problem, device: DeviceInfo) -> None:
         self._variants = problem.spec.variants
-        self._locate(problem, device, problem.stated)
+        self._locate(problem, device, problem.shown_sizes)
         # The name leaves out optional sizes that are at their default, and a default can change.
         # So the file belongs to the first defaults that use it, and others get one of their own.
-        if problem.unstated and self._claim(problem.unstated) != problem.unstated:
-            self._locate(problem, device, [problem.stated, problem.unstated])
+        if problem.omitted_sizes and self._claim(problem.omitted_sizes) != problem.omitted_sizes:
+            self._locate(problem, device, [problem.shown_sizes, problem.omitted_sizes])
 
     def _locate(self, problem: Problem, device: DeviceInfo, sizes: object) -> None:
         subject = [problem.spec.name, problem.dtype, problem.options, sizes]
@@ -103,7 +102,7 @@ class Journal:
     def trials(self) -> list[Trial]:
         """Those that still hold for today's source, spec and reference."""
         current = {
-            trial.key: trial
+            trial.configuration: trial
             for trial_hash, trial in read_journal(self.path)
             if trial.variant in self._variants
             and trial_hash == self._variants[trial.variant].trial_hash

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.profiles.profile import Crossover, DeviceRecord, Entry, location, read_profile
-from gputool.spec.model import Configuration, KernelSpec
+from gputool.spec.model import KernelSpec
 from gputool.spec.problem import Problem
 
 # Profiles measured on real hardware that ship with the package.
@@ -76,7 +76,3 @@ def staleness(entry: Entry, spec: KernelSpec, device: DeviceInfo) -> str | None:
         if isinstance(value, str) and value not in listed[name]:
             return f"{name}={value} is not one of the values of {name}"
     return None
-
-
-def configuration_of(entry: Entry, spec: KernelSpec) -> Configuration:
-    return Configuration(spec.variants[entry.variant], entry.parameters)

@@ -15,7 +15,7 @@ from gputool.profiles.editing import rewritings, same
 from gputool.profiles.storage import locked, replace_file, unwritable
 from gputool.spec.documents import Document, read_bytes, validate
 from gputool.spec.errors import UsageError
-from gputool.spec.model import KernelSpec
+from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.schema import Formula, Name
 
 FORMAT = 1
@@ -93,6 +93,10 @@ class Entry(Record):
     library: LibraryTime | None = None
     verified: Verification
     tuned: str = ""
+
+    @property
+    def configuration(self) -> Configuration:
+        return Configuration(self.variant, self.parameters)
 
     @property
     def all_sizes(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import json
 import re
 from collections.abc import Iterator
@@ -86,7 +87,9 @@ def read_json(path: Path) -> Any:
     except UsageError:
         raise
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid JSON: {error}. Save the output of --json.") from None
+        raise UsageError(
+            f"{path}: not valid JSON: {error}. Save a command's JSON output."
+        ) from None
 
 
 class Document:
@@ -94,7 +97,7 @@ class Document:
 
     def __init__(self, content: bytes, path: Path, max_nodes: int) -> None:
         self._content = content
-        with _explained(content, path):
+        with _explained(content, path), _no_collecting():
             _check_extent(content, path, max_nodes)
             loader = _Loader(content)
             self.root = loader.get_single_node()
@@ -106,6 +109,18 @@ class Document:
 
     def tokens(self) -> Iterator[Any]:
         return iter(yaml.scan(self._content, _Loader))
+
+
+@contextlib.contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Looking for garbage among a large file's nodes takes a third of the time, and finds none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -44,4 +44,4 @@ def check_positive(**numbers: float | None) -> None:
     for name, number in numbers.items():
         if number is not None and not (0 < number < (MAX_SECONDS if "time" in name else math.inf)):
             upper = f" and below {MAX_SECONDS:,}" if "time" in name else ""
-            raise UsageError(f"--{name.replace('_', '-')} must be above 0{upper}, not {number}.")
+            raise UsageError(f"`{name}=` must be above 0{upper}, not {number}.")

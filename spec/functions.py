@@ -2,16 +2,21 @@
 
 import contextlib
 import functools
+import hashlib
+import inspect
 import linecache
+import pickle
 import sys
 import threading
 import traceback
 import types
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import cloudpickle
 
 from gputool.spec.errors import UsageError, unknown
 
@@ -56,6 +61,13 @@ def run_module(path: Path, text: str) -> types.ModuleType:
     return module
 
 
+_unpickled = functools.cache(pickle.loads)
+
+
+class _NoSuchFunction(NameError):
+    pass
+
+
 @dataclass(frozen=True)
 class PythonFunction:
     """A function in a user's Python file. The file runs at the first call, not when it is read."""
@@ -64,19 +76,42 @@ class PythonFunction:
     text: str
     name: str
     where: str
+    # Set where it was given as a callable, and is not to be looked up in its file.
+    pickled: bytes | None = None
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], where: str) -> "PythonFunction":
+        try:
+            pickled = cloudpickle.dumps(function)
+        except (pickle.PicklingError, TypeError) as error:
+            raise UsageError(f"{where}: it cannot be sent to another process: {error}.") from None
+        # The text is what is hashed. The pickle has a closure's values, and only a name otherwise.
+        text = hashlib.sha256(pickled).hexdigest()
+        with contextlib.suppress(OSError, TypeError):
+            text += inspect.getsource(function)
+        file = getattr(getattr(function, "__code__", None), "co_filename", "<callable>")
+        return cls(Path(file), text, getattr(function, "__name__", "function"), where, pickled)
+
+    def resolve(self) -> Any:
+        if self.pickled:
+            return _unpickled(self.pickled)
+        names = vars(run_module(self.path, self.text))
+        defined = [name for name, item in names.items() if callable(item)]
+        if self.name not in defined:
+            raise _NoSuchFunction(f"{self.path}: {unknown('function', self.name, defined)}")
+        return names[self.name]
 
     def __call__(self, /, **arguments: Any) -> Any:
         try:
-            module = run_module(self.path, self.text)
-            if callable(function := getattr(module, self.name, None)):
-                with _among_neighbours(self.path.parent):
-                    return function(**arguments)
+            function = self.resolve()
+            with _among_neighbours(self.path.parent):
+                return function(**arguments)
+        except _NoSuchFunction as error:
+            raise UsageError(f"{self.where}: {error}") from None
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
             raise UsageError(self._explain(error, arguments)) from error
-        defined = [name for name, item in vars(module).items() if callable(item)]
-        raise UsageError(f"{self.where}: {self.path}: {unknown('function', self.name, defined)}")
 
     def _explain(self, error: BaseException, arguments: Mapping[str, Any]) -> str:
         frames = traceback.extract_tb(error.__traceback__)

@@ -18,7 +18,9 @@ def check_keywords(spec: KernelSpec, given: Mapping[str, Any]) -> None:
     known = [*(argument.name for argument in spec.arguments), *spec.sizes]
     for name in given:
         if name not in known:
-            advice = f" {name} is an option: give it to gputool.load." * (name in spec.options)
+            advice = (
+                f" {name} is an option: give it to gputool.load." if name in spec.options else ""
+            )
             raise UsageError(
                 f"{spec.name}: {unknown('argument', name, dict.fromkeys(known))}{advice}"
             )
@@ -109,8 +111,10 @@ def infer_problem(
             )
         elif tuple(given.shape) not in (shapes[array.name], array.shape):
             wanted = f"[{', '.join(map(str, argument.shape))}] = {list(shapes[array.name])}"
-            unseen = [name for name in problem.stated if name not in found]
-            advice = f" These sizes can be passed by keyword: {', '.join(unseen)}." * bool(unseen)
+            unseen = [name for name in problem.shown_sizes if name not in found]
+            advice = (
+                f" These sizes can be passed by keyword: {', '.join(unseen)}." if unseen else ""
+            )
             shape = list(given.shape)
             raise UsageError(f"{spec.name}: {array.name} has shape {shape}, not {wanted}.{advice}")
     return problem, shapes

@@ -41,11 +41,23 @@ _REPLACED = {"block", "grid", "suits", "dtypes", "launches"}
 _VARIANT_CHECKS = {"tolerance", "finite_only"}
 
 
-def load_spec(path: Path, target: str | None = None) -> KernelSpec:
-    data = _extended(_read(path), path)
+def load_spec(path: Path, backends: Collection[str], target: str | None = None) -> KernelSpec:
+    return spec_from_mapping(_read(path), path, backends, target)
+
+
+def spec_from_mapping(
+    keys: Any, path: Path, backends: Collection[str], target: str | None = None
+) -> KernelSpec:
+    """`keys` are those of `kernel.yaml`, where a function may be a callable.
+
+    `path` need not exist. Files are looked for beside it, and messages name it.
+    """
+    data = _extended(keys, path)
     if isinstance(data, dict) and isinstance(data.get("variants"), list):
-        data["variants"] = [_extended(variant, path) for variant in data["variants"]]
+        data = data | {"variants": [_extended(variant, path) for variant in data["variants"]]}
     spec = _Loader(path, validate(schema.Kernel, data, path)).spec(target or str(path))
+    for name in {baseline.backend for baseline in spec.baselines} - set(backends):
+        raise UsageError(f"{path}: baselines: {unknown('back end', name, backends)}")
     # Evaluates the defaults, so that a mistake in them shows before a device is opened.
     Problem.create(spec).check()
     return spec
@@ -128,7 +140,9 @@ class _Loader:
             if getattr(kernel, field) is not None
         }
 
-    def function(self, field: str, target: str) -> PythonFunction:
+    def function(self, field: str, target: schema.Function) -> PythonFunction:
+        if callable(target):
+            return PythonFunction.of(target, self.scope.prefix + field)
         return read_function(target, self.path.parent, self.scope.prefix + field)
 
     def spec(self, target: str) -> KernelSpec:
@@ -258,6 +272,7 @@ class _Loader:
             where=scope.prefix,
             language=language,
             source=source,
+            source_path=(self.path.parent / str(item.source)).resolve(),
             suits=tuple(item.suits),
             parameters={name: tuple(values) for name, values in item.parameters.items()},
             derived=derived,

@@ -59,6 +59,7 @@ class Variant:
     where: str
     language: str
     source: str
+    source_path: Path
     suits: tuple[str, ...]
     parameters: Mapping[str, tuple[Value, ...]]
     derived: Mapping[str, Expression]
@@ -76,6 +77,10 @@ class Variant:
     source_hash: str
     # Also covers how a result is judged.
     trial_hash: str
+
+    @property
+    def first_values(self) -> dict[str, Value]:
+        return {name: values[0] for name, values in self.parameters.items()}
 
     def values_on(self, device: Mapping[str, Any]) -> dict[str, tuple[Value, ...]]:
         """The parameters, with `device_blas` and `device_threads` replaced by what they list."""
@@ -141,14 +146,16 @@ class KernelSpec:
 
 @dataclass(frozen=True)
 class Configuration:
-    variant: Variant
+    """A variant, by its name, with a value for each of its parameters."""
+
+    variant: str
     parameters: Mapping[str, Value]
 
     def __hash__(self) -> int:
         return hash((self.variant, frozenset(self.parameters.items())))
 
     def __str__(self) -> str:
-        return describe_configuration(self.variant.name, self.parameters)
+        return describe_configuration(self.variant, self.parameters)
 
 
 ONLY_VARIANT = "default"

@@ -13,20 +13,7 @@ from numpy.typing import NDArray
 Value = int | float | str
 PORTABLE_HEADER = Path(__file__).with_name("portable.h")
 
-# As OpenCL spells them.
-C_TYPES = {
-    "float16": "half",
-    "float32": "float",
-    "float64": "double",
-    "int8": "char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long",
-    "uint8": "uchar",
-    "uint16": "ushort",
-    "uint32": "uint",
-    "uint64": "ulong",
-}
+Bytes = NDArray[np.uint8]
 
 
 def assignments(values: Mapping[str, object], separator: str = " ") -> str:
@@ -53,6 +40,9 @@ class Program:
     text: str
     entries: tuple[tuple[str, tuple[Formal, ...]], ...]
     flags: tuple[str, ...] = ()
+    # For Python: the file that the text is, or the one function, where a callable was given.
+    path: Path = Path("<program>")
+    pickled: bytes | None = None
 
 
 @dataclass(frozen=True)

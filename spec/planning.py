@@ -5,29 +5,18 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
+from gputool.spec.dtypes import DTYPES
 from gputool.spec.expressions import Expression
 from gputool.spec.model import ArrayArgument, Baseline, Configuration, ScalarArgument, Variant
-from gputool.spec.plan import C_TYPES, Formal, Launch, Plan, Program, Value
+from gputool.spec.plan import Formal, Launch, Plan, Program, Value
 from gputool.spec.problem import OutOfRange, Problem
-
-_CUDA_TYPES = {
-    "int8": "signed char",
-    "int64": "long long",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned int",
-    "uint64": "unsigned long long",
-}
 
 
 def unmet_requirement(
     problem: Problem, variant: Variant, device: Mapping[str, int]
 ) -> Expression | None:
     """The condition, if any, that rules this variant out for this problem."""
-    first_values = {name: values[0] for name, values in variant.parameters.items()}
-    names = with_derived({**problem.names, **device, **first_values}, variant.derived)
+    names = with_derived({**problem.names, **device, **variant.first_values}, variant.derived)
     return next((rule for rule in variant.requires if not rule.holds(names)), None)
 
 
@@ -46,7 +35,7 @@ def make_plan(
     scalars: Mapping[str, float] | None = None,
 ) -> Plan:
     """Raises OutOfRange where the configuration is not valid for the problem."""
-    variant = configuration.variant
+    variant = problem.spec.variants[configuration.variant]
     problem.check()
     names = {**problem.names, **device, **configuration.parameters}
     approximate = with_derived(names, variant.derived)
@@ -85,8 +74,9 @@ def make_plan(
         scalar.name: problem.convert(scalar, scalar.values[0].value(names), scalar.values[0].where)
         for scalar in variant.scalars
     }
+    text, path = header + variant.source, variant.source_path
     return Plan(
-        Program(variant.language, header + variant.source, tuple(entries.items()), variant.flags),
+        Program(variant.language, text, tuple(entries.items()), variant.flags, path),
         problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
         problem.scalars(scalars) | own_scalars,
         tuple(launches),
@@ -100,7 +90,8 @@ def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
     """A plan that calls a library's Python function in place of a kernel."""
     formals = _formals(problem, ())
     function = baseline.function
-    program = Program("python", function.text, ((function.name, tuple(formals.values())),))
+    entries = ((function.name, tuple(formals.values())),)
+    program = Program("python", function.text, entries, (), function.path, function.pickled)
     launch = Launch(function.name, tuple(formals))
     return Plan(
         program,
@@ -130,11 +121,8 @@ def _mentions(source: str, macro: str) -> bool:
 def _problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
     defines: dict[str, Value] = {}
     if problem.spec.generic:
-        spellings = C_TYPES if variant.language == "opencl" else C_TYPES | _CUDA_TYPES
-        if variant.language == "portable":
-            spellings = spellings | {"int64": "int64", "uint64": "uint64"}
-        defines["REAL"] = spellings[problem.dtype]
-        defines["REAL_BYTES"] = np.dtype(problem.dtype).itemsize
+        defines["REAL"] = DTYPES[problem.dtype].spelt_in(variant.language)
+        defines["REAL_BYTES"] = DTYPES[problem.dtype].itemsize
     for name, value in problem.options.items():
         # One build then serves every value of an option that the source does not test.
         if not _mentions(variant.source, name.upper()):

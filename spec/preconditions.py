@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from gputool.spec.dtypes import DTYPES
 from gputool.spec.errors import UsageError
 from gputool.spec.model import ArrayArgument
 from gputool.spec.problem import Problem
@@ -19,7 +20,7 @@ def arrays_to_check(problem: Problem) -> list[str]:
     return [
         argument.name
         for argument in problem.array_arguments
-        if argument.role == "in" and "int" in problem.dtype_of(argument)
+        if argument.role == "in" and not DTYPES[problem.dtype_of(argument)].is_float
         if problem.spec.precondition or _holds_indices(argument)
     ]
 

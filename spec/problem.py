@@ -10,18 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from gputool.spec.dtypes import DTYPES
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.model import ArrayArgument, KernelSpec, ScalarArgument, describe_problem
 from gputool.spec.plan import Array, Value
-
-
-def dtype_name(dtype: DTypeLike | None) -> str | None:
-    try:
-        return dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name
-    except TypeError:
-        raise UsageError(f"{dtype!r} is not a NumPy dtype. Give one, or its name.") from None
 
 
 class OutOfRange(UsageError):
@@ -69,10 +62,10 @@ class Problem:
         return hash((self.spec, self.dtype, *self.options.values(), *self.sizes.values()))
 
     def __str__(self) -> str:
-        return describe_problem(self.spec.name, self.dtype, self.options, self.stated)
+        return describe_problem(self.spec.name, self.dtype, self.options, self.shown_sizes)
 
     @property
-    def stated(self) -> dict[str, int]:
+    def shown_sizes(self) -> dict[str, int]:
         """The sizes, less optional ones that are at their default."""
         rules = self.spec.sizes
         return {
@@ -82,8 +75,8 @@ class Problem:
         }
 
     @property
-    def unstated(self) -> dict[str, int]:
-        return {name: extent for name, extent in self.sizes.items() if name not in self.stated}
+    def omitted_sizes(self) -> dict[str, int]:
+        return {name: extent for name, extent in self.sizes.items() if name not in self.shown_sizes}
 
     @property
     def is_empty(self) -> bool:
@@ -113,7 +106,7 @@ class Problem:
 
     def dtype_of(self, argument: ScalarArgument | ArrayArgument) -> str:
         if argument.type == "accumulator":
-            return "float32" if self.dtype == "float16" else self.dtype
+            return DTYPES[self.dtype].computed_in.name
         return self.dtype if argument.type == "real" else argument.type
 
     def array(self, argument: ArrayArgument, names: Mapping[str, Any]) -> Array:
@@ -170,12 +163,12 @@ class Problem:
         ]
 
     def convert(self, scalar: ScalarArgument, value: Any, where: str) -> np.generic:
-        dtype = np.dtype(self.dtype_of(scalar))
-        if not isinstance(value, numbers.Real) or (dtype.kind != "f" and value % 1 != 0):
-            raise UsageError(f"{where}: {scalar.name} is {dtype} and cannot be {value!r}.")
-        if dtype.kind != "f" and not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:  # type: ignore[call-overload]
-            raise OutOfRange(f"{where}: {scalar.name}={value} does not fit its type, {dtype}.")
-        converted: np.generic = dtype.type(value)
+        row = DTYPES[self.dtype_of(scalar)]
+        if not isinstance(value, numbers.Real) or (not row.is_float and value % 1 != 0):
+            raise UsageError(f"{where}: {scalar.name} is {row.name} and cannot be {value!r}.")
+        if not row.is_float and not row.info.min <= int(value) <= row.info.max:  # type: ignore[call-overload]
+            raise OutOfRange(f"{where}: {scalar.name}={value} does not fit its type, {row.name}.")
+        converted: np.generic = row.numpy.type(value)
         return converted
 
     def scalars(self, chosen: Mapping[str, float] | None = None) -> dict[str, np.generic]:

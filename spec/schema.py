@@ -1,6 +1,7 @@
 """The keys of `kernel.yaml` and their types. docs/kernel-yaml.md says what each means."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -13,9 +14,10 @@ from pydantic import (
     model_validator,
 )
 
+from gputool.spec.dtypes import DTYPES
 from gputool.spec.errors import unknown
 from gputool.spec.expressions import QUOTE_IT
-from gputool.spec.plan import C_TYPES, Value
+from gputool.spec.plan import Value
 
 MAX_VALUES = 4096
 GENERIC_TYPES = ("real", "accumulator")
@@ -47,18 +49,31 @@ def _choices(values: list[Value]) -> list[Value]:
     return list(dict.fromkeys(numbers))
 
 
+def _float_type(name: str) -> str:
+    if name not in (floats := [row.name for row in DTYPES.values() if row.is_float]):
+        raise ValueError(unknown("float type", name, floats))
+    return name
+
+
 def _spliced(items: Any) -> Any:
     if not isinstance(items, list):
         return items
     return [name for item in items for name in (item if isinstance(item, list) else [item])]
 
 
+def _function(target: Any) -> Any:
+    if not (isinstance(target, str) or callable(target)):
+        raise ValueError(f"write {str(target)[:60]!r} as FILE:FUNCTION, like reference.py:add.")
+    return target
+
+
 def _element_type(name: str) -> str:
-    if name not in (*C_TYPES, *GENERIC_TYPES):
-        raise ValueError(unknown("type", name, [*C_TYPES, *GENERIC_TYPES]))
+    if name not in (*DTYPES, *GENERIC_TYPES):
+        raise ValueError(unknown("type", name, [*DTYPES, *GENERIC_TYPES]))
     return name
 
 
+Function = Annotated[str | Callable[..., Any], PlainValidator(_function)]
 Name = Annotated[str, AfterValidator(_identifier)]
 Label = Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
 Formula = Annotated[Value, PlainValidator(_value)]
@@ -171,14 +186,14 @@ class Tolerance(Section):
     relative: float = Field(default=0, ge=0, allow_inf_nan=False)
     absolute: float = Field(default=0, ge=0, allow_inf_nan=False)
     normwise: bool = False
-    accumulator: Literal["float16", "float32", "float64"] | None = None
+    accumulator: Annotated[str, AfterValidator(_float_type)] | None = None
     reason: str = ""
 
 
 class Baseline(Section):
     name: Label
-    backend: OneOrMore[Literal["cpu", "cuda", "hip", "opencl"]]
-    function: str
+    backend: OneOrMore[str]
+    function: Function
     slow: bool = False
 
 
@@ -216,10 +231,10 @@ class Kernel(Implementation):
     arguments: list[Argument]
     any_shape: bool = False
     fills_outputs: bool = False
-    reference: str
-    inputs: str | None = None
-    error_scale: str | None = None
-    precondition: str | None = None
+    reference: Function
+    inputs: Function | None = None
+    error_scale: Function | None = None
+    precondition: Function | None = None
     depth: Formula | None = None
     flops: Formula | None = None
     bytes: Formula | None = None

@@ -1,6 +1,5 @@
 """The valid configurations of one variant, which may be far too many to hold in memory."""
 
-import functools
 import math
 import time
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from gputool.spec.errors import UsageError
 from gputool.spec.expressions import Expression
-from gputool.spec.model import Variant
+from gputool.spec.model import Configuration, Variant
 from gputool.spec.plan import Value
 from gputool.spec.planning import with_derived
 from gputool.spec.problem import Problem
@@ -35,8 +34,8 @@ class EmptySpace(UsageError):
 class Grid:
     """Named parameters with listed values. Subclasses say which combinations exist."""
 
-    def __init__(self, parameters: Mapping[str, tuple[Value, ...]]) -> None:
-        self.parameters = parameters
+    def __init__(self, name: str, parameters: Mapping[str, tuple[Value, ...]]) -> None:
+        self.name, self.parameters = name, parameters
 
     def valid(self, points: Points) -> NDArray[np.bool_]:
         raise NotImplementedError
@@ -48,6 +47,9 @@ class Grid:
     def values_at(self, point: Point) -> dict[str, Value]:
         pairs = zip(self.parameters.items(), point, strict=True)
         return {name: values[index] for (name, values), index in pairs}
+
+    def configuration_at(self, point: Point) -> Configuration:
+        return Configuration(self.name, self.values_at(point))
 
     def point_of(self, values: Mapping[str, Value]) -> Point | None:
         """None unless `values` is a valid configuration of this space."""
@@ -78,9 +80,10 @@ class Space(Grid):
         problem: Problem,
         variant: Variant,
         device: Mapping[str, Any],
-        overrides: Mapping[str, tuple[Value, ...]] | None = None,
+        fixed: Mapping[str, Value] | None = None,
     ) -> None:
-        super().__init__({**variant.values_on(device), **(overrides or {})})
+        overrides = {name: (value,) for name, value in (fixed or {}).items()}
+        super().__init__(variant.name, variant.values_on(device) | overrides)
         self.variant = variant
         self._fixed = {**problem.names, **device}
         self._conditions = (*variant.requires, *variant.constraints)
@@ -101,10 +104,6 @@ class Space(Grid):
         for condition in self._conditions:
             mask &= self._holds(condition, points)
         return mask
-
-    @functools.cached_property
-    def default(self) -> Point:
-        return next(self.outwards_from_default())
 
     def outwards_from_default(self) -> Iterator[Point]:
         """The first value of each parameter, then valid points that differ from that ever more."""

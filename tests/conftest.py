@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import yaml
 from hypothesis import settings
 
-from gputool.diagnostics.selection import Selector
+from gputool.fleet.selection import Selector
 from gputool.probes.oracle import Oracle
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -28,6 +29,15 @@ __kernel void twice(int n, __global float *x, __global float *y)
 # No size past 2**24, which keeps a verification short.
 SMALL = {"sizes": {"n": {"default": 4096, "max": 9999}}}
 RIGHT = "if (i < n) y[i] = 2 * x[i];"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_locks(tmp_path_factory):
+    """Tests run side by side, and need not take turns on the device."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder := str(tmp_path_factory.mktemp("temporary")))
+        patch.setattr(tempfile, "tempdir", folder)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -9,12 +9,12 @@ from conftest import ROOT, run, run_json
 
 import gputool
 from gputool.kernels import find_kernel
+from gputool.measuring.baselines import baselines_on
+from gputool.measuring.comparison import judge
+from gputool.measuring.crossovers import find_crossovers, mark_cliffs
 from gputool.profiles.bench_file import Measurement, Phases, Timed
 from gputool.profiles.profile import read_profile
 from gputool.spec.problem import Problem
-from gputool.tuning.baselines import baselines_on
-from gputool.tuning.comparison import judge
-from gputool.tuning.crossovers import find_crossovers, mark_cliffs
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
 

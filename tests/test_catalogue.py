@@ -5,17 +5,18 @@ import pytest
 from scipy.special import expit, ndtr
 
 import gputool
-from gputool.devices.protocol import list_backend
-from gputool.devices.worker import Worker
+from gputool.devices.protocol import host_device
+from gputool.devices.status import Status
+from gputool.devices.suitability import default_configuration
+from gputool.devices.worker.handle import Worker
 from gputool.kernels import find_kernels
-from gputool.probes.coverage import every_problem
-from gputool.probes.examination import Examiner, Job, Settings
+from gputool.probes.cases import Job, Settings
+from gputool.probes.examination import Examiner
+from gputool.probes.harness import Harness
 from gputool.probes.shapes import Shapes
 from gputool.probes.values import Case
-from gputool.profiles.choice import default_configuration
-from gputool.spec.planning import baseline_plan
 from gputool.spec.problem import Problem
-from gputool.tuning.baselines import objection
+from gputool.spec.request import every_problem
 
 SPECS = find_kernels("all")
 VARIANTS = [
@@ -33,16 +34,18 @@ def worker(device):
 def check(worker, oracle, problem, variant):
     configuration = default_configuration(problem, worker.device, variant)
     shapes = Shapes(problem, configuration, worker.device.facts, seed=0)
-    examiner = Examiner(worker, oracle, Job(problem, configuration), Settings())
+    examiner = Examiner(Harness(worker, oracle), job := Job(problem, configuration), Settings())
     cases = [Case(one) for one in shapes.small()[::3]]
     patterns = ["normal", "zero", "large", "fenced"] + ["nan", "inf"] * (
-        not configuration.variant.finite_only
+        not job.variant.finite_only
     )
     for one in shapes.past_a_tile() + shapes.past_a_tile(aligned=True):
         cases += [Case(one, pattern, one.scalar_choices()[-1]) for pattern in patterns]
     outcomes = list(filter(None, map(examiner.run, cases)))
     assert len(outcomes) > 10
-    assert not [(str(one.case.problem), one.symptom) for one in outcomes if one.symptom]
+    assert not [
+        (str(one.case.problem), one.message) for one in outcomes if one.status is not Status.RIGHT
+    ]
 
 
 @pytest.mark.parametrize(
@@ -72,18 +75,14 @@ def test_activations_keep_their_relative_accuracy_in_the_tails(activation):
 
 
 def test_the_baselines_agree_with_the_references(device, oracle):
-    with Worker(list_backend("cpu")[0]) as cpu:
+    with Worker(host_device()) as cpu:
         for spec in SPECS:
             for baseline in (one for one in spec.baselines if one.name in ("NumPy", "SciPy")):
                 for base in every_problem(spec, "float32", {}):
                     shapes = Shapes(base, default_configuration(base, device), device.facts, seed=0)
                     (problem,) = shapes.past_a_tile(2**12)
-                    assert (
-                        objection(
-                            cpu, baseline_plan(problem, baseline), oracle.expect(Case(problem))
-                        )
-                        is None
-                    )
+                    outcome = Harness(cpu, oracle).run(Case(problem), baseline, 60)
+                    assert outcome.status.is_right, outcome
 
 
 @pytest.mark.parametrize(

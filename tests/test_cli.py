@@ -6,17 +6,21 @@ import subprocess
 import sys
 
 import pytest
+import typer
 from conftest import COMMAND, ROOT, run, run_json
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gputool
-from gputool.arguments import problems_of
+from gputool.arguments import requests
+from gputool.cli.main import app
 from gputool.cli.options import join_pairs
 from gputool.cli.sizes import parse_size
+from gputool.cli.terminal import with_flags
 from gputool.cli.views.verify import show_verification
-from gputool.kernels import find_kernel
 from gputool.probes.report import Skip, VerifyResult
+
+LIBRARY = "api calling devices diagnostics fleet measuring probes profiles spec tuning"
 
 
 def test_the_commands_in_the_readme_work(tmp_path):
@@ -97,9 +101,8 @@ def test_a_skip_with_no_reason_is_still_shown(capsys):
 )
 def test_sizes_as_people_type_them(name, words, sizes):
     text = join_pairs(words.split())[-1].removeprefix("--size=")
-    spec = find_kernel(name)
-    (problem,) = problems_of(spec, [spec], [parse_size(text)], None, None)
-    assert problem.stated == sizes
+    (problem,) = requests(name, [parse_size(text)])[0].problems
+    assert problem.shown_sizes == sizes
 
 
 @given(st.integers(0, 2**62), st.sampled_from(["{}", "{:_}", "{}e0", "{}0e-1", "({}) * 1", " {} "]))
@@ -114,10 +117,10 @@ def test_words_after_a_pair_flag_are_not_kernels_unless_they_are_paths(kernel):
     assert check["parameters"] == {"BLOCK": 8, "A": 1}
 
 
-@pytest.mark.parametrize("module", ["probes.guards", "devices.session"])
+@pytest.mark.parametrize("module", ["probes.guards", "devices.worker.session"])
 def test_a_fault_of_gputools_own_is_not_a_failed_check(kernel, tmp_path, module):
     """The first is met in the command's process, and the second in a worker."""
-    target = {"probes.guards": "stage", "devices.session": "Session.upload"}[module]
+    target = {"probes.guards": "stage", "devices.worker.session": "Session.upload"}[module]
     (tmp_path / "sitecustomize.py").write_text(f"import gputool.{module} as m\nm.{target} = None")
     done = subprocess.run(
         [*COMMAND, "verify", kernel()],
@@ -127,3 +130,15 @@ def test_a_fault_of_gputools_own_is_not_a_failed_check(kernel, tmp_path, module)
         check=False,
     )
     assert done.returncode == 70 and "a fault in gputool" in done.stderr
+
+
+def test_code_below_the_command_line_spells_out_no_flag():
+    commands = typer.main.get_command(app).commands.values()
+    flags = {name for one in commands for item in one.params for name in item.opts if "--" in name}
+    sources = [path for folder in LIBRARY.split() for path in (ROOT / folder).rglob("*.py")]
+    assert "--timeout" in flags and len(sources) > 80
+    for path in sources:
+        text = path.read_text()
+        assert not flags & set(re.findall(r"--[a-z-]+", text)), path
+        for keyword in re.findall(r"`(\w+)=", text):
+            assert with_flags(f"`{keyword}=`") in flags, (path, keyword)

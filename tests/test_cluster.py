@@ -1,6 +1,7 @@
 """Several devices, and a real Dask scheduler with worker processes, all on loopback."""
 
 import importlib.metadata
+import logging
 import os
 import shutil
 import socket
@@ -10,6 +11,7 @@ import sys
 import pytest
 from conftest import RIGHT, SMALL, run
 from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_info
 
 import gputool
 
@@ -76,7 +78,7 @@ def test_the_odd_host_and_the_failing_host_are_named(cluster, kernel):
     add_worker()
     add_worker(POCL_EXTRA_BUILD_FLAGS="-DSICK", POCL_DEVICES="basic")
     found = gputool.detect(scheduler=address)
-    (sick,) = (name for name, own in found.workers.items() if "basic" in own.devices[-2].name)
+    (sick,) = (name for name, own in found.workers.items() if "basic" in str(own.devices))
     assert any(one.code == "odd-devices" and one.message.startswith(sick) for one in found.findings)
     folder = kernel(f"#ifndef SICK\n{RIGHT}\n#endif", **SMALL)
     result = gputool.verify(folder, scheduler=address, **ON)
@@ -113,10 +115,14 @@ def test_another_version_on_a_worker_is_exit_3(cluster, tmp_path):
 
 
 def test_an_unreachable_scheduler_is_exit_3():
+    level = logging.getLogger("distributed").level
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "cannot be reached" in run("verify", "gemm", "--scheduler", address, expect=3).stderr
+        with pytest.raises(gputool.UsageError):
+            gputool.detect(scheduler="nonsense://127.0.0.1:1")
+    assert logging.getLogger("distributed").level == level
 
 
 def test_identical_local_devices_share_one_sweep(kernel, monkeypatch, tmp_path):
@@ -133,12 +139,13 @@ def test_identical_local_devices_share_one_sweep(kernel, monkeypatch, tmp_path):
 
 def test_every_command_takes_several_devices():
     both, small = "opencl:0,cpu", {"sizes": dict.fromkeys("mnk", 32)}
-    stages = set()
+    stages, threads, environment = set(), threadpool_info(), dict(os.environ)
     tuned = gputool.tune(
         "gemm", max_trials=1, device=both, progress=lambda now: stages.add(now.stage), **small
     )
     assert [sweep.device for sweep in tuned.results] == ["opencl:0", "cpu"]
     assert tuned.passed and "waiting" not in stages
+    assert threadpool_info()[: len(threads)] == threads and os.environ == environment
     timed = gputool.bench(["gemm", "syrk"], baselines=[], max_time=0.05, device=both, **small)
     assert [(one.kernel, one.device, one.tuned) for one in timed.results] == [
         ("gemm", "opencl:0", True),

@@ -5,11 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from gputool.devices.protocol import KernelFault, SignatureMismatch, open_backend
-from gputool.devices.session import Session
+from gputool.devices.protocol import open_backend
+from gputool.devices.status import KernelFault, Status
 from gputool.devices.transfers import to_device
-from gputool.devices.worker import Worker
-from gputool.diagnostics.selection import Selector
+from gputool.devices.worker.handle import Worker
+from gputool.fleet.selection import Selector
+from gputool.measuring.sampler import StoppingRule, sample_plan
 from gputool.spec.plan import PORTABLE_HEADER, Array, Formal, Launch, Plan, Program
 
 DEVICES = Selector("all").choose()
@@ -72,7 +73,7 @@ def test_launches_run_in_order(worker):
 
 def test_timing_gives_the_samples_asked_for(worker):
     run(worker, plan := plan_for(worker.device))
-    samples = worker.call(Session.sample, plan, 4, 4, 0, 20, True)
+    samples = worker.call(sample_plan, plan, StoppingRule(4), 20, True)
     assert len(samples) == 4 and all(sample > 0 for sample in samples)
 
 
@@ -82,7 +83,7 @@ def test_a_build_failure_carries_the_log(worker):
     )
     with pytest.raises(KernelFault, match="misspelt") as caught:
         run(worker, plan)
-    assert caught.value.status == "build_failed"
+    assert caught.value.status is Status.BUILD_FAILED
 
 
 def test_a_crash_costs_one_run(worker):
@@ -90,7 +91,7 @@ def test_a_crash_costs_one_run(worker):
     python = "import ctypes\ndef mirror(**_):\n    ctypes.string_at(0)\n"
     with pytest.raises(KernelFault) as caught:
         run(worker, plan_for(worker.device, portable=wild, python=python))
-    assert caught.value.status in ("crashed", "launch_failed")
+    assert caught.value.status in (Status.CRASHED, Status.LAUNCH_FAILED)
     assert np.array_equal(run(worker, plan_for(worker.device)), MIRRORED)
 
 
@@ -99,7 +100,7 @@ def test_a_hang_costs_one_run(worker):
     python = "def mirror(**_):\n    while True: pass\n"
     with pytest.raises(KernelFault) as caught:
         run(worker, plan_for(worker.device, portable=spin, python=python), limit_s=0.5)
-    assert caught.value.status == "timeout"
+    assert caught.value.status is Status.HUNG
     assert np.array_equal(run(worker, plan_for(worker.device)), MIRRORED)
 
 
@@ -109,13 +110,13 @@ def test_a_launch_past_the_limits_is_refused(worker, change):
     launches = (dataclasses.replace(plan.launches[0], **change),)
     with pytest.raises(KernelFault) as caught:
         run(worker, dataclasses.replace(plan, launches=launches))
-    assert caught.value.status == "invalid"
+    assert caught.value.status is Status.PAST_CAPACITY
 
 
 @pytest.mark.parametrize("device", [d for d in DEVICES if d.runs("portable")], ids=lambda d: d.id)
 def test_other_arguments_than_those_listed_are_noticed(device):
     plan = plan_for(device, portable=PORTABLE.replace("T factor", "int factor"))
-    with Worker(device) as worker, pytest.raises(SignatureMismatch, match="argument 1 is factor"):
+    with Worker(device) as worker, pytest.raises(KernelFault, match="argument 1 is factor"):
         run(worker, plan)
 
 
@@ -123,7 +124,7 @@ def test_other_arguments_than_those_listed_are_noticed(device):
 def test_buffers_and_device_arrays(device):
     backend, host = open_backend(device), np.arange(4096).astype(np.uint8)
     array = to_device(backend, host.reshape(64, 64))
-    assert backend.beside(array) is backend and backend.beside([1]) is None
+    assert backend.owner_of(array) is backend and backend.owner_of([1]) is None
     copy, got = backend.allocate(host.size), np.empty_like(host)
     backend.copy(copy, backend.as_buffer(array), host.size)
     backend.fill(backend.window(copy, 2048, 2048), 5, 2048)

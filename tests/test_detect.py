@@ -10,18 +10,19 @@ import pytest
 from conftest import compiled, run, run_json
 
 import gputool
-from gputool.devices import machine, nvidia
+from gputool.devices import machine, nvidia, pocl
 from gputool.devices.blas import Blas
-from gputool.devices.discovery import RuntimeProbe, probe_runtime
+from gputool.devices.discovery import Listing
 from gputool.devices.nvidia import Cupy, Health, Nvml
-from gputool.devices.protocol import RUNTIMES
+from gputool.devices.runtimes import missing_package
+from gputool.devices.status import Status
 from gputool.diagnostics import system
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.inventory import findings_of, summarize
 from gputool.diagnostics.libraries import Library
 from gputool.diagnostics.requirements import check_needs, parse_need
-from gputool.diagnostics.selection import Selector
 from gputool.diagnostics.system import PciGpu
+from gputool.fleet.selection import Selector
 
 HOST = dataclasses.replace(system.read_host(), simd="AVX2", allowed_cores=4)
 NVIDIA = [PciGpu("0000:17:00", "NVIDIA", "nvidia")]
@@ -102,7 +103,7 @@ def test_a_broken_gpu_does_not_pass_on_the_cpu(tmp_path, monkeypatch):
     (slot / "vendor").write_text("0x10de\n")
     (slot / "class").write_text("0x030200\n")
     monkeypatch.setattr(system, "PCI_DEVICES", tmp_path)
-    with pytest.raises(gputool.DeviceError, match=r"(?s)no compute driver.*--device opencl:0"):
+    with pytest.raises(gputool.DeviceError, match=r"(?s)no compute driver.*device='opencl:0'"):
         gputool.verify("gemm")
 
 
@@ -207,7 +208,7 @@ def test_each_rule_gives_its_one_finding(code, remedy, facts):
 
 def test_a_healthy_card_seen_twice_is_one_card_with_no_finding(card):
     twin = dataclasses.replace(card, id="opencl:0", backend="opencl")
-    runtimes = [RuntimeProbe(one.backend, "ok", devices=(one,)) for one in (card, twin)]
+    runtimes = [Listing(one.backend, devices=(one,)) for one in (card, twin)]
     cupy = Cupy(12090, 12040, "12.9", None, (70, 90))
     facts = Facts(HOST, runtimes, NVIDIA, cupy_packages=CUDA12, cupy=cupy)
     result = summarize(facts)
@@ -218,7 +219,7 @@ def test_a_healthy_card_seen_twice_is_one_card_with_no_finding(card):
 
 def test_needs_of_a_gpu_are_not_met_by_the_cpu(card, device):
     big_cpu = dataclasses.replace(device, kind="cpu", memory_bytes=2**40)
-    facts = Facts(HOST, [RuntimeProbe("cuda", "ok", devices=(card, big_cpu))])
+    facts = Facts(HOST, [Listing("cuda", devices=(card, big_cpu))])
     needs = map(
         parse_need, ["gpu", "memory >= 16GiB", "memory>=17.5GB", "arch=sm_70", "blas=mkl", "gpus>1"]
     )
@@ -245,16 +246,13 @@ def test_pocl_is_pinned_only_where_every_core_is_its_own(allowed, variable, pinn
     monkeypatch.setattr(machine, "allowed_cores", lambda: allowed)
     monkeypatch.setattr(os, "cpu_count", lambda: 8)
     monkeypatch.setattr(os, "environ", {variable: "0"} if variable else {})
-    assert bool(machine.pocl_pinning()) == pinned
+    assert bool(pocl.pocl_pinning()) == pinned
 
 
 def test_a_folder_named_like_a_runtime_is_not_that_runtime(tmp_path, monkeypatch):
     (tmp_path / "pretend_runtime").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(
-        RUNTIMES, "cuda", dataclasses.replace(RUNTIMES["cuda"], package="pretend_runtime")
-    )
-    assert probe_runtime("cuda").status == "absent"
+    assert missing_package("pretend_runtime") and not missing_package("numpy")
 
 
 def test_a_radeon_that_drives_a_screen_is_not_a_compute_gpu(tmp_path, monkeypatch, card, device):
@@ -263,7 +261,7 @@ def test_a_radeon_that_drives_a_screen_is_not_a_compute_gpu(tmp_path, monkeypatc
     (slot / "vendor").write_text("0x1002\n")
     (slot / "class").write_text("0x038000\n")
     monkeypatch.setattr(system, "PCI_DEVICES", tmp_path)
-    radeon, opencl = system.read_pci_gpus(), [RuntimeProbe("opencl", "ok", devices=(device,))]
+    radeon, opencl = system.read_pci_gpus(), [Listing("opencl", devices=(device,))]
     laptop = summarize(Facts(HOST, opencl, radeon, kfd_accessible=False))
     assert laptop.default_device == "opencl:0" and not laptop.findings
     for amd in (radeon, INSTINCT):
@@ -281,8 +279,8 @@ def test_a_radeon_that_drives_a_screen_is_not_a_compute_gpu(tmp_path, monkeypatc
 def test_what_cupy_for_rocm_lacks_is_the_one_finding(card, change, code, remedy):
     broken = dataclasses.replace(card, backend="hip", usable=False, problem="RuntimeError")
     for probe in (
-        RuntimeProbe("hip", "error", "ImportError"),
-        RuntimeProbe("hip", "ok", "", (broken,)),
+        Listing("hip", Status.LAUNCH_FAILED, "ImportError"),
+        Listing("hip", devices=(broken,)),
     ):
         (finding,) = findings_of(Facts(HOST, [probe], INSTINCT, **ROCM | change))
         assert finding.code == code and remedy in finding.remedy
@@ -298,7 +296,7 @@ def test_a_jetson_has_no_pci_address_and_no_fault(card, monkeypatch):
         monkeypatch.setattr(pynvml, name, unsupported)
     for name, answer in (answers | {"DeviceGetTemperatureV": 41}).items():
         monkeypatch.setattr(pynvml, f"nvml{name}", lambda *_, answer=answer: answer)
-    probe = RuntimeProbe("cuda", "ok", devices=(dataclasses.replace(card, integrated=True),))
+    probe = Listing("cuda", devices=(dataclasses.replace(card, integrated=True),))
     result = summarize(Facts(HOST, [probe], nvml=nvidia.read_nvml(), cupy_packages=CUDA12))
     assert not result.findings and [one.health.temperature_c for one in result.cards] == [41]
 
@@ -313,13 +311,15 @@ def test_a_blas_whose_own_libraries_lie_beside_it(tmp_path):
 
 def test_a_driver_registered_three_times_is_one_device_and_a_finding(tmp_path, monkeypatch):
     with_driver(
-        tmp_path, monkeypatch, pocl := next(Path(pyopencl.__file__).parent.glob(".libs/libpocl*"))
+        tmp_path, monkeypatch, driver := next(Path(pyopencl.__file__).parent.glob(".libs/libpocl*"))
     )
-    (tmp_path / "link").symlink_to(pocl.parent)
-    (tmp_path / "vendors/again.icd").write_text(f"{pocl}\n")
-    (tmp_path / "vendors/link.icd").write_text(f"{tmp_path / 'link' / pocl.name}\n")
+    (tmp_path / "link").symlink_to(driver.parent)
+    (tmp_path / "vendors/again.icd").write_text(f"{driver}\n")
+    (tmp_path / "vendors/link.icd").write_text(f"{tmp_path / 'link' / driver.name}\n")
     result = gputool.detect()
-    assert [device.id for device in result.devices if device.kind == "cpu"] == ["opencl:0", "cpu"]
+    assert [device.id for device in result.devices if device.driver.startswith("PoCL")] == [
+        "opencl:0"
+    ]
     assert "registered 3 times" in codes(result)["opencl-icd-duplicate"].message
 
 
@@ -330,7 +330,7 @@ def test_a_stub_of_libcuda_counts_only_where_it_comes_first(tmp_path, monkeypatc
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/driver:{tmp_path}/stubs")
     assert system.read_cuda_stub() is None
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/stubs:{tmp_path}/driver")
-    failed = [RuntimeProbe("cuda", "error", "cudaErrorStubLibrary")]
+    failed = [Listing("cuda", Status.LAUNCH_FAILED, "cudaErrorStubLibrary")]
     facts = Facts(HOST, failed, NVIDIA, cupy_packages=CUDA12, cuda_stub=system.read_cuda_stub())
     (finding,) = findings_of(facts)
     mended = subprocess.check_output(

@@ -11,12 +11,12 @@ from conftest import RIGHT, SMALL, run
 from test_conformance import plan_for
 
 import gputool
-from gputool.devices import session
-from gputool.devices.arena import Arena
 from gputool.devices.clock import tick_ms
 from gputool.devices.opencl import OpenCLBackend
-from gputool.devices.supervisor import call_in_child
-from gputool.diagnostics.selection import Selector
+from gputool.devices.worker import session
+from gputool.devices.worker.arena import Arena
+from gputool.devices.worker.supervisor import call_in_child
+from gputool.fleet.selection import Selector
 
 ON = {"device": "opencl:0"}
 

@@ -3,11 +3,16 @@ import re
 
 import numpy as np
 import pytest
+import yaml
+from conftest import ROOT
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import gputool
+from gputool.devices.runtimes import RUNTIMES
 from gputool.kernels import find_kernel
 from gputool.spec.errors import UsageError
+from gputool.spec.loader import spec_from_mapping
 from gputool.spec.problem import Problem
 from gputool.spec.space import EmptySpace, Space
 
@@ -110,10 +115,37 @@ def test_a_space_holds_exactly_the_valid_points(kernel, conditions, seed):
 def test_a_rare_point_among_a_billion_is_found(kernel):
     values = {"BLOCK": [64]} | {name: list(range(10)) for name in "ABCDEFGHI"}
     space = space_of(kernel(parameters=values, constraints=["A+B+C+D+E+F+G+H+I >= 73"]))
-    assert sum(space.values_at(space.default).values()) - 64 >= 73
+    assert sum(space.values_at(next(space.outwards_from_default())).values()) - 64 >= 73
 
 
 def test_an_empty_space_names_the_constraint_that_empties_it(kernel):
     folder = kernel(parameters={"BLOCK": [8, 64]}, constraints=["BLOCK > 8", "BLOCK < 9", "n > 1"])
     with pytest.raises(EmptySpace, match=re.escape("constraints[1]: 'BLOCK < 9'")):
         next(space_of(folder).batches(np.random.default_rng(0)))
+
+
+def test_a_spec_from_a_mapping_with_callables(kernel):
+    folder = kernel()
+    keys = yaml.safe_load((folder / "kernel.yaml").read_text())
+
+    def spec(factor):
+        functions = {"reference": lambda n, x: factor * x, "inputs": lambda x, **_: {"x": abs(x)}}
+        functions["baselines"] = [
+            {"name": "Own", "backend": "cpu", "function": lambda x, **_: factor * x}
+        ]
+        return spec_from_mapping(keys | functions, folder / "unsaved", RUNTIMES)
+
+    right, wrong, how = spec(2), spec(3), {"sizes": {"n": 9}, "device": "opencl:0"}
+    assert gputool.verify(right, case="normal", **how).passed
+    assert gputool.verify(wrong, case="normal", **how).failures[0].kind == "wrong_value"
+    assert right.variants["default"].trial_hash != wrong.variants["default"].trial_hash
+    assert gputool.bench(right, max_time=0.01, **how).results[0].baselines[0].name == "Own"
+
+
+def test_hashes_are_those_that_release_0_1_0_stored():
+    """Else every entry and journal of an unchanged kernel would be stale."""
+    (variant,) = find_kernel(ROOT / "examples/opencl_row_norm").variants.values()
+    assert [variant.source_hash, variant.trial_hash] == [
+        "sha256:5b905c7f772a1ea38013fab5a692dd46",
+        "sha256:c422a9f53b996318c5cfba6c5e788858",
+    ]

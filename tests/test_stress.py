@@ -1,9 +1,9 @@
 from conftest import run_json
 
-from gputool.devices.worker import Worker
+from gputool.devices.suitability import default_configuration
+from gputool.devices.worker.handle import Worker
 from gputool.kernels import find_kernel
-from gputool.probes import stress
-from gputool.profiles.choice import default_configuration
+from gputool.measuring import stress
 from gputool.spec.problem import Problem
 
 

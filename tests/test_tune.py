@@ -10,13 +10,15 @@ import yaml
 from conftest import COMMAND, RIGHT, run, run_json
 
 import gputool
-from gputool.profiles.journal import read_journal
+from gputool.profiles.journal import Trial, read_journal
 from gputool.profiles.profile import read_profile
+from gputool.tuning.trials import Final, TrialRunner
 
 ON = {"device": "opencl:0", "profile": "p.yaml"}
 # No size past 2**24, which keeps the winner's verification short.
 SMALL = {"sizes": {"n": {"default": 4096, "max": 100_000}}}
 SLOW = "if (i < n) { volatile float v = x[i]; for (int j = 0; j < 300; ++j) v = v; y[i] = 2 * v; }"
+LAPS = SLOW.replace("300", "LAPS")
 TROUBLED = f"""
 #if MODE == 1
 y[i + (1L << 44)] = 1;
@@ -79,18 +81,19 @@ def test_with_nothing_right_the_profile_is_untouched(kernel, tmp_path):
 
 
 def test_several_sizes_merge_and_a_stale_entry_fails_verify(kernel, tmp_path):
-    folder = kernel(parameters={"BLOCK": [64, 32, 16]}, **SMALL)
-    result = gputool.tune(folder, sizes=[{"n": 1000}, {"n": 5000}], max_trials=2, **ON)
-    assert [len(sweep.trials) for sweep in result.results] == [2, 2]
-    first, second = result.results
-    assert first.best.parameters in [trial.parameters for trial in second.trials]
+    keys = {"parameters": {"BLOCK": [64], "LAPS": [400, 300, 200, 0]}, **SMALL}
+    folder, sizes = kernel(LAPS, **keys), [{"n": 50_000}, {"n": 60_000}]
+    first, second = gputool.tune(folder, sizes=sizes, strategy="exhaustive", **ON).results
+    assert first.best.parameters["LAPS"] == 0
+    # The first size's winner comes straight after the default, though it is listed last.
+    assert [trial.parameters["LAPS"] for trial in second.trials] == [400, 0, 300, 200]
     assert (tmp_path / "p.yaml").read_text().startswith("format: 1\n")
     checked = gputool.verify(folder, **ON)
     assert checked.passed and len(checked.checks) == 2
     # A profile is data, so it cannot have a user's reference run unless the kernel is named.
     with pytest.raises(gputool.UsageError, match="Name the kernel"):
         gputool.verify(**ON)
-    kernel(RIGHT + " // edited", parameters={"BLOCK": [64, 32, 16]}, **SMALL)
+    kernel(LAPS + " // edited", **keys)
     assert [failure.kind for failure in gputool.verify(folder, **ON).failures] == ["stale"] * 2
 
 
@@ -168,3 +171,50 @@ def test_a_linker_lost_in_a_sweep_is_not_held_against_the_kernel(
     with pytest.raises(gputool.DeviceError, match="can no longer run even a small test kernel"):
         gputool.tune(folder, progress=lambda now: now.latest and linker.unlink(), **ON)
     assert [trial.status for _, trial in read_journal(next(home.glob("journals/*")))] == ["ok"]
+
+
+@pytest.mark.parametrize("laps", [[2000, 100], [100, 2000]])
+def test_the_faster_of_two_right_configurations_wins(kernel, laps):
+    folder = kernel(
+        LAPS, parameters={"BLOCK": [64], "LAPS": laps}, sizes={"n": {"default": 9999, "max": 9999}}
+    )
+    (sweep,) = gputool.tune(folder, **ON).results
+    assert set(statuses(sweep, "LAPS").values()) == {"ok"} and sweep.best.parameters["LAPS"] == 100
+    assert read_profile(Path("p.yaml")).entries[0].parameters["LAPS"] == 100
+    assert [leader.ties_with_best for leader in sweep.leaders] == [False, False]
+
+
+def test_a_launch_far_slower_than_the_best_is_abandoned(kernel):
+    body = f"if (SPIN && n > 9000) for (volatile __global float *spin = y; n;) *spin = 1; {RIGHT}"
+    folder = kernel(
+        body,
+        parameters={"BLOCK": [64], "SPIN": [0, 1]},
+        sizes={"n": {"default": 9999, "max": 9999}},
+    )
+    (sweep,) = gputool.tune(folder, **ON).results
+    assert statuses(sweep, "SPIN") == {0: "ok", 1: "too_slow"} and sweep.trials[1].limit_s == 1
+
+
+def test_max_time_ends_the_search_with_a_verified_winner(kernel):
+    folder = kernel(
+        parameters={"BLOCK": [64], "A": list(range(500))}, sizes={"n": {"default": 99, "max": 99}}
+    )
+    (sweep,) = run_json("tune", folder, "--max-time", 0.001, "--device", "opencl:0")["results"]
+    assert len(sweep["trials"]) == 1 and not sweep["complete"] and sweep["verified"]["cases"]
+
+
+def test_a_finalist_within_the_spread_of_the_winner_is_a_tie(kernel, monkeypatch):
+    def final(_, finalists):
+        times = {64: 10.0, 32: 10.4, 16: 10.6}
+        return Final(
+            [
+                Trial(f.variant, f.parameters, "ok", times[f.parameters["BLOCK"]], 0.5)
+                for f in finalists
+            ],
+            None,
+        )
+
+    monkeypatch.setattr(TrialRunner, "final", final)
+    folder = kernel(parameters={"BLOCK": [64, 32, 16]}, sizes={"n": {"default": 99, "max": 99}})
+    (sweep,) = gputool.tune(folder, **ON).results
+    assert [leader.ties_with_best for leader in sweep.leaders] == [False, True, False]

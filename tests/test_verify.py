@@ -1,14 +1,17 @@
 """Kernels with one fault each, and right kernels that are numerically awkward."""
 
+import re
 import shlex
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import RIGHT, ROOT, run, run_json
+from conftest import COMMAND, RIGHT, ROOT, run, run_json
 
 import gputool
+from gputool.devices.reservation import exclusive_use
+from gputool.devices.sanitizers import check_compute_sanitizer
 from gputool.probes import examination
-from gputool.probes.sanitizers import read_compute_sanitizer
 
 ON = {"device": "opencl:0"}
 SMALL_N = {"n": {"default": 4096, "max": 9999}}
@@ -36,11 +39,36 @@ FAULTS = {
         1,
         "BLOCK divides n",
     ),
-    "writes past the end": ("y[i] = 2 * x[min(i, n - 1L)];", "out_of_bounds", 1, ""),
-    "writes before the start": (RIGHT + "y[-1] = 0;", "out_of_bounds", 1, ""),
-    "copies guard to guard": ("y[i] = i < n ? 2 * x[i] : x[i];", "out_of_bounds", 1, ""),
-    "clears its input": ("if (i < n) { y[i] = 2 * x[i]; x[i] = 0; }", "input_changed", 1, ""),
-    "adds to its output": ("if (i < n) y[i] += 2 * x[i];", "never_written", 1, ""),
+    "writes past the end": (
+        "y[i] = 2 * x[min(i, n - 1L)];",
+        "out_of_bounds",
+        1,
+        r"y\[1\] was written, past the end",
+    ),
+    "writes before the start": (
+        RIGHT + "y[-1] = 0;",
+        "out_of_bounds",
+        1,
+        r"y\[-1\] was written, before the start",
+    ),
+    "copies guard to guard": (
+        "y[i] = i < n ? 2 * x[i] : x[i];",
+        "out_of_bounds",
+        1,
+        "and 62 more outside",
+    ),
+    "clears its input": (
+        "if (i < n) { y[i] = 2 * x[i]; x[i] = 0; }",
+        "input_changed",
+        1,
+        r"input x\[0\] was changed .* to 0",
+    ),
+    "adds to its output": (
+        "if (i < n) y[i] += 2 * x[i];",
+        "never_written",
+        1,
+        "read before it was",
+    ),
     "has a 16-bit index": ("if (i < n) y[i] = 2 * x[(ushort)i];", "wrong_value", 65537, "16-bit"),
     "swallows NaN": ("if (i < n) y[i] = fmax(2 * x[i], -INFINITY);", "nan", 1, "finite_only"),
     "clamps": (
@@ -59,10 +87,10 @@ FAULTS = {
         "if (i < n) y[i] = 2 * as_float(as_int(x[i]) & -8192);",
         "wrong_value",
         1,
-        "",
+        "times the rounding bound",
     ),
-    "crashes": ("y[i + (1L << 44)] = 1;", "crash", 1, ""),
-    "does not build": ("undeclared = 1;", "build_failure", 1, ""),
+    "crashes": ("y[i + (1L << 44)] = 1;", "crash", 1, "signal 11"),
+    "does not build": ("undeclared = 1;", "build_failure", 1, r"kernel.cl:6:.*undeclared"),
 }
 
 
@@ -72,7 +100,7 @@ def test_a_fault_is_named_shrunk_and_explained(kernel, name):
     result = gputool.verify(kernel(body), **ON)
     assert not result.passed
     (failure,) = result.failures
-    assert failure.kind == kind and hint in failure.hint
+    assert failure.kind == kind and re.search(hint, f"{failure.message} {failure.hint}")
     assert smallest in (None, failure.sizes["n"])
 
 
@@ -83,7 +111,8 @@ def test_an_index_that_passes_through_a_float_is_caught(kernel):
 
 def test_a_long_sum_that_stops_early_is_caught(kernel):
     keys = serial("float s = 0; for (int j = 0; j < min(n, 60000); ++j) s += x[j]; y[0] = s;")
-    assert not gputool.verify(kernel(reference="x.sum()", **keys), **ON).passed
+    (failure,) = gputool.verify(kernel(reference="x.sum()", **keys), **ON).failures
+    assert failure.kind == "wrong_value" and failure.sizes["n"] > 60000
 
 
 def test_a_hang_is_a_failure(kernel):
@@ -235,9 +264,13 @@ def test_compute_sanitizer_logs_are_read():
     race = """========= Error: Race reported between Write access at twice+0x50 in kernel.cu:4
 =========     and Read access at twice+0x90 in kernel.cu:5 [256 hazards]
 """
-    assert read_compute_sanitizer(invalid).message.endswith("size 4 bytes at kernel.cu:6")
-    assert read_compute_sanitizer(race).message.endswith("kernel.cu:4 and kernel.cu:5")
-    assert read_compute_sanitizer("========= ERROR SUMMARY: 0 errors\n") is None
+    for log, ending in (
+        (invalid, "size 4 bytes at kernel.cu:6"),
+        (race, "kernel.cu:4 and kernel.cu:5"),
+    ):
+        with pytest.raises(gputool.KernelFault, match=f"{ending}$"):
+            check_compute_sanitizer(log)
+    check_compute_sanitizer("========= ERROR SUMMARY: 0 errors\n")
 
 
 def test_a_reference_whose_memory_grows_with_the_square_is_not_taken_too_far(kernel, monkeypatch):
@@ -259,3 +292,47 @@ def test_a_kernel_that_the_sanitizer_never_ran_is_unchecked(kernel):
     words = ["--size", "n=2000000", "--case", "normal", "--sanitize", "--device", "opencl:0"]
     result = run_json("verify", kernel(), *words, expect=3)
     assert "could run no case" in result["unchecked"][0]["reason"] and not result["failures"]
+
+
+SCALED = {
+    "source": "__kernel void twice(int n, float a, __global float *x, __global float *y)"
+    "{ long i = get_global_id(0); BODY }",
+    "arguments": [
+        N,
+        {"name": "a", "type": "float32", "value": [1, 2]},
+        array("x", "in"),
+        array("y", "out"),
+    ],
+    "reference": "given['a'] * x",
+}
+
+
+def test_a_scalar_can_be_held_at_a_value_that_is_not_listed(kernel):
+    folder = kernel("if (i < n) y[i] = fabs(a) * x[i];", **SCALED)
+    words = ["verify", folder, "--size", "n=9", "--case", "normal"]
+    assert run_json(*words)["cases"] == 2
+    held = run_json(*words, "--scalar", "a=-3", expect=1)
+    assert held["cases"] == 1 and "--scalar a=-3" in held["failures"][0]["reproduce"]
+
+
+def test_flags_reach_the_compiler(kernel):
+    body, how = "if (i < n) y[i] = FACTOR * x[i];", {"sizes": {"n": 9}, "case": "normal"}
+    for factor, kinds in ((2, []), (3, ["wrong_value"])):
+        result = gputool.verify(kernel(body, flags=[f"-DFACTOR={factor}"]), **how)
+        assert result.cases and [failure.kind for failure in result.failures] == kinds
+
+
+def test_thorough_finds_what_only_negative_infinity_shows(kernel):
+    folder = kernel("if (i < n) y[i] = x[i] == -INFINITY ? 0 : 2 * x[i];")
+    assert gputool.verify(folder, sizes={"n": 9}).passed
+    (failure,) = run_json("verify", folder, "--size", "9", "--thorough", expect=1)["failures"]
+    assert failure["case"] == "negative-inf"
+
+
+def test_verify_waits_for_the_device(kernel, device):
+    words = [*COMMAND, "verify", kernel(), "--size", "9", "--device", device.id]
+    with exclusive_use(device):
+        process = subprocess.Popen(words, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        assert "waiting for another gputool run" in process.stderr.readline()
+        assert process.poll() is None
+    assert "PASSED" in process.communicate()[0]

@@ -1,1 +1,1 @@
-"""Search strategies, timing and the sweep."""
+"""Search strategies, trials and sweeps."""

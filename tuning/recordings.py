@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gputool.profiles.journal import Status
+from gputool.profiles.journal import TrialStatus
 from gputool.spec.documents import read_bytes
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Value
@@ -20,7 +20,7 @@ from gputool.tuning.tables import Row, read_table
 
 MAX_RECORDING_BYTES = 512 * 2**20
 # By Kernel Tuner's names for failures, and T4's.
-_STATUSES: dict[str, Status] = {
+_STATUSES: dict[str, TrialStatus] = {
     "CompilationFailedConfig": "build_failed",
     "compile": "build_failed",
     "InvalidConfig": "invalid",

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from gputool.profiles.journal import Trial
 from gputool.spec.errors import UsageError
@@ -24,16 +23,17 @@ class Recording(Grid):
 
     def __init__(self, path: Path) -> None:
         rows: Sequence[Row] = read_recording(path)
-        self.name = path.name.split(".")[0]
+        self.title = path.name.split(".")[0]
         columns = {name: {row.parameters[name] for row in rows} for name in rows[0].parameters}
         for name, values in columns.items():
             if len(values) > MAX_VALUES:
                 raise UsageError(f"{path}: {name} has over {MAX_VALUES} values, the limit.")
         super().__init__(
+            ONLY_VARIANT,
             {
                 name: tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
                 for name, values in columns.items()
-            }
+            },
         )
         ranks = {n: {v: i for i, v in enumerate(values)} for n, values in self.parameters.items()}
         self.rows: dict[Point, Row] = {}
@@ -54,16 +54,15 @@ class Recording(Grid):
 def replay(
     recording: Recording, strategy: type[Strategy], max_trials: int | None, seed: int
 ) -> SweepResult:
-    search = Search({ONLY_VARIANT: recording}, strategy, seed)
-    with threadpool_limits(1):
-        while len(search.trials) != max_trials and (candidate := search.ask()):
-            point = recording.point_of(candidate[1])
-            assert point is not None
-            row = recording.rows[point]
-            search.tell(Trial(*candidate, row.status, row.time_ms))
+    search = Search([recording], strategy, seed)
+    while len(search.trials) != max_trials and (asked := search.ask()):
+        point = recording.point_of(asked.parameters)
+        assert point is not None
+        row = recording.rows[point]
+        search.tell(Trial(asked.variant, asked.parameters, row.status, row.time_ms))
     leaders = [Leader(t.variant, t.parameters, t.time_ms or 0) for t in search.ranking()[:5]]
     return SweepResult(
-        kernel=recording.name,
+        kernel=recording.title,
         device="replay",
         dtype="",
         sizes={},

@@ -1,60 +1,73 @@
 """Shares the trials of a sweep among a kernel's variants, each searched by its own strategy."""
 
+import functools
 import math
+import threading
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from gputool.profiles.journal import Key, Trial
-from gputool.spec.plan import Value
-from gputool.spec.space import Grid
+from gputool.profiles.journal import Trial
+from gputool.spec.model import Configuration
+from gputool.spec.space import Grid, Point
 from gputool.tuning.strategies.base import Strategy
 
-# A variant's name and its parameters.
-Candidate = tuple[str, Mapping[str, Value]]
 # A variant whose best is twice as slow as the leader's gets one trial in 2**this.
 LAG_EXPONENT = 4
 # The lag assumed for a variant that has only failed, and for one that was only too slow.
 FAILED_LAG, TOO_SLOW_LAG = 1.5, 10.0
 
 
+# The count of threads belongs to the whole process, so searches take turns at changing it.
+_picking = threading.Lock()
+_thread_pools = functools.cache(ThreadpoolController)
+
+
 class Search:
-    def __init__(self, spaces: Mapping[str, Grid], strategy: type[Strategy], seed: int) -> None:
+    def __init__(self, spaces: Iterable[Grid], strategy: type[Strategy], seed: int) -> None:
         self._strategies = {
-            name: strategy(space, np.random.default_rng([abs(seed), i]))
-            for i, (name, space) in enumerate(spaces.items())
+            space.name: strategy(space, np.random.default_rng([abs(seed), i]))
+            for i, space in enumerate(spaces)
         }
-        self._open = list(spaces)
-        self._queue: deque[Candidate] = deque()
-        self.trials: dict[Key, Trial] = {}
+        self._open = list(self._strategies)
+        self._queue: deque[Configuration] = deque()
+        self.trials: dict[Configuration, Trial] = {}
 
-    def contains(self, variant: str, parameters: Mapping[str, Value]) -> bool:
-        strategy = self._strategies.get(variant)
-        return strategy is not None and strategy.space.point_of(parameters) is not None
+    def _point(self, configuration: Configuration) -> Point | None:
+        strategy = self._strategies.get(configuration.variant)
+        return strategy.space.point_of(configuration.parameters) if strategy else None
 
-    def start_with(self, candidates: Iterable[Candidate]) -> None:
+    def contains(self, configuration: Configuration) -> bool:
+        return self._point(configuration) is not None
+
+    def _take(self, strategy: Strategy, point: Point) -> Configuration:
+        strategy.taken.add(point)
+        return strategy.space.configuration_at(point)
+
+    def start_with(self, configurations: Iterable[Configuration]) -> None:
         """Has these tried before any strategy is asked, as far as they are valid and new."""
-        for variant, parameters in candidates:
-            strategy = self._strategies.get(variant)
-            point = strategy.space.point_of(parameters) if strategy else None
-            if strategy and point is not None and point not in strategy.taken:
-                strategy.taken.add(point)
-                self._queue.append((variant, strategy.space.values_at(point)))
+        for configuration in configurations:
+            if (point := self._point(configuration)) is not None:
+                strategy = self._strategies[configuration.variant]
+                if point not in strategy.taken:
+                    self._queue.append(self._take(strategy, point))
 
-    def give_back(self, candidates: Iterable[Candidate]) -> None:
-        """For candidates that were asked for, but whose trials never ended."""
-        self._queue.extendleft(candidates)
+    def give_back(self, configurations: Iterable[Configuration]) -> None:
+        """For those that were asked for, but whose trials never ended."""
+        self._queue.extendleft(configurations)
 
-    def ask(self) -> Candidate | None:
+    def ask(self) -> Configuration | None:
         if self._queue:
             return self._queue.popleft()
         while self._open:
             variant = min(self._open, key=self._turn) if len(self._open) > 1 else self._open[0]
-            strategy = self._strategies[variant]
-            if (point := strategy.propose()) is not None:
-                strategy.taken.add(point)
-                return variant, strategy.space.values_at(point)
+            # Idle BLAS threads would spin beside a CPU device.
+            with _picking, _thread_pools().limit(limits=1):
+                point = self._strategies[variant].propose()
+            if point is not None:
+                return self._take(self._strategies[variant], point)
             self._open.remove(variant)
         return None
 
@@ -63,7 +76,7 @@ class Search:
         pairs = strategy.space.parameters.items()
         point = tuple(values.index(trial.parameters[name]) for name, values in pairs)
         strategy.tell(point, trial.time_ms if trial.status == "ok" else None)
-        self.trials[trial.key] = trial
+        self.trials[trial.configuration] = trial
 
     def ranking(self) -> list[Trial]:
         """The trials that worked, fastest first."""

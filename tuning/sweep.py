@@ -7,15 +7,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gputool.devices.concurrency import side_by_side
-from gputool.profiles.journal import Journal, Key, Trial
+from gputool.devices.worker.concurrency import side_by_side
+from gputool.measuring.sampler import per_second
+from gputool.profiles.journal import Journal, Trial
 from gputool.spec.errors import DeviceError
+from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
 from gputool.spec.space import Space
-from gputool.tuning import timing
 from gputool.tuning.results import Leader, SweepResult
-from gputool.tuning.rig import HOPELESS_FACTOR, Rig
-from gputool.tuning.search import Candidate, Search
+from gputool.tuning.runners import PlacedRunner
+from gputool.tuning.search import Search
+from gputool.tuning.trials import HOPELESS_FACTOR, TrialRunner
 
 FINALISTS = 5
 SLOW_MS = 200.0
@@ -43,19 +45,11 @@ class Progress:
 Listener = Callable[[Progress], None]
 
 
-def _candidate(trial: Trial) -> Candidate:
-    return trial.variant, trial.parameters
-
-
-def _key(candidate: Candidate) -> Key:
-    return candidate[0], frozenset(candidate[1].items())
-
-
 class Sweep:
     def __init__(
         self,
         problem: Problem,
-        spaces: Mapping[str, Space],
+        spaces: Mapping[Configuration, Space],
         search: Search,
         journal: Journal,
         result: SweepResult,
@@ -63,14 +57,14 @@ class Sweep:
     ) -> None:
         self._problem, self._search, self._journal = problem, search, journal
         self._result, self._listener = result, listener
-        self._defaults = [(name, s.values_at(s.default)) for name, s in spaces.items()]
+        self._defaults = list(spaces)
         self._combinations = sum(space.combinations for space in spaces.values())
         self._budget = Budget()
         self._start = time.monotonic()
-        self._measured: set[Key] = set()
+        self._measured: set[Configuration] = set()
         self._best: Trial | None = None
         self._counted = 0
-        # Guards all of the above while several rigs are at work.
+        # Guards all of the above while several runners are at work.
         self._turn = threading.Condition()
         self._out = 0
         self._stopping = False
@@ -79,23 +73,25 @@ class Sweep:
     def resume(self, limit_s: float) -> None:
         for trial in self._journal.trials():
             gets_longer = trial.status == "timeout" and (trial.limit_s or 0) < limit_s
-            if self._search.contains(*_candidate(trial)) and not gets_longer:
+            if self._search.contains(trial.configuration) and not gets_longer:
                 self._note(trial)
 
-    def run(self, rigs: Mapping[str, Rig], budget: Budget, seeds: Sequence[Candidate]) -> float:
+    def run(
+        self, runners: Sequence[PlacedRunner], budget: Budget, seeds: Sequence[Configuration]
+    ) -> float:
         """Returns the seconds spent searching. The first of `seeds` also gets into the final."""
         self._budget, self._start = budget, time.monotonic()
         self._search.start_with([self._defaults[0], *seeds, *self._defaults[1:]])
         self._report("searching")
-        side_by_side(lambda label: self._keep_busy(label, rigs[label]), list(rigs), self._stop)
+        side_by_side(self._keep_busy, runners, self._stop)
         spent = time.monotonic() - self._start
-        for label, rig in rigs.items():
-            if label not in self._lost:
+        for placed in runners:
+            if placed.label not in self._lost:
                 try:
-                    self._choose_winner(rig, seeds[:1])
+                    self._choose_winner(placed.runner, seeds[:1])
                     break
                 except DeviceError as error:
-                    self._lose(label, error)
+                    self._lose(placed.label, error)
         else:
             raise DeviceError(f"{' '.join(self._result.notes)} Finished trials are kept.")
         result = self._result
@@ -112,16 +108,18 @@ class Sweep:
             self._stopping = True
             self._turn.notify_all()
 
-    def _keep_busy(self, label: str, rig: Rig) -> None:
+    def _keep_busy(self, placed: PlacedRunner) -> None:
+        label = placed.label
         # The default goes alone, so that there is a first result soon.
-        while batch := self._next_batch(rig.width if self._search.trials else 1):
+        while batch := self._next_batch(placed.width if self._search.trials else 1):
             try:
-                for trial in rig.measure(list(batch), self._best.time_ms if self._best else None):
-                    with self._turn:
-                        batch.remove(_candidate(trial))
-                        self._out -= 1
-                        self._record(dataclasses.replace(trial, device=label), "searching")
-                        self._turn.notify_all()
+                with placed.hardware:
+                    for trial in placed.runner.measure(list(batch), self._best_ms):
+                        with self._turn:
+                            batch.remove(trial.configuration)
+                            self._out -= 1
+                            self._record(dataclasses.replace(trial, device=label), "searching")
+                            self._turn.notify_all()
             except DeviceError as error:
                 with self._turn:
                     self._search.give_back(batch)
@@ -130,14 +128,18 @@ class Sweep:
                     self._turn.notify_all()
                 return
 
+    @property
+    def _best_ms(self) -> float | None:
+        return self._best.time_ms if self._best else None
+
     def _lose(self, label: str, error: DeviceError) -> None:
         self._lost.append(label)
         self._result.notes.append(f"{label} was lost: {str(error).rstrip('.')}.")
 
-    def _next_batch(self, width: int) -> list[Candidate]:
+    def _next_batch(self, width: int) -> list[Configuration]:
         with self._turn:
             while not self._stopping:
-                batch: list[Candidate] = []
+                batch: list[Configuration] = []
                 while len(batch) < width and self._within_budget(self._out + len(batch)):
                     if (candidate := self._search.ask()) is None:
                         self._result.complete = not batch and not self._out
@@ -146,7 +148,7 @@ class Sweep:
                 self._out += len(batch)
                 if batch or not self._out:
                     return batch
-                # Another rig may yet be lost, and its trials handed back.
+                # Another runner may yet be lost, and its trials handed back.
                 self._turn.wait()
             return []
 
@@ -157,20 +159,20 @@ class Sweep:
         return in_time and (trials is None or started < trials)
 
     def _note(self, trial: Trial) -> None:
-        known = self._search.trials.get(trial.key)
+        known = self._search.trials.get(trial.configuration)
         # What is past the device's limits was never run, and costs none of the budget.
         self._counted += known is None and trial.status != "invalid"
         self._search.tell(trial)
         if known is not None:
             self._best = next(iter(self._search.ranking()), None)
-        elif trial.time_ms and (not self._best or trial.time_ms < (self._best.time_ms or math.inf)):
+        elif trial.time_ms and trial.time_ms < (self._best_ms or math.inf):
             self._best = trial
 
     def _record(self, trial: Trial, stage: str) -> None:
         if not trial.transient:
             self._journal.append(trial)
-        if trial.key not in self._search.trials:
-            self._measured.add(trial.key)
+        if trial.configuration not in self._search.trials:
+            self._measured.add(trial.configuration)
         self._note(trial)
         self._report(stage, trial)
 
@@ -185,8 +187,8 @@ class Sweep:
         device = self._result.device
         self._listener(Progress(self._problem, device, stage, fraction, count, self._best, latest))
 
-    def _choose_winner(self, rig: Rig, invited: Sequence[Candidate]) -> None:
-        retried: set[Key] = set()
+    def _choose_winner(self, runner: TrialRunner, invited: Sequence[Configuration]) -> None:
+        retried: set[Configuration] = set()
         while True:
             ranking = self._search.ranking()
             # These were given up against a best that has since turned out to be wrong.
@@ -196,22 +198,26 @@ class Sweep:
                 for trial in self._search.trials.values()
                 if trial.status == "too_slow" and (trial.limit_s or 0) < fastest_s
             ]
-            if again := [trial for trial in unfair if trial.key not in retried][:FINALISTS]:
-                retried.update(trial.key for trial in again)
-                for trial in rig.measure([_candidate(trial) for trial in again], None):
+            if again := [trial for trial in unfair if trial.configuration not in retried][
+                :FINALISTS
+            ]:
+                retried.update(trial.configuration for trial in again)
+                for trial in runner.measure([trial.configuration for trial in again], None):
                     self._record(trial, "searching")
-            elif not ranking or self._hold_final(rig, ranking, invited):
+            elif not ranking or self._hold_final(runner, ranking, invited):
                 return
 
-    def _hold_final(self, rig: Rig, ranking: list[Trial], invited: Sequence[Candidate]) -> bool:
+    def _hold_final(
+        self, runner: TrialRunner, ranking: list[Trial], invited: Sequence[Configuration]
+    ) -> bool:
         """Whether one of the finalists passed verification."""
-        guests = {_key(candidate) for candidate in (self._defaults[0], *invited)}
+        guests = {self._defaults[0], *invited}
         best_ms = ranking[0].time_ms or 0
-        chosen = ranking[:FINALISTS] + [t for t in ranking[FINALISTS:] if t.key in guests]
+        chosen = ranking[:FINALISTS] + [t for t in ranking[FINALISTS:] if t.configuration in guests]
         # Timing a slow and hopeless one again would tell nothing new.
         close = [t for t in chosen if (t.time_ms or 0) < max(HOPELESS_FACTOR * best_ms, SLOW_MS)]
         self._report("timing")
-        final = rig.final([_candidate(trial) for trial in close])
+        final = runner.final([trial.configuration for trial in close])
         for trial in final.trials:
             if trial.status != "ok":
                 self._record(trial, "timing")
@@ -220,7 +226,7 @@ class Sweep:
         )
         while standings:
             self._report("verifying")
-            verdict = rig.verify(_candidate(standings[0]))
+            verdict = runner.verify(standings[0].configuration)
             if isinstance(verdict, Trial):
                 self._record(verdict, "verifying")
                 standings.pop(0)
@@ -243,8 +249,8 @@ class Sweep:
             parameters=trial.parameters,
             time_ms=trial.time_ms,
             spread_ms=trial.spread_ms or 0,
-            gflops=timing.per_second(self._problem.flops, trial.time_ms),
-            gbps=timing.per_second(self._problem.bytes_moved, trial.time_ms),
-            is_default=trial.key == _key(self._defaults[0]),
+            gflops=per_second(self._problem.flops, trial.time_ms),
+            gbps=per_second(self._problem.bytes_moved, trial.time_ms),
+            is_default=trial.configuration == self._defaults[0],
             ties_with_best=trial is not winner and trial.time_ms - winner.time_ms <= noise,
         )

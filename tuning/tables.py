@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gputool.profiles.journal import Status
+from gputool.profiles.journal import TrialStatus
 from gputool.spec.plan import Value
 
 TIME_COLUMN = "time_ms"
@@ -28,7 +28,7 @@ Cells = list[tuple[str, dict[str, str]]]
 class Row:
     place: str
     parameters: dict[str, Value]
-    status: Status
+    status: TrialStatus
     time_ms: float | None
 
 

@@ -14,7 +14,7 @@ from gputool.cli.page.inputs import Inputs
 from gputool.cli.terminal import figure, printable
 from gputool.cli.views.rates import rate_of
 from gputool.cli.views.verify import headline
-from gputool.devices.limits import format_bytes
+from gputool.devices.capacity import format_bytes
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
 

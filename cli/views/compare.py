@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gputool.cli.terminal import count, figure, printable, say, styled, table
-from gputool.tuning.comparison import Change, Comparison
+from gputool.measuring.comparison import Change, Comparison
 
 _HEADINGS = ["Case", "Old ms", "New ms", "Change", "Noise", "Verdict"]
 _STYLES = {"slower": "bold red", "faster": "green", "same": "", "noisy": "yellow"}
@@ -37,7 +37,7 @@ def _summary(result: Comparison) -> str:
     return (
         f"{'PASSED' if result.passed else 'FAILED'}: {count(slower, 'regression')} past "
         f"{result.threshold_percent:g}% in {count(len(result.cases), 'case')}"
-        f"{f', {noisy} too noisy to tell' * bool(noisy)}"
+        f"{f', {noisy} too noisy to tell' if noisy else ''}"
     )
 
 

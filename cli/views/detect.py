@@ -1,11 +1,12 @@
 """Shows the result of `detect`."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 
 from gputool.cli.terminal import count, figure, say, say_command, styled, table
-from gputool.devices.limits import format_bytes
+from gputool.devices.capacity import format_bytes
 from gputool.devices.nvidia import Health
 from gputool.devices.protocol import DeviceInfo
 from gputool.diagnostics.finding import Finding
@@ -44,9 +45,8 @@ def show_inventory(result: DetectResult, verbose: bool, measured: bool) -> None:
 
 
 def _show_host(host: Host, verbose: bool) -> None:
-    cores = count(host.allowed_cores, "core") + f" of {host.cores}" * (
-        host.allowed_cores < host.cores
-    )
+    cores = count(host.allowed_cores, "core")
+    cores += f" of {host.cores}" if host.allowed_cores < host.cores else ""
     caches = ", ".join(f"{level} {format_bytes(size)}" for level, size in host.cache_bytes.items())
     say(
         ", ".join(filter(None, (host.cpu, cores, host.simd, format_bytes(host.memory_bytes)))),
@@ -75,9 +75,11 @@ def _card_rows(result: DetectResult) -> Iterator[list[object]]:
             continue
         first, broken = devices[0], [device.id for device in devices if not device.usable]
         state = styled("default" if result.default_device in card.devices else "usable", "green")
+        if first.simulated:
+            state = styled("simulated")
         if broken:
             state = styled(f"{', '.join(broken)} broken" if len(devices) > 1 else "broken", "red")
-        floats = "/".join(["16"] * first.fp16 + ["32"] + ["64"] * first.fp64)
+        floats = "/".join(itertools.compress(("16", "32", "64"), (first.fp16, True, first.fp64)))
         memory = format_bytes(first.memory_bytes)
         yield [
             ", ".join(card.devices),

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from gputool.cli.terminal import Status, count, figure, say, table
-from gputool.devices.limits import format_bytes
-from gputool.probes.stress import DeviceStress
-from gputool.stressing import StressResult
+from gputool.devices.capacity import format_bytes
+from gputool.measuring.endurance import StressResult
+from gputool.measuring.stress import DeviceStress
 
 MAX_ROWS = 10
 
@@ -27,7 +27,9 @@ def show_stress(result: StressResult) -> None:
     for one in result.devices:
         say(f"{one.device} ({one.name})", "bold")
         has_health = any(sample.temperature_c is not None for sample in one.samples)
-        headings = ["Seconds", "GFLOP/s", "Upload GB/s"] + ["C", "MHz", "Held back by"] * has_health
+        headings = ["Seconds", "GFLOP/s", "Upload GB/s"] + (
+            ["C", "MHz", "Held back by"] if has_health else []
+        )
         rows = [
             [
                 s.seconds,

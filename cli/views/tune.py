@@ -60,12 +60,12 @@ def _show_sweep(sweep: SweepResult) -> None:
     else:
         say("FAIL: no configuration gave right results.", "bold red")
     extent = "the whole space" if sweep.complete else "as far as the budget allowed"
-    reused = f", {sweep.reused:,} of them from the journal" * bool(sweep.reused)
+    reused = f", {sweep.reused:,} of them from the journal" if sweep.reused else ""
     say(f"{count(len(sweep.trials), 'trial')}{reused}: {extent}.")
     _show_failures([trial for trial in sweep.trials if trial.status != "ok"], bool(sweep.best))
     if sweep.verified:
         warned = sweep.verified.precision_warnings
-        warnings = f", with precision warnings in {warned}" * bool(warned)
+        warnings = f", with precision warnings in {warned}" if warned else ""
         say(f"The winner passed {count(sweep.verified.cases, 'case')}{warnings}.")
     if sweep.best and sweep.optimum_ms:
         share = sweep.optimum_ms / sweep.best.time_ms
@@ -86,15 +86,20 @@ def _show_leaders(sweep: SweepResult) -> None:
         say(f"Best: {describe_configuration(sweep.best.variant, sweep.best.parameters)}")
     rows = []
     for leader in sweep.leaders:
-        marks = ["default"] * leader.is_default + ["tie"] * leader.ties_with_best
+        marks = [
+            mark
+            for mark, holds in (("default", leader.is_default), ("tie", leader.ties_with_best))
+            if holds
+        ]
         name = describe_configuration(leader.variant, leader.parameters)
         if is_long and leader.variant == sweep.best.variant:
             name = _difference(leader, sweep.best)
-        spread = f" ±{leader.spread_ms / leader.time_ms:.0%}" * bool(sweep.device_name)
+        spread = f" ±{leader.spread_ms / leader.time_ms:.0%}" if sweep.device_name else ""
         rows.append(
             [
                 styled(
-                    name + f" ({', '.join(marks)})" * bool(marks), "green" * (leader is sweep.best)
+                    f"{name} ({', '.join(marks)})" if marks else name,
+                    "green" if leader is sweep.best else "",
                 ),
                 figure(leader.time_ms) + spread,
                 *([figure(rate_of(leader)[0])] if unit else []),
@@ -121,7 +126,7 @@ def _show_failures(trials: list[Trial], briefly: bool) -> None:
         groups[trial.status, re.sub(r"-?\d[\d.,e+-]*", "#", _headline(trial))].append(trial)
     for (status, _), members in list(groups.items())[: MAX_REASONS if briefly else None]:
         first = members[0]
-        others = f" and {len(members) - 1:,} more" * (len(members) > 1)
+        others = f" and {len(members) - 1:,} more" if len(members) > 1 else ""
         name = describe_configuration(first.variant, first.parameters)
         say(f"{status}: {name}{others}", "yellow", indent=2)
         if reason := _headline(first):

@@ -63,7 +63,7 @@ def show_verification(result: VerifyResult) -> None:
     for skip in result.skipped:
         reasons[skip.reason].append(f"{skip.kernel} {skip.what}")
     for reason, whats in reasons.items():
-        others = f" and {len(set(whats)) - 1} more" * (len(set(whats)) > 1)
+        others = f" and {len(set(whats)) - 1} more" if len(set(whats)) > 1 else ""
         summary, _, command = reason.partition("\n")
         say(f"skip {whats[0]}{others}: {summary}", "dim")
         if command:
@@ -81,7 +81,7 @@ def show_verification(result: VerifyResult) -> None:
     if result.passed:
         say(f"PASSED: {', '.join(tally)}", "bold green")
     else:
-        nothing = " Nothing could be checked." * (not result.cases and not result.failures)
+        nothing = " Nothing could be checked." if not result.cases and not result.failures else ""
         verdict = "UNCHECKED" if result.unchecked and not result.failures else "FAILED"
         say(f"{verdict}: {', '.join(tally)}.{nothing}", "bold red")
 
@@ -100,7 +100,7 @@ def _show_kernels(result: VerifyResult) -> None:
             extent = f"{checked} of {total if known else 'very many configurations'}"
         dtypes = ", ".join(dict.fromkeys(check.dtype for check in checks))
         tools = ", ".join(dict.fromkeys(check.sanitizer for check in checks if check.sanitizer))
-        where = f" on {device}" * (len(result.devices) > 1)
+        where = f" on {device}" if len(result.devices) > 1 else ""
         failed = any(check.failed_cases for check in checks)
         say(
             f"{'fail' if failed else 'ok  '} {kernel}{where}: "

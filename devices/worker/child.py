@@ -1,0 +1,81 @@
+"""The supervised process. It calls the functions that its parent sends, and nothing else.
+
+It replies with ("limit", seconds, activity) any number of times, then with one of
+("return", value), ("raise", error) and ("error", text).
+"""
+
+import ctypes
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from typing import IO, Any
+
+from gputool.spec.errors import GputoolError
+
+PR_SET_PDEATHSIG = 1
+_replies: IO[bytes] | None = None
+
+
+def send(stream: IO[bytes], message: object) -> None:
+    """Wrapped twice, so that one that cannot be unpickled is still read to its end."""
+    arrays: list[pickle.PickleBuffer] = []
+    pickle.dump((pickle.dumps(message, 5, buffer_callback=arrays.append), arrays), stream, 5)
+    stream.flush()
+
+
+def unwrap(received: tuple[bytes, list[bytearray]]) -> Any:
+    return pickle.loads(received[0], buffers=received[1])
+
+
+def announce(seconds: float, activity: str) -> None:
+    """Has the parent kill this process unless what comes next is over within `seconds`."""
+    _reply("limit", seconds, activity)
+
+
+def _reply(*message: object) -> None:
+    if _replies is not None:
+        send(_replies, message)
+
+
+def _receive(stream: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
+    """The pipe closes when the parent ends, however it ends."""
+    try:
+        while True:
+            requests.put(pickle.load(stream))
+    finally:
+        os._exit(0)
+
+
+def serve() -> None:
+    global _replies
+    # Users' code finds what it would in their own process, but cannot shadow a package.
+    sys.path += [entry for entry in sys.argv[1:] if entry not in sys.path]
+    incoming, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # What kernels and drivers print must not land among the replies.
+    os.dup2(2, 1)
+    # On Windows, loading NumPy looks at standard input, and waits for any thread that reads it.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if sys.platform == "linux":
+        import resource
+
+        # The closing pipe is not enough where a driver hangs while it holds the GIL.
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(incoming, requests), daemon=True).start()
+    while True:
+        _answer(requests.get())
+
+
+def _answer(request: Any) -> None:
+    try:
+        function, arguments = unwrap(request)
+        _reply("return", function(*arguments))
+    except GputoolError as error:
+        _reply("raise", error)
+    except Exception as error:
+        # The parent may be unable to import a runtime's own exception class.
+        _reply("error", f"{type(error).__name__}: {error}")

@@ -1,0 +1,80 @@
+"""A handle is one device on one machine. A fleet finds those that a command should use."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from gputool.devices.protocol import DeviceInfo
+from gputool.devices.reservation import exclusive_use
+from gputool.devices.worker.concurrency import side_by_side
+from gputool.fleet.selection import Selector
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """A device that should have been checked, and was lost, could not be opened or fell short."""
+
+    device: str
+    reason: str
+
+
+class DeviceHandle:
+    """For a device of this machine. `cluster` has the subclass for others."""
+
+    # Callbacks only work in this process.
+    is_local = True
+
+    def __init__(self, device: DeviceInfo) -> None:
+        self.device = device
+        # What users see, and what is the same for handles that must take turns.
+        self.label, self.hardware = device.id, device.hardware
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Calls `function(device, *arguments)` there, under the device's lock."""
+        with exclusive_use(self.device):
+            return function(self.device, *arguments)
+
+    def reserve(self, waiting: Callable[[], object]) -> AbstractContextManager[None]:
+        """Takes the lock for as long as what `host` gave is in use."""
+        return exclusive_use(self.device, waiting)
+
+    def host(
+        self, factory: Callable[..., AbstractContextManager[Result]], *arguments: Any
+    ) -> AbstractContextManager[Result]:
+        """Keeps `factory(device, *arguments)` there. Only its methods can be reached."""
+        return factory(self.device, *arguments)
+
+
+class Fleet(Protocol):
+    # Machines on which no device could be chosen.
+    unreachable: list[Unchecked]
+
+    def handles(self, languages: Collection[str]) -> list[DeviceHandle]: ...
+
+
+class LocalFleet(contextlib.nullcontext["LocalFleet"]):
+    def __init__(self, selector: Selector) -> None:
+        super().__init__(self)
+        self.unreachable: list[Unchecked] = []
+        self.selector = selector
+
+    def handles(self, languages: Collection[str]) -> list[DeviceHandle]:
+        return [DeviceHandle(device) for device in self.selector.choose(languages)]
+
+
+def taking_turns(
+    function: Callable[[DeviceHandle], Result], handles: Sequence[DeviceHandle]
+) -> list[Result]:
+    """All at once, except that those on the same hardware go one after another."""
+    locks = {handle.hardware: threading.Lock() for handle in handles}
+
+    def in_turn(handle: DeviceHandle) -> Result:
+        with locks[handle.hardware]:
+            return function(handle)
+
+    return side_by_side(in_turn, handles)

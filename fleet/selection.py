@@ -1,0 +1,123 @@
+"""Chooses the devices that a command runs on, or explains why it cannot."""
+
+import functools
+import re
+from collections.abc import Collection, Sequence
+
+from gputool.devices.discovery import DRIVER_LIMIT_S, Listing, best_device
+from gputool.devices.protocol import DeviceInfo
+from gputool.devices.runtimes import RUNTIMES
+from gputool.diagnostics import device_rules, process_rules, system
+from gputool.diagnostics.blas import ExtraPaths, inspect_blas, requested_files
+from gputool.diagnostics.facts import Facts, gather, try_runtimes
+from gputool.spec.errors import DeviceError, UsageError, unknown
+
+DeviceNames = str | Sequence[str] | None
+Languages = Collection[str] | None
+
+
+def parse_names(names: DeviceNames) -> list[str]:
+    parts = [names] if isinstance(names, str) else names or []
+    first_ids = {name: name if one.is_host else f"{name}:0" for name, one in RUNTIMES.items()}
+    ids = []
+    for name in (name.strip().lower() for part in parts for name in part.split(",")):
+        backend, index = (
+            found.groups("0")
+            if (found := re.fullmatch(r"(\w+)(?::(\d{1,6}))?", name))
+            else ("", "")
+        )
+        if name != "all" and backend not in RUNTIMES:
+            raise UsageError(f"`device=`: {unknown('device', name, [*first_ids.values(), 'all'])}")
+        ids.append(f"{backend}:{int(index)}" if int(index) else first_ids.get(backend, name))
+    return list(dict.fromkeys(ids))
+
+
+def _runtimes(*, is_host: bool = False, simulated: bool = False) -> list[str]:
+    return [r.name for r in RUNTIMES.values() if (r.is_host, r.simulated) == (is_host, simulated)]
+
+
+class Selector:
+    """Lists each back end at most once, and only when it is needed."""
+
+    def __init__(
+        self, names: DeviceNames, extra_blas: ExtraPaths = (), timed: bool = False
+    ) -> None:
+        """For work that is `timed`, a simulator will not do."""
+        self._ids, self._timed = parse_names(names), timed
+        self._extra_blas = requested_files(extra_blas)
+        self._listings: dict[str, list[Listing]] = {}
+
+    def devices(self, backends: Collection[str]) -> list[DeviceInfo]:
+        missing = [backend for backend in backends if backend not in self._listings]
+        found = try_runtimes(missing, lambda: inspect_blas(self._extra_blas, DRIVER_LIMIT_S)[0])
+        self._listings |= {name: [one for one in found if one.backend == name] for name in missing}
+        return [d for name in backends for one in self._listings[name] for d in one.devices]
+
+    def host(self) -> DeviceInfo:
+        """With its BLAS libraries."""
+        return self.devices(_runtimes(is_host=True))[0]
+
+    @functools.cached_property
+    def _facts(self) -> Facts:
+        return gather(self._extra_blas)
+
+    def _error(self, problem: str, languages: Languages) -> DeviceError:
+        facts, rules = self._facts, (*process_rules.RULES, *device_rules.RULES)
+        findings = [str(finding) for rule in rules for finding in rule(facts)]
+        other = best_device([one for one in facts.devices if not one.simulated], languages)
+        advice = f"To run on {other.name} instead: `device='{other.id}'`" if other else ""
+        return DeviceError("\n".join(filter(None, [problem, *findings, advice])))
+
+    def choose(self, languages: Languages = None) -> list[DeviceInfo]:
+        """The devices that were asked for, or the best one that can run one of `languages`."""
+        if "all" not in self._ids:
+            return [self._named(one, languages) for one in self._ids] or [self._default(languages)]
+        self._require_a_working_gpu(languages)
+        real = self.devices([name for name, one in RUNTIMES.items() if not one.simulated])
+        able = [one for one in real if languages is None or any(map(one.runs, languages))]
+        for device in able:
+            if not device.usable:
+                raise self._error(f"{device} is not usable. List the others by name.", languages)
+        return able or [self._default(languages)]
+
+    def _named(self, name: str, languages: Languages) -> DeviceInfo:
+        runtime = RUNTIMES[name.partition(":")[0]]
+        if runtime.simulated and self._timed:
+            raise UsageError(f"{name} is simulated, so its times mean nothing. Name a real device.")
+        device = next((one for one in self.devices([runtime.name]) if one.id == name), None)
+        if device is None:
+            details = "; ".join(one.detail for one in self._listings[runtime.name] if one.detail)
+            problem = f"There is no device {name}{details and ': '}{details}. {runtime.advice}"
+            raise self._error(problem.strip(), languages)
+        if not device.usable:
+            raise self._error(f"{device} is not usable.", languages)
+        return device
+
+    def _require_a_working_gpu(self, languages: Languages) -> None:
+        """A broken GPU must not pass CI on the CPU."""
+        gpus = [device for device in self.devices(_runtimes()) if device.kind == "gpu"]
+        if any(gpu.usable for gpu in gpus):
+            return
+        # These cost nothing to read, and spare a machine without a GPU the full diagnosis.
+        suspected = gpus or system.read_pci_gpus() or system.has_nvidia_driver()
+        if suspected and device_rules.expects_gpu(self._facts):
+            raise self._error("This machine has a GPU, but it is not usable.", languages)
+
+    def _default(self, languages: Languages) -> DeviceInfo:
+        self._require_a_working_gpu(languages)
+        simulators = [] if self._timed else _runtimes(simulated=True)
+        able: list[str] = []
+        for group in (_runtimes(), _runtimes(is_host=True), simulators):
+            able += [n for n in group if not languages or {*languages} & {*RUNTIMES[n].languages}]
+            if device := best_device(self.devices(able), languages):
+                return device
+        reasons = "; ".join(
+            f"{name}: {listing.detail or 'no usable device'}"
+            for name in able
+            for listing in self._listings[name]
+            if name not in simulators
+        )
+        wanted = " or ".join(sorted(languages or ["any"]))
+        advice = [RUNTIMES[n].advice for n in able if wanted == n and not self.devices([n])]
+        problem = " ".join([f"No usable device can run {wanted} source ({reasons}).", *advice])
+        raise self._error(problem.strip(), languages)

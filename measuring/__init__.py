@@ -1,0 +1,1 @@
+"""Everything that is timed: benchmarks, a device's peaks, and stress."""

@@ -1,0 +1,178 @@
+"""The cases that a configuration is due. They are plain data, and no device is needed."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from gputool.probes.shapes import SMALL_WORK, Shapes
+from gputool.probes.values import NON_FINITE, PATTERNS, Case, unbounded_inputs
+from gputool.spec.errors import UsageError
+from gputool.spec.model import Configuration, Variant
+from gputool.spec.problem import Problem
+
+# A simulator or a sanitizer is about a thousand times slower than a device.
+SLOW_TOOL_WORK, SLOW_TOOL_CASES = 2**14, 12
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    thorough: bool = False
+    strict: bool = False
+    timeout: float | None = None
+    # Each of these narrows the cases to the ones that a user asked for.
+    case: str | None = None
+    scalars: Mapping[str, float] = field(default_factory=dict)
+
+
+class Sizing(Enum):
+    """Which sizes a job gets."""
+
+    # The problem's own, and no others.
+    GIVEN = auto()
+    # Some of the small ones.
+    SOME_SMALL = auto()
+    # Those, and the problem's own if they are cheap.
+    SOME_SMALL_AND_OWN = auto()
+    # Every small one, long ones, and the problem's own if they are cheap.
+    SMALL_AND_LONG = auto()
+    # All of these at any cost, and one past 2**24 elements.
+    ALL = auto()
+
+
+@dataclass(frozen=True)
+class Job:
+    problem: Problem
+    configuration: Configuration
+    sizing: Sizing = Sizing.ALL
+
+    @property
+    def variant(self) -> Variant:
+        return self.problem.spec.variants[self.configuration.variant]
+
+    def shapes(self, device: Mapping[str, Any], seed: int) -> Shapes:
+        return Shapes(self.problem, self.configuration, device, seed)
+
+
+@dataclass
+class CasePlan:
+    cases: list[Case] = field(default_factory=list)
+    # Those with several work-groups, which are run again to show a race.
+    repeated: set[Case] = field(default_factory=set)
+    # For when none of `cases` could be run.
+    last_resort: list[Case] = field(default_factory=list)
+    # Ever larger cases, each run only if all before it passed and it looks affordable.
+    ladders: list[list[Case]] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:
+    plan, deal, own = CasePlan(), _Dealer(settings), job.problem
+    shapes, patterns = job.shapes(device, settings.seed), _patterns(job, settings)
+
+    def add(cases: list[Case], repeat: bool = False) -> None:
+        plan.cases += cases
+        plan.repeated.update(cases if repeat else ())
+
+    if job.sizing is Sizing.GIVEN:
+        crossed = own.work <= 16 * SMALL_WORK or settings.case is not None
+        add(deal([own], patterns, crossed), repeat=True)
+        return plan
+    is_short = job.sizing in (Sizing.SOME_SMALL, Sizing.SOME_SMALL_AND_OWN)
+    add(deal(shapes.small(settings.thorough)[:: 4 if is_short else 1], ["normal"]))
+    add(deal(shapes.past_a_tile(SMALL_WORK // 4), patterns, crossed=not is_short))
+    if not is_short:
+        add(deal(shapes.smallest() + shapes.roomy(), patterns))
+    several_groups = shapes.past_a_tile() + shapes.past_a_tile(aligned=True)
+    add(deal(several_groups, ["normal", "fenced"]), repeat=True)
+    if job.sizing is Sizing.SOME_SMALL_AND_OWN:
+        add(deal(shapes.roomy(), ["normal"]), repeat=True)
+    is_cheap = own.elements <= 2**21 and (
+        job.sizing is Sizing.SOME_SMALL_AND_OWN
+        or (job.sizing is Sizing.SMALL_AND_LONG and own.work <= 16 * SMALL_WORK)
+    )
+    if job.sizing is Sizing.ALL or is_cheap:
+        add(deal([own], ["normal"]), repeat=True)
+    else:
+        plan.last_resort = _Dealer(settings)([own], ["normal"])
+    for axes, elements in () if is_short else _ladder_goals(job, shapes, settings.thorough):
+        try:
+            *lower, top = _rungs(shapes, axes, elements)
+        except UsageError as error:
+            plan.skipped.append(str(error).rstrip("."))
+            continue
+        # Along one axis, the top also shows elements that a long sum drops.
+        at_top = ["normal", "sparse"] if len(axes) == 1 else ["normal"]
+        plan.ladders.append(deal(lower, ["normal"]) + deal([top], at_top))
+    return plan
+
+
+def plan_slow_cases(
+    job: Job, device: Mapping[str, Any], settings: Settings, with_values: bool
+) -> CasePlan:
+    """For a sanitizer. It gets each kind of values too, where no real device has had them."""
+    plan, problems = CasePlan(), [job.problem]
+    if job.sizing is not Sizing.GIVEN:
+        shapes, work = job.shapes(device, settings.seed), SLOW_TOOL_WORK
+        problems = shapes.smallest() + shapes.past_a_tile(work) + shapes.along_each_size(work)
+        problems[2:2] = shapes.past_a_tile(work, aligned=True)
+        problems = sorted(list(dict.fromkeys(problems))[:SLOW_TOOL_CASES], key=lambda p: p.work)
+    small = [problem for problem in problems if problem.work <= 64 * SLOW_TOOL_WORK]
+    plan.skipped = [f"{one} is too large for a sanitizer" for one in problems if one not in small]
+    deal = _Dealer(settings, backwards=True)
+    plan.cases = deal(small, ["normal"])
+    if with_values and not settings.case:
+        plan.cases += deal(small[len(small) // 2 :][:1], _patterns(job, settings)[1:])
+    return plan
+
+
+class _Dealer:
+    """Makes cases, with the choices of scalars taking turns among them."""
+
+    def __init__(self, settings: Settings, backwards: bool = False) -> None:
+        self._settings = settings
+        self._turn = itertools.count(-1, -1) if backwards else itertools.count()
+
+    def __call__(
+        self, problems: Iterable[Problem], names: list[str], crossed: bool = False
+    ) -> list[Case]:
+        """If `crossed`, each pattern gets every choice of scalars."""
+        settings, cases = self._settings, []
+        for problem in problems:
+            choices = [{**choice, **settings.scalars} for choice in problem.scalar_choices()]
+            choices = list({tuple(choice.items()): choice for choice in choices}.values())
+            for name in [settings.case] if settings.case else names:
+                dealt = choices if crossed else [choices[next(self._turn) % len(choices)]]
+                cases += [Case(problem, name, scalars, settings.seed) for scalars in dealt]
+        return cases
+
+
+def _patterns(job: Job, settings: Settings) -> list[str]:
+    names = [name for name in PATTERNS if name not in NON_FINITE]
+    arrays = unbounded_inputs(job.problem)
+    if not job.variant.finite_only:
+        for special in NON_FINITE if settings.thorough else ("nan", "inf"):
+            names += [f"{special}:{array}" for array in arrays] if len(arrays) > 1 else [special]
+    return names
+
+
+def _ladder_goals(job: Job, shapes: Shapes, thorough: bool) -> list[tuple[tuple[str, ...], int]]:
+    """The sizes that grow in each ladder, and the number of elements that it ends past."""
+    goals: list[tuple[tuple[str, ...], int]] = [((name,), 2**16) for name in shapes.free]
+    if job.sizing is Sizing.ALL:
+        goals += [(axes, 2**24) for axes in shapes.axes_of_arrays()[: None if thorough else 1]]
+    if job.sizing is Sizing.ALL and thorough:
+        goals += [((name,), 2**24) for name in shapes.free]
+        goals += [(axes, 2**31) for axes in shapes.axes_of_arrays()[:1]]
+    return list(dict.fromkeys(goals))
+
+
+def _rungs(shapes: Shapes, axes: tuple[str, ...], elements: int) -> list[Problem]:
+    rungs, enough = list(shapes.ladder(axes, elements)), max(elements, 2**24)
+    # An array can grow with the square of a size. Then it is long before the size is.
+    last = next((problem for problem in rungs if problem.elements > enough), rungs[-1])
+    if not (kept := [p for p in rungs[: rungs.index(last) + 1] if p.elements <= 2 * enough]):
+        raise UsageError(f"{rungs[0]} is the smallest long size, and is too large")
+    return kept

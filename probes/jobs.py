@@ -1,0 +1,206 @@
+"""Turns what a user asked to verify into jobs for one device."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from gputool.devices.capacity import check_types
+from gputool.devices.status import KernelFault
+from gputool.devices.suitability import default_of, preferred_variants, variant_obstacle
+from gputool.fleet.handles import DeviceHandle
+from gputool.probes.cases import Job, Settings, Sizing
+from gputool.probes.coverage import Sample, covering_sample
+from gputool.probes.report import Coverage, Failure, Skip, VerifyResult
+from gputool.probes.shapes import Shapes
+from gputool.profiles import lookup
+from gputool.profiles.choice import Chooser
+from gputool.profiles.profile import Entry, read_profile
+from gputool.spec.commands import command_line
+from gputool.spec.errors import DeviceError, UsageError
+from gputool.spec.model import Configuration, KernelSpec, Variant
+from gputool.spec.planning import unmet_requirement
+from gputool.spec.problem import Problem
+from gputool.spec.request import Request, every_problem
+from gputool.spec.space import EmptySpace, Space
+
+# Up to this many jobs, every configuration meets every dtype and option. Past it, they are paired
+# off, so that each is still checked at least once.
+ALL_PAIRS = 24
+
+
+def _choices(request: Request) -> list[Problem]:
+    return list(every_problem(request.spec, request.dtype, request.options))
+
+
+def _one_dtype_each(samples: Mapping[Problem, Sample]) -> dict[Problem, Sample]:
+    """Keeps every combination of options, with the dtypes taking turns."""
+    by_options = defaultdict(list)
+    for problem in samples:
+        by_options[tuple(problem.options.values())].append(problem)
+    # The count of set bits does not fall in step with any one option.
+    kept = (own[i.bit_count() % len(own)] for i, own in enumerate(by_options.values()))
+    return {problem: samples[problem] for problem in kept}
+
+
+class JobPlanner:
+    """Collects jobs. What is left out, and why, goes straight into `notes`."""
+
+    def __init__(self, handle: DeviceHandle, settings: Settings) -> None:
+        self._device, self._label, self._settings = handle.device, handle.label, settings
+        self.jobs: list[Job] = []
+        self.notes = VerifyResult(devices={handle.label: handle.device.name})
+
+    def _skip(self, spec: KernelSpec, what: str, reason: str) -> None:
+        if (skip := Skip(spec.name, what, reason)) not in self.notes.skipped:
+            self.notes.skipped.append(skip)
+
+    def _sized(self, request: Request, problem: Problem) -> list[Problem]:
+        return (
+            [problem.resized(one.sizes) for one in request.problems]
+            if request.has_sizes
+            else [problem]
+        )
+
+    def add_sample(self, request: Request) -> None:
+        """A covering sample of each variant's configurations."""
+        spec = request.spec
+        variants = [v for v in request.variants if set(request.parameters) <= set(v.parameters)]
+        if not variants:
+            raise UsageError(f"{spec.name}: no variant has all of {', '.join(request.parameters)}.")
+        for variant in variants:
+            samples = {
+                problem: sample
+                for base in _choices(request)
+                for problem in self._sized(request, self._suited(base, variant, request))
+                if (sample := self._sample(problem, variant, request))
+            }
+            if samples:
+                self._pair_off(samples, request, ALL_PAIRS // len(variants))
+
+    def _suited(self, problem: Problem, variant: Variant, request: Request) -> Problem:
+        """For a variant that needs special shapes, the nearest of them to the default sizes."""
+        if request.has_sizes or not unmet_requirement(problem, variant, self._device.facts):
+            return problem
+        first = Configuration(variant.name, variant.first_values)
+        shapes = Shapes(problem, first, self._device.facts, self._settings.seed, constrained=False)
+        return shapes.nearest({})
+
+    def _sample(self, problem: Problem, variant: Variant, request: Request) -> Sample | None:
+        if obstacle := variant_obstacle(problem, variant, self._device):
+            self._skip(problem.spec, f"variant {variant.name}", obstacle)
+            return None
+        space = Space(problem, variant, self._device.facts, request.parameters)
+        try:
+            default = default_of(space, problem, self._device)
+            return covering_sample(space, default, self._settings.seed, self._settings.thorough)
+        except EmptySpace as error:
+            if len(problem.spec.variants) == 1 and len(_choices(request)) == 1:
+                raise
+            self._skip(problem.spec, f"variant {variant.name} {problem.dtype}", str(error))
+            return None
+
+    def _pair_off(self, samples: Mapping[Problem, Sample], request: Request, allowed: int) -> None:
+        thorough = self._settings.thorough
+        pairs = [(p, c) for p, sample in samples.items() for c in sample.configurations]
+        if len(pairs) > allowed and not (thorough or request.has_sizes):
+            if len(samples) > ALL_PAIRS // 2:
+                samples = _one_dtype_each(samples)
+            turns = max(len(samples), *(len(sample.configurations) for sample in samples.values()))
+            cycle = zip(range(turns), itertools.cycle(samples))
+            pairs = [(p, (own := samples[p].configurations)[i % len(own)]) for i, p in cycle]
+        first_problem, first = pairs[0]
+        is_preferred = request.spec.variants[first.variant] in preferred_variants(
+            first_problem, self._device
+        )
+        seen: set[Configuration] = set()
+        for i, (problem, configuration) in enumerate(dict.fromkeys(pairs)):
+            leads = thorough or (i == 0 and (is_preferred or request.variant is not None))
+            # Another dtype or option rarely changes the indexing, which the other sizes test.
+            repeats = len(samples) > allowed // 2 and configuration in seen
+            sizing = (
+                Sizing.GIVEN
+                if request.has_sizes
+                else Sizing.ALL
+                if leads
+                else Sizing.SOME_SMALL
+                if repeats
+                else Sizing.SMALL_AND_LONG
+            )
+            seen.add(configuration)
+            self.jobs.append(Job(problem, configuration, sizing))
+        totals = [sample.total for sample in samples.values()]
+        checked = len({configuration for _, configuration in pairs})
+        total = None if None in totals else max(checked, *filter(None, totals))
+        self.notes.coverage.append(Coverage(request.spec.name, first.variant, checked, total))
+
+    def add_in_use(self, request: Request) -> None:
+        """The configuration that `gputool.load` would run, for each dtype."""
+        chooser = Chooser(request.spec, None)
+        by_dtype = defaultdict(list)
+        for problem in _choices(request):
+            by_dtype[problem.dtype].append(problem)
+        for i, problems in enumerate(by_dtype.values()):
+            for problem in self._sized(request, problems[-i % len(problems)]):
+                try:
+                    check_types([problem.dtype], self._device)
+                    configuration = chooser.choose(problem, self._device).configuration
+                except (UsageError, DeviceError, KernelFault) as error:
+                    self._skip(request.spec, problem.dtype, str(error))
+                    continue
+                self.jobs.append(
+                    Job(
+                        problem,
+                        configuration,
+                        Sizing.GIVEN if request.has_sizes else Sizing.SOME_SMALL_AND_OWN,
+                    )
+                )
+
+    def add_stored(self, request: Request, path: Path) -> None:
+        """Exactly the configurations in a profile."""
+        spec = request.spec
+        for entry in lookup.entries_of(spec, read_profile(path).entries, path):
+            what = f"{entry.configuration} {entry.dtype}"
+            known = entry.dtype in spec.dtypes and set(entry.sizes) <= set(spec.sizes)
+            known &= all(
+                value in spec.options.get(name, ()) for name, value in entry.options.items()
+            )
+            wanted = not known or any(lookup.computes(entry, one) for one in _choices(request))
+            wanted &= request.variant in (None, entry.variant)
+            if not wanted or not request.parameters.items() <= entry.parameters.items():
+                continue
+            if not lookup.is_for(entry, self._device):
+                self._skip(spec, what, f"it was tuned on another device, {entry.device}")
+            elif stale := lookup.staleness(entry, spec, self._device):
+                self._stale(spec, entry, path, stale)
+            elif not known:
+                self._stale(
+                    spec, entry, path, f"{spec.name} no longer has its dtype, sizes or options"
+                )
+            else:
+                sizes = {name: n for name, n in entry.all_sizes.items() if name in spec.sizes}
+                base = Problem.create(spec, entry.dtype, entry.options, sizes)
+                sizing = Sizing.GIVEN if request.has_sizes else Sizing.ALL
+                self.jobs += [
+                    Job(p, entry.configuration, sizing) for p in self._sized(request, base)
+                ]
+
+    def _stale(self, spec: KernelSpec, entry: Entry, path: Path, reason: str) -> None:
+        retune = command_line("tune", spec.target, output=path)
+        self.notes.failures.append(
+            Failure(
+                kernel=spec.name,
+                kind="stale",
+                variant=entry.variant,
+                parameters=entry.parameters,
+                sizes=entry.sizes,
+                dtype=entry.dtype,
+                options=entry.options,
+                device=self._label,
+                message=f"this entry is stale: {reason}",
+                hint=f"Tune it again: {retune}",
+                reproduce=command_line(
+                    "verify", spec.target, profile=path, dtype=entry.dtype, device=self._device.id
+                ),
+            )
+        )

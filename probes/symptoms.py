@@ -1,0 +1,102 @@
+"""Reads the memory that a run left behind, and says what is wrong with it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gputool.devices.status import KernelFault, Status
+from gputool.devices.worker.arena import Region
+from gputool.probes import guards
+from gputool.probes.reference import Expectation
+from gputool.probes.tolerance import Judge, Miss
+from gputool.spec.dtypes import bits
+from gputool.spec.plan import Array, Bytes
+from gputool.spec.schema import Tolerance
+
+
+def judge_outputs(
+    memory: Bytes,
+    regions: Sequence[Region],
+    expectation: Expectation,
+    tolerance: Tolerance,
+    strict: bool,
+) -> tuple[Status, str]:
+    """The first failure, or else the first warning."""
+    worst = Status.RIGHT, ""
+    for region in regions:
+        if region.array.role in ("out", "inout"):
+            found = _judge(region.parts(memory)[1], region.array, expectation, tolerance, strict)
+            if found[0].is_failure:
+                return found
+            worst = found if worst[0] is Status.RIGHT else worst
+    return worst
+
+
+def _element(array: Array, index: int) -> str:
+    position = (index,) if array.strides else np.unravel_index(index, array.shape or (1,))
+    return f"{array.name}[{', '.join(map(str, position))}]"
+
+
+def _others(count: int, array: Array) -> str:
+    return f"; {count:,} of {array.size:,} elements are affected" if count > 1 else ""
+
+
+def check_untouched(memory: Bytes, regions: Sequence[Region], expectation: Expectation) -> None:
+    """Raises KernelFault if a guard or an input was written."""
+    for region in regions:
+        array = region.array
+        if written := guards.overwritten_guard(memory, region, expectation):
+            side = "before the start" if written[0] < 0 else "past the end"
+            more = f", and {len(written) - 1:,} more outside it" if len(written) > 1 else ""
+            where = f"{side} of an array of {array.size:,}{more}"
+            raise KernelFault(
+                Status.OUT_OF_BOUNDS, f"{array.name}[{written[0]}] was written, {where}"
+            )
+    for region in regions:
+        array = region.array
+        if array.role == "in":
+            now, was = region.parts(memory)[1], expectation.inputs[array.name].reshape(-1)
+            if (changed := np.flatnonzero(bits(now) != bits(was))).size:
+                first = int(changed[0])
+                change = f"was changed from {was[first]:.6g} to {now[first]:.6g}"
+                message = f"the input {_element(array, first)} {change}"
+                raise KernelFault(Status.INPUT_CHANGED, message + _others(changed.size, array))
+
+
+def _judge(
+    got: Any, array: Array, expectation: Expectation, tolerance: Tolerance, strict: bool
+) -> tuple[Status, str]:
+    miss = Judge(expectation, array.name, tolerance).compare(got, strict)
+    if miss is None:
+        return Status.RIGHT, ""
+    want = expectation.want[array.name]
+    at = slice(miss.index, miss.index + 1)
+    element, others = _element(array, miss.index), _others(miss.count, array)
+    actual, expected = _distinguish(got[miss.index].item(), want[miss.index].item())
+    if array.role == "out" and guards.still_poisoned(got[at], want[at])[0]:
+        others = _others(int(guards.still_poisoned(got, want).sum()), array)
+        fate = "was never written, or was read before it was"
+        return Status.NEVER_WRITTEN, f"{element} {fate}; expected {expected}{others}"
+    message = f"{element} is {actual}, expected {expected}{_excess(miss)}{others}"
+    if miss.is_warning:
+        return Status.TOO_IMPRECISE if strict else Status.IMPRECISE, message
+    is_finite = math.isfinite(got[miss.index]) and math.isfinite(want[miss.index])
+    return Status.WRONG_VALUE if is_finite else Status.NAN, message
+
+
+def _distinguish(got: float, want: float) -> tuple[str, str]:
+    """Both numbers, with enough digits to tell them apart."""
+    if isinstance(got, int):
+        return str(got), f"{want:.0f}" if isinstance(want, float) else str(int(want))
+    digits = next((n for n in range(4, 17) if f"{got:.{n}g}" != f"{want:.{n}g}"), 16) + 1
+    return f"{got:.{digits}g}", f"{want:.{digits}g}"
+
+
+def _excess(miss: Miss) -> str:
+    if not math.isfinite(miss.excess):
+        return ""
+    rounded = float(f"{miss.excess:.2g}")
+    times = f"{rounded:,.0f}" if 10 <= rounded < 1e9 else f"{rounded:.2g}"
+    return f" ({times} times the rounding bound)"

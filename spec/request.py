@@ -1,0 +1,41 @@
+"""What a user asked of one kernel."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from gputool.spec.model import KernelSpec, Variant
+from gputool.spec.plan import Value
+from gputool.spec.problem import Problem
+
+
+@dataclass(frozen=True)
+class Request:
+    spec: KernelSpec
+    # One for each size that was given, or one at the defaults. Open choices have their first value.
+    problems: Sequence[Problem]
+    has_sizes: bool
+    # None or empty where the choice was left open.
+    dtype: str | None
+    options: Mapping[str, Value]
+    variant: str | None
+    parameters: Mapping[str, Value]
+
+    @property
+    def variants(self) -> list[Variant]:
+        return [one for one in self.spec.variants.values() if self.variant in (None, one.name)]
+
+    @property
+    def languages(self) -> set[str]:
+        return {variant.language for variant in self.variants}
+
+
+def every_problem(
+    spec: KernelSpec, dtype: str | None, options: Mapping[str, Value]
+) -> Iterator[Problem]:
+    """Each dtype with each combination of options, except where one was chosen."""
+    open_options = {name: values for name, values in spec.options.items() if name not in options}
+    for row in itertools.product(*open_options.values()):
+        chosen = {**options, **dict(zip(open_options, row, strict=True))}
+        for one_dtype in [dtype] if dtype else spec.dtypes:
+            yield Problem.create(spec, one_dtype, chosen)

@@ -1,0 +1,81 @@
+"""The plan of cases, the table of types and the sampler, none of which needs a device."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gputool.kernels import find_kernel
+from gputool.measuring.sampler import StoppingRule, sample
+from gputool.probes import guards
+from gputool.probes.cases import Job, Settings, Sizing, plan_cases, plan_slow_cases
+from gputool.spec.dtypes import DTYPES, bits
+from gputool.spec.model import Configuration
+from gputool.spec.problem import Problem
+
+FACTS = {"device_units": 2, "device_vector_bytes": 32, "device_shared_bytes": 2**15}
+GEMM = Job(
+    Problem.create(find_kernel("gemm")), Configuration("naive", {"BLOCK_M": 8, "BLOCK_N": 32})
+)
+
+
+def planned(sizing=Sizing.ALL, **settings):
+    return plan_cases(Job(GEMM.problem, GEMM.configuration, sizing), FACTS, Settings(**settings))
+
+
+def top(plan):
+    return max((ladder[-1].problem.elements for ladder in plan.ladders), default=0)
+
+
+def test_a_plan_depends_only_on_its_arguments():
+    assert planned(seed=3) == planned(seed=3) != planned(seed=4)
+
+
+def test_every_edge_of_every_tile_is_tried_along_every_size():
+    sizes = [case.problem.sizes for case in planned().cases]
+    for name, tile, step in itertools.product("mnk", (8, 32), (-1, 0, 1)):
+        assert any(one[name] == tile + step for one in sizes)
+    assert dict.fromkeys(sizes[0], 1) in sizes and GEMM.problem.sizes in sizes
+
+
+def test_each_pattern_meets_each_choice_of_scalars():
+    met = {(case.name, *case.scalars.values()) for case in planned().cases}
+    assert met >= set(itertools.product(("zero", "large", "nan:c", "inf:a"), (1, -1.5), (0, 0.5)))
+
+
+def test_how_far_each_sizing_goes():
+    assert 2**24 < top(planned()) < 2**25 and top(planned(thorough=True)) > 2**31
+    assert 2**16 < top(planned(Sizing.SMALL_AND_LONG)) < 2**24
+    assert not top(planned(Sizing.SOME_SMALL)) and planned(Sizing.SOME_SMALL).last_resort
+    assert {case.problem for case in planned(Sizing.GIVEN).cases} == {GEMM.problem}
+
+
+def test_a_chosen_case_and_scalar_are_the_only_ones():
+    plan = planned(case="tiny", scalars={"beta": 7})
+    every = [*plan.cases, *itertools.chain(*plan.ladders)]
+    assert {(case.name, case.scalars["beta"]) for case in every} == {("tiny", 7)}
+
+
+def test_a_sanitizer_gets_few_and_small_cases():
+    cases = plan_slow_cases(GEMM, FACTS, Settings(), with_values=False).cases
+    assert 5 < len(cases) <= 12 and max(case.problem.work for case in cases) <= 2**14
+
+
+@pytest.mark.parametrize("row", DTYPES.values(), ids=DTYPES)
+def test_each_types_guards_differ_and_its_poison_is_wrong_everywhere(row):
+    rng = np.random.default_rng(0)
+    for with_nan in (False, True):
+        guard = row.guard(rng, 999, with_nan)
+        assert guard.dtype == row.numpy and len(set(bits(guard))) > 100
+        assert np.isnan(guard).all() == (with_nan and row.is_float)
+    want = np.array([0, 1, row.info.max, *row.specials.values()], row.widened.numpy)
+    guards.poison(output := np.empty(want.size, row.numpy), want)
+    assert not ((output == want) | (np.isnan(output) & np.isnan(want))).any()
+
+
+@given(st.integers(0, 9), st.integers(0, 9))
+def test_the_sampler_stays_between_its_counts(least, more):
+    assert len(sample(float, StoppingRule(least, least + more))) == least
+    assert len(sample(float, StoppingRule(least, least + more, seconds=999))) == least + more

@@ -1,0 +1,209 @@
+"""Runs the trials of one problem on one device. A sweep may use several runners."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self, cast
+
+from gputool.devices.machine import allowed_cores, available_memory
+from gputool.devices.protocol import DeviceInfo, host_device
+from gputool.devices.status import KernelFault, Status
+from gputool.devices.suitability import default_of
+from gputool.devices.worker.handle import Worker, WorkerPool
+from gputool.measuring.baselines import FIRST_CALL_LIMIT_S, baselines_on
+from gputool.measuring.contest import Contender, load_inputs, time_in_turn
+from gputool.measuring.sampler import StoppingRule, median, sample_plan, spread
+from gputool.probes.cases import Job, Settings
+from gputool.probes.cost import host_bytes, time_limit
+from gputool.probes.examination import Examiner
+from gputool.probes.harness import Harness, Outcome, plan_for
+from gputool.probes.oracle import Oracle
+from gputool.probes.values import Case
+from gputool.profiles.journal import Trial, TrialStatus
+from gputool.profiles.profile import LibraryTime, Verification
+from gputool.spec.errors import UsageError
+from gputool.spec.model import Configuration
+from gputool.spec.plan import assignments
+from gputool.spec.problem import Problem
+from gputool.spec.space import Space
+
+MAX_BUILDERS = 4
+# The small case that makes a driver compile, and that catches most mistakes at the edges.
+PRIMER_WORK = 2**18
+# A launch is abandoned at this many times the best, but never before TOO_SLOW_FLOOR_S.
+TOO_SLOW_FACTOR, TOO_SLOW_FLOOR_S = 10, 1.0
+# A glance is enough for a configuration that is this many times slower than the best.
+HOPELESS_FACTOR = 3
+# Past this, first-run effects are small, and the checked run counts as a sample. It is the only
+# one for a configuration that is BEHIND_FACTOR times slower than the best.
+LONG_RUN_MS, BEHIND_FACTOR = 50.0, 1.4
+GLANCE, CLOSER_LOOK = StoppingRule(1, 2, 0.025), StoppingRule(2, 30, 0.1)
+FINAL_ROUNDS = StoppingRule(3, 15, 6.0)
+MAX_REASON = 2000
+# The configuration is not at fault, and may work another time.
+TRANSIENT = (Status.UNSUPPORTED, Status.OUT_OF_REACH, Status.MACHINE_FAILED)
+
+
+@dataclass(frozen=True)
+class Final:
+    trials: list[Trial]
+    library: LibraryTime | None
+    # Why there is no library time, where the kernel has a baseline for this device.
+    library_skipped: str | None = None
+
+
+class TrialRunner:
+    """The caller must have the device's lock during each call."""
+
+    def __init__(self, device: DeviceInfo, problem: Problem, settings: Settings) -> None:
+        self._problem, self._device, self._settings = problem, device, settings
+        self._case = Case(problem, seed=settings.seed)
+        self._limit_s = time_limit(problem, settings.timeout, chosen=True)
+
+    def __enter__(self) -> Self:
+        device, problem = self._device, self._problem
+        size = 1 if device.is_host else min(allowed_cores(), MAX_BUILDERS)
+        stored = sum(array.nbytes for array in problem.arrays)
+        while size > 1 and (
+            host_bytes(problem, device, size) > available_memory() / 2
+            or stored * size > device.memory_bytes / 4
+        ):
+            size -= 1
+        with contextlib.ExitStack() as stack:
+            self._pool = stack.enter_context(WorkerPool(device, size))
+            # It closes first, as the pool waits for threads that may be waiting for it.
+            self._oracle = stack.enter_context(Oracle(device))
+            self._expectation = self._oracle.keep(self._case)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def width(self) -> int:
+        """How many configurations it likes to be given at once."""
+        return len(self._pool.workers)
+
+    def _failed(self, tried: Configuration, cause: Outcome | KernelFault, where: str = "") -> Trial:
+        status = cast(TrialStatus, cause.status.trial_status)
+        return Trial(
+            tried.variant,
+            tried.parameters,
+            status,
+            reason=f"{cause.message}{where}"[:MAX_REASON],
+            limit_s=self._limit_s if status == "timeout" else None,
+            transient=cause.status in TRANSIENT,
+        )
+
+    def measure(self, batch: Sequence[Configuration], best_ms: float | None) -> Iterator[Trial]:
+        """Yields each trial as it ends."""
+        # Every build ends before any timing starts, as a CPU device needs its cores.
+        primed = list(self._pool.map(self._prime, batch))
+        for tried, result in zip(batch, primed, strict=True):
+            trial = result if isinstance(result, Trial) else self._time(tried, result, best_ms)
+            if trial.time_ms is not None:
+                best_ms = min(trial.time_ms, best_ms or trial.time_ms)
+            yield trial
+
+    def _prime(self, worker: Worker, tried: Configuration) -> Trial | Harness:
+        """Builds it, and checks it on a small, awkward case."""
+        harness, job, facts = (
+            Harness(worker, self._oracle),
+            Job(self._problem, tried),
+            self._device.facts,
+        )
+        built = harness.build(self._case, tried)
+        if built.status is Status.MISMATCHED:
+            default = default_of(Space(job.problem, job.variant, facts), job.problem, self._device)
+            # With the default it is a mistake in the file, not in one trial.
+            if tried == default:
+                raise UsageError(f"{job.variant.where}{built.message}")
+        if not built.status.is_right:
+            return self._failed(tried, built)
+        for problem in job.shapes(facts, self._settings.seed).past_a_tile(PRIMER_WORK):
+            case = dataclasses.replace(self._case, problem=problem)
+            outcome = harness.run(case, tried, time_limit(problem, self._settings.timeout))
+            if outcome.status.is_failure or outcome.status is Status.MACHINE_FAILED:
+                return self._failed(tried, outcome, f" (at {assignments(problem.shown_sizes)})")
+        return harness
+
+    def _time(self, tried: Configuration, harness: Harness, best_ms: float | None) -> Trial:
+        limit_s = self._limit_s
+        if best_ms is not None:
+            limit_s = min(limit_s, max(TOO_SLOW_FLOOR_S, TOO_SLOW_FACTOR * best_ms / 1e3))
+        cause: Outcome | KernelFault = harness.run(self._case, tried, limit_s)
+        if isinstance(cause, Outcome) and cause.status.is_right:
+            try:
+                samples = self._samples(harness.worker, tried, cause, best_ms or math.inf, limit_s)
+                return _timed(tried, samples)
+            except KernelFault as fault:
+                cause = fault
+        if cause.status is Status.HUNG and limit_s < self._limit_s:
+            reason = f"abandoned after {limit_s:.3g} s, when the best took {best_ms:.3g} ms"
+            return Trial(
+                tried.variant, tried.parameters, "too_slow", reason=reason, limit_s=limit_s
+            )
+        return self._failed(tried, cause)
+
+    def _samples(
+        self, worker: Worker, tried: Configuration, checked: Outcome, best_ms: float, limit_s: float
+    ) -> list[float]:
+        """As few as will rank it. The final times the close ones properly."""
+        is_long = checked.milliseconds > LONG_RUN_MS
+        if is_long and checked.milliseconds > BEHIND_FACTOR * best_ms:
+            return [checked.milliseconds]
+        plan = plan_for(self._case, tried, self._device)
+        if any(array.role == "inout" for array in plan.arrays):
+            load_inputs(worker, plan, self._expectation)
+        samples = worker.call(sample_plan, plan, GLANCE, limit_s)
+        if is_long:
+            return [checked.milliseconds, *samples]
+        if min(samples) < HOPELESS_FACTOR * best_ms:
+            samples += worker.call(sample_plan, plan, CLOSER_LOOK, limit_s)
+        return samples
+
+    def final(self, finalists: Sequence[Configuration]) -> Final:
+        """Times them and the device's library again, in turn."""
+        harness, device = Harness(self._pool.workers[0], self._oracle), self._device
+        contenders = [Contender.of(harness, self._case, one) for one in finalists]
+        baselines = baselines_on(self._problem.spec, device).values()
+        baseline, library = next((one for one in baselines if not one.slow), None), []
+        with contextlib.ExitStack() as stack:
+            if baseline:
+                if baseline.backend != device.backend:
+                    harness = Harness(stack.enter_context(Worker(host_device())), self._oracle)
+                library.append(Contender.checked(harness, self._case, baseline, FIRST_CALL_LIMIT_S))
+            time_in_turn(
+                [one for one in library if not one.fault] + contenders, FINAL_ROUNDS, self._limit_s
+            )
+        trials = [
+            self._failed(tried, timed.fault) if timed.fault else _timed(tried, timed.samples)
+            for tried, timed in zip(finalists, contenders, strict=True)
+        ]
+        if not baseline or library[0].fault:
+            return Final(trials, None, f"{baseline.name}: {library[0].fault}" if baseline else None)
+        return Final(trials, LibraryTime(name=baseline.name, time_ms=median(library[0].samples)))
+
+    def verify(self, winner: Configuration) -> Verification | Trial:
+        """Runs all of `verify`'s cases. Returns the record of them, or the trial as failed."""
+        harness, job = Harness(self._pool.workers[0], self._oracle), Job(self._problem, winner)
+        done = Examiner(harness, job, self._settings).examine(stop_at_first=True)
+        if outcome := next(iter(done.failures), done.obstacle):
+            sizes, case = assignments(outcome.case.problem.shown_sizes), outcome.case.name
+            return self._failed(winner, outcome, f" (at {sizes}, case {case})")
+        if not done.outcomes:
+            reason = f"no case could be run: {done.skipped}"
+            return self._failed(winner, KernelFault(Status.NOT_APPLICABLE, reason))
+        return Verification(
+            cases=len(done.outcomes),
+            seed=self._settings.seed,
+            largest_elements=max(outcome.case.problem.elements for outcome in done.outcomes),
+            precision_warnings=sum(one.status is Status.IMPRECISE for one in done.outcomes),
+            skipped=done.skipped,
+        )
+
+
+def _timed(tried: Configuration, samples: Sequence[float]) -> Trial:
+    return Trial(tried.variant, tried.parameters, "ok", median(samples), spread(samples))
