@@ -28,7 +28,7 @@ def _by_name(extents: Extents, spec: KernelSpec, specs: Sequence[KernelSpec]) ->
             advice = f"write it as {example}" if names else "it takes none"
             given = "x".join(map(str, extents))
             raise UsageError(
-                f"{spec.name} has {len(names)} sizes, and {given} is not that many: {advice}."
+                f"{spec.name}: {given} does not give one number for each size: {advice}."
             )
         return dict(zip(names, extents, strict=True))
     known = {name for one in specs for name in one.sizes}

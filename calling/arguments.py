@@ -31,7 +31,9 @@ def host_array(value: Any, name: str = "the array") -> NDArray[Any]:
     if np.ma.is_masked(value):
         raise UsageError(f"{name} has a mask, which a kernel cannot see. Pass its .filled().")
     try:
-        return np.asarray(value)
+        if (array := np.asarray(value)).dtype == object:
+            raise TypeError(f"a {type(value).__name__} is not an array of numbers")
+        return array
     except (ValueError, TypeError, RuntimeError) as error:
         raise UsageError(f"{name} cannot be made a NumPy array: {error}") from None
 

@@ -60,7 +60,7 @@ class Kernel:
 
     def keep(self, **arrays: Any) -> "Kernel":
         """A kernel that holds these inputs on the device, and no longer needs them passed."""
-        inputs = [array.name for array in self._spec.arrays if array.role == "in"]
+        inputs = [array.name for array in self._preparer.base.arrays if array.role == "in"]
         if not set(arrays) <= set(inputs):
             raise UsageError(f"{self._spec.name}: only inputs can be kept: {', '.join(inputs)}.")
         bound = copy.copy(self)
@@ -91,7 +91,7 @@ class Kernel:
     def _check_indices(self, prepared: Prepared, call: Call, given: Mapping[str, Any]) -> None:
         names = [name for name in prepared.index_arrays if name in call.arrays]
         all_kept = given.keys().isdisjoint(names)
-        if not prepared.problem.is_empty and not (all_kept and call.signature in self._checked):
+        if not (all_kept and call.signature in self._checked):
             check_preconditions(prepared.problem, {n: self._on_host(call.arrays[n]) for n in names})
             self._checked.update([call.signature] if all_kept else [])
 
@@ -125,7 +125,10 @@ class Kernel:
             wanted = (outputs, problem.aliases, str(problem))
             with np.errstate(all="ignore"):
                 keywords = {**problem.options, **scalars}
-                arrays = outputs_of(problem.spec.reference, keywords, inputs, True, *wanted)
+                try:
+                    arrays = outputs_of(problem.spec.reference, keywords, inputs, True, *wanted)
+                except UsageError as error:
+                    raise UsageError(f"{problem} has no result, as a size is 0.") from error
         results = {}
         for array in outputs:
             value = arrays[array.name].astype(array.dtype).reshape(prepared.shapes[array.name])

@@ -62,7 +62,7 @@ class Preparer:
     def __init__(
         self, base: Problem, dtype: str | None, backend: Backend, chooser: Chooser, route: bool
     ) -> None:
-        self._spec, self._options, self._dtype = base.spec, base.options, dtype
+        self.base, self._spec, self._dtype = base, base.spec, dtype
         self._backend, self._chooser, self._route = backend, chooser, route
         self._libraries = baselines_on(base.spec, backend.info, or_cpu=True)
         self._prepared: dict[object, Prepared] = {}
@@ -80,7 +80,9 @@ class Preparer:
     def _anew(self, call: Call, route: bool) -> Prepared:
         spec, backend, device = self._spec, call.backend or self._backend, self._backend.info
         check_keywords(spec, call.arrays | call.others)
-        problem, shapes = infer_problem(spec, self._options, call.arrays, call.others, self._dtype)
+        problem, shapes = infer_problem(
+            spec, self.base.options, call.arrays, call.others, self._dtype
+        )
         work = None
         if problem.is_empty:
             info = CallInfo(EMPTY_ROUTE, device.id, None, {}, None)

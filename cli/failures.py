@@ -11,8 +11,9 @@ _OUT_OF_ROOM = ("can't start new thread", "failed to map segment", "Cannot alloc
 
 def explain(error: Exception) -> GputoolError:
     if isinstance(error, MemoryError) or any(sign in str(error) for sign in _OUT_OF_ROOM):
+        cause = (str(error).strip().splitlines() or ["MemoryError"])[-1]
         advice = "Look at `ulimit -v`, `ulimit -u` and any limit on the container"
-        return DeviceError(f"gputool ran out of memory or threads ({error!r}). {advice}.")
+        return DeviceError(f"gputool ran out of memory or threads ({cause}). {advice}.")
     if isinstance(error, GputoolError) and not isinstance(error, InternalError):
         return error
     details = error if isinstance(error, InternalError) else traceback.format_exc()

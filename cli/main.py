@@ -24,6 +24,7 @@ from gputool.cli.failures import exit_with
 
 INTERRUPTED = 130
 M_ARENA_MAX = -8
+LEAST_ADDRESS_SPACE, ROOMY_ADDRESS_SPACE = 2**28, 2**32
 
 # Plain help: Rich's takes longer to import than all the rest together.
 app = typer.Typer(
@@ -79,7 +80,11 @@ def _spare_address_space() -> None:
     if sys.platform == "linux":
         import resource
 
-        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        if 0 < (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) < ROOMY_ADDRESS_SPACE:
+            # OpenBLAS exits with 1 while NumPy loads, unless there is room for each thread.
+            if limit < LEAST_ADDRESS_SPACE:
+                raise MemoryError(f"it needs {LEAST_ADDRESS_SPACE >> 20} MiB of address space")
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
             import ctypes
             import threading
 

@@ -15,6 +15,10 @@ def parse_size(text: str) -> dict[str, int] | tuple[int, ...]:
     if "=" in text:
         pairs = named_values("--size", [text], EXAMPLE)
         return {name: _extent(name, value) for name, value in pairs.items()}
+    if re.search(r"\d\s*[,*]\s*\d", text):
+        raise UsageError(
+            f"--size '{text}': write several sizes like 512x64, or name one: n=4*1024."
+        )
     return tuple(_extent("each size", part) for part in re.split("[xX×]", text))
 
 

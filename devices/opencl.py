@@ -153,8 +153,9 @@ class OpenCLBackend:
             yield
         except KernelFault as fault:
             for dtype, has in (("float16", self.info.fp16), ("float64", self.info.fp64)):
-                if not has and re.search(rf"error: .*({_NEEDS[dtype]})", fault.message):
-                    raise self.info.lacks(dtype) from None
+                if not has and (line := re.search(f".*error: .*({_NEEDS[dtype]})", fault.message)):
+                    place = re.search(r"[\w.-]+\.\w+:\d+", line[0])
+                    raise self.info.lacks(dtype, f" ({place[0]})" if place else "") from None
             raise
 
     def _launcher(self, kernel: Any, formals: Sequence[Formal]) -> Launcher:
@@ -219,6 +220,8 @@ class OpenCLBackend:
                 cl.enqueue_copy(self.queue, host, buffer)
 
     def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        if not isinstance(source, cl.MemoryObjectHolder):
+            raise UsageError("An SVM array cannot be both an input and an output. Pass a copy.")
         self._note(cl.enqueue_copy(self.queue, target, source, byte_count=nbytes))
 
     def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None:

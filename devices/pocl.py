@@ -38,7 +38,8 @@ def pocl_cache() -> Path:
 def pocl_cache_elsewhere() -> dict[str, str]:
     """The environment that moves PoCL's cache, where its own folder will not do."""
     if os.name != "posix" or not why_unwritable(pocl_cache()):
-        return {}
+        # PoCL takes an empty variable for a folder.
+        return {"POCL_CACHE_DIR": str(pocl_cache())} if "POCL_CACHE_DIR" in os.environ else {}
     with contextlib.suppress(DeviceError):
         return {"POCL_CACHE_DIR": str(private_folder() / "pocl")}
     return {}

@@ -79,8 +79,8 @@ class DeviceInfo:
     def is_host(self) -> bool:
         return RUNTIMES[self.backend].is_host
 
-    def lacks(self, dtype: str) -> KernelFault:
-        reason = f"it needs {dtype} arithmetic, which {self} does not have"
+    def lacks(self, dtype: str, place: str = "") -> KernelFault:
+        reason = f"it needs {dtype} arithmetic{place}, which {self} does not have"
         return KernelFault(Status.UNSUPPORTED, reason)
 
     def runs(self, language: str) -> bool:

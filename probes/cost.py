@@ -47,10 +47,12 @@ def check_fits(problem: Problem, handle: DeviceHandle) -> None:
 
 def forecast(history: Sequence[Cost]) -> Cost:
     """The next rung's cost, if it grows as it did over the last rungs."""
-    *_, earlier, _, last = [Cost(), Cost(), Cost(), *history]
+    *_, earlier, before, last = [Cost(), Cost(), Cost(), *history]
     growth = max(
         RUNG,
         math.sqrt(last.seconds / earlier.seconds) if earlier.seconds else 0,
     )
     # Small rungs take too little memory to measure, so it is taken to grow as the time does.
-    return Cost(last.seconds * growth, last.peak_bytes * growth)
+    # Running out of it costs more than a skip does, so the last step alone counts too.
+    last_step = min(last.seconds / before.seconds, RUNG**2) if before.seconds else 0
+    return Cost(last.seconds * growth, last.peak_bytes * max(growth, last_step))

@@ -34,13 +34,32 @@ def rewritings(document: Document, data: Any) -> Iterator[str]:
     if _is_block(document.root):
         yield editor.edited(document.root, document.data, data)
     # For a file in flow style, or one where an alias stands for something that has changed.
-    yield "".join(f"{comment}\n" for comment in editor.comments.values()) + _dump(data)
+    yield "".join(f"{comment}\n" for comment in editor.comments.values()) + _dump(
+        data, document.root, document.data
+    )
 
 
-def _dump(data: Any) -> str:
-    """In block style at the top, with each list or mapping of plain values on one line."""
+def _node(data: Any, was: Any = None, old: Any = None) -> Any:
+    """A plain value that `was` there keeps its spelling, so that 12.10 does not become 12.1."""
+    if isinstance(was, yaml.ScalarNode) and same(old, data):
+        return yaml.ScalarNode(was.tag, was.value, style=was.style or None)
     node = Dumper(io.StringIO(), default_flow_style=None, sort_keys=False).represent_data(data)
-    node.flow_style = False  # type: ignore[attr-defined]
+    if isinstance(was, yaml.MappingNode) and isinstance(data, dict):
+        parts = {key.value: value for key, value in was.value}
+        pairs = zip(node.value, data.items(), strict=True)
+        node.value = [
+            (key, _node(v, parts.get(key.value), old.get(k))) for (key, _), (k, v) in pairs
+        ]
+    elif isinstance(was, yaml.SequenceNode) and isinstance(data, list):
+        kept = list(map(_node, data, was.value, old))
+        node.value[: len(kept)] = kept
+    return node
+
+
+def _dump(data: Any, was: Any = None, old: Any = None) -> str:
+    """In block style at the top, with each list or mapping of plain values on one line."""
+    node = _node(data, was, old)
+    node.flow_style = False
     return str(yaml.serialize(node, Dumper=Dumper, width=4096))
 
 
@@ -93,7 +112,7 @@ class _Editor:
             if can_descend and not (isinstance(wanted, list) and len(wanted) < len(old[key])):
                 self._edit(value, old[key], wanted)
             else:
-                self._replace(name, value, _dump({key: wanted}))
+                self._replace(name, value, _dump({key: wanted}, node, old))
 
     def _edit_items(self, node: Any, old: list[Any], new: list[Any]) -> None:
         first = self._lines[self._first_item_line(node)]
@@ -104,7 +123,9 @@ class _Editor:
             if _is_block(item) and isinstance(before, dict) and isinstance(after, dict):
                 self._edit(item, before, after)
             else:
-                self._replace(item, item, _dump([after]), column)
+                self._replace(
+                    item, item, _dump([after], yaml.SequenceNode("", [item]), [before]), column
+                )
         if added := new[len(old) :]:
             self._lines[last] += self._indented(_dump(added), column)
 

@@ -41,7 +41,16 @@ def to_t4(profile: Profile) -> str:
             "correctness": 1,
             "measurements": [{"name": "time", "value": entry.time_ms, "unit": "ms"}],
             "gputool": entry.model_dump(
-                include={"kernel", "device", "dtype", "options", "sizes", "variant", "launches"}
+                include={
+                    "kernel",
+                    "device",
+                    "dtype",
+                    "options",
+                    "sizes",
+                    "default_sizes",
+                    "variant",
+                    "launches",
+                }
             ),
         }
         for entry in profile.entries

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -217,4 +218,7 @@ def _with_unknown_keys(record: Record, old: Any) -> dict[str, Any]:
     for key in fields:
         if isinstance(part := getattr(record, key), Record):
             fields[key] = _with_unknown_keys(part, old.get(key))
+        elif isinstance(part, list) and all(isinstance(item, Record) for item in part):
+            before = itertools.chain(old.get(key) or [], itertools.repeat(None))
+            fields[key] = list(map(_with_unknown_keys, part, before))
     return fields | {key: value for key, value in old.items() if key not in known}

@@ -27,6 +27,7 @@ _PLAIN_SCALARS = {
     "int": r"[-+]?(\d+(_\d+)*|0x[0-9a-fA-F]+)",
     "float": r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
 }
+_TABBED_COMMENT = re.compile(rb"(?m)^ *\t[ \t]*(?=#|\r?$)")
 # What the parser's own message does not name.
 _PASTING_SLIPS = {
     rb"(?m)^ *\t": " Indent with spaces, not tabs.",
@@ -96,7 +97,9 @@ class Document:
     """A YAML file's data, and the nodes that say where in the text each part stands."""
 
     def __init__(self, content: bytes, path: Path, max_nodes: int) -> None:
-        self._content = content
+        self._original = content
+        # YAML allows tabs before a comment, and this parser does not. Spaces keep every position.
+        self._content = content = _TABBED_COMMENT.sub(lambda found: b" " * len(found[0]), content)
         with _explained(content, path), _no_collecting():
             _check_extent(content, path, max_nodes)
             loader = _Loader(content)
@@ -105,7 +108,7 @@ class Document:
 
     @property
     def text(self) -> str:
-        return self._content.decode(json.detect_encoding(self._content))
+        return self._original.decode(json.detect_encoding(self._original))
 
     def tokens(self) -> Iterator[Any]:
         return iter(yaml.scan(self._content, _Loader))

@@ -100,6 +100,8 @@ def infer_problem(
         pairs = zip(argument.shape, array.shape, strict=True)
         short = tuple(n for axis, n in pairs if not _is_optional(spec, axis) or axis.text in found)
         shapes[array.name] = tuple(arrays[passed[0].name].shape) if spec.any_shape else short
+        # NumPy would make a square of a column and a flat array.
+        is_column = spec.any_shape and shapes[array.name][-1:] == (1,) and array.size > 1
         if (given := arrays.get(array.name)) is None:
             if array.size and array.role == "in":
                 raise UsageError(
@@ -109,7 +111,7 @@ def infer_problem(
             raise UsageError(
                 f"{spec.name}: {array.name} is {given.dtype}, but must be {array.dtype}."
             )
-        elif tuple(given.shape) not in (shapes[array.name], array.shape):
+        elif tuple(given.shape) not in (shapes[array.name], None if is_column else array.shape):
             wanted = f"[{', '.join(map(str, argument.shape))}] = {list(shapes[array.name])}"
             unseen = [name for name in problem.shown_sizes if name not in found]
             advice = (

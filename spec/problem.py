@@ -101,7 +101,13 @@ class Problem:
     def names(self) -> dict[str, Any]:
         names = {"real_bytes": np.dtype(self.dtype).itemsize, **self.options, **self.sizes}
         for name, expression in self.spec.derived.items():
-            names[name] = expression.value(names)
+            try:
+                names[name] = expression.value(names)
+            except UsageError:
+                if not self.is_empty:
+                    raise
+                # It divides by a size that the kernel takes to be at least 1.
+                names[name] = 0
         return names
 
     def dtype_of(self, argument: ScalarArgument | ArrayArgument) -> str:

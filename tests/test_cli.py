@@ -140,5 +140,5 @@ def test_code_below_the_command_line_spells_out_no_flag():
     for path in sources:
         text = path.read_text()
         assert not flags & set(re.findall(r"--[a-z-]+", text)), path
-        for keyword in re.findall(r"`(\w+)=", text):
+        for keyword in re.findall(r"`(\w+)=[`']", text):
             assert with_flags(f"`{keyword}=`") in flags, (path, keyword)

@@ -366,3 +366,10 @@ def test_a_limit_on_virtual_memory_is_a_finding():
     limited = ["sh", "-c", 'ulimit -v 500000 && exec "$@"', "sh"]
     found = run_json("detect", under=limited, env={"OPENBLAS_NUM_THREADS": "2"})["findings"]
     assert "address-space-limit" in [finding["code"] for finding in found]
+    limited[2] = limited[2].replace("500000", "120000")
+    assert "ulimit -v" in run("detect", under=limited, expect=3).stderr
+
+
+def test_an_empty_cache_variable_is_no_variable(monkeypatch):
+    monkeypatch.setenv("POCL_CACHE_DIR", "")
+    assert Selector("opencl:0").choose()[0].usable

@@ -251,6 +251,7 @@ def test_a_list_cannot_be_an_output_and_a_buffer_can():
         ([0, 1, 2], [0, 3], "there are 3 columns"),
         ([0, 1, 2], [0, -1], "indices run from -1"),
         ([0, 1, 3], [0, 1], "indptr must rise"),
+        ([0, 1, 1], [0, 1], "indptr must rise"),
         ([0, 2, 2], [1, 1], "an index repeats"),
     ],
 )
@@ -279,6 +280,7 @@ def test_empty_arrays_and_numpy_dtypes(gemm):
     c = np.ones((37, 45), "f4")
     assert gemm(a=A[:, :0], b=B[:0], c=c, beta=3) is c and (c == 3).all()
     assert gputool.load("add", dtype=A.dtype)(x=A[:0], y=A[:0]).shape == (0, 19)
+    assert gputool.load("reduce", axis=1)(x=A[:0]).shape == (0,)
     total = gputool.load("reduce", dtype=np.float32, axis=1)(x=A[:, :0])
     assert total.dtype == np.float32 and total.tolist() == [0] * 37
     assert gputool.verify(
@@ -327,3 +329,13 @@ def test_the_types_that_callers_meet_are_exported(kernel):
         gputool.load(kernel("undeclared = 1;"))(x=A[0])
     result = gputool.verify(kernel("return;"), sizes={"n": 4}, case="normal")
     assert type(result) is gputool.VerifyResult and type(result.failures[0]) is gputool.Failure
+
+
+def test_what_is_written_in_place_cannot_be_kept():
+    with pytest.raises(gputool.UsageError, match="only inputs can be kept: y"):
+        gputool.load("add", in_place=1).keep(x=A)
+
+
+def test_a_column_and_a_flat_array_are_not_one_shape():
+    with pytest.raises(gputool.UsageError, match=r"y has shape \[37\]"):
+        gputool.load("add")(x=A[:, :1], y=A[:, 0])

@@ -172,3 +172,18 @@ def test_a_lock_file_of_another_user_does_not_stop_a_merge(entry, tmp_path, monk
         entries = [entry.model_copy(update={"sizes": {"n": n}}) for n in range(12)]
         list(threads.map(lambda one: store_entry(tmp_path / "p.yaml", one), entries))
     assert len(read_profile(tmp_path / "p.yaml").entries) == 12
+
+
+@pytest.mark.parametrize("name", ["tabs", "JSON", "aliases"])
+def test_unknown_keys_keep_their_spelling_at_any_depth(entry, tmp_path, name):
+    before, after = re.split(r'(?="?block"?: \[)', AS_SAVED[name], maxsplit=1)
+    own = (
+        '"cuda": 12.10, "ticket": 00123, '
+        if name == "JSON"
+        else "cuda: 12.10\n    ticket: 00123\n\t# why\n    "
+    )
+    (path := tmp_path / "p.yaml").write_text(before + own + after)
+    launch = entry.launches[0].model_copy(update={"grid": [77]})
+    store_entry(path, entry.model_copy(update={"parameters": {"A": 1}, "launches": [launch]}))
+    assert read_profile(path).entries[0].launches == [launch]
+    assert "cuda: 12.10" in path.read_text() and "ticket: 00123" in path.read_text()

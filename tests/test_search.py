@@ -57,6 +57,7 @@ def test_a_search_is_repeatable_and_covers_each_point_once(recording, strategy):
         "# BLOCK,time_ms\n1.0e+00,2.5e+00\n2.0e+00,1.25e+00\n4.0e+00,nan\n",
         "# BLOCK time_ms\n1 2.5\n# a remark\n2 1.25\n4 inf\n",
         "BLOCK\ttime_ms\n1\t2,5\n2\t1,250\n4\t#N/A\n",
+        "BLOCK,time_ms,Status\n1,2.5,ok\n2,1.25,OK\n4,0.1,wrong\n",
         "time_ms\tBLOCK\t\n2.5\t1\t\n1.25E+00\t2\t\n\t4\t\n",
     ],
 )
@@ -90,7 +91,14 @@ def test_kernel_tuner_caches_and_t4_results(tmp_path):
         for result in results
     ]
     interrupted = text[:-2] + ","
-    for content in (text, interrupted, *(json.dumps({"results": r}) for r in (results, from_ktt))):
+    torn = interrupted + '\n"8": {"BLO'
+    results[2] |= {"invalidity": "correct", "correctness": 0}
+    for content in (
+        text,
+        interrupted,
+        torn,
+        *(json.dumps({"results": r}) for r in (results, from_ktt)),
+    ):
         (path := tmp_path / "t.json.gz").write_bytes(gzip.compress(content.encode()))
         assert times(path) == SMALL
 

@@ -47,6 +47,8 @@ def read_recording(path: Path) -> list[Row]:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_RECORDING_BYTES + 1)
         if len(content) > MAX_RECORDING_BYTES:
             raise ValueError(f"unpacks to over {MAX_RECORDING_BYTES >> 20} MiB, the limit")
+        if content.startswith(b"PK"):
+            raise ValueError("a spreadsheet or an archive cannot be read. Save it as CSV")
         text = content.decode(json.detect_encoding(content))
         rows = list(_from_json(text) if text.lstrip()[:1] in ("{", "[") else read_table(text))
         _check(rows)
@@ -71,9 +73,14 @@ def _check(rows: list[Row]) -> None:
 
 
 def _from_json(text: str) -> Iterator[Row]:
-    # Kernel Tuner closes its cache only at the end of a run.
-    unclosed = text.rstrip().endswith("},") and '"tune_params_keys"' in text
-    document = json.loads(text.rstrip()[:-1] + "}}" if unclosed else text)
+    # Kernel Tuner closes its cache only at the end of a run, and may be stopped inside a line.
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError:
+        whole_records = text[: (text.rstrip() + "\n").replace("\r", "\n").rfind("},\n") + 1]
+        if '"tune_params_keys"' not in whole_records or text.rstrip().endswith("}\n}"):
+            raise
+        document = json.loads(whole_records + "}}")
     place = "the top level"
     try:
         if "cache" in document:
@@ -87,11 +94,13 @@ def _from_json(text: str) -> Iterator[Row]:
                 place = f"results[{i}]"
                 objective = _time_objective(item, place)
                 parameters = {name: _value(value) for name, value in item["configuration"].items()}
-                correct = item["invalidity"] == "correct"
+                verdict = item["invalidity"]
+                if verdict == "correct" and item.get("correctness") == 0:
+                    verdict = "correctness"
                 yield _row(
                     place,
                     parameters,
-                    _t4_time(item, objective, unit) if correct else item["invalidity"],
+                    _t4_time(item, objective, unit) if verdict == "correct" else verdict,
                 )
         else:
             raise ValueError("neither a Kernel Tuner cache (`cache`) nor T4 results (`results`)")

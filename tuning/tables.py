@@ -17,6 +17,7 @@ DELIMITERS = (",", ";", "\t", "|", " ")
 _FAILED = re.compile(
     r"(?i)|[-+]?(nan|inf|infinity)|#?n/?a|<na>|#nv|null|none|-|failed|error|\w+(failed|invalid)config"
 )
+_WORKED = ("ok", "correct", "success", "pass", "passed")
 _SUMMARY = re.compile(r"(?i)((grand|sub) ?)?total:?|(average|avg|median|st\w*\.? ?dev\w*\.?|std):?")
 _NUMBER = re.compile(r"[-+]?(\d+([.,])?\d*|([.,])\d+)([eE][-+]?\d+)?")
 # A thousand and something, or one and something.
@@ -39,8 +40,12 @@ def read_table(text: str) -> Iterator[Row]:
     rows = list(_cells(lines, top, delimiter))
     _check_no_summary(rows)
     _check_one_reading(rows, delimiter)
+    columns = (name for _, cells in rows for name in cells if cells[name].lower() in _WORKED)
+    status_column = next((name for name in columns if name.lower() in ("status", "invalidity")), "")
     for place, cells in rows:
         time = cells.pop(TIME_COLUMN)
+        if status_column and cells.pop(status_column).lower() not in _WORKED:
+            time = ""
         parameters = {name: _value(cell, place) for name, cell in cells.items()}
         if _FAILED.fullmatch(time):
             yield Row(place, parameters, "launch_failed", None)

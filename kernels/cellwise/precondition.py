@@ -8,9 +8,8 @@ def well_formed(format: str, rows: int, cols: int, nnz: int, **given: Any) -> st
         return None
     indptr, indices = given["indptr"], given.get("indices", np.empty(0, np.int32))
     lengths = np.diff(indptr)
-    if indptr[0] != 0 or indptr[-1] > nnz or lengths.min() < 0:
+    if indptr[0] != 0 or indptr[-1] != nnz or (lengths < 0).any():
         return f"indptr must rise from 0 to the length of data, {nnz}"
-    indices = indices[: indptr[-1]]
     if indices.size and not 0 <= indices.min() <= indices.max() < cols:
         return (
             f"indices run from {indices.min()} to {indices.max()}, but there are {cols} columns. "
