@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from gputool import arguments
 from gputool.diagnostics.blas import ExtraPaths
-from gputool.fleet.handles import LocalFleet
+from gputool.fleet.handles import Fleet
 from gputool.fleet.selection import DeviceNames, Selector
 from gputool.kernels import Target
 from gputool.measuring.series import Bencher
@@ -44,4 +44,4 @@ def bench(
     requests = arguments.requests(kernels, sizes, dtype, options, variant, parameters)
     path = None if profile is None else Path(profile)
     bencher = Bencher(path, max_time, timeout, crossovers, measure, progress or (lambda _: None))
-    return bencher.run(LocalFleet(Selector(device, blas, timed=True)), requests, baselines)
+    return bencher.run(Fleet(Selector(device, blas, timed=True)), requests, baselines)

@@ -1,4 +1,4 @@
-"""The Oclgrind back end: an OpenCL simulator that checks every access."""
+"""Oclgrind, a simulator that checks every access. The OpenCL back end drives it."""
 
 import re
 from typing import Any
@@ -8,18 +8,6 @@ from gputool.devices.sanitizers import Sanitizer, finding_at
 from gputool.devices.status import KernelFault, Status
 
 PLATFORM = "Oclgrind"
-
-
-def list_devices(backend: str) -> Any:
-    from gputool.devices import opencl
-
-    return opencl.list_devices(backend)
-
-
-def open_device(info: Any) -> Any:
-    from gputool.devices import opencl
-
-    return opencl.open_device(info)
 
 
 def environment() -> dict[str, str]:

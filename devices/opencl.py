@@ -164,7 +164,7 @@ class OpenCLBackend:
         max_block_size = kernel.get_work_group_info(query.WORK_GROUP_SIZE, device)
         takes_shared = kernel.num_args > len(formals)
         dtypes = [None if formal.is_array else np.dtype(formal.dtype) for formal in formals]
-        kernel.set_scalar_arg_dtypes(dtypes + [None] * takes_shared)
+        kernel.set_scalar_arg_dtypes([*dtypes, None] if takes_shared else dtypes)
 
         @functools.cache
         def global_size(launch: Launch) -> list[int]:

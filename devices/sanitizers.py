@@ -23,7 +23,7 @@ class Sanitizer:
     # For the compiler, so that findings have lines.
     flags: tuple[str, ...] = ()
     # For a simulator: the environment that gives it a real device's capacity.
-    imitate: Callable[[Any], dict[str, str]] = lambda device: {}
+    imitate: Callable[[Any], dict[str, str]] | None = None
 
 
 def _compute_sanitizer(options: tuple[str, ...], log: Path) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from gputool.devices.protocol import DeviceInfo
 from gputool.devices.reservation import exclusive_use
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.connection import Connection
-from gputool.fleet.handles import DeviceHandle, Fleet, LocalFleet
+from gputool.fleet.handles import DeviceHandle, Fleet
 from gputool.fleet.selection import DeviceNames, Selector, parse_names
 from gputool.profiles.profile import DeviceRecord
 from gputool.spec.errors import DeviceError, GputoolError
@@ -22,14 +22,14 @@ Result = TypeVar("Result")
 
 def open_fleet(
     scheduler: str | None, names: DeviceNames, blas: ExtraPaths, *, every: bool, timed: bool
-) -> AbstractContextManager[Fleet]:
+) -> Fleet:
     """With no names, a cluster gives `every` device, or else those like each host's best."""
     if scheduler is None:
-        return LocalFleet(Selector(names, blas, timed))
+        return Fleet(Selector(names, blas, timed))
     return Cluster(scheduler, parse_names(names) or (["all"] if every else []), blas, timed)
 
 
-class Cluster(Connection):
+class Cluster(Connection, Fleet):
     def __init__(self, address: str, names: list[str], blas: ExtraPaths, timed: bool) -> None:
         super().__init__(address)
         self._choice = (names, list(blas), timed)

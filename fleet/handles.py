@@ -1,11 +1,10 @@
 """A handle is one device on one machine. A fleet finds those that a command should use."""
 
-import contextlib
 import threading
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.reservation import exclusive_use
@@ -50,18 +49,16 @@ class DeviceHandle:
         return factory(self.device, *arguments)
 
 
-class Fleet(Protocol):
-    # Machines on which no device could be chosen.
-    unreachable: list[Unchecked]
+class Fleet(AbstractContextManager["Fleet"]):
+    """The devices of this machine. `cluster` has the subclass for many."""
 
-    def handles(self, languages: Collection[str]) -> list[DeviceHandle]: ...
-
-
-class LocalFleet(contextlib.nullcontext["LocalFleet"]):
     def __init__(self, selector: Selector) -> None:
-        super().__init__(self)
-        self.unreachable: list[Unchecked] = []
         self.selector = selector
+        # Machines on which no device could be chosen.
+        self.unreachable: list[Unchecked] = []
+
+    def __exit__(self, *_: object) -> None:
+        """Nothing is open."""
 
     def handles(self, languages: Collection[str]) -> list[DeviceHandle]:
         return [DeviceHandle(device) for device in self.selector.choose(languages)]

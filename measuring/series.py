@@ -13,7 +13,7 @@ from gputool.devices.protocol import DeviceInfo, host_device
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.suitability import default_configuration
 from gputool.diagnostics.facts import VARIABLES
-from gputool.fleet.handles import DeviceHandle, LocalFleet, taking_turns
+from gputool.fleet.handles import DeviceHandle, Fleet, taking_turns
 from gputool.measuring.benchmark import Benchmark, BenchSettings, rate_against
 from gputool.measuring.crossovers import find_crossovers, mark_cliffs, size_ladder
 from gputool.measuring.peaks import measure_peaks
@@ -44,7 +44,7 @@ class Bencher:
     result: BenchResult = field(default_factory=lambda: BenchResult([], environment=_environment()))
 
     def run(
-        self, fleet: LocalFleet, requests: Sequence[Request], libraries: Sequence[str] | None
+        self, fleet: Fleet, requests: Sequence[Request], libraries: Sequence[str] | None
     ) -> BenchResult:
         result, specs = self.result, [request.spec for request in requests]
         choosers = {spec: Chooser(spec, self.profile) for spec in specs}

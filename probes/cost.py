@@ -17,6 +17,8 @@ BASE_LIMIT_S = 5.0
 SLOWEST_WORK_PER_S = 2e7
 # For sizes that the user chose, whose work may be far more than their product.
 CHOSEN_SIZE_LIMIT_S = 30.0
+# A reference that takes more than this for each element has an array of all pairs.
+LINEAR_BYTES = 4096
 
 
 def time_limit(problem: Problem, timeout: float | None = None, chosen: bool = False) -> float:
@@ -45,14 +47,15 @@ def check_fits(problem: Problem, handle: DeviceHandle) -> None:
         raise UsageError(f"{problem} will not fit in memory: {obstacle}. Choose smaller `sizes=`.")
 
 
-def forecast(history: Sequence[Cost]) -> Cost:
-    """The next rung's cost, if it grows as it did over the last rungs."""
-    *_, earlier, before, last = [Cost(), Cost(), Cost(), *history]
+def forecast(history: Sequence[Cost], elements: int = 1) -> Cost:
+    """The next rung's cost, if it grows as it did up to the last, which had `elements`."""
+    *_, earlier, _, last = [Cost(), Cost(), Cost(), *history]
     growth = max(
         RUNG,
         math.sqrt(last.seconds / earlier.seconds) if earlier.seconds else 0,
     )
     # Small rungs take too little memory to measure, so it is taken to grow as the time does.
-    # Running out of it costs more than a skip does, so the last step alone counts too.
-    last_step = min(last.seconds / before.seconds, RUNG**2) if before.seconds else 0
-    return Cost(last.seconds * growth, last.peak_bytes * max(growth, last_step))
+    is_quadratic = last.peak_bytes > LINEAR_BYTES * elements
+    return Cost(
+        last.seconds * growth, last.peak_bytes * max(growth, RUNG**2 if is_quadratic else 0)
+    )

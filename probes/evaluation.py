@@ -29,13 +29,9 @@ class Cost:
     peak_bytes: float = 0.0
 
 
-def begin() -> None:
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    faulthandler.enable()
-
-
 def measured(work: Callable[[], Result], watch_memory: bool) -> tuple[Result | None, Cost]:
     """The result is None if memory ran out."""
+    faulthandler.enable()
     ended, sizes = threading.Event(), [0]
 
     def watch(process: psutil.Process, before: int) -> None:
@@ -53,6 +49,7 @@ def measured(work: Callable[[], Result], watch_memory: bool) -> tuple[Result | N
         return None, Cost()
     finally:
         ended.set()
+        sys.stdout.flush()
 
 
 def widened(array: NDArray[Any], fully: bool = True) -> NDArray[Any]:

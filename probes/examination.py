@@ -124,7 +124,8 @@ class Examiner:
         rungs: list[Outcome] = []
         for case in ladder:
             lower = [one for one in rungs if one.case.problem != case.problem]
-            reference = forecast([one.reference for one in lower])
+            elements = lower[-1].case.problem.elements if lower else 1
+            reference = forecast([one.reference for one in lower], elements)
             launch_s = forecast([Cost(one.milliseconds / 1e3) for one in lower]).seconds
             if lower == rungs and (
                 reference.seconds + launch_s > self._rung_limit_s

@@ -92,8 +92,6 @@ class Oracle:
         culprit = f"{function.where}: {function.name}"
         work, start = functools.partial(task, function, *arguments), time.monotonic()
         try:
-            if not self._process.running:
-                self._process.call(FIRST_CALL_S, evaluation.begin)
             self._process.waiting = functools.partial(self._report, function, problem, start)
             watched = problem.elements >= 2**10
             result, cost = self._process.call(seconds, evaluation.measured, work, watched)

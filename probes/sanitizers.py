@@ -39,7 +39,10 @@ def _simulating(backend: str, tool: Sanitizer, like: DeviceInfo) -> DeviceInfo:
     """The simulator, with the capacity of a real device so that it runs the same configurations."""
     own = ("id", "backend", "name", "kind", "memory_bytes", "max_allocation_bytes", "simulated")
     facts = {name: getattr(_simulator(backend), name) for name in own}
-    environment = {**_simulator(backend).environment, **tool.imitate(like)}
+    environment = {
+        **_simulator(backend).environment,
+        **(tool.imitate(like) if tool.imitate else {}),
+    }
     return dataclasses.replace(like, **facts, environment=environment)
 
 

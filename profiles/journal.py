@@ -117,9 +117,9 @@ class Journal:
         try:
             with self.path.open("a+b", buffering=0) as file:
                 file.seek(max(file.tell() - 1, 0))
-                after_torn_line = file.read(1) not in (b"", b"\n")
+                after_torn_line = b"" if file.read(1) in (b"", b"\n") else b"\n"
                 # One write, so that records from concurrent runs cannot interleave.
-                file.write(b"\n" * after_torn_line + json.dumps(record).encode() + b"\n")
+                file.write(after_torn_line + json.dumps(record).encode() + b"\n")
                 os.fsync(file.fileno())
         except OSError as error:
             raise unwritable(self.path, error, HOME_REMEDY) from None

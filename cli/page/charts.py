@@ -92,7 +92,7 @@ def roofline(
     axes.set(xlabel="FLOP per byte", ylabel="GFLOP/s")
     _logarithmic(axes, "xy")
     figure.legend(loc="outside right upper")
-    yield _chart(f"Roofline of {device}" + " (no limits measured)" * (not limits), figure)
+    yield _chart(f"Roofline of {device}{'' if limits else ' (no limits measured)'}", figure)
 
 
 def speed_against_size(results: Sequence[Measurement]) -> Chart:
@@ -124,7 +124,7 @@ def speed_against_size(results: Sequence[Measurement]) -> Chart:
                 list(points), list(points.values()), "o-", label=name, linewidth=width, markersize=3
             )
         labels = [
-            "\n".join([*map(str, one.sizes.values()), *["cliff"] * bool(one.cliff)])
+            "\n".join([*map(str, one.sizes.values()), *(["cliff"] if one.cliff else [])])
             for one in results
         ]
         axes.set_xticks(range(len(results)), labels)
@@ -194,6 +194,6 @@ def parameter_effects(sweep: SweepResult) -> Iterator[Chart]:
         axes.set_xticks(
             range(0, len(values), step), [printable(v)[:16] for v in values[::step]], fontsize=7
         )
-        axes.set(xlabel=printable(name), ylabel="ms" * (place % columns == 0))
+        axes.set(xlabel=printable(name), ylabel="" if place % columns else "ms")
         _logarithmic(axes, "y")
     yield _chart(f"Each parameter's effect on {sweep}", figure)

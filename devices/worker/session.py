@@ -10,7 +10,7 @@ import numpy as np
 
 from gputool.devices.executable import Executable, run_steps
 from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
-from gputool.devices.runtimes import Runtime
+from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region, attach
 from gputool.devices.worker.child import announce
@@ -137,8 +137,9 @@ _session: Session | None = None
 def open_session(
     runtime: Runtime, device: DeviceInfo, arena_handle: int | str, housekeeping_s: float
 ) -> None:
-    """Receiving `runtime` puts it in this process's table."""
     global _session
+    # The parent may have added it to its own table while running.
+    RUNTIMES[runtime.name] = runtime
     _session = Session(device, arena_handle, housekeeping_s)
 
 

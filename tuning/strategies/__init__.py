@@ -14,5 +14,5 @@ STRATEGIES: dict[str, type[Strategy]] = {
 
 def strategy_named(name: str) -> type[Strategy]:
     if name not in STRATEGIES:
-        raise UsageError(f"--strategy: {unknown('strategy', name, STRATEGIES)}")
+        raise UsageError(f"`strategy=`: {unknown('strategy', name, STRATEGIES)}")
     return STRATEGIES[name]
