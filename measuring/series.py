@@ -17,7 +17,7 @@ from gputool.fleet.handles import DeviceHandle, Fleet, taking_turns
 from gputool.measuring.benchmark import Benchmark, BenchSettings, rate_against
 from gputool.measuring.crossovers import find_crossovers, mark_cliffs, size_ladder
 from gputool.measuring.peaks import measure_peaks
-from gputool.probes.cost import check_fits
+from gputool.probes.cost import check_fits, host_obstacle
 from gputool.profiles.bench_file import BenchResult, Measurement
 from gputool.profiles.choice import Choice, Chooser
 from gputool.profiles.peaks_file import stored_peaks
@@ -54,7 +54,10 @@ class Bencher:
         work: dict[str, list[Request]] = defaultdict(list)
         for request in requests:
             if self.crossovers and len(request.problems) == 1:
-                request = dataclasses.replace(request, problems=size_ladder(request.problems[0]))
+                ladder = size_ladder(request.problems[0])
+                # Its top is gputool's own choice, so a machine that is too small does without.
+                ladder[1:] = [one for one in ladder[1:] if not host_obstacle(one, host_device())]
+                request = dataclasses.replace(request, problems=ladder)
             for handle in fleet.handles(request.languages):
                 if not any(map(handle.device.runs, request.languages)):
                     name = request.spec.name

@@ -92,7 +92,6 @@ def outputs_of(
 
 def inputs_from(generator: PythonFunction, keywords: Mapping[str, Any], inputs: Arrays) -> Arrays:
     """The random `inputs`, with those that the generator makes in their place."""
-    inputs = {name: np.require(array, requirements="W") for name, array in inputs.items()}
     made = generator(**{**keywords, **inputs})
     if not isinstance(made, dict):
         raise UsageError(f"{generator.where}: must return a dict of arrays by name.")

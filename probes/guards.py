@@ -42,7 +42,7 @@ def poison(target: NDArray[Any], want: NDArray[Any]) -> None:
     """Fills an output with values that are wrong in every element."""
     if (row := type_of(target)).is_float:
         bits(target).fill(row.poison)
-        np.copyto(target, _FINITE_POISON, where=np.isnan(want))
+        target[np.isnan(want)] = _FINITE_POISON
     else:
         with np.errstate(invalid="ignore"):
             np.bitwise_xor(want.astype(target.dtype), row.poison, out=target)

@@ -51,6 +51,7 @@ class Oracle:
         self._kept: dict[Case, Expectation] = {}
 
     def __enter__(self) -> Self:
+        self._process.start()
         return self
 
     def __exit__(self, *_: object) -> None:

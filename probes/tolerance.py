@@ -102,12 +102,17 @@ class Judge:
 
     def _suspects(self, got: NDArray[Any]) -> Indices:
         """The elements that miss the bound before the costly sensitivity is added to it."""
-        found = []
+        # No bound is less than this share of the expected value, and most elements are within it.
+        share, found = (
+            self._safety * math.sqrt(self._depth) * self._roundoff,
+            [np.empty(0, np.intp)],
+        )
         for start in range(0, got.size, CHUNK):
-            want = self._want[start : start + CHUNK]
-            error = self._errors(got[start : start + CHUNK], want)
-            missed = (error > self._bound(want, 0.0, type_of(got))) | (error == np.inf)
-            found.append(start + np.flatnonzero(missed))
+            want, own = self._want[start : start + CHUNK], got[start : start + CHUNK]
+            if (doubtful := np.flatnonzero(~(np.abs(own - want) < share * np.abs(want)))).size:
+                want, error = want[doubtful], self._errors(own[doubtful], want[doubtful])
+                missed = (error > self._bound(want, 0.0, type_of(got))) | (error == np.inf)
+                found.append(start + doubtful[missed])
         return np.concatenate(found)
 
     def _compare_floats(self, got: NDArray[Any], strict: bool) -> Miss | None:

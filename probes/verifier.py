@@ -1,5 +1,6 @@
 """Runs verification jobs side by side on one device, and condenses what they find."""
 
+import contextlib
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -57,8 +58,11 @@ class Verifier:
         self, tool: Sanitizer | None, device: DeviceInfo, jobs: Sequence[Job], compares: bool
     ) -> None:
         size = min(len(jobs), allowed_cores(), MAX_WORKERS)
-        # The oracle closes first, as the pool waits for threads that may be waiting for it.
-        with workers_under(tool, device, size) as (pool, log), Oracle(device) as oracle:
+        with contextlib.ExitStack() as stack:
+            oracle = stack.enter_context(Oracle(device))
+            pool, log = stack.enter_context(workers_under(tool, device, size))
+            # It closes first, as the pool waits for threads that may be waiting for it.
+            stack.push(oracle)
 
             def examiner(worker: Worker, job: Job) -> Examiner:
                 harness = Harness(worker, oracle, self.settings.strict, tool, log, compares)

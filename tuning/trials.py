@@ -72,9 +72,10 @@ class TrialRunner:
         ):
             size -= 1
         with contextlib.ExitStack() as stack:
+            self._oracle = stack.enter_context(Oracle(device))
             self._pool = stack.enter_context(WorkerPool(device, size))
             # It closes first, as the pool waits for threads that may be waiting for it.
-            self._oracle = stack.enter_context(Oracle(device))
+            stack.push(self._oracle)
             self._expectation = self._oracle.keep(self._case)
             self._stack = stack.pop_all()
         return self

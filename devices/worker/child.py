@@ -5,13 +5,17 @@ It replies with ("limit", seconds, activity) any number of times, then with one 
 """
 
 import ctypes
+import functools
 import os
 import pickle
 import queue
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import IO, Any
+
+import numpy as np
 
 from gputool.spec.errors import GputoolError
 
@@ -22,12 +26,20 @@ _replies: IO[bytes] | None = None
 def send(stream: IO[bytes], message: object) -> None:
     """Wrapped twice, so that one that cannot be unpickled is still read to its end."""
     arrays: list[pickle.PickleBuffer] = []
-    pickle.dump((pickle.dumps(message, 5, buffer_callback=arrays.append), arrays), stream, 5)
+    rest = pickle.dumps(message, 5, buffer_callback=arrays.append)
+    pickle.dump((rest, [array.raw().nbytes for array in arrays]), stream)
+    stream.writelines(array.raw() for array in arrays)
     stream.flush()
 
 
-def unwrap(received: tuple[bytes, list[bytearray]]) -> Any:
-    return pickle.loads(received[0], buffers=received[1])
+def receive(stream: Any) -> Callable[[], Any]:
+    """Reads a message. The function that it returns unpickles it."""
+    rest, sizes = pickle.load(stream)
+    # NumPy asks for huge pages, which fill several times faster than a bytearray's.
+    arrays = [np.empty(size, "u1") for size in sizes]
+    if [stream.readinto(array) for array in arrays] != sizes:
+        raise EOFError
+    return functools.partial(pickle.loads, rest, buffers=arrays)
 
 
 def announce(seconds: float, activity: str) -> None:
@@ -44,7 +56,7 @@ def _receive(stream: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
     """The pipe closes when the parent ends, however it ends."""
     try:
         while True:
-            requests.put(pickle.load(stream))
+            requests.put(receive(stream))
     finally:
         os._exit(0)
 
@@ -56,7 +68,7 @@ def serve() -> None:
     incoming, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # What kernels and drivers print must not land among the replies.
     os.dup2(2, 1)
-    # On Windows, loading NumPy looks at standard input, and waits for any thread that reads it.
+    # On Windows, a library that loads would wait for any thread that reads standard input.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if sys.platform == "linux":
         import resource
@@ -70,9 +82,9 @@ def serve() -> None:
         _answer(requests.get())
 
 
-def _answer(request: Any) -> None:
+def _answer(request: Callable[[], Any]) -> None:
     try:
-        function, arguments = unwrap(request)
+        function, arguments = request()
         _reply("return", function(*arguments))
     except GputoolError as error:
         _reply("raise", error)

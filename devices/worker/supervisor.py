@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import pickle
 import queue
 import signal
 import subprocess
@@ -18,7 +17,7 @@ import psutil
 
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import nameless_file
-from gputool.devices.worker.child import send, unwrap
+from gputool.devices.worker.child import receive, send
 from gputool.spec.errors import DeviceError
 
 Result = TypeVar("Result")
@@ -27,6 +26,7 @@ Arguments = TypeVarTuple("Arguments")
 COMMAND = (sys.executable, "-P", "-c", "from gputool.devices.worker.child import serve; serve()")
 LOG_TAIL_BYTES = 2**16
 WAKE_S = 1.0
+F_SETPIPE_SZ, PIPE_BYTES = 1031, 2**20
 # SIGHUP, SIGKILL and SIGTERM come from outside, as from the out-of-memory killer.
 OUTSIDE_SIGNALS = (1, 9, 15)
 
@@ -92,14 +92,20 @@ class Supervisor:
     def running(self) -> bool:
         return self._process is not None
 
+    def start(self) -> "subprocess.Popen[bytes]":
+        """Returns at once, so that the child can get ready beside other work."""
+        with self._lock:
+            if self._closed:
+                raise Cancelled
+            self._process = self._process or self._start()
+            return self._process
+
     def call(
         self, seconds: float, function: Callable[[*Arguments], Result], *arguments: *Arguments
     ) -> Result:
         """`function` must be importable. It can move the time limit with `child.announce`."""
         with self._lock:
-            if self._closed:
-                raise Cancelled
-            process = self._process = self._process or self._start()
+            process = self.start()
             # The child shares the position, so it writes from the start too.
             self._log.seek(0)
             self._log.truncate()
@@ -196,10 +202,17 @@ class Supervisor:
             started.set_exception(DeviceError(f"A worker process could not be started: {error}."))
             return
         started.set_result(process)
-        assert process.stdout is not None
+        assert process.stdin is not None and process.stdout is not None
+        if sys.platform == "linux":
+            import fcntl
+
+            # A reference's arrays cross them. It fails once a user has many such pipes.
+            with contextlib.suppress(OSError, ValueError):
+                for pipe in (process.stdin, process.stdout):
+                    fcntl.fcntl(pipe, F_SETPIPE_SZ, PIPE_BYTES)
         with process.stdout, contextlib.suppress(Exception):
             while True:
-                replies.put(unwrap(pickle.load(process.stdout)))
+                replies.put(receive(process.stdout)())
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
         replies.put(("ended",))
