@@ -18,6 +18,8 @@ import psutil
 from harness import COMMAND, start_cold, timed_json, write_kernel
 
 import gputool
+from gputool.devices.protocol import list_backend
+from gputool.devices.runtimes import RUNTIMES
 from gputool.kernels import find_kernel
 from gputool.profiles.journal import read_journal
 from gputool.profiles.profile import read_profile
@@ -39,6 +41,8 @@ def kernel_tuner(folder):
     import kernel_tuner as peer
     import pyopencl
 
+    # The peer cannot build on a processor that PoCL does not know, until this has named it.
+    list_backend(RUNTIMES["opencl"])
     spec = find_kernel(folder)
     variant, (m, n, k) = spec.variants["default"], (spec.sizes[s].default for s in "mnk")
     a, b = (np.random.default_rng(0).standard_normal(s, np.float32) for s in ((m, k), (k, n)))

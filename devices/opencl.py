@@ -14,6 +14,7 @@ import pyopencl as cl
 from gputool.devices.capacity import check_resources, idle_pool_bytes
 from gputool.devices.clock import tick_ms
 from gputool.devices.oclgrind import PLATFORM as SIMULATOR
+from gputool.devices.pocl_target import name_unknown_processor
 from gputool.devices.protocol import Buffer, DeviceInfo, Launcher
 from gputool.devices.runtimes import RUNTIMES
 from gputool.devices.signatures import Parameter, check_signature, missing_entry
@@ -43,6 +44,9 @@ def _devices(backend: str) -> list[Any]:
             # A driver with none of its hardware in the machine is no error.
             with contextlib.suppress(cl.RuntimeError):
                 found += platform.get_devices()
+    for device in found:
+        if device.platform.name == POCL:
+            name_unknown_processor(device)
     return found
 
 

@@ -2,8 +2,10 @@
 
 import dataclasses
 import os
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,3 +98,24 @@ def test_float64_on_a_device_without_it(kernel, device, monkeypatch):
     for command in (gputool.tune, gputool.bench):
         with pytest.raises(gputool.DeviceError, match="needs float64"):
             command(folder, dtype="float64")
+
+
+def test_pocl_builds_for_a_processor_that_its_llvm_does_not_know(kernel, device):
+    if not device.driver.startswith("PoCL 3"):
+        pytest.skip("later versions choose their target by the processor's flags")
+    script = f"""
+import gputool, numpy, pyopencl
+from gputool.devices import pocl_target
+platform = next(one for one in pyopencl.get_platforms() if "PoCL 3" in one.version)
+(own,) = platform.get_devices()
+pocl_target.rename_target(own, own.version.partition("-gnu-")[2], "generic")
+try:
+    pyopencl.Program(pyopencl.Context([own]), "kernel void unknown_target() {{}}").build()
+except pyopencl.Error as error:
+    print(error)
+pocl_target.rename_target(own, "generic", pocl_target.known_target())
+print(gputool.load({str(kernel())!r}, device="opencl:0")(x=numpy.ones(3, "f")))
+"""
+    cold = os.environ | {"POCL_CACHE_DIR": str(Path("cache").resolve())}
+    printed = subprocess.check_output([sys.executable, "-P", "-c", script], text=True, env=cold)
+    assert "unknown target CPU 'generic'" in printed and printed.endswith("[2. 2. 2.]\n")
