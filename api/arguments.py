@@ -69,9 +69,14 @@ def _narrowed(
         raise UsageError("Name a kernel: a catalogue name such as gemm, or a kernel.yaml.")
     kept = [s for s in specs if dtype in (None, *s.dtypes) and variant in (None, *s.variants)]
     if not kept:
-        Problem.create(specs[0], dtype)
-        specs[0].variant(variant or "")
+        check_has(specs[0], dtype, variant)
     return kept
+
+
+def check_has(spec: KernelSpec, dtype: DTypeLike | None, variant: str | None) -> None:
+    Problem.create(spec, dtype_name(dtype))
+    if variant is not None:
+        spec.variant(variant)
 
 
 def requests(

@@ -47,11 +47,13 @@ def tune(
     blas: ExtraPaths = (),
     scheduler: str | None = None,
     progress: Listener | None = None,
+    strict: bool = False,
 ) -> TuneResult:
     """Finds the fastest right configuration for each kernel and size, and stores it in `profile`.
 
     `max_trials` is for each sweep and counts what the journal already has. `max_time` is for the
-    searches together. `parameters` holds some parameters at one value.
+    searches together. `parameters` holds some parameters at one value. If `strict`, a configuration
+    with a warning cannot win.
     """
     check_positive(max_trials=max_trials, max_time=max_time, timeout=timeout)
     method, exhaustive = strategy_named(strategy), strategy == "exhaustive"
@@ -67,6 +69,8 @@ def tune(
     read_profile(path, missing_ok=True)
     has_limit = max_time or max_trials or exhaustive
     budget = Budget(max_trials, max_time) if has_limit else None
-    campaign = Campaign(path, method, Settings(seed=seed, timeout=timeout), fresh, progress)
+    campaign = Campaign(
+        path, method, Settings(seed=seed, strict=strict, timeout=timeout), fresh, progress
+    )
     with open_fleet(scheduler, device, blas, every=False, timed=True) as fleet:
         return campaign.run(fleet, requests, budget)

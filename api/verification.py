@@ -10,14 +10,15 @@ from gputool import arguments
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.cluster import open_fleet
 from gputool.fleet.selection import DeviceNames
-from gputool.kernels import Target
+from gputool.kernels import Target, find_kernel, listed
 from gputool.probes.cases import Settings
 from gputool.probes.report import Skip, VerifyResult
-from gputool.probes.values import check_case_name
-from gputool.probes.verification import catalogue_kernels_in, verify_on
+from gputool.probes.values import check_case_name, inputs_that_get
+from gputool.probes.verification import catalogue_kernels_in, note_what_was_missed, verify_on
 from gputool.probes.verifier import Progress
 from gputool.profiles import lookup
 from gputool.profiles.profile import read_profile
+from gputool.profiles.storage import make_folder
 from gputool.spec.errors import UsageError, check_positive
 from gputool.spec.plan import Value
 
@@ -42,29 +43,47 @@ def verify(
     blas: ExtraPaths = (),
     scheduler: str | None = None,
     progress: Progress | None = None,
+    save: str | os.PathLike[str] | None = None,
 ) -> VerifyResult:
     """Compares kernels with their references. A kernel that fails is a result, not an exception.
 
     With `profile`, it checks exactly the stored configurations. With neither a kernel nor a
-    profile, it checks the configuration in use for each kernel of the catalogue.
+    profile, it checks the configuration in use for each kernel of the catalogue. The result is
+    true only if it passed. Each failure's arrays go into a file in the folder `save`.
     """
     check_positive(timeout=timeout)
     path, skipped = None if profile is None else Path(profile), list[Skip]()
-    if path and not kernels:
+    targets = listed(kernels)
+    if path and not targets:
         kernels, skipped = catalogue_kernels_in(path)
-    requests = arguments.requests(kernels or "all", sizes, dtype, options, variant, parameters)
+    specs = {target: find_kernel(target) for target in targets if target != "all"}
+    for spec in specs.values():
+        arguments.check_has(spec, dtype, variant)
+    chosen = [specs.get(target, target) for target in targets] or kernels or "all"
+    requests = arguments.requests(chosen, sizes, dtype, options, variant, parameters)
     if path:
         entries = read_profile(path).entries
         requests = [one for one in requests if lookup.entries_of(one.spec, entries, path)]
-        if not requests:
-            raise UsageError(f"{path} has no entry for that kernel. Tune it into that file first.")
+        absent = [s.name for s in specs.values() if not lookup.entries_of(s, entries, path)]
+        if absent or not requests:
+            kernel = ", ".join(absent) if requests else "that kernel"
+            raise UsageError(f"{path} has no entry for {kernel}. Tune it into that file first.")
     for request in requests:
         request.problems[0].scalars(scalars)
         if case:
             check_case_name(case, request.problems[0])
-    settings = Settings(seed, thorough, strict, timeout, case, scalars or {})
+            if (
+                not inputs_that_get(case.partition(":")[0], request.problems[0])
+                and case != "normal"
+            ):
+                reason = "no input takes such values, so ordinary ones were used"
+                skipped.append(Skip(request.spec.name, f"case {case}", reason))
+    folder = None if save is None else make_folder(Path(save))
+    settings = Settings(seed, thorough, strict, timeout, case, scalars or {}, bool(folder))
     which = path or ("sample" if kernels or variant or parameters else "in use")
     with open_fleet(scheduler, device, blas, every=True, timed=False) as fleet:
-        result = verify_on(fleet, requests, settings, which, sanitize, progress)
+        result = verify_on(fleet, requests, settings, which, sanitize, progress, folder)
     result.skipped[:0] = skipped
+    names = [spec.name for spec in specs.values()]
+    note_what_was_missed(result, names, every_device="all" not in (device or "all"))
     return result

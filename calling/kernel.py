@@ -16,7 +16,7 @@ from gputool.calling.preparation import CallInfo, Prepared, Preparer
 from gputool.devices.protocol import Backend
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.transfers import call_with_arrays, to_device, to_host
-from gputool.probes.evaluation import outputs_of
+from gputool.probes.evaluation import Invocation, outputs_of
 from gputool.profiles.profile import KERNEL_ROUTE
 from gputool.spec.errors import UsageError
 from gputool.spec.model import KernelSpec
@@ -121,12 +121,10 @@ class Kernel:
                 for a in problem.arrays
                 if a.role != "out"
             }
-            scalars = {name: value.item() for name, value in problem.scalars(call.scalars).items()}
-            wanted = (outputs, problem.aliases, str(problem))
+            invocation = Invocation.of(problem, call.scalars, inputs)
             with np.errstate(all="ignore"):
-                keywords = {**problem.options, **scalars}
                 try:
-                    arrays = outputs_of(problem.spec.reference, keywords, inputs, True, *wanted)
+                    arrays = outputs_of(problem.spec.reference, invocation)
                 except UsageError as error:
                     raise UsageError(f"{problem} has no result, as a size is 0.") from error
         results = {}

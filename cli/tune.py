@@ -31,6 +31,9 @@ def tune(
     ] = "model",
     seed: options.Seed = 0,
     fresh: Annotated[bool, typer.Option("--fresh", help="Ignore earlier trials.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Reject configurations that warn.")
+    ] = False,
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Search recorded timings, with no device.")
     ] = None,
@@ -66,6 +69,7 @@ def tune(
             strategy=strategy,
             seed=seed,
             fresh=fresh,
+            strict=strict,
             profile=output,
             replay=replay,
             device=device,

@@ -27,11 +27,15 @@ def verify(
     thorough: Annotated[
         bool, typer.Option("--thorough", help="More configurations and sizes, past 2**31.")
     ] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on precision warnings.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings.")] = False,
     sanitize: Annotated[
         bool, typer.Option("--sanitize", help="Also run under Oclgrind or compute-sanitizer.")
     ] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each failure's arrays to an .npz file here."),
+    ] = None,
     device: options.Device = None,
     timeout: options.Timeout = None,
     blas: options.Blas = None,
@@ -75,6 +79,7 @@ def verify(
             blas=blas or (),
             scheduler=scheduler,
             progress=follow(status),
+            save=save,
         )
     (terminal.print_json if as_json else show_verification)(result)
     if junit:

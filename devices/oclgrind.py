@@ -34,4 +34,6 @@ def _check_log(log: str) -> None:
         raise KernelFault(Status.NOT_APPLICABLE, " ".join(log.split()[:30]))
 
 
-SANITIZER = Sanitizer(PLATFORM, _check_log, imitate=_imitate)
+SANITIZER = Sanitizer(
+    PLATFORM, _check_log, imitate=_imitate, uninitialised={"OCLGRIND_UNINITIALIZED": "1"}
+)

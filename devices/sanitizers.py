@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,9 @@ class Sanitizer:
     flags: tuple[str, ...] = ()
     # For a simulator: the environment that gives it a real device's capacity.
     imitate: Callable[[Any], dict[str, str]] | None = None
+    # The environment that makes it follow uninitialised values too. It then has false alarms, so
+    # that only serves to explain a failure.
+    uninitialised: dict[str, str] = field(default_factory=dict)
 
 
 def _compute_sanitizer(options: tuple[str, ...], log: Path) -> tuple[str, ...]:

@@ -10,8 +10,10 @@ class Status(Enum):
 
     RIGHT = "within the bound", "", "ok"
     IMPRECISE = "past the bound, but only by what earns a warning", "precision", "ok"
+    FRAGILE = "wrong, but on values outside the documented scale", "fragile", "ok"
 
-    TOO_IMPRECISE = "the same, where warnings count as failures", "precision", "wrong"
+    TOO_IMPRECISE = "imprecise, where warnings count as failures", "precision", "wrong"
+    TOO_FRAGILE = "fragile, where warnings count as failures", "fragile", "wrong"
     WRONG_VALUE = "past the bound", "wrong_value", "wrong"
     NAN = "NaN or an infinity differs", "nan", "wrong"
     NEVER_WRITTEN = "an output still holds its poison", "never_written", "wrong"
@@ -38,6 +40,7 @@ class Status(Enum):
         self.kind, self.trial_status = kind, trial_status
         self.is_checked = bool(kind) or trial_status == "ok"
         self.is_right = trial_status == "ok"
+        self.is_mild = kind in ("precision", "fragile")
         self.is_failure = self.is_checked and not self.is_right
 
 

@@ -42,8 +42,13 @@ def find_kernel(target: Target) -> KernelSpec:
     raise UsageError(f"{unknown('kernel', text, catalogue_names())} Or give a {SPEC_NAME}.")
 
 
+def listed(targets: Target | Iterable[Target]) -> list[Target]:
+    return [targets] if isinstance(targets, str | os.PathLike | KernelSpec) else list(targets)
+
+
 def find_kernels(targets: Target | Iterable[Target]) -> list[KernelSpec]:
     """As `find_kernel`, where `all` stands for the whole catalogue."""
-    listed = [targets] if isinstance(targets, str | os.PathLike | KernelSpec) else targets
-    names = [name for one in listed for name in (catalogue_names() if one == "all" else [one])]
+    names = [
+        name for one in listed(targets) for name in (catalogue_names() if one == "all" else [one])
+    ]
     return [find_kernel(name) for name in dict.fromkeys(names)]

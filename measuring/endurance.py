@@ -21,6 +21,9 @@ class StressResult:
     devices: list[DeviceStress]
     unchecked: list[Unchecked]
 
+    def __bool__(self) -> bool:
+        return self.passed
+
 
 def stress_on(
     fleet: Fleet,

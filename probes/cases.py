@@ -6,14 +6,18 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from gputool.probes.patterns import PATTERNS
 from gputool.probes.shapes import SMALL_WORK, Shapes
-from gputool.probes.values import NON_FINITE, PATTERNS, Case, unbounded_inputs
+from gputool.probes.values import Case, inputs_that_get
 from gputool.spec.errors import UsageError
 from gputool.spec.model import Configuration, Variant
 from gputool.spec.problem import Problem
 
 # A simulator or a sanitizer is about a thousand times slower than a device.
 SLOW_TOOL_WORK, SLOW_TOOL_CASES = 2**14, 12
+SLOW_TOOL_LIMIT = 64 * SLOW_TOOL_WORK
+# The first patterns, which every input gets.
+ORDINARY_PATTERNS = 9
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Settings:
     # Each of these narrows the cases to the ones that a user asked for.
     case: str | None = None
     scalars: Mapping[str, float] = field(default_factory=dict)
+    # Whether each failure is to come with its arrays.
+    saves: bool = False
 
 
 class Sizing(Enum):
@@ -70,7 +76,7 @@ class CasePlan:
 
 def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:
     plan, deal, own = CasePlan(), _Dealer(settings), job.problem
-    shapes, patterns = job.shapes(device, settings.seed), _patterns(job, settings)
+    shapes, patterns = job.shapes(device, settings.seed), _patterns(job)
 
     def add(cases: list[Case], repeat: bool = False) -> None:
         plan.cases += cases
@@ -84,7 +90,10 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
     add(deal(shapes.small(settings.thorough)[:: 4 if is_short else 1], ["normal"]))
     add(deal(shapes.past_a_tile(SMALL_WORK // 4), patterns, crossed=not is_short))
     if not is_short:
-        add(deal(shapes.smallest() + shapes.roomy(), patterns))
+        # Special values get many elements only once for each variant.
+        roomy = shapes.roomy()
+        add(deal(shapes.smallest() + (roomy if job.sizing is Sizing.ALL else []), patterns))
+        add(deal([] if job.sizing is Sizing.ALL else roomy, patterns[:ORDINARY_PATTERNS]))
     several_groups = shapes.past_a_tile() + shapes.past_a_tile(aligned=True)
     add(deal(several_groups, ["normal", "fenced"]), repeat=True)
     if job.sizing is Sizing.SOME_SMALL_AND_OWN:
@@ -119,12 +128,12 @@ def plan_slow_cases(
         problems = shapes.smallest() + shapes.past_a_tile(work) + shapes.along_each_size(work)
         problems[2:2] = shapes.past_a_tile(work, aligned=True)
         problems = sorted(list(dict.fromkeys(problems))[:SLOW_TOOL_CASES], key=lambda p: p.work)
-    small = [problem for problem in problems if problem.work <= 64 * SLOW_TOOL_WORK]
+    small = [problem for problem in problems if problem.work <= SLOW_TOOL_LIMIT]
     plan.skipped = [f"{one} is too large for a sanitizer" for one in problems if one not in small]
     deal = _Dealer(settings, backwards=True)
     plan.cases = deal(small, ["normal"])
     if with_values and not settings.case:
-        plan.cases += deal(small[len(small) // 2 :][:1], _patterns(job, settings)[1:])
+        plan.cases += deal(small[len(small) // 2 :][:1], _patterns(job)[1:])
     return plan
 
 
@@ -149,18 +158,21 @@ class _Dealer:
         return cases
 
 
-def _patterns(job: Job, settings: Settings) -> list[str]:
-    names = [name for name in PATTERNS if name not in NON_FINITE]
-    arrays = unbounded_inputs(job.problem)
-    if not job.variant.finite_only:
-        for special in NON_FINITE if settings.thorough else ("nan", "inf"):
-            names += [f"{special}:{array}" for array in arrays] if len(arrays) > 1 else [special]
+def _patterns(job: Job) -> list[str]:
+    names = []
+    for name, pattern in PATTERNS.items():
+        arrays = inputs_that_get(name, job.problem)
+        if (arrays or name == "normal") and (pattern.is_finite or not job.variant.finite_only):
+            apart = pattern.one_at_a_time and len(arrays) > 1
+            names += [f"{name}:{array}" for array in arrays] if apart else [name]
     return names
 
 
 def _ladder_goals(job: Job, shapes: Shapes, thorough: bool) -> list[tuple[tuple[str, ...], int]]:
     """The sizes that grow in each ladder, and the number of elements that it ends past."""
     goals: list[tuple[tuple[str, ...], int]] = [((name,), 2**16) for name in shapes.free]
+    if job.sizing is Sizing.ALL and len(shapes.free) in (2, 3):
+        goals += [((name,), 2**20) for name in shapes.free]
     if job.sizing is Sizing.ALL:
         goals += [(axes, 2**24) for axes in shapes.axes_of_arrays()[: None if thorough else 1]]
     if job.sizing is Sizing.ALL and thorough:

@@ -1,16 +1,21 @@
 """Chooses which configurations to check when a kernel has too many to check them all."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputool.spec.model import Configuration
+from gputool.spec.plan import Value
 from gputool.spec.space import Point, Space
 
-# A space up to this size is checked whole. From a larger one, at most twice as many are drawn.
-WHOLE_SPACE = 12
+# A space up to this size is checked whole. From a larger one, this many are drawn.
+SAMPLE, THOROUGH_SAMPLE = 24, 96
 POOL_POINTS = 20_000
+NEW_VALUE, AWKWARD_PAIR = 10_000, 10
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,18 @@ class Sample:
     total: int | None
 
 
+def _worth_of_pairs(first: Sequence[Value], second: Sequence[Value]) -> NDArray[np.float32]:
+    """Where not all pairs fit, those come first in which neither value divides the other."""
+    left, right = (
+        np.array([v if isinstance(v, int) and v > 0 else 1 for v in own], object)
+        for own in (first, second)
+    )
+    awkward = np.logical_and(left[:, None] % right != 0, right % left[:, None] != 0)
+    return np.where(awkward, AWKWARD_PAIR, 1).astype(np.float32)
+
+
 def covering_sample(space: Space, default: Configuration, seed: int, thorough: bool) -> Sample:
-    """The default first, then few configurations that between them use every value."""
+    """The default first, then those that add the most values, and then the most pairs of them."""
     rng = np.random.default_rng(abs(seed))
     batches = space.batches(rng)
     pool, is_whole = next(batches), False
@@ -35,15 +50,25 @@ def covering_sample(space: Space, default: Configuration, seed: int, thorough: b
             break
     total = len(pool) if is_whole else None
     pool = pool[:POOL_POINTS]
-    whole = WHOLE_SPACE * (4 if thorough else 1)
+    count = THOROUGH_SAMPLE if thorough else SAMPLE
     points = [cast(Point, space.point_of(default.parameters))]
-    if len(pool) <= whole:
+    if len(pool) <= count:
         points += sorted(map(tuple, pool.tolist()))
     else:
-        novel = pool != np.array(points[0])
-        while novel.any() and len(points) < 2 * whole:
-            points.append(tuple(pool[novel.sum(axis=1).argmax()].tolist()))
-            novel &= pool != np.array(points[-1])
-        if thorough:
-            points += map(tuple, pool[: max(0, whole - len(points))].tolist())
+        # For each parameter and each pair of them, what is gained by each value or pair of values.
+        lists = list(space.parameters.values())
+        gains = {
+            (i, i): np.full((len(own),) * 2, NEW_VALUE, np.float32)
+            for i, own in enumerate(lists)
+            if len(own) > 1
+        }
+        for i, j in itertools.combinations([i for i, _ in gains], 2):
+            gains[i, j] = _worth_of_pairs(lists[i], lists[j])
+        while len(points) < count:
+            scores = np.zeros(len(pool))
+            for (i, j), gain in gains.items():
+                gain[points[-1][i], points[-1][j]] = 0
+                scores += gain[pool[:, i], pool[:, j]]
+            scores[(pool[:, None] == np.array(points)).all(axis=2).any(axis=1)] = -1
+            points.append(tuple(pool[scores.argmax()].tolist()))
     return Sample(list(map(space.configuration_at, dict.fromkeys(points))), total)

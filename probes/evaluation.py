@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import psutil
@@ -16,6 +16,9 @@ from gputool.spec.dtypes import type_of
 from gputool.spec.errors import UsageError
 from gputool.spec.functions import PythonFunction
 from gputool.spec.plan import Array
+
+if TYPE_CHECKING:
+    from gputool.spec.problem import Problem
 
 Result = TypeVar("Result")
 Arrays = dict[str, NDArray[Any]]
@@ -58,36 +61,49 @@ def widened(array: NDArray[Any], fully: bool = True) -> NDArray[Any]:
     return array.astype((row.widened if fully else row.computed_in).numpy, order="C")
 
 
-def outputs_of(
-    function: PythonFunction,
-    keywords: Mapping[str, Any],
-    arrays: Arrays,
-    fully: bool,
-    outputs: Sequence[Array],
-    aliases: Mapping[str, str],
-    problem: str,
-) -> Arrays:
-    """Each output, flat. Unless `fully` widened, floats come as kernels compute on them."""
-    returned = function(**{**keywords, **{k: widened(v, fully) for k, v in arrays.items()}})
-    names, culprit = [array.name for array in outputs], f"{function.where}: {function.name}"
-    if isinstance(returned, dict):
-        returned = {aliases.get(name, name): value for name, value in returned.items()}
-    elif len(names) == 1:
-        returned = {names[0]: returned}
-    if not isinstance(returned, dict) or set(returned) != set(names):
-        found = list(returned) if isinstance(returned, dict) else type(returned).__name__
-        raise UsageError(f"{culprit} must return a dict with the keys {names}, not {found}.")
-    flat = {}
-    for array in outputs:
-        result = _numbers(returned[array.name], array.name, culprit)
-        if np.squeeze(result).shape != tuple(extent for extent in array.shape if extent != 1):
-            raise UsageError(
-                f"{culprit} returned shape {list(result.shape)} for {array.name}, which has shape "
-                f"{list(array.shape)} in {problem}. Correct the reference or the shape."
-            )
-        is_float = type_of(array).is_float
-        flat[array.name] = np.asarray(result, np.float64 if is_float else None).reshape(-1)
-    return flat
+@dataclass(frozen=True)
+class Invocation:
+    """What a reference is given for one case, and what it must return."""
+
+    keywords: Mapping[str, Any]
+    arrays: Arrays
+    expected: Sequence[Array]
+    aliases: Mapping[str, str]
+    problem: str
+
+    @classmethod
+    def of(cls, problem: "Problem", scalars: Mapping[str, float], arrays: Arrays) -> "Invocation":
+        values = {name: value.item() for name, value in problem.scalars(scalars).items()}
+        outputs = [array for array in problem.arrays if array.role != "in"]
+        return cls({**problem.options, **values}, arrays, outputs, problem.aliases, str(problem))
+
+    def outputs(self, function: PythonFunction, arrays: Arrays) -> Arrays:
+        """Each flat, for these `arrays` in place of its own."""
+        returned = function(**{**self.keywords, **arrays})
+        names, culprit = [a.name for a in self.expected], f"{function.where}: {function.name}"
+        if isinstance(returned, dict):
+            returned = {self.aliases.get(name, name): value for name, value in returned.items()}
+        elif len(names) == 1:
+            returned = {names[0]: returned}
+        if not isinstance(returned, dict) or set(returned) != set(names):
+            found = list(returned) if isinstance(returned, dict) else type(returned).__name__
+            raise UsageError(f"{culprit} must return a dict with the keys {names}, not {found}.")
+        flat = {}
+        for array in self.expected:
+            result = _numbers(returned[array.name], array.name, culprit)
+            if np.squeeze(result).shape != tuple(extent for extent in array.shape if extent != 1):
+                raise UsageError(
+                    f"{culprit} returned shape {list(result.shape)} for {array.name}, which has "
+                    f"shape {list(array.shape)} in {self.problem}. Correct one of the two."
+                )
+            is_float = type_of(array).is_float
+            flat[array.name] = np.asarray(result, np.float64 if is_float else None).reshape(-1)
+        return flat
+
+
+def outputs_of(function: PythonFunction, call: Invocation, fully: bool = True) -> Arrays:
+    """Unless `fully` widened, floats come as kernels compute on them."""
+    return call.outputs(function, {name: widened(one, fully) for name, one in call.arrays.items()})
 
 
 def inputs_from(generator: PythonFunction, keywords: Mapping[str, Any], inputs: Arrays) -> Arrays:

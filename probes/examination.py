@@ -18,6 +18,7 @@ from gputool.spec.plan import assignments
 # Further identical runs of a case that has several work-groups, if it is this quick.
 REPEATS = 3
 REPEAT_BELOW_MS = 100.0
+VARYING = "Results vary in a race, and where memory is read that nothing has written."
 # Enough to see what the failures have in common.
 MAX_FAILURES = 40
 # The worker is replaced after these, so each costs a restart.
@@ -56,7 +57,9 @@ class Examiner:
         start, result, harness = time.monotonic(), self._result, self._harness
         subject = (self._job, harness.worker.device.facts, self._settings)
         if harness.sanitizer:
-            outcomes = self._slowly(plan := plan_slow_cases(*subject, harness.compares))
+            outcomes = self._slowly(
+                plan := plan_slow_cases(*subject, not harness.is_second_opinion)
+            )
         else:
             outcomes = self._follow(plan := plan_cases(*subject))
         result.skipped += plan.skipped
@@ -86,7 +89,7 @@ class Examiner:
         limit_s = self._settings.timeout or max(at_least_s, time_limit(case.problem, None, is_own))
         reference_limit_s = None if is_own else self._rung_limit_s
         outcome = self._harness.run(case, job.configuration, limit_s, reference_limit_s)
-        if outcome.status is Status.MISMATCHED and self._harness.compares:
+        if outcome.status is Status.MISMATCHED and not self._harness.is_second_opinion:
             raise UsageError(f"{job.variant.where}{outcome.message}")
         if outcome.status in (Status.UNSUPPORTED, Status.MACHINE_FAILED):
             result.obstacle = outcome
@@ -113,8 +116,8 @@ class Examiner:
             return
         is_quick = outcome.milliseconds < REPEAT_BELOW_MS and case.problem.elements <= 2**20
         for _ in range(repeats if is_quick and outcome.status.is_right else 0):
-            if (again := self.run(case)) and again.status.is_failure:
-                message = f"an identical run was right, but then {again.message}"
+            if (again := self.run(case)) and again.status.is_failure and not again.status.is_mild:
+                message = f"an identical run was right, but then {again.message}\n{VARYING}"
                 outcome = dataclasses.replace(again, status=Status.RACE, message=message)
                 break
         yield outcome
@@ -151,8 +154,8 @@ class Examiner:
                 return
             if (outcome := self.run(case, SANITIZED_LAUNCH_S)) is None:
                 return
-            is_verdict = outcome.status in (Status.RIGHT, Status.RACE, Status.BAD_ACCESS)
-            if not (is_verdict or self._harness.compares):
+            broke_down = outcome.status.trial_status not in ("ok", "wrong")
+            if broke_down and self._harness.is_second_opinion:
                 self._result.skipped.append(f"{name} could not run it: {outcome.message}")
                 return
             yield outcome

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gputool.devices.capacity import check_plan
@@ -15,9 +15,10 @@ from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import Session
 from gputool.probes import guards, symptoms
 from gputool.probes.cost import host_obstacle, time_limit
-from gputool.probes.evaluation import Cost
+from gputool.probes.evaluation import Arrays, Cost
 from gputool.probes.oracle import Oracle, OutOfReach
-from gputool.probes.values import Case
+from gputool.probes.patterns import PATTERNS
+from gputool.probes.values import Case, inputs_that_get
 from gputool.spec.errors import UsageError
 from gputool.spec.model import Baseline, Configuration
 from gputool.spec.plan import Plan
@@ -27,6 +28,8 @@ from gputool.spec.schema import Tolerance
 Subject = Configuration | Baseline
 # Libraries are free to use methods, such as Winograd's, that only have a normwise bound.
 LIBRARY_TOLERANCE = Tolerance(normwise=True)
+KEPT_OUTPUT_ELEMENTS = 2**21
+PRINTED_CHARACTERS = 2**13
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Outcome:
     message: str = ""
     milliseconds: float = 0.0
     reference: Cost = Cost()  # noqa: RUF009
+    # Flat, as a run that ended but was not right left them.
+    outputs: Arrays = field(default_factory=dict, compare=False)
+    # The end of what the kernel printed.
+    printed: str = ""
 
 
 def plan_for(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
@@ -59,8 +66,10 @@ class Harness:
     sanitizer: Sanitizer | None = None
     # Where the sanitizer writes, if not to the worker's standard error.
     log_file: Path | None = None
-    # Off for a sanitizer's runs, once a real device has had its results compared.
-    compares: bool = True
+    # Set for a sanitizer's runs that come after a real device's.
+    is_second_opinion: bool = False
+    # Else only small ones are kept, as a verification holds on to all its outcomes.
+    keeps_any_output: bool = False
 
     def build(self, case: Case, subject: Subject) -> Outcome:
         try:
@@ -77,15 +86,21 @@ class Harness:
         reference_limit_s: float | None = None,
     ) -> Outcome:
         """One guarded, poisoned run. Only a fault of the reference or of the machine raises."""
+        limit_s = limit_s or time_limit(case.problem)
         try:
-            return self._run(case, subject, limit_s or time_limit(case.problem), reference_limit_s)
+            outcome = self._run(case, subject, limit_s, reference_limit_s)
         except (OutOfReach, MemoryError) as error:
             return Outcome(case, Status.OUT_OF_REACH, str(error) or "memory ran out")
         except KernelFault as fault:
-            # A stray write may have gone on into the worker, and sanitizers stop reporting.
-            if fault.status in (Status.OUT_OF_BOUNDS, Status.RACE, Status.BAD_ACCESS):
-                self.worker.process.stop()
-            return Outcome(case, fault.status, fault.message)
+            outcome = Outcome(case, fault.status, fault.message)
+        # A stray write may have gone on into the worker, and sanitizers stop reporting.
+        if outcome.status in (Status.OUT_OF_BOUNDS, Status.RACE, Status.BAD_ACCESS):
+            self.worker.process.stop()
+        is_the_kernels = outcome.status.is_failure and outcome.status.kind != "build_failure"
+        if is_the_kernels and (note := _outside_scale(case)):
+            status = Status.TOO_FRAGILE if self.strict else Status.FRAGILE
+            return dataclasses.replace(outcome, status=status, message=f"{outcome.message}\n{note}")
+        return outcome
 
     def _run(
         self, case: Case, subject: Subject, limit_s: float, reference_limit_s: float | None
@@ -98,18 +113,32 @@ class Harness:
         guard = 0 if self.sanitizer else guards.guard_bytes(worker.device)
         regions = worker.arena.lay_out(plan.arrays, guard)
         guards.stage(worker.arena.memory, regions, expectation)
-        with self._watched(plan) as watched:
-            milliseconds = worker.run(watched, regions, limit_s)
-        status, message = Status.RIGHT, ""
-        if self.compares:
-            tolerance = LIBRARY_TOLERANCE
-            if isinstance(subject, Configuration):
-                tolerance = case.problem.spec.variants[subject.variant].tolerance
-            symptoms.check_untouched(worker.arena.memory, regions, expectation)
+        tolerance, memory, milliseconds = LIBRARY_TOLERANCE, worker.arena.memory, None
+        if isinstance(subject, Configuration):
+            tolerance = case.problem.spec.variants[subject.variant].tolerance
+        try:
+            with self._watched(plan) as watched:
+                milliseconds = worker.run(watched, regions, limit_s)
+            symptoms.check_untouched(memory, regions, expectation)
             status, message = symptoms.judge_outputs(
-                worker.arena.memory, regions, expectation, tolerance, self.strict
+                memory, regions, expectation, tolerance, self.strict
             )
-        return Outcome(case, status, message, milliseconds, expectation.cost)
+        except KernelFault as fault:
+            status, message = fault.status, fault.message
+        is_kept = self.keeps_any_output or case.problem.elements <= KEPT_OUTPUT_ELEMENTS
+        outputs = {
+            region.array.name: region.parts(memory)[1].copy()
+            for region in regions
+            if status.kind
+            and is_kept
+            and milliseconds is not None
+            and region.array.name in expectation.want
+        }
+        is_silent = status.kind == "build_failure" or (self.sanitizer and status.is_failure)
+        printed = "" if is_silent else worker.process.log()[-PRINTED_CHARACTERS:]
+        return Outcome(
+            case, status, message, milliseconds or 0.0, expectation.cost, outputs, printed
+        )
 
     @contextlib.contextmanager
     def _watched(self, plan: Plan) -> Iterator[Plan]:
@@ -126,10 +155,24 @@ class Harness:
         finally:
             try:
                 tool.check_log(
-                    file.read_bytes()[seen:].decode(errors="replace") if file else process.log()
+                    file.read_bytes()[seen:].decode(errors="replace")
+                    if file
+                    else process.log(whole=True)
                 )
             except KernelFault as found:
                 raise KernelFault(found.status, _quote_lines(found.message, program.text)) from None
+
+
+def _outside_scale(case: Case) -> str | None:
+    """Why a failure of this case is only a warning. A range that holds the values rules them in."""
+    pattern, names = PATTERNS[case.pattern], inputs_that_get(case.pattern, case.problem)
+    unranged = [one.name for one in case.problem.spec.arrays if one.name in names and not one.range]
+    if not (pattern.is_extreme and unranged):
+        return None
+    return (
+        f"The inputs have {pattern.holds}: look for {pattern.suggests}. A `range` on "
+        f"{', '.join(unranged)} rules such values out, or makes this a failure if it holds them."
+    )
 
 
 def _quote_lines(message: str, source: str) -> str:

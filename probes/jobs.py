@@ -27,6 +27,7 @@ from gputool.spec.space import EmptySpace, Space
 # Up to this many jobs, every configuration meets every dtype and option. Past it, they are paired
 # off, so that each is still checked at least once.
 ALL_PAIRS = 24
+FULLER_CONFIGURATIONS = 12
 
 
 def _choices(request: Request) -> list[Problem]:
@@ -118,6 +119,8 @@ class JobPlanner:
             leads = thorough or (i == 0 and (is_preferred or request.variant is not None))
             # Another dtype or option rarely changes the indexing, which the other sizes test.
             repeats = len(samples) > allowed // 2 and configuration in seen
+            # The rest of a sample adds pairs of values, which show at the edges of tiles.
+            repeats |= len(seen) >= FULLER_CONFIGURATIONS
             sizing = (
                 Sizing.GIVEN
                 if request.has_sizes

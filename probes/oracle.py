@@ -14,7 +14,7 @@ from gputool.devices.protocol import DeviceInfo
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.supervisor import Supervisor
 from gputool.probes import evaluation
-from gputool.probes.evaluation import Arrays, Cost
+from gputool.probes.evaluation import Cost
 from gputool.probes.reference import Expectation
 from gputool.probes.values import Case
 from gputool.spec.errors import MAX_SECONDS, UsageError
@@ -28,6 +28,7 @@ FIRST_CALL_S = 120.0
 PATIENCE_S = 3.0
 # One that passes its limit after being this many times quicker on as much data is stuck, not slow.
 STUCK_FACTOR = 10
+MOST_CALLS = 32
 _log = logging.getLogger(__name__)
 
 
@@ -75,21 +76,27 @@ class Oracle:
         return case in self._kept
 
     def _expect(self, case: Case, limit_s: float | None) -> Expectation:
-        return Expectation(case, functools.partial(self._call, case, limit_s), self._turn)
+        return Expectation(case, functools.partial(self._in_turn, case, limit_s), self.expect)
+
+    def _in_turn(self, *arguments: Any) -> tuple[Any, Cost]:
+        with self._turn:
+            return self._call(*arguments)
 
     def _call(
         self,
         case: Case,
         limit_s: float | None,
-        task: Callable[..., Arrays],
+        task: Callable[..., Any],
         function: PythonFunction,
         *arguments: Any,
-    ) -> tuple[Arrays, Cost]:
+    ) -> tuple[Any, Cost]:
         problem, quickest = case.problem, self._quickest[function]
         too_slow = OutOfReach(f"the reference takes over {limit_s or 0:g} s from this size on")
         if limit_s and problem.elements >= self._too_slow_from.get(function, sys.maxsize):
             raise too_slow
         seconds = max(limit_s, 0 if quickest else FIRST_CALL_S) if limit_s else MAX_SECONDS
+        # A task with settings of its own calls the function many times.
+        seconds *= MOST_CALLS if limit_s and isinstance(task, functools.partial) else 1
         culprit = f"{function.where}: {function.name}"
         work, start = functools.partial(task, function, *arguments), time.monotonic()
         try:

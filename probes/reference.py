@@ -1,125 +1,134 @@
 """The right answer for a case, and how much rounding could move it."""
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.probes.evaluation import Arrays, Cost, inputs_from, outputs_of, widened
+from gputool.probes import nudging
+from gputool.probes.evaluation import Arrays, Cost, Invocation, inputs_from, outputs_of
 from gputool.probes.values import Case, make_inputs
 from gputool.spec.dtypes import type_of
 from gputool.spec.errors import UsageError
-from gputool.spec.functions import PythonFunction
+from gputool.spec.problem import Problem
 
-# Larger than one rounding, so that a threshold within rounding of an input is soon crossed.
-NUDGE_ROUNDINGS = 4
-# A nudge of one float64 rounding would drown in the reference's own error.
-SMALLEST_NUDGE = 2.0**-40
-# Runs a task of `evaluation` on a user's function and further arguments.
-Call = Callable[..., tuple[Arrays, Cost]]
+# Runs a task in the reference's process, on a user's function and further arguments.
+Call = Callable[..., tuple[Any, Cost]]
+# Up to this size, what is learnt of the whole output is kept for other configurations.
+KEPT_ELEMENTS = 2**17
+ORDINARY_ELEMENTS = 2**12
+# With fewer outputs than this, the share that follows a NaN says little.
+MEASURABLE_OUTPUTS = 64
+# A measured depth is a mean over the elements, and rough.
+DEPTH_MARGIN = 4
 
 
 class Expectation:
     """A case's inputs and the reference's outputs. All outputs here are flat."""
 
-    def __init__(self, case: Case, call: Call, turn: AbstractContextManager[object]) -> None:
-        self.case, self._call, self._turn = case, call, turn
+    def __init__(self, case: Case, call: Call, expect: Callable[[Case], "Expectation"]) -> None:
+        self.case, self._call, self._expect = case, call, expect
         problem = case.problem
-        scalars = {name: value.item() for name, value in problem.scalars(case.scalars).items()}
-        self._keywords = {**problem.options, **scalars}
-        self._spreads: dict[float, _Spread] = {}
         self.inputs = make_inputs(case)
         if generator := problem.spec.inputs:
             keywords = {**problem.names, "rng": case.random("inputs"), "case": case.pattern}
             self.inputs, _ = call(inputs_from, generator, keywords, self.inputs)
-        arrays = (array for array in problem.arrays if array.role != "out")
-        self.views = {array.name: array.view(self.inputs[array.name]) for array in arrays}
-        self.want, self.cost = self.evaluate(problem.spec.reference, self.views)
-
-    def evaluate(
-        self, function: PythonFunction, arrays: Arrays, fully: bool = True
-    ) -> tuple[Arrays, Cost]:
-        problem = self.case.problem
-        outputs = [array for array in problem.arrays if array.role != "in"]
-        wanted = (outputs, problem.aliases, str(problem))
-        with self._turn:
-            return self._call(outputs_of, function, self._keywords, arrays, fully, *wanted)
+        views = {a.name: a.view(self.inputs[a.name]) for a in problem.arrays if a.role != "out"}
+        self._invocation = Invocation.of(problem, case.scalars, views)
+        self.want: Arrays
+        self.want, self.cost = call(outputs_of, problem.spec.reference, self._invocation)
+        self._spreads: dict[object, NDArray[Any]] = {}
+        self._depths: dict[str, float] = {}
 
     @functools.cached_property
     def largest_input(self) -> float:
         floats = [array for array in self.inputs.values() if type_of(array).is_float]
         return max(map(largest_finite, floats), default=0.0)
 
+    def usual_magnitude(self, name: str) -> float:
+        """How large this output is on ordinary values, scaled up if these inputs are larger."""
+        own = largest_finite(self.want[name])
+        with contextlib.suppress(UsageError):
+            usual = self._expect(Case(_ordinary(self.case.problem), scalars=self.case.scalars))
+            factor = max(1, self.largest_input / usual.largest_input if usual.largest_input else 1)
+            return max(own, factor * largest_finite(usual.want[name]))
+        return own
+
     @functools.cached_property
-    def own_error(self) -> dict[str, float]:
-        """The largest error of the reference itself when it computes in float32."""
+    def own_errors(self) -> Arrays | None:
+        """The error of the reference itself when it computes as narrowly as a kernel."""
         if all(row.computed_in is row.widened for row in map(type_of, self.inputs.values())):
-            return dict.fromkeys(self.want, 0.0)
+            return None
         try:
-            results, _ = self.evaluate(self.case.problem.spec.reference, self.views, fully=False)
+            got, _ = self._call(
+                outputs_of, self.case.problem.spec.reference, self._invocation, False
+            )
         except UsageError:
             # It was promised float64, and may insist.
-            return dict.fromkeys(self.want, 0.0)
+            return None
         with np.errstate(invalid="ignore"):
             return {
-                name: largest_finite(np.subtract(results[name], want, dtype=np.float64))
-                for name, want in self.want.items()
+                k: np.abs(np.subtract(got[k], v, dtype=np.float64)) for k, v in self.want.items()
             }
 
+    def measured_depth(self, name: str) -> float:
+        """How many inputs feed one element of an output. Infinite where that cannot be told."""
+        if name not in self._depths:
+            found, finite = 0.0, np.isfinite(self.want[name])
+            if np.count_nonzero(finite) >= MEASURABLE_OUTPUTS:
+                task = (self._invocation, name, finite, self.case.random("depth"))
+                with contextlib.suppress(UsageError):
+                    reference = self.case.problem.spec.reference
+                    found, _ = self._call(nudging.inputs_per_output, reference, *task)
+            self._depths[name] = DEPTH_MARGIN * found or math.inf
+        return self._depths[name]
+
     @functools.cached_property
-    def _declared_scale(self) -> Arrays | None:
+    def declared_scale(self) -> Arrays | None:
         function = self.case.problem.spec.error_scale
-        return self.evaluate(function, self.views)[0] if function else None
+        return self._call(outputs_of, function, self._invocation)[0] if function else None
 
-    def sensitivity(self, name: str, roundoff: float, rounds: int) -> NDArray[Any]:
-        """The RMS change of an output for a unit relative change of the inputs."""
-        with self._turn:
-            if self._declared_scale is not None:
-                return self._declared_scale[name]
-            nudge = max(NUDGE_ROUNDINGS * roundoff, SMALLEST_NUDGE)
-            if nudge not in self._spreads:
-                self._spreads[nudge] = _Spread(self.case, nudge)
-            return self._spreads[nudge].after(rounds, self)[name]
+    def sensitivity(
+        self, name: str, places: NDArray[np.intp], enough: NDArray[Any], **how: Any
+    ) -> NDArray[Any]:
+        """See `nudging.spread`, whose remaining keywords are `how`."""
+        problem, want = self.case.problem, self.want[name]
+        is_kept, key = problem.elements <= KEPT_ELEMENTS, (name, *how.values())
+        if not (is_kept and key in self._spreads):
+            where = slice(None) if is_kept else places
+            task = functools.partial(
+                nudging.spread,
+                domains={one.name: problem.domain(one) for one in problem.array_arguments},
+                enough=None if is_kept else enough,
+                rng=self.case.random("nudges"),
+                **how,
+            )
+            reference = problem.spec.reference
+            self._spreads[key], _ = self._call(
+                task, reference, self._invocation, name, where, want[where]
+            )
+        return self._spreads[key][places] if is_kept else self._spreads.pop(key)
 
 
-class _Spread:
-    """Runs the reference on nudged inputs, no more often than it is asked to."""
-
-    def __init__(self, case: Case, nudge: float) -> None:
-        self._nudge = nudge
-        self._rng = case.random("nudges")
-        self._rounds = 0
-        self._norms: Arrays = {}
-        self._largest: Arrays = {}
-
-    def after(self, rounds: int, expectation: Expectation) -> Arrays:
-        while self._rounds < rounds:
-            self._rounds += 1
-            with np.errstate(all="ignore"):
-                self._add_round(expectation)
-        return self._largest
-
-    def _add_round(self, expectation: Expectation) -> None:
-        problem = expectation.case.problem
-        arrays = {name: widened(array) for name, array in expectation.views.items()}
-        for argument in problem.array_arguments:
-            array = arrays.get(argument.name)
-            if array is not None and type_of(array).is_float:
-                array += array * (self._nudge * self._rng.standard_normal(array.shape, np.float32))
-                if domain := problem.domain(argument):
-                    np.clip(array, *domain, out=array)
-        for name, result in expectation.evaluate(problem.spec.reference, arrays)[0].items():
-            change = np.subtract(result, expectation.want[name], dtype=np.float64) / self._nudge
-            change[~np.isfinite(change)] = 0
-            # Squares would underflow for float64 results below 1e-154.
-            norm = self._norms[name] = np.hypot(self._norms.get(name, 0), change)
-            # Never falls, so a verdict does not depend on which kernel asked first.
-            if self._rounds > 1 and self._rounds & (self._rounds - 1) == 0:
-                estimate = norm / np.sqrt(self._rounds)
-                self._largest[name] = np.maximum(self._largest.get(name, 0), estimate)
+def _ordinary(problem: Problem) -> Problem:
+    """The same problem with some thousands of elements, or as near to that as is known to work."""
+    rules, defaults = (
+        problem.spec.sizes,
+        Problem.create(problem.spec, problem.dtype, problem.options),
+    )
+    free = [name for name, rule in rules.items() if rule.verify_up_to is None]
+    side = 2 ** round(math.log2(ORDINARY_ELEMENTS) / max(len(free), 1))
+    extents = {name: max(rules[name].min, min(side, rules[name].max or side)) for name in free}
+    for candidate in (defaults.resized(extents), defaults):
+        with contextlib.suppress(UsageError):
+            candidate.check()
+            if candidate.elements <= KEPT_ELEMENTS:
+                return candidate
+    return problem
 
 
 def largest_finite(array: NDArray[Any]) -> float:

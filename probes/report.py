@@ -1,15 +1,19 @@
 """The result of `verify`."""
 
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gputool.devices.status import Status
 from gputool.fleet.handles import Unchecked
-from gputool.probes.diagnosis import Run
 from gputool.probes.examination import Examination
+from gputool.probes.explanation import Explanation
+from gputool.probes.locations import ErrorMap
 from gputool.spec.commands import command_line
-from gputool.spec.model import ONLY_VARIANT
-from gputool.spec.plan import Value
+from gputool.spec.model import ONLY_VARIANT, describe_configuration
+from gputool.spec.plan import Value, assignments
+
+_KIND_WORDS = {"nan": "NaN or infinity", "out_of_bounds": "write out of bounds"}
+MAX_MESSAGE_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,16 @@ class Failure:
     # The size of the group.
     cases: int = 1
     configurations: int = 1
+    map: ErrorMap | None = None
+    # The end of what the kernel printed.
+    printed: str = ""
+    # The file with its arrays.
+    saved: str | None = None
 
     @classmethod
-    def of(
-        cls, run: Run, group: Sequence[Run], hint: str, device: str, rerun: Mapping[str, object]
-    ) -> "Failure":
+    def of(cls, found: Explanation, device: str, rerun: Mapping[str, object]) -> "Failure":
         """`rerun` has the keywords with which to see it again, besides those that name the case."""
+        run, group = found.run, found.group
         case, status, configuration = run.outcome.case, run.outcome.status, run.job.configuration
         problem = case.problem
         advice = ". If it is only slow, raise `timeout=`." if status.kind == "hang" else ""
@@ -52,7 +60,7 @@ class Failure:
             dtype=problem.dtype,
             **rerun,
             seed=case.seed,
-            strict=status in (Status.IMPRECISE, Status.TOO_IMPRECISE),
+            strict=status.is_mild,
         )
         return cls(
             kernel=problem.spec.name,
@@ -66,10 +74,40 @@ class Failure:
             message=run.outcome.message + advice,
             reproduce=reproduce,
             case=case.name,
-            hint=hint,
+            hint=found.hint,
             cases=len(group),
             configurations=len({one.job.configuration for one in group}),
+            map=found.map,
+            printed=run.outcome.printed,
         )
+
+    @property
+    def headline(self) -> str:
+        configuration = describe_configuration(self.variant, self.parameters)
+        parts = (
+            self.kernel,
+            "" if configuration == ONLY_VARIANT else configuration,
+            assignments({**self.options, **self.sizes}),
+            self.dtype,
+            self.device,
+        )
+        return "  ".join(filter(None, parts))
+
+    @property
+    def details(self) -> list[str]:
+        """What is wrong, where, and why."""
+        message = "\n".join(self.message.splitlines()[:MAX_MESSAGE_LINES])
+        lines = (
+            f"{_KIND_WORDS.get(self.kind, self.kind.replace('_', ' '))}: {message}",
+            self.map and self.map.summary,
+            self.hint,
+            self.saved and f"Its arrays are in {self.saved}",
+        )
+        return [line for line in lines if line]
+
+    def __str__(self) -> str:
+        body = "\n".join([*self.details, self.reproduce])
+        return f"{self.headline}\n{textwrap.indent(body, '  ')}"
 
 
 @dataclass(frozen=True)
@@ -86,9 +124,11 @@ class Check:
     cases: int
     failed_cases: int
     seconds: float
+    # What the kernel printed, where one case was asked for.
+    printed: str = ""
 
     @classmethod
-    def of(cls, examination: Examination, device: str) -> "Check":
+    def of(cls, examination: Examination, device: str, is_one_case: bool) -> "Check":
         problem, configuration = examination.job.problem, examination.job.configuration
         return cls(
             kernel=problem.spec.name,
@@ -101,6 +141,7 @@ class Check:
             cases=len(examination.outcomes),
             failed_cases=len(examination.failures),
             seconds=round(examination.seconds, 3),
+            printed=examination.outcomes[0].printed if is_one_case and examination.outcomes else "",
         )
 
 
@@ -140,3 +181,18 @@ class VerifyResult:
         for name in ("warnings", "failures", "skipped", "checks", "coverage", "unchecked"):
             getattr(self, name).extend(getattr(other, name))
         self.passed = self.cases > 0 and not self.failures and not self.unchecked
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        lines = [f"FAIL {failure}" for failure in self.failures]
+        lines += [f"UNCHECKED {lost.device}: {lost.reason}" for lost in self.unchecked]
+        if self.passed:
+            lines = [f"PASSED: {self.cases:,} cases", *(f"WARN {one}" for one in self.warnings)]
+        elif not lines:
+            lines = ["Nothing could be checked.", *dict.fromkeys(s.reason for s in self.skipped)]
+        return "\n".join(lines)
+
+    # It is what pytest shows of a failed assertion.
+    __repr__ = __str__

@@ -68,12 +68,12 @@ def check_untouched(memory: Bytes, regions: Sequence[Region], expectation: Expec
 def _judge(
     got: Any, array: Array, expectation: Expectation, tolerance: Tolerance, strict: bool
 ) -> tuple[Status, str]:
-    miss = Judge(expectation, array.name, tolerance).compare(got, strict)
+    miss = Judge(expectation, array.name, tolerance).compare(got)
     if miss is None:
         return Status.RIGHT, ""
     want = expectation.want[array.name]
     at = slice(miss.index, miss.index + 1)
-    element, others = _element(array, miss.index), _others(miss.count, array)
+    element, others = _element(array, miss.index), _others(miss.places.size, array)
     actual, expected = _distinguish(got[miss.index].item(), want[miss.index].item())
     if array.role == "out" and guards.still_poisoned(got[at], want[at])[0]:
         others = _others(int(guards.still_poisoned(got, want).sum()), array)

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.probes.reference import Expectation, largest_finite
+from gputool.probes.patterns import PATTERNS
+from gputool.probes.reference import KEPT_ELEMENTS, Expectation, largest_finite
 from gputool.spec.dtypes import DTYPES, DType, type_of
+from gputool.spec.errors import UsageError
 from gputool.spec.problem import Problem
 from gputool.spec.schema import Tolerance
 
 SAFETY = 16
 # How many times the reference's own float32 error a kernel may have, and only be warned.
 OWN_ERROR_FACTOR = 4
-# Rounds of nudging after which the bound is tried again.
-ROUNDS = (2, 4, 8, 16, 32)
-# Nudging is slow past this many elements. There it is not spent on warnings, nor to the end on
-# an output that is wrong in more places than bad luck explains.
-LARGE_ELEMENTS = 2**20
-UNLUCKY_ELEMENTS = 16
+# Rounds of nudging after which the bound is tried again. A large case stops by itself.
+ROUNDS, LARGE_ROUNDS = (2, 8, 32), (16,)
+# Rounding the reference's steps is several times slower, so it is spent on smaller cases.
+STEP_ROUNDS, STEP_ELEMENTS = 8, 2**21
+# Where values sit on a threshold on purpose, a change past this share of the output is a jump.
+JUMP_SHARE = 2**-8
 # Temporaries of this length stay in the cache.
 CHUNK = 2**15
 Indices = NDArray[np.intp]
@@ -31,13 +33,15 @@ class Miss:
     """The worst element of an output that is not within the bound."""
 
     index: int
-    count: int
+    # All that are as bad.
+    places: Indices
     # The error as a multiple of the bound. Infinite for integers, NaN and infinities.
     excess: float
     is_warning: bool = False
 
 
 def reduction_depth(problem: Problem) -> int:
+    """The declared one, or else the most that it could be."""
     if problem.spec.depth is not None:
         return max(1, problem.spec.depth.integer(problem.names))
     smallest_output = min(array.size for array in problem.arrays if array.role != "in")
@@ -60,17 +64,18 @@ class Judge:
         self._tolerance = tolerance
         self._want = expectation.want[name]
         problem = expectation.case.problem
-        self._depth = reduction_depth(problem)
+        self._pattern = PATTERNS[expectation.case.pattern]
+        # An undeclared depth is only measured once an element needs more than 1.
+        self._depth = 1.0 if problem.spec.depth is None else reduction_depth(problem)
         self._roundoff = unit_roundoff(problem, tolerance)
         # A float64 reference rounds as much as a float64 kernel does.
         self._safety = SAFETY * (2 if self._roundoff < 2**-50 else 1)
-        self._is_large = problem.elements > LARGE_ELEMENTS
         self._floor = largest_finite(self._want) if tolerance.normwise else 0.0
 
-    def compare(self, got: NDArray[Any], strict: bool = False) -> Miss | None:
+    def compare(self, got: NDArray[Any]) -> Miss | None:
         with np.errstate(all="ignore"):
             if type_of(got).is_float:
-                return self._compare_floats(got, strict)
+                return self._compare_floats(got)
             return self._compare_integers(got)
 
     def _bound(self, want: NDArray[Any], sensitivity: Any, row: DType) -> NDArray[Any]:
@@ -115,39 +120,70 @@ class Judge:
                 found.append(start + doubtful[missed])
         return np.concatenate(found)
 
-    def _compare_floats(self, got: NDArray[Any], strict: bool) -> Miss | None:
-        places = self._suspects(got)
-        if not places.size:
+    def _compare_floats(self, got: NDArray[Any]) -> Miss | None:
+        expectation, name, row = self._expectation, self._name, type_of(got)
+        if not (places := self._suspects(got)).size:
             return None
         error = self._errors(got[places], self._want[places])
+        if self._pattern.is_extreme and (own := expectation.own_errors):
+            # Out here, a kernel need do no better than the reference does in the kernel's type.
+            worse = error > OWN_ERROR_FACTOR * own[name][places]
+            places, error = places[worse], error[worse]
         if (hopeless := places[error == np.inf]).size:
-            return Miss(int(hopeless[0]), hopeless.size, math.inf)
-        scale = max(1.0, self._expectation.largest_input, largest_finite(self._want))
-        cancellation = self._safety * self._roundoff * scale
-        if self._is_large and not strict:
-            serious = error > np.maximum(cancellation, self._drift(places, 0.0))
-            places, error = places[serious], error[serious]
-        for rounds in ROUNDS:
-            if not places.size or (
-                self._is_large and rounds > 4 and places.size > UNLUCKY_ELEMENTS
-            ):
-                break
-            sensitivity = self._expectation.sensitivity(self._name, self._roundoff, rounds)[places]
-            sensitivity = np.nan_to_num(np.abs(sensitivity), posinf=0)
-            excess = error / self._bound(self._want[places], sensitivity, type_of(got))
-            missed = excess > 1
-            places, error, excess, sensitivity = (
-                array[missed] for array in (places, error, excess, sensitivity)
-            )
+            return Miss(int(hopeless[0]), hopeless, math.inf)
+        if places.size and (problem := expectation.case.problem).spec.depth is None:
+            self._depth = max(1, min(reduction_depth(problem), expectation.measured_depth(name)))
+        unit = self._safety * math.sqrt(self._depth) * self._roundoff
+        rest = self._bound(self._want[places], 0.0, row)
+        sensitivity = self._sensitivity(places, (error - rest) / unit)
+        excess = error / (rest + unit * sensitivity)
+        places, error, excess, sensitivity = (
+            x[excess > 1] for x in (places, error, excess, sensitivity)
+        )
         if not places.size:
             return None
+        cancellation = self._safety * self._roundoff * expectation.usual_magnitude(name)
         serious = error > np.maximum(cancellation, self._drift(places, sensitivity))
-        if serious.any():
-            serious &= error > OWN_ERROR_FACTOR * self._expectation.own_error[self._name]
+        if serious.any() and (own := expectation.own_errors):
+            serious &= error > OWN_ERROR_FACTOR * largest_finite(own[name])
         if serious.any():
             worst = int(np.where(serious, excess, 0).argmax())
-            return Miss(int(places[worst]), int(serious.sum()), float(excess[worst]))
-        return Miss(int(places[excess.argmax()]), places.size, float(excess.max()), is_warning=True)
+            return Miss(int(places[worst]), places[serious], float(excess[worst]))
+        if self._pattern.is_extreme:
+            return None
+        return Miss(int(places[excess.argmax()]), places, float(excess.max()), is_warning=True)
+
+    def _sensitivity(self, places: Indices, enough: NDArray[Any]) -> NDArray[Any]:
+        """It is measured only until each element has `enough`, and cheaply first."""
+        expectation, problem, name = self._expectation, self._expectation.case.problem, self._name
+        found, jump = np.zeros(places.size), math.inf
+        if not (enough > 0).any():
+            return found
+        if (declared := expectation.declared_scale) is not None:
+            return np.nan_to_num(np.abs(declared[name][places]), posinf=0)
+        if self._pattern.is_exact:
+            is_float = type_of(problem.array_named(name)).is_float
+            jump = JUMP_SHARE * expectation.usual_magnitude(name) if is_float else 0.0
+        ways = [
+            (False, n, jump)
+            for n in (ROUNDS if problem.elements <= KEPT_ELEMENTS else LARGE_ROUNDS)
+        ]
+        ways += [(True, STEP_ROUNDS, math.inf)] if problem.elements <= STEP_ELEMENTS else []
+        for in_steps, rounds, largest in ways:
+            if not (left := np.flatnonzero(found < enough)).size:
+                break
+            how = {"in_steps": in_steps, "rounds": rounds, "largest_change": largest}
+            try:
+                more = expectation.sensitivity(
+                    name, places[left], enough[left], roundoff=self._roundoff, **how
+                )
+            except UsageError:
+                # Not every reference can take a subclass of ndarray.
+                if not in_steps:
+                    raise
+                break
+            found[left] = np.maximum(found[left], np.nan_to_num(more, posinf=0))
+        return found
 
     def _drift(self, places: Indices, sensitivity: Any) -> NDArray[Any]:
         """The most that a long serial sum can be off, when every rounding goes the same way."""
@@ -174,10 +210,10 @@ class Judge:
         if not serious.any():
             return None
         has_floats = any(type_of(array).is_float for array in self._expectation.inputs.values())
-        if has_floats and self._expectation.case.pattern not in ("sparse", "zero", "half-zero"):
+        if has_floats:
             # A float within rounding of a bin's edge may rightly fall on either side.
-            sensitivity = self._expectation.sensitivity(self._name, self._roundoff, 8)[places]
-            serious &= error > self._safety * self._roundoff * sensitivity
+            needed = np.where(serious, error / (self._safety * self._roundoff), 0)
+            serious &= self._sensitivity(places, needed) < needed
             if not serious.any():
-                return Miss(int(places[0]), places.size, math.inf, is_warning=True)
-        return Miss(int(places[serious][0]), int(serious.sum()), math.inf)
+                return Miss(int(places[0]), places, math.inf, is_warning=True)
+        return Miss(int(places[serious][0]), places[serious], math.inf)

@@ -10,28 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.probes.evaluation import Arrays
+from gputool.probes.patterns import LARGEST, PATTERNS
 from gputool.spec.dtypes import DTYPES, DType, type_of
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Array
 from gputool.spec.problem import Problem
 
-# Each pattern, and what it suggests when no other fails.
-PATTERNS = {
-    "normal": "",
-    "wide": "look for overflow, or an approximation that only holds near zero",
-    "large": "look for overflow, as in exp() before the maximum is subtracted",
-    "negative": "look for a maximum that starts from 0, or an exp() that underflows",
-    "tiny": "look for an epsilon or a threshold that is too large",
-    "zero": "look for 0/0, or a branch that skips the write",
-    "half-zero": "look for 0/0, or a branch that skips the write",
-    "fenced": "NaN lies just outside the inputs in that case, so the kernel reads out of bounds",
-    "sparse": "look for elements dropped from a long sum",
-    "nan": "",
-    "inf": "",
-    "negative-inf": "",
-}
-NON_FINITE = tuple(dict.fromkeys(name for row in DTYPES.values() for name in row.specials))
-LARGEST = 1e3
 _FLOAT_SCALES = {"wide": 8.0, "large": 200.0, "tiny": 1e-7}
 # Past 2**24, an integer that passes through float32 changes.
 _INTEGER_SCALES = {"wide": 1000, "large": 2**25, "tiny": 2}
@@ -59,12 +43,12 @@ class Case:
         return np.random.default_rng([abs(self.seed), zlib.crc32(label.encode())])
 
 
-def unbounded_inputs(problem: Problem) -> list[str]:
-    """The arrays that may hold NaN and infinity."""
+def inputs_that_get(pattern: str, problem: Problem) -> list[str]:
     return [
         item.name
         for item in problem.array_arguments
-        if item.role != "out" and not item.range and DTYPES[problem.dtype_of(item)].is_float
+        if item.role != "out"
+        and PATTERNS[pattern].applies_to(DTYPES[problem.dtype_of(item)], problem.domain(item))
     ]
 
 
@@ -72,8 +56,8 @@ def check_case_name(name: str, problem: Problem) -> None:
     pattern, _, array = name.partition(":")
     if pattern not in PATTERNS:
         raise UsageError(f"`case=`: {unknown('case', pattern, PATTERNS)}")
-    if array and array not in unbounded_inputs(problem):
-        raise UsageError(f"`case=`: {unknown('array', array, unbounded_inputs(problem))}")
+    if array and array not in (known := inputs_that_get(pattern, problem)):
+        raise UsageError(f"`case=`: {unknown('array', array, known)}")
 
 
 def _as_stored(array: Array) -> Array:
@@ -92,26 +76,50 @@ def make_inputs(case: Case) -> Arrays:
 
 def _values(case: Case, array: Array, domain: tuple[float, float] | None) -> NDArray[Any]:
     rng, pattern, dtype = case.random(array.name), case.pattern, type_of(array)
+    is_target = case.name.partition(":")[2] in ("", array.name)
+    if not (is_target and PATTERNS[pattern].applies_to(dtype, domain)):
+        pattern = "normal"
     if pattern == "zero" or not array.size:
         values: NDArray[Any] = np.zeros(array.size, dtype.numpy)
     elif pattern == "sparse":
         values = _sparse(case, array, rng).reshape(-1)
-    elif dtype.is_float:
-        values = _floats(pattern, array.size, dtype, rng, domain)
     else:
-        values = _integers(pattern, array.size, dtype, rng, domain)
-    if pattern == "half-zero":
-        values[rng.random(array.size) < 0.5] = 0
-    is_target = case.name.partition(":")[2] in ("", array.name)
+        values = (_floats if dtype.is_float else _integers)(pattern, array.size, dtype, rng, domain)
+        _place_specials(values.reshape(-1, max(array.shape[-1:], default=1)), pattern, dtype, rng)
     if domain is not None:
         low, high = _representable(domain, dtype)
-        # In place of the special values that it may not hold, a ranged array gets its two ends.
-        if pattern in NON_FINITE and array.size:
+        if pattern == "ends" and array.size:
             values[0], values[-1] = low, high
         np.clip(values, low, high, out=values)
-    elif pattern in dtype.specials and array.size and is_target:
-        values[rng.integers(array.size) if pattern == "nan" else -1] = dtype.specials[pattern]
     return values.reshape(array.shape)
+
+
+def _place_specials(
+    rows: NDArray[Any], pattern: str, dtype: DType, rng: np.random.Generator
+) -> None:
+    flat, length = rows.reshape(-1), rows.shape[1]
+    if pattern == "half-zero":
+        flat[rng.random(flat.size) < 0.5] = 0
+    elif pattern == "equal":
+        flat[:] = flat[0]
+    elif pattern == "signed-zero":
+        flat *= rng.random(flat.size) < 0.5
+    elif pattern in dtype.specials:
+        flat[rng.integers(flat.size) if pattern == "nan" else -1] = dtype.specials[pattern]
+    elif pattern == "masked":
+        # As in attention: the start of a row or its end, in turn, and never all of it.
+        cuts = rng.integers(length // 2, length, (len(rows), 1))
+        mask = np.arange(length) < cuts
+        mask[1::2] = mask[1::2, ::-1]
+        rows[mask] = -np.inf
+    elif pattern == "full-width":
+        # Only one, and short of the extremes, so that a sum does not overflow.
+        top = int(dtype.info.max)
+        flat[rng.integers(flat.size)] = rng.integers(top // 2 + 1, top // 4 * 3, dtype=dtype.numpy)
+    elif pattern == "extremes":
+        flat[:] = rng.integers(dtype.info.min, dtype.info.max, flat.size, dtype.numpy, True)
+        flat[rng.random(flat.size) < 0.2] = dtype.info.min
+        flat[rng.random(flat.size) < 0.2] = dtype.info.max
 
 
 def _floats(
@@ -126,6 +134,20 @@ def _floats(
     if pattern == "negative":
         # Low enough that exp() underflows in float64 too.
         values = np.maximum(-800 - 40 * np.abs(values), -LARGEST)
+    elif pattern == "ties":
+        # Halves of each power of two that a quantiser might use. Clipping makes maxima repeat.
+        halves = (rng.integers(-3, 3, count) + 0.5) * 2.0 ** rng.integers(-8, 3, count)
+        values = np.clip(halves, -2.5, 2.5)
+    elif pattern == "offset":
+        values += 10 * LARGEST
+    elif pattern == "huge":
+        # With room for a sum of thousands, in any order.
+        values *= min(
+            float(dtype.info.max) / (8 if dtype.is_storage else 2**12),
+            max(map(abs, domain or [math.inf])) / 4,
+        )
+    elif pattern == "minute":
+        values = np.copysign(1 + np.abs(values), values) * (2 * float(dtype.info.smallest_normal))
     elif pattern in _FLOAT_SCALES:
         values *= max(_FLOAT_SCALES[pattern], 16 * float(dtype.info.smallest_normal))
         np.clip(values, -LARGEST, LARGEST, out=values)

@@ -1,5 +1,6 @@
 """Verifies kernels on every device of a fleet."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,12 +8,15 @@ from gputool.fleet.handles import DeviceHandle, Fleet, Unchecked, taking_turns
 from gputool.kernels import catalogue_names
 from gputool.probes.cases import Settings
 from gputool.probes.cost import check_fits
+from gputool.probes.evaluation import Arrays
+from gputool.probes.evidence import save
 from gputool.probes.jobs import JobPlanner
-from gputool.probes.report import Skip, VerifyResult
+from gputool.probes.report import Check, Failure, Skip, VerifyResult
 from gputool.probes.verifier import Progress, Verifier
 from gputool.profiles.profile import read_profile
 from gputool.spec.commands import command_line
 from gputool.spec.errors import DeviceError, UsageError
+from gputool.spec.model import ONLY_VARIANT
 from gputool.spec.request import Request
 
 
@@ -23,8 +27,12 @@ def verify_on(
     which: Path | str,
     sanitized: bool,
     progress: Progress | None,
+    folder: Path | None,
 ) -> VerifyResult:
-    """`which` configurations: those in a profile, a "sample", or those "in use"."""
+    """`which` configurations: those in a profile, a "sample", or those "in use".
+
+    Each failure's arrays are saved in `folder`.
+    """
     handles: dict[str, DeviceHandle] = {}
     planners: dict[str, JobPlanner] = {}
     for request in requests:
@@ -43,7 +51,12 @@ def verify_on(
         verifier = Verifier(handle.label, settings, progress if handle.is_local else None)
         try:
             if planner.jobs:
-                planner.notes.add(handle.run(verifier.run, planner.jobs, sanitized))
+                found, arrays = handle.run(verifier.run, planner.jobs, sanitized)
+                if folder:
+                    found.failures = [
+                        _saved(*pair, folder) for pair in zip(found.failures, arrays, strict=True)
+                    ]
+                planner.notes.add(found)
         except DeviceError as error:
             if handle.is_local and len(handles) == 1:
                 raise
@@ -54,6 +67,31 @@ def verify_on(
     for part in taking_turns(check, list(handles.values())):
         result.add(part)
     return result
+
+
+def _saved(failure: Failure, arrays: Arrays | None, folder: Path) -> Failure:
+    variant = "" if failure.variant == ONLY_VARIANT else failure.variant
+    label = "-".join(filter(None, (failure.kernel, variant, failure.device, failure.kind)))
+    return (
+        dataclasses.replace(failure, saved=str(save(arrays, folder, label))) if arrays else failure
+    )
+
+
+def note_what_was_missed(result: VerifyResult, kernels: Sequence[str], every_device: bool) -> None:
+    """Others' passes must not cover for a kernel or a device that was named and had no case."""
+    ran, missed = [check for check in result.checks if check.cases], []
+    reported: list[Check | Failure] = [*ran, *result.failures]
+    for name in kernels:
+        if not any(one.kernel == name for one in reported) and not any(
+            lost.reason.startswith(f"{name}:") for lost in result.unchecked
+        ):
+            why = next((f": {skip.reason}" for skip in result.skipped if skip.kernel == name), "")
+            missed.append(Unchecked(", ".join(result.devices), f"no case of {name} was run{why}"))
+    for label in result.devices if every_device else ():
+        if label not in {one.device for one in reported} | {one.device for one in result.unchecked}:
+            missed.append(Unchecked(label, "no case was run on it."))
+    if ran:
+        result.add(VerifyResult(unchecked=missed))
 
 
 def catalogue_kernels_in(path: Path) -> tuple[list[str], list[Skip]]:

@@ -15,7 +15,9 @@ from gputool.fleet.handles import Unchecked
 from gputool.probes import diagnosis
 from gputool.probes.cases import Job, Settings, Sizing
 from gputool.probes.diagnosis import Run
+from gputool.probes.evaluation import Arrays
 from gputool.probes.examination import FATAL, Examination, Examiner
+from gputool.probes.explanation import Explanation, explain
 from gputool.probes.harness import Harness
 from gputool.probes.oracle import Oracle
 from gputool.probes.report import Check, Failure, Skip, VerifyResult
@@ -39,9 +41,14 @@ class Verifier:
     def __post_init__(self) -> None:
         self._result, self._total = VerifyResult(), 0
         self._fatal: dict[Variant, Counter[Status]] = defaultdict(Counter)
+        self._reported: dict[Variant, list[Status]] = defaultdict(list)
+        self._arrays: list[Arrays | None] = []
 
-    def run(self, device: DeviceInfo, jobs: Sequence[Job], sanitized: bool) -> VerifyResult:
-        self._device_id = device.id
+    def run(
+        self, device: DeviceInfo, jobs: Sequence[Job], sanitized: bool
+    ) -> tuple[VerifyResult, list[Arrays | None]]:
+        """Also the arrays of each failure, if they are to be saved."""
+        self._device_id, self._sanitized = device.id, sanitized
         # Found first, so that a missing tool does not show only after minutes of checking.
         tools: dict[str, tuple[Sanitizer, DeviceInfo, list[Job]]] = {}
         for job in jobs if sanitized and not device.simulated else ():
@@ -49,62 +56,56 @@ class Verifier:
                 tools.setdefault(tool.name, (tool, where, []))[2].append(job)
         self._total = len(jobs) + sum(len(own) for _, _, own in tools.values())
         built_in = next(iter(RUNTIMES[device.backend].sanitizers), None)
-        self._pass(built_in if device.simulated else None, device, jobs, compares=True)
-        for tool, where, own in tools.values():
-            self._pass(tool, where, own, compares=False)
-        return self._result
+        with Oracle(device) as self._oracle:
+            self._pass(built_in if device.simulated else None, device, jobs, is_second=False)
+            for tool, where, own in tools.values():
+                self._pass(tool, where, own, is_second=True)
+        return self._result, self._arrays
 
     def _pass(
-        self, tool: Sanitizer | None, device: DeviceInfo, jobs: Sequence[Job], compares: bool
+        self, tool: Sanitizer | None, device: DeviceInfo, jobs: Sequence[Job], is_second: bool
     ) -> None:
-        size = min(len(jobs), allowed_cores(), MAX_WORKERS)
-        with contextlib.ExitStack() as stack:
-            oracle = stack.enter_context(Oracle(device))
-            pool, log = stack.enter_context(workers_under(tool, device, size))
+        size, oracle = min(len(jobs), allowed_cores(), MAX_WORKERS), self._oracle
+        with workers_under(tool, device, size) as (pool, log), contextlib.ExitStack() as on_error:
             # It closes first, as the pool waits for threads that may be waiting for it.
-            stack.push(oracle)
+            on_error.push(oracle)
 
-            def examiner(worker: Worker, job: Job) -> Examiner:
-                harness = Harness(worker, oracle, self.settings.strict, tool, log, compares)
-                return Examiner(harness, job, self.settings)
+            def harness(worker: Worker) -> Harness:
+                return Harness(worker, oracle, self.settings.strict, tool, log, is_second)
 
             def examine(worker: Worker, job: Job) -> Examination:
-                fatal = self._fatal[job.variant] if compares else Counter()
+                fatal = Counter() if is_second else self._fatal[job.variant]
                 if fatal[Status.HUNG] >= MAX_HUNG_JOBS or fatal.total() >= MAX_FATAL_JOBS:
                     return Examination(job, skipped=["other configurations already crash or hang"])
-                examination = examiner(worker, job).examine()
+                examination = Examiner(harness(worker), job, self.settings).examine()
                 fatal.update({one.status for one in examination.failures} & set(FATAL))
                 return examination
 
-            def explain(worker: Worker, group: list[Run]) -> Failure:
-                (outcome, job), hint = group[0], ""
-                if (
-                    not tool
-                    and outcome.status.is_failure
-                    and outcome.status.kind != "build_failure"
-                ):
-                    shapes = job.shapes(device.facts, self.settings.seed)
-                    rerun, may_shrink = examiner(worker, job).run, job.sizing is not Sizing.GIVEN
-                    outcome = diagnosis.plainest(outcome, shapes if may_shrink else None, rerun)
-                    passed = [run for run in runs if run.job.variant is job.variant]
-                    passed = [run for run in passed if run.outcome.status.is_right]
-                    hint = diagnosis.common_ground(
-                        [Run(outcome, job), *group], passed, shapes.tiles
-                    )
-                return Failure.of(
-                    Run(outcome, job), group, hint, self.label, self._rerun_with(not compares)
-                )
+            def explained(worker: Worker, group: list[Run]) -> Explanation:
+                return explain(harness(worker), self.settings, group, runs, self._sanitized)
 
             examined = [self._record(done) for done in pool.map(examine, jobs)]
             runs = [Run(outcome, one.job) for one in examined for outcome in one.outcomes]
-            for failure in list(pool.map(explain, diagnosis.group(runs))):
-                is_warning = failure.kind == "precision" and not self.settings.strict
-                (self._result.warnings if is_warning else self._result.failures).append(failure)
+            for found in list(pool.map(explained, filter(self._is_news, diagnosis.group(runs)))):
+                self._report(found, tool if is_second else None)
+            on_error.pop_all()
         self._note_unchecked(examined, tool)
 
-    def _rerun_with(self, sanitized: bool) -> dict[str, object]:
-        timeout = self.settings.timeout and f"{self.settings.timeout:g}"
-        return {"device": self._device_id, "timeout": timeout, "sanitize": sanitized}
+    def _is_news(self, group: Sequence[Run]) -> bool:
+        """A sanitizer's wrong values are none where the device has already had some."""
+        status, earlier = group[0].outcome.status, self._reported[group[0].job.variant]
+        is_alike = any(one.is_failure or one.kind == status.kind for one in earlier)
+        return status in (Status.RACE, Status.BAD_ACCESS) or not is_alike
+
+    def _report(self, found: Explanation, second_opinion: Sanitizer | None) -> None:
+        status, timeout = found.run.outcome.status, self.settings.timeout
+        if second_opinion and status not in (Status.RACE, Status.BAD_ACCESS):
+            found.hint = f"This shows only under {second_opinion.name}."
+        rerun = {"device": self._device_id, "timeout": timeout and f"{timeout:g}"}
+        failure = Failure.of(found, self.label, {**rerun, "sanitize": bool(second_opinion)})
+        self._reported[found.run.job.variant].append(status)
+        (self._result.failures if status.is_failure else self._result.warnings).append(failure)
+        self._arrays += [found.arrays] if status.is_failure else []
 
     def _note_unchecked(self, examined: Sequence[Examination], tool: Sanitizer | None) -> None:
         """A dtype or variant that the device cannot have is a skip, unless nothing else is left."""
@@ -124,7 +125,9 @@ class Verifier:
         result.unchecked = list(dict.fromkeys(result.unchecked))
 
     def _record(self, examination: Examination) -> Examination:
-        check, result, job = Check.of(examination, self.label), self._result, examination.job
+        result, job = self._result, examination.job
+        is_one_case = job.sizing is Sizing.GIVEN and self.settings.case is not None
+        check = Check.of(examination, self.label, is_one_case)
         result.checks.append(check)
         result.cases += check.cases
         what = f"{job.configuration} {job.problem.dtype}"

@@ -43,6 +43,8 @@ class Trial:
     device: str | None = None
     # Whether the machine is the cause, not the configuration. Such a trial is not journalled.
     transient: bool = False
+    # Whether it is wrong only because warnings counted as failures. That is not journalled either.
+    strictly: bool = False
 
     @property
     def configuration(self) -> Configuration:

@@ -51,6 +51,15 @@ def check_writable(path: Path) -> None:
         raise unwritable(path, error, HOME_REMEDY if path.is_relative_to(home()) else "") from None
 
 
+def make_folder(path: Path) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise unwritable(path, error, "Name a folder.") from None
+    check_writable(path / "any")
+    return path
+
+
 def check_output(path: Path, inputs: Sequence[Path] = ()) -> None:
     """For a file that is simply replaced. A slip of the hand must not cost a profile."""
     check_writable(path)

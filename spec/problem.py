@@ -154,6 +154,9 @@ class Problem:
     def arrays(self) -> tuple[Array, ...]:
         return tuple(self.array(argument, self.names) for argument in self.array_arguments)
 
+    def array_named(self, name: str) -> Array:
+        return next(array for array in self.arrays if array.name == name)
+
     def domain(self, argument: ArrayArgument) -> tuple[float, float] | None:
         if not argument.range:
             return None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gputool.probes.report import Failure
 from gputool.profiles.journal import Trial
 from gputool.profiles.profile import LibraryTime, Verification
 from gputool.spec.model import describe_problem
@@ -46,6 +47,8 @@ class SweepResult:
     complete: bool = False
     # For a replay, the best time in the whole recording.
     optimum_ms: float | None = None
+    # From the winner's verification.
+    warnings: list[Failure] = field(default_factory=list)
 
     def __str__(self) -> str:
         return describe_problem(self.kernel, self.dtype, self.options, self.sizes)
@@ -61,3 +64,6 @@ class TuneResult:
     @property
     def passed(self) -> bool:
         return bool(self.results) and all(result.best for result in self.results)
+
+    def __bool__(self) -> bool:
+        return self.passed

@@ -169,7 +169,7 @@ class Sweep:
             self._best = trial
 
     def _record(self, trial: Trial, stage: str) -> None:
-        if not trial.transient:
+        if not (trial.transient or trial.strictly):
             self._journal.append(trial)
         if trial.configuration not in self._search.trials:
             self._measured.add(trial.configuration)
@@ -234,7 +234,8 @@ class Sweep:
             result = self._result
             shown = standings + [trial for trial in chosen if trial not in close]
             result.leaders = [self._leader(trial, standings[0]) for trial in shown]
-            result.best, result.verified, result.library = result.leaders[0], verdict, final.library
+            result.best, result.library = result.leaders[0], final.library
+            result.verified, result.warnings = verdict
             result.default_time_ms = next((x.time_ms for x in result.leaders if x.is_default), None)
             if final.library_skipped:
                 result.notes.append(f"Not compared with {final.library_skipped}.")

@@ -15,11 +15,15 @@ from gputool.devices.worker.handle import Worker, WorkerPool
 from gputool.measuring.baselines import FIRST_CALL_LIMIT_S, baselines_on
 from gputool.measuring.contest import Contender, load_inputs, time_in_turn
 from gputool.measuring.sampler import StoppingRule, median, sample_plan, spread
+from gputool.probes import diagnosis
 from gputool.probes.cases import Job, Settings
 from gputool.probes.cost import host_bytes, time_limit
+from gputool.probes.diagnosis import Run
 from gputool.probes.examination import Examiner
+from gputool.probes.explanation import Explanation
 from gputool.probes.harness import Harness, Outcome, plan_for
 from gputool.probes.oracle import Oracle
+from gputool.probes.report import Failure
 from gputool.probes.values import Case
 from gputool.profiles.journal import Trial, TrialStatus
 from gputool.profiles.profile import LibraryTime, Verification
@@ -96,6 +100,7 @@ class TrialRunner:
             reason=f"{cause.message}{where}"[:MAX_REASON],
             limit_s=self._limit_s if status == "timeout" else None,
             transient=cause.status in TRANSIENT,
+            strictly=cause.status.is_mild,
         )
 
     def measure(self, batch: Sequence[Configuration], best_ms: float | None) -> Iterator[Trial]:
@@ -111,7 +116,7 @@ class TrialRunner:
     def _prime(self, worker: Worker, tried: Configuration) -> Trial | Harness:
         """Builds it, and checks it on a small, awkward case."""
         harness, job, facts = (
-            Harness(worker, self._oracle),
+            Harness(worker, self._oracle, self._settings.strict),
             Job(self._problem, tried),
             self._device.facts,
         )
@@ -187,9 +192,10 @@ class TrialRunner:
             return Final(trials, None, f"{baseline.name}: {library[0].fault}" if baseline else None)
         return Final(trials, LibraryTime(name=baseline.name, time_ms=median(library[0].samples)))
 
-    def verify(self, winner: Configuration) -> Verification | Trial:
-        """Runs all of `verify`'s cases. Returns the record of them, or the trial as failed."""
-        harness, job = Harness(self._pool.workers[0], self._oracle), Job(self._problem, winner)
+    def verify(self, winner: Configuration) -> tuple[Verification, list[Failure]] | Trial:
+        """Runs all of `verify`'s cases. Returns their record and warnings, or the trial as failed."""
+        harness = Harness(self._pool.workers[0], self._oracle, self._settings.strict)
+        job, device = Job(self._problem, winner), self._device.id
         done = Examiner(harness, job, self._settings).examine(stop_at_first=True)
         if outcome := next(iter(done.failures), done.obstacle):
             sizes, case = assignments(outcome.case.problem.shown_sizes), outcome.case.name
@@ -197,13 +203,18 @@ class TrialRunner:
         if not done.outcomes:
             reason = f"no case could be run: {done.skipped}"
             return self._failed(winner, KernelFault(Status.NOT_APPLICABLE, reason))
-        return Verification(
+        groups = diagnosis.group([Run(outcome, job) for outcome in done.outcomes])
+        warnings = [
+            Failure.of(Explanation(own[0], own), device, {"device": device}) for own in groups
+        ]
+        record = Verification(
             cases=len(done.outcomes),
             seed=self._settings.seed,
             largest_elements=max(outcome.case.problem.elements for outcome in done.outcomes),
             precision_warnings=sum(one.status is Status.IMPRECISE for one in done.outcomes),
             skipped=done.skipped,
         )
+        return record, warnings
 
 
 def _timed(tried: Configuration, samples: Sequence[float]) -> Trial:

@@ -19,6 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from gputool.cli.terminal import printable
 from gputool.cli.views.bench import WAYS
 from gputool.cli.views.rates import rate_of
+from gputool.probes.locations import ErrorMap
 from gputool.profiles.bench_file import Measurement, Phases
 from gputool.spec.plan import Value, assignments
 from gputool.tuning.results import SweepResult
@@ -197,3 +198,17 @@ def parameter_effects(sweep: SweepResult) -> Iterator[Chart]:
         axes.set(xlabel=printable(name), ylabel="" if place % columns else "ms")
         _logarithmic(axes, "y")
     yield _chart(f"Each parameter's effect on {sweep}", figure)
+
+
+def wrong_elements(found: ErrorMap) -> Chart:
+    *down, across = found.shape or [1]
+    figure, axes = _figure((WIDE[0], WIDE[1] if down else 1.0))
+    shares = np.array([list(map(int, row)) for row in found.cells])
+    extent = (-0.5, across - 0.5, math.prod(down) - 0.5, -0.5)
+    shading = {"cmap": "Reds", "vmin": 0, "vmax": 18, "interpolation": "none", "aspect": "auto"}
+    axes.imshow(np.where(shares, shares + 5, 0), extent=extent, **shading)  # type: ignore[arg-type]
+    axes.grid(False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_visible(bool(down))
+    return _chart(f"Wrong elements of {found.array}{found.shape}, in red", figure)

@@ -13,7 +13,6 @@ from gputool.cli.page import charts
 from gputool.cli.page.inputs import Inputs
 from gputool.cli.terminal import figure, printable
 from gputool.cli.views.rates import rate_of
-from gputool.cli.views.verify import headline
 from gputool.devices.capacity import format_bytes
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
@@ -59,18 +58,17 @@ def render_page(inputs: Inputs) -> str:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    environment.filters.update(
-        figure=figure, bytes=format_bytes, pairs=assignments, headline=headline, rate=rate_of
-    )
+    environment.filters.update(figure=figure, bytes=format_bytes, pairs=assignments, rate=rate_of)
     with matplotlib.rc_context(charts.STYLE):
         bench_charts, search_charts = list(_bench_charts(inputs)), list(_search_charts(inputs))
-    return environment.get_template("report.html").render(
-        inputs=inputs,
-        version=gputool.__version__,
-        describe=describe_configuration,
-        entries=[entry for profile in inputs.profiles for entry in profile.entries],
-        measurements=[one for bench in inputs.benches for one in bench.results],
-        sweeps=[sweep for tuned in inputs.sweeps for sweep in tuned.results],
-        bench_charts=bench_charts,
-        search_charts=search_charts,
-    )
+        return environment.get_template("report.html").render(
+            inputs=inputs,
+            version=gputool.__version__,
+            describe=describe_configuration,
+            draw_map=charts.wrong_elements,
+            entries=[entry for profile in inputs.profiles for entry in profile.entries],
+            measurements=[one for bench in inputs.benches for one in bench.results],
+            sweeps=[sweep for tuned in inputs.sweeps for sweep in tuned.results],
+            bench_charts=bench_charts,
+            search_charts=search_charts,
+        )

@@ -3,7 +3,6 @@
 from xml.etree import ElementTree
 
 from gputool.cli.terminal import printable
-from gputool.cli.views.verify import headline
 from gputool.probes.report import VerifyResult
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
@@ -36,16 +35,18 @@ def to_junit(result: VerifyResult) -> str:
             )
             case(check.kernel, " ".join(filter(None, parts)), check.seconds)
     for failure in result.failures:
-        details = "\n".join(filter(None, (failure.message, failure.hint, failure.reproduce)))
         summary = f"{failure.kind}: {failure.message.splitlines()[0]}"
-        mark(case(failure.kernel, headline(failure)), "failure", summary, details)
+        details = "\n".join([failure.message, *failure.details[1:], failure.reproduce])
+        mark(failed := case(failure.kernel, failure.headline), "failure", summary, details)
+        if failure.printed:
+            ElementTree.SubElement(failed, "system-out").text = printable(failure.printed)
     for skip in result.skipped:
         mark(case(skip.kernel, skip.what), "skipped", skip.reason)
     for lost in result.unchecked:
         mark(case("unchecked", lost.device), "error", lost.reason)
     if not result.cases and not result.failures:
         mark(case("unchecked", "any case"), "error", "nothing could be checked")
-    warnings = (f"{headline(warning)}: {warning.message}" for warning in result.warnings)
+    warnings = (f"{warning.headline}: {warning.message}" for warning in result.warnings)
     ElementTree.SubElement(suite, "system-out").text = printable("\n".join(warnings))
     for attribute, tag in (
         ("tests", "."),

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from gputool.cli.terminal import Status, count, figure, say, styled, table
 from gputool.cli.views.rates import rate_of
+from gputool.cli.views.verify import show_failure
 from gputool.profiles.journal import Trial
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
@@ -64,9 +65,10 @@ def _show_sweep(sweep: SweepResult) -> None:
     say(f"{count(len(sweep.trials), 'trial')}{reused}: {extent}.")
     _show_failures([trial for trial in sweep.trials if trial.status != "ok"], bool(sweep.best))
     if sweep.verified:
-        warned = sweep.verified.precision_warnings
-        warnings = f", with precision warnings in {warned}" if warned else ""
+        warnings = f", with {count(len(sweep.warnings), 'warning')}" if sweep.warnings else ""
         say(f"The winner passed {count(sweep.verified.cases, 'case')}{warnings}.")
+    for warning in sweep.warnings:
+        show_failure(warning, "WARN", "bold yellow")
     if sweep.best and sweep.optimum_ms:
         share = sweep.optimum_ms / sweep.best.time_ms
         say(f"The best recorded is {figure(sweep.optimum_ms)} ms: a score of {share:.3f}.")

@@ -5,19 +5,8 @@ from collections import defaultdict
 from gputool.cli.terminal import Status, count, say, say_command
 from gputool.probes.report import Check, Failure, VerifyResult
 from gputool.probes.verifier import Progress
-from gputool.spec.model import ONLY_VARIANT, describe_configuration
+from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
-
-KINDS = {
-    "wrong_value": "wrong value",
-    "nan": "NaN or infinity",
-    "never_written": "never written",
-    "out_of_bounds": "write out of bounds",
-    "bad_access": "bad access",
-    "input_changed": "input changed",
-    "build_failure": "build failure",
-}
-MAX_MESSAGE_LINES = 20
 
 
 def follow(status: Status) -> Progress:
@@ -27,24 +16,10 @@ def follow(status: Status) -> Progress:
     return show
 
 
-def headline(failure: Failure) -> str:
-    configuration = describe_configuration(failure.variant, failure.parameters)
-    parts = (
-        failure.kernel,
-        "" if configuration == ONLY_VARIANT else configuration,
-        assignments({**failure.options, **failure.sizes}),
-        failure.dtype,
-        failure.device,
-    )
-    return "  ".join(filter(None, parts))
-
-
-def _show_failure(failure: Failure, word: str, style: str) -> None:
-    say(f"{word} {headline(failure)}", style)
-    message = "\n".join(failure.message.splitlines()[:MAX_MESSAGE_LINES])
-    say(f"{KINDS.get(failure.kind, failure.kind)}: {message}", indent=2)
-    if failure.hint:
-        say(failure.hint, indent=2)
+def show_failure(failure: Failure, word: str, style: str) -> None:
+    say(f"{word} {failure.headline}", style)
+    for text in failure.details:
+        say(text, indent=2)
     if failure.cases > 1:
         extent = (
             f"{count(failure.cases, 'case')} of {count(failure.configurations, 'configuration')}"
@@ -55,10 +30,17 @@ def _show_failure(failure: Failure, word: str, style: str) -> None:
 
 
 def show_verification(result: VerifyResult) -> None:
+    for check in result.checks:
+        if check.printed:
+            say(
+                f"{check.kernel} {describe_configuration(check.variant, check.parameters)} printed:",
+                "bold",
+            )
+            say(check.printed.rstrip(), indent=2)
     for failure in result.failures:
-        _show_failure(failure, "FAIL", "bold red")
+        show_failure(failure, "FAIL", "bold red")
     for warning in result.warnings:
-        _show_failure(warning, "WARN", "bold yellow")
+        show_failure(warning, "WARN", "bold yellow")
     reasons = defaultdict(list)
     for skip in result.skipped:
         reasons[skip.reason].append(f"{skip.kernel} {skip.what}")

@@ -21,6 +21,7 @@ from gputool.spec.errors import GputoolError
 
 PR_SET_PDEATHSIG = 1
 _replies: IO[bytes] | None = None
+_libc = ctypes.CDLL(None) if os.name == "posix" else None
 
 
 def send(stream: IO[bytes], message: object) -> None:
@@ -45,6 +46,20 @@ def receive(stream: Any) -> Callable[[], Any]:
 def announce(seconds: float, activity: str) -> None:
     """Has the parent kill this process unless what comes next is over within `seconds`."""
     _reply("limit", seconds, activity)
+
+
+def clear_log() -> None:
+    """So that what a compiler said is not taken for what a kernel printed."""
+    if _replies is not None:
+        flush_log()
+        os.lseek(2, 0, os.SEEK_SET)
+        os.ftruncate(2, 0)
+
+
+def flush_log() -> None:
+    sys.stdout.flush()
+    if _libc:
+        _libc.fflush(None)
 
 
 def _reply(*message: object) -> None:

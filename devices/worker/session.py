@@ -13,7 +13,7 @@ from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region, attach
-from gputool.devices.worker.child import announce
+from gputool.devices.worker.child import announce, clear_log, flush_log
 from gputool.spec.errors import GputoolError, InternalError
 from gputool.spec.plan import Bytes, Plan, Program
 
@@ -78,8 +78,10 @@ class Session:
         while compiled < len(self._compiled):
             compiled = len(self._compiled)
             self.upload(regions, arena_bytes)
+            clear_log()
             elapsed, returned = self._launch_with_care(executable, plan, limit_s)
             announce(self._housekeeping_s, "transfer")
+        flush_log()
         executable.deliver(plan, self._windows, returned)
         for region in regions:
             whole = self._allocations[region.array.name][1]

@@ -142,13 +142,13 @@ class Supervisor:
             self.waiting()
         return self._replies.get(timeout=seconds)
 
-    def log(self) -> str:
-        """What the child printed during the last call."""
+    def log(self, whole: bool = False) -> str:
+        """What the child printed during the last call, or the end of that."""
         with self._lock:
             if self._closed:
                 raise Cancelled
-            self._log.seek(0)
-            return self._log.read(LOG_TAIL_BYTES).decode(errors="replace")
+            self._log.seek(0 if whole else max(self._log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES, 0))
+            return self._log.read().decode(errors="replace")
 
     def stop(self) -> None:
         with self._lock:

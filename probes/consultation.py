@@ -1,0 +1,50 @@
+"""Runs a device's failing case on a simulator, to tell whose fault it is."""
+
+import contextlib
+import dataclasses
+
+from gputool.devices.protocol import DeviceInfo
+from gputool.devices.status import Status
+from gputool.devices.worker.handle import Worker
+from gputool.probes.cases import SLOW_TOOL_LIMIT
+from gputool.probes.diagnosis import Run
+from gputool.probes.examination import SANITIZED_JOB_S
+from gputool.probes.harness import Harness, Outcome
+from gputool.probes.oracle import Oracle
+from gputool.probes.sanitizers import sanitizers_for
+from gputool.spec.errors import DeviceError
+
+_ABOUT_VALUES = (Status.WRONG_VALUE, Status.NAN, Status.NEVER_WRITTEN, Status.RACE)
+
+
+def consult(run: Run, device: DeviceInfo, oracle: Oracle) -> tuple[Outcome, str]:
+    """The failure, renamed if the simulator sees its cause, and a hint."""
+    failure = run.outcome
+    if failure.status not in _ABOUT_VALUES or run.case.problem.work > SLOW_TOOL_LIMIT:
+        return failure, ""
+    with contextlib.suppress(DeviceError):
+        tool, simulator = sanitizers_for(run.job.variant.language, device)[0]
+
+        def simulated(environment: dict[str, str]) -> Outcome:
+            where = dataclasses.replace(
+                simulator, environment={**simulator.environment, **environment}
+            )
+            with Worker(where) as worker:
+                harness = Harness(worker, oracle, sanitizer=tool)
+                return harness.run(run.case, run.job.configuration, SANITIZED_JOB_S)
+
+        if not simulator.simulated:
+            return failure, ""
+        if (opinion := simulated({})).status is Status.RACE and failure.status is Status.RACE:
+            return failure, f"{tool.name} sees it: {opinion.message}"
+        if not opinion.status.is_right:
+            return failure, ""
+        if (closer := simulated(tool.uninitialised)).status is Status.BAD_ACCESS:
+            message = f"{failure.message.splitlines()[0]}\n{tool.name}: {closer.message}"
+            renamed = dataclasses.replace(failure, status=Status.BAD_ACCESS, message=message)
+            return renamed, "It reads memory that nothing has written."
+        return failure, (
+            f"{tool.name} gets this case right, and finds no race or bad access in it: "
+            "the driver or its compiler is suspect."
+        )
+    return failure, ""

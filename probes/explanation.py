@@ -1,0 +1,69 @@
+"""Turns a group of failing runs into one finding: shrunk, explained by experiment, and mapped."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gputool.devices.status import Status
+from gputool.probes import diagnosis, evidence
+from gputool.probes.cases import Job, Settings, Sizing
+from gputool.probes.consultation import consult
+from gputool.probes.diagnosis import Run
+from gputool.probes.evaluation import Arrays
+from gputool.probes.examination import Examiner
+from gputool.probes.harness import Harness, Outcome
+from gputool.probes.hints import Investigation
+from gputool.probes.locations import ErrorMap
+from gputool.probes.oracle import OutOfReach
+from gputool.probes.values import Case
+from gputool.spec.model import Configuration
+
+
+@dataclass
+class Explanation:
+    run: Run
+    group: Sequence[Run]
+    hint: str = ""
+    map: ErrorMap | None = None
+    arrays: Arrays | None = None
+
+
+def explain(
+    harness: Harness, settings: Settings, group: Sequence[Run], runs: Sequence[Run], sanitized: bool
+) -> Explanation:
+    """`runs` are all that were made, and `group` those of them that fail alike."""
+    (outcome, job), device, oracle = group[0], harness.worker.device, harness.oracle
+    harness = dataclasses.replace(harness, keeps_any_output=True)
+    shapes, hints = job.shapes(device.facts, settings.seed), []
+
+    def experiment(configuration: Configuration, case: Case) -> Outcome | None:
+        changed = Job(job.problem, configuration, job.sizing)
+        return Examiner(harness, changed, settings).run(case)
+
+    def rerun(case: Case) -> Outcome | None:
+        return experiment(job.configuration, case)
+
+    if (
+        outcome.status.is_failure
+        and outcome.status.kind != "build_failure"
+        and not harness.sanitizer
+    ):
+        if settings.saves and not outcome.outputs and outcome.status.trial_status == "wrong":
+            again = rerun(outcome.case)
+            outcome = again if again and again.status is outcome.status else outcome
+        outcome = diagnosis.plainest(outcome, None if job.sizing is Sizing.GIVEN else shapes, rerun)
+        if sanitized or outcome.status is Status.RACE:
+            outcome, opinion = consult(Run(outcome, job), device, oracle)
+            hints.append(opinion)
+        own = [run for run in runs if run.job.variant is job.variant]
+        unsound = {run.job.configuration for run in own if run.outcome.status.is_failure}
+        sound = [c for c in dict.fromkeys(run.job.configuration for run in own) if c not in unsound]
+        hints.append(Investigation(outcome, job, shapes, experiment).hint(sound))
+    found = Explanation(Run(outcome, job), group, " ".join(filter(None, hints)))
+    with contextlib.suppress(OutOfReach):
+        if (shown := evidence.most_telling(found.run, group)).outcome.outputs:
+            found.map = evidence.error_map(shown, oracle, shapes.tiles)
+        if settings.saves and outcome.status.is_failure:
+            found.arrays = evidence.arrays_of(outcome, oracle)
+    return found

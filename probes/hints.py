@@ -1,0 +1,119 @@
+"""Finds what a failure depends on, by changing one thing and running it again."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from gputool.devices.status import Status
+from gputool.probes.cases import Job
+from gputool.probes.harness import Outcome
+from gputool.probes.patterns import PATTERNS
+from gputool.probes.shapes import Shapes
+from gputool.probes.values import Case
+from gputool.spec.model import Configuration
+
+# Runs a case with a configuration. None if it cannot be run.
+Experiment = Callable[[Configuration, Case], Outcome | None]
+SECONDS = 4.0
+COUNTER_LIMITS = {2**15: "16-bit", 2**16: "16-bit", 2**24: "24-bit or float", 2**31: "32-bit"}
+# A vector has at most this many elements.
+WIDEST_VECTOR = 16
+
+
+class Investigation:
+    def __init__(self, failure: Outcome, job: Job, shapes: Shapes, experiment: Experiment) -> None:
+        self._failure, self._case, self._job = failure, failure.case, job
+        self._shapes, self._experiment = shapes, experiment
+        self._deadline = time.monotonic() + SECONDS
+
+    def hint(self, sound: Sequence[Configuration]) -> str:
+        """Each sentence is a change that made it pass. `sound` configurations passed every case."""
+        # One run that passes says nothing about a fault that comes and goes.
+        if self._failure.status in (Status.RACE, Status.BAD_ACCESS, Status.HUNG, Status.STALLED):
+            return ""
+        values = next(self._values(), "")
+        sizes = "" if values else next(self._sizes(), "")
+        found = (values, sizes, next(self._choices(), ""), next(self._parameters(sound), ""))
+        return " ".join(filter(None, found))
+
+    def _passes(self, configuration: Configuration | None = None, **changes: object) -> bool | None:
+        """None if it could not be tried."""
+        if time.monotonic() > self._deadline:
+            return None
+        case = dataclasses.replace(self._case, **changes)  # type: ignore[arg-type]
+        outcome = self._experiment(configuration or self._job.configuration, case)
+        return outcome.status.is_right if outcome else None
+
+    def _passes_at(self, **extents: int) -> bool | None:
+        problem = self._shapes.nearest({**self._case.problem.sizes, **extents})
+        is_as_asked = problem.sizes == {**self._case.problem.sizes, **extents}
+        return self._passes(problem=problem) if is_as_asked else None
+
+    def _values(self) -> Iterator[str]:
+        pattern, seed = PATTERNS[self._case.pattern], self._case.seed
+        # With few elements, one draw of ordinary values can pass by luck.
+        if (
+            self._case.pattern != "normal"
+            and not pattern.is_extreme
+            and all(self._passes(name="normal", seed=seed + draw) for draw in range(3))
+        ):
+            hint = f"It passes on ordinary values, and these inputs have {pattern.holds}"
+            hint += f": look for {pattern.suggests}." if pattern.suggests else "."
+            ruled_out = " If the kernel never meets them, say so with `finite_only: true`."
+            yield hint if pattern.is_finite else hint + ruled_out
+
+    def _sizes(self) -> Iterator[str]:
+        sizes, elements = self._case.problem.sizes, self._case.problem.elements
+        for name, extent in sizes.items():
+            if extent == 0 and self._passes_at(**{name: 1}):
+                yield f"It passes at {name}=1: look at what is left undone when {name} is 0."
+            for limit, counter in COUNTER_LIMITS.items():
+                below = limit * extent // elements
+                if limit < elements < 1.01 * limit and below and self._passes_at(**{name: below}):
+                    yield f"It passes up to {limit:,} elements: look for a {counter} index."
+        # The smallest divisor that cures it says the most.
+        for tile in self._shapes.tiles:
+            for name, extent in sizes.items():
+                whole = -(-extent // tile) * tile
+                if (
+                    whole != extent
+                    and self._passes_at(**{name: whole})
+                    and self._passes_at(**{name: whole + tile})
+                    and self._passes_at(**{name: extent + tile}) is False
+                ):
+                    own = [k for k, v in self._job.configuration.parameters.items() if v == tile]
+                    is_vector = tile <= WIDEST_VECTOR and not own
+                    suspect = (
+                        "a vector's alignment or tail" if is_vector else "the last partial block"
+                    )
+                    yield f"It passes where {own[0] if own else tile} divides {name}: look at {suspect}."
+        if len(free := self._shapes.free) > 1 and len({sizes[name] for name in free}) > 1:
+            side = max(sizes[name] for name in free)
+            if all(self._passes_at(**dict.fromkeys(free, side + more)) for more in (0, 1, 2)):
+                yield f"It passes where {' = '.join(free)}: look for one used in place of another."
+
+    def _choices(self) -> Iterator[str]:
+        problem, scalars = self._case.problem, self._case.scalars
+        for name, chosen in problem.options.items():
+            for value in (one for one in problem.spec.options[name] if one != chosen):
+                other = dataclasses.replace(problem, options={**problem.options, name: value})
+                if self._passes(problem=other):
+                    overwritten = ", ".join(
+                        set(problem.aliases.values()) - {*other.aliases.values()}
+                    )
+                    cause = f": in place, look for a read of {overwritten} after a write over it"
+                    yield f"It passes with {name}={value}{cause if overwritten else ''}."
+        for name, scalar in scalars.items():
+            listed = dict.fromkeys(one[name] for one in problem.scalar_choices() if name in one)
+            for number in (one for one in listed if one != scalar):
+                if self._passes(scalars={**scalars, name: number}):
+                    yield f"It passes with {name}={number}."
+
+    def _parameters(self, sound: Sequence[Configuration]) -> Iterator[str]:
+        own = self._job.configuration
+        for name, value in own.parameters.items():
+            others = (one.parameters[name] for one in sound if one.parameters[name] != value)
+            if (other := next(others, None)) is not None and self._passes(
+                Configuration(own.variant, {**own.parameters, name: other})
+            ):
+                yield f"It passes with {name}={other}."

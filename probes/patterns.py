@@ -1,0 +1,90 @@
+"""The kinds of values that inputs are given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gputool.spec.dtypes import DType
+
+Domain = tuple[float, float] | None
+# The documented scale. What fails only outside it is a warning.
+SMALLEST, LARGEST = 1e-7, 1e3
+
+
+def _any(dtype: DType, domain: Domain) -> bool:
+    return True
+
+
+def _float(dtype: DType, domain: Domain) -> bool:
+    return dtype.is_float
+
+
+def _unbounded_float(dtype: DType, domain: Domain) -> bool:
+    return dtype.is_float and domain is None
+
+
+def _unbounded_integer(dtype: DType, domain: Domain) -> bool:
+    return not dtype.is_float and domain is None
+
+
+def _far_out(dtype: DType, domain: Domain) -> bool:
+    return dtype.is_float and (domain is None or max(map(abs, domain)) > 10 * LARGEST)
+
+
+def _far_in(dtype: DType, domain: Domain) -> bool:
+    return dtype.is_float and (domain is None or 0 < min(map(abs, domain)) < SMALLEST**2)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    # What the inputs hold, and what it suggests when ordinary values pass at the same sizes.
+    holds: str
+    suggests: str = ""
+    # The inputs that get it. The others get ordinary values.
+    applies_to: Callable[[DType, Domain], bool] = _any
+    # Whether each of those inputs gets a case of its own, as `nan:x`.
+    one_at_a_time: bool = False
+    is_finite: bool = True
+    # Whether it is outside the documented scale.
+    is_extreme: bool = False
+    # Whether values sit on thresholds on purpose, so that either side will not do.
+    is_exact: bool = False
+
+
+_ZERO = "0/0, or a branch that skips the write"
+PATTERNS = {
+    "normal": Pattern("ordinary values"),
+    "wide": Pattern("values up to about 30", "an approximation that only holds near zero"),
+    "large": Pattern("large values", "overflow, as in exp() before the maximum is subtracted"),
+    "negative": Pattern("only negative values", "a maximum that starts from 0, or an underflow"),
+    "tiny": Pattern("very small values", "an epsilon or a threshold that is too large"),
+    "zero": Pattern("only zeros", _ZERO, is_exact=True),
+    "half-zero": Pattern("many zeros", _ZERO, is_exact=True),
+    "fenced": Pattern("NaN just outside them", "a read out of bounds"),
+    "sparse": Pattern("a few small integers among zeros", is_exact=True),
+    "ties": Pattern("exact halves and repeats", "how a tie is broken", _float, is_exact=True),
+    "equal": Pattern("one value throughout", "how a tie is broken, or a spread of 0"),
+    "signed-zero": Pattern("-0.0", "a test such as x < 0 that misses its sign", _unbounded_float),
+    "ends": Pattern("the ends of their ranges", "an off-by-one", lambda _, domain: bool(domain)),
+    "full-width": Pattern(
+        "an integer that needs all its bits", "a narrower or signed type", _unbounded_integer, True
+    ),
+    "nan": Pattern(
+        "a NaN", "fmax, fmin or a comparison that drops it", _unbounded_float, True, False
+    ),
+    "inf": Pattern("an infinity", "inf - inf, or 0 * inf", _unbounded_float, True, False),
+    "negative-inf": Pattern("-inf", "inf - inf, or 0 * inf", _unbounded_float, True, False),
+    "masked": Pattern(
+        "-inf over part of each row", "-inf minus -inf", _unbounded_float, True, False
+    ),
+    "offset": Pattern("a mean of 1e4 and a spread of 1", "cancellation", _far_out, is_extreme=True),
+    "huge": Pattern("floats near the largest", "overflow", _far_out, is_extreme=True),
+    "minute": Pattern(
+        "floats near the smallest", "a reciprocal that overflows", _far_in, is_extreme=True
+    ),
+    "extremes": Pattern(
+        "integers up to their extremes",
+        "overflow, or a sentinel",
+        _unbounded_integer,
+        is_extreme=True,
+    ),
+}
