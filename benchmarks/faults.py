@@ -4,8 +4,7 @@
 
 FOLDER holds one folder for each kernel, and ANSWERS.tsv with the columns `case`, `verdict` and,
 optionally, `needs_oclgrind` (yes or no). A correct kernel must pass, a faulty one must fail, and a
-fragile one must at least warn. A run with the sanitizer is the plain run followed by the
-sanitizer's, so one run gives both verdicts.
+fragile one must at least warn. Those that need the sanitizer get it, and with --sanitize all do.
 """
 
 import argparse
@@ -34,6 +33,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", action="append", help="kernels whose name starts so")
+    parser.add_argument("--sanitize", action="store_true")
     parser.add_argument("--show", action="store_true", help="print every result")
     arguments = parser.parse_args()
     with (arguments.folder / "ANSWERS.tsv").open() as file:
@@ -45,7 +45,8 @@ def main():
         warned, slowest = 0, 0
         for answer in answers:
             start = time.monotonic()
-            result = gputool.verify(arguments.folder / answer["case"], seed=seed, sanitize=True)
+            sanitize = arguments.sanitize or answer.get("needs_oclgrind") == "yes"
+            result = gputool.verify(arguments.folder / answer["case"], seed=seed, sanitize=sanitize)
             slowest = max(slowest, seconds := time.monotonic() - start)
             mistakes += not is_right(answer, result)
             warned += answer["verdict"] == "correct" and bool(result.warnings)

@@ -27,7 +27,10 @@ def _check_log(log: str) -> None:
     for first_line, details in re.findall(r"(?m)^(\S.*)\n((?:\t.*\n)+)", log):
         if "Kernel:" in details:
             headline = re.sub(r" (at )?(\w+ memory) address 0x\w+", r" in \2", first_line)
-            places = dict.fromkeys(re.findall(r"At line (\d+) \(column \d+\) of (.*):", details))
+            # Line 0 is code that the compiler made up.
+            places = dict.fromkeys(
+                re.findall(r"At line ([1-9]\d*) \(column \d+\) of (.*):", details)
+            )
             status = Status.RACE if re.search("race|divergence", headline) else Status.BAD_ACCESS
             raise finding_at(status, headline, [(file, line) for line, file in places])
     if "OCLGRIND FATAL ERROR" in log:

@@ -37,14 +37,17 @@ def consult(run: Run, device: DeviceInfo, oracle: Oracle) -> tuple[Outcome, str]
             return failure, ""
         if (opinion := simulated({})).status is Status.RACE and failure.status is Status.RACE:
             return failure, f"{tool.name} sees it: {opinion.message}"
-        if not opinion.status.is_right:
+        # That check has false alarms, so it only explains a result that is not the same everywhere.
+        is_unsteady = failure.status is Status.RACE and opinion.status in _ABOUT_VALUES
+        if not (opinion.status.is_right or is_unsteady):
             return failure, ""
         if (closer := simulated(tool.uninitialised)).status is Status.BAD_ACCESS:
             message = f"{failure.message.splitlines()[0]}\n{tool.name}: {closer.message}"
             renamed = dataclasses.replace(failure, status=Status.BAD_ACCESS, message=message)
             return renamed, "It reads memory that nothing has written."
-        return failure, (
-            f"{tool.name} gets this case right, and finds no race or bad access in it: "
-            "the driver or its compiler is suspect."
-        )
+        if opinion.status.is_right:
+            return failure, (
+                f"{tool.name} gets this case right, and finds no race or bad access in it: "
+                "the driver or its compiler is suspect."
+            )
     return failure, ""

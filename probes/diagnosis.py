@@ -18,6 +18,8 @@ from gputool.probes.values import Case
 SHRINK_SECONDS = 3.0
 # Runs of a failing case that tell a steady fault from a race.
 CONFIRMATIONS = 3
+# A case with special values is preferred to one that is larger than this.
+QUICK_ELEMENTS = 2**17
 
 
 class Run(NamedTuple):
@@ -53,10 +55,17 @@ def group(runs: Sequence[Run]) -> list[list[Run]]:
             first = others[0]
             if first[1] == "wrong_value" and not all(run.is_special for run in groups[first]):
                 groups[first] += groups.pop((variant, kind))
-    return [
-        sorted(own, key=lambda r: (r.case.pattern != "normal", r.is_special, r.case.problem.work))
-        for own in groups.values()
-    ]
+    return [sorted(own, key=_intricacy) for own in groups.values()]
+
+
+def _intricacy(run: Run) -> tuple[bool, bool, bool, float]:
+    problem = run.case.problem
+    return (
+        problem.elements > QUICK_ELEMENTS,
+        run.case.pattern != "normal",
+        run.is_special,
+        problem.work,
+    )
 
 
 def plainest(failure: Outcome, shapes: Shapes | None, run: Rerun) -> Outcome:

@@ -54,17 +54,20 @@ def error_map(run: Run, oracle: Oracle, tiles: Sequence[int]) -> ErrorMap | None
         shape, wrong = array.shape or (1,), np.zeros(got.size, bool)
         wrong[miss.places] = True
         if array.role == "out" and guards.still_poisoned(got, want)[wrong].all():
-            content = "never written"
+            content = "unwritten"
         elif array.role == "inout" and (got == expectation.inputs[name].reshape(-1))[wrong].all():
             content = "as they were before the launch"
         else:
             closeness = min(ALIKE_ROUNDINGS * type_of(got).roundoff, 0.01)
-            content = locations.what(got.reshape(shape), want.reshape(shape), wrong.reshape(shape), closeness)
+            content = locations.what(
+                got.reshape(shape), want.reshape(shape), wrong.reshape(shape), closeness
+            )
         place = locations.where(wrong.reshape(shape), tiles)
-        count = "all" if wrong.all() else f"{wrong.sum():,} of"
-        summary = f"At {assignments(problem.shown_sizes) or 'this size'}, {count} {got.size:,} "
-        summary += f"elements of {name} are wrong{place and ', all '}{place}."
-        summary += content and f" They are {content}."
+        count, sizes = int(wrong.sum()), assignments(problem.shown_sizes) or "this size"
+        share = "all" if wrong.all() else f"{count:,} of"
+        summary = f"At {sizes}, {name} is {'imprecise' if miss.is_warning else 'wrong'} in {share} "
+        summary += f"{got.size:,} elements{place and ', '}{place}."
+        summary += content and f" {'They are' if count > 1 else 'It is'} {content}."
         cells = locations.draw(wrong.reshape(shape))
         return ErrorMap(
             name, list(array.shape), problem.shown_sizes, summary if got.size > 1 else "", cells

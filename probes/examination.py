@@ -91,7 +91,9 @@ class Examiner:
         outcome = self._harness.run(case, job.configuration, limit_s, reference_limit_s)
         if outcome.status is Status.MISMATCHED and not self._harness.is_second_opinion:
             raise UsageError(f"{job.variant.where}{outcome.message}")
-        if outcome.status in (Status.UNSUPPORTED, Status.MACHINE_FAILED):
+        if outcome.status is Status.IMPRECISE:
+            self._harness = dataclasses.replace(self._harness, has_warned=True)
+        elif outcome.status in (Status.UNSUPPORTED, Status.MACHINE_FAILED):
             result.obstacle = outcome
         elif not outcome.status.is_checked:
             self._skip(case, outcome.message)

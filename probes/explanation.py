@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gputool.devices.status import Status
@@ -17,7 +17,7 @@ from gputool.probes.hints import Investigation
 from gputool.probes.locations import ErrorMap
 from gputool.probes.oracle import OutOfReach
 from gputool.probes.values import Case
-from gputool.spec.model import Configuration
+from gputool.spec.model import Configuration, Variant
 
 
 @dataclass
@@ -67,3 +67,15 @@ def explain(
         if settings.saves and outcome.status.is_failure:
             found.arrays = evidence.arrays_of(outcome, oracle)
     return found
+
+
+def merged(explanations: Iterable[Explanation]) -> list[Explanation]:
+    """Wrong values may have turned out to be a race that was seen already."""
+    kept: dict[tuple[Variant, str], Explanation] = {}
+    for found in explanations:
+        key = found.run.job.variant, found.run.outcome.status.kind
+        if twin := kept.get(key):
+            better = twin if twin.hint or not found.hint else found
+            found = dataclasses.replace(better, group=[*twin.group, *found.group])
+        kept[key] = found
+    return list(kept.values())

@@ -70,6 +70,8 @@ class Harness:
     is_second_opinion: bool = False
     # Else only small ones are kept, as a verification holds on to all its outcomes.
     keeps_any_output: bool = False
+    # Set once a run of this configuration has had a precision warning.
+    has_warned: bool = False
 
     def build(self, case: Case, subject: Subject) -> Outcome:
         try:
@@ -121,7 +123,7 @@ class Harness:
                 milliseconds = worker.run(watched, regions, limit_s)
             symptoms.check_untouched(memory, regions, expectation)
             status, message = symptoms.judge_outputs(
-                memory, regions, expectation, tolerance, self.strict
+                memory, regions, expectation, tolerance, self.strict, self.has_warned
             )
         except KernelFault as fault:
             status, message = fault.status, fault.message

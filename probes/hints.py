@@ -1,8 +1,9 @@
 """Finds what a failure depends on, by changing one thing and running it again."""
 
 import dataclasses
+import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from gputool.devices.status import Status
 from gputool.probes.cases import Job
@@ -32,17 +33,21 @@ class Investigation:
         if self._failure.status in (Status.RACE, Status.BAD_ACCESS, Status.HUNG, Status.STALLED):
             return ""
         values = next(self._values(), "")
-        sizes = "" if values else next(self._sizes(), "")
+        # Other sizes bring other values, so they say nothing of a fault that needs rare ones.
+        sizes = next(self._sizes(), "") if not values and self._fails_on_other_draws() else ""
         found = (values, sizes, next(self._choices(), ""), next(self._parameters(sound), ""))
         return " ".join(filter(None, found))
 
     def _passes(self, configuration: Configuration | None = None, **changes: object) -> bool | None:
-        """None if it could not be tried."""
+        """None if it could not be tried, or only turned the failure into a warning."""
         if time.monotonic() > self._deadline:
             return None
         case = dataclasses.replace(self._case, **changes)  # type: ignore[arg-type]
         outcome = self._experiment(configuration or self._job.configuration, case)
-        return outcome.status.is_right if outcome else None
+        return outcome.status.is_right if outcome and not outcome.status.is_mild else None
+
+    def _fails_on_other_draws(self) -> bool:
+        return all(self._passes(seed=abs(self._case.seed) + draw) is False for draw in (1, 2))
 
     def _passes_at(self, **extents: int) -> bool | None:
         problem = self._shapes.nearest({**self._case.problem.sizes, **extents})
@@ -57,7 +62,9 @@ class Investigation:
             and not pattern.is_extreme
             and all(self._passes(name="normal", seed=seed + draw) for draw in range(3))
         ):
-            hint = f"It passes on ordinary values, and these inputs have {pattern.holds}"
+            array = self._case.name.partition(":")[2]
+            holder = f"here {array} has" if array else "these inputs have"
+            hint = f"It passes on ordinary values, and {holder} {pattern.holds}"
             hint += f": look for {pattern.suggests}." if pattern.suggests else "."
             ruled_out = " If the kernel never meets them, say so with `finite_only: true`."
             yield hint if pattern.is_finite else hint + ruled_out
@@ -71,26 +78,35 @@ class Investigation:
                 below = limit * extent // elements
                 if limit < elements < 1.01 * limit and below and self._passes_at(**{name: below}):
                     yield f"It passes up to {limit:,} elements: look for a {counter} index."
-        # The smallest divisor that cures it says the most.
-        for tile in self._shapes.tiles:
-            for name, extent in sizes.items():
-                whole = -(-extent // tile) * tile
-                if (
-                    whole != extent
-                    and self._passes_at(**{name: whole})
-                    and self._passes_at(**{name: whole + tile})
-                    and self._passes_at(**{name: extent + tile}) is False
-                ):
-                    own = [k for k, v in self._job.configuration.parameters.items() if v == tile]
-                    is_vector = tile <= WIDEST_VECTOR and not own
-                    suspect = (
-                        "a vector's alignment or tail" if is_vector else "the last partial block"
-                    )
-                    yield f"It passes where {own[0] if own else tile} divides {name}: look at {suspect}."
+        yield from self._divisors()
         if len(free := self._shapes.free) > 1 and len({sizes[name] for name in free}) > 1:
-            side = max(sizes[name] for name in free)
-            if all(self._passes_at(**dict.fromkeys(free, side + more)) for more in (0, 1, 2)):
+            side, ranked = max(sizes[name] for name in free), sorted(free, key=sizes.__getitem__)
+            # It must be their equality that cures it, and not their growth.
+            unequal = {name: side + rank for rank, name in enumerate(ranked)}
+            if self._passes_at(**unequal) is False and all(
+                self._passes_at(**dict.fromkeys(free, side + more)) for more in (0, 1, 2)
+            ):
                 yield f"It passes where {' = '.join(free)}: look for one used in place of another."
+
+    def _divisors(self) -> Iterator[str]:
+        """The smallest that cures it says the most."""
+        sizes, parameters = self._case.problem.sizes, self._job.configuration.parameters
+
+        def cures(name: str, extents: Iterable[int], but_not: int) -> bool:
+            passes = all(self._passes_at(**{name: extent}) for extent in extents)
+            return passes and self._passes_at(**{name: but_not}) is False
+
+        for tile, (name, extent) in itertools.product(self._shapes.tiles, sizes.items()):
+            whole = -(-extent // tile) * tile
+            if whole != extent and cures(name, range(whole, whole + 3 * tile, tile), extent + tile):
+                own = next((key for key, value in parameters.items() if value == tile), None)
+                is_vector = tile <= WIDEST_VECTOR and not own
+                suspect = "a vector's alignment or tail" if is_vector else "the last partial block"
+                yield f"It passes where {own or tile} divides {name}: look at {suspect}."
+        for name, extent in sizes.items():
+            power = 2 ** extent.bit_length()
+            if extent.bit_count() > 1 and cures(name, (power, 2 * power, 4 * power), 3 * power):
+                yield f"It passes where {name} is a power of two: look at a loop that halves."
 
     def _choices(self) -> Iterator[str]:
         problem, scalars = self._case.problem, self._case.scalars

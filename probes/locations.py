@@ -100,7 +100,7 @@ def _across(wrong: Mask) -> Iterator[str]:
         rows, columns = np.nonzero(wrong)
         # The edges of a tiled kernel make the shape of an L.
         tall, wide = int((~wrong.all(axis=1)).sum()), int((~wrong.all(axis=0)).sum())
-        if ((rows >= tall) | (columns >= wide)).all():
+        if 2 * tall * wide > wrong.size and ((rows >= tall) | (columns >= wide)).all():
             edges = _plural(len(wrong) - tall, "row"), _plural(wrong.shape[1] - wide, "column")
             yield "in the last {} or the last {}".format(*edges)
         for side, holds in (("above", np.less), ("below", np.greater), ("on", np.equal)):

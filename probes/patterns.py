@@ -69,7 +69,7 @@ PATTERNS = {
         "an integer that needs all its bits", "a narrower or signed type", _unbounded_integer, True
     ),
     "nan": Pattern(
-        "a NaN", "fmax, fmin or a comparison that drops it", _unbounded_float, True, False
+        "a NaN", "fmax or a test that drops it, or 0 * NaN", _unbounded_float, True, False
     ),
     "inf": Pattern("an infinity", "inf - inf, or 0 * inf", _unbounded_float, True, False),
     "negative-inf": Pattern("-inf", "inf - inf, or 0 * inf", _unbounded_float, True, False),

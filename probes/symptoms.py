@@ -22,12 +22,17 @@ def judge_outputs(
     expectation: Expectation,
     tolerance: Tolerance,
     strict: bool,
+    has_warned: bool,
 ) -> tuple[Status, str]:
     """The first failure, or else the first warning."""
     worst = Status.RIGHT, ""
     for region in regions:
-        if region.array.role in ("out", "inout"):
-            found = _judge(region.parts(memory)[1], region.array, expectation, tolerance, strict)
+        if (array := region.array).role in ("out", "inout"):
+            got, judge = (
+                region.parts(memory)[1],
+                Judge(expectation, array.name, tolerance, has_warned),
+            )
+            found = _describe(judge.compare(got), got, array, expectation, strict)
             if found[0].is_failure:
                 return found
             worst = found if worst[0] is Status.RIGHT else worst
@@ -65,10 +70,9 @@ def check_untouched(memory: Bytes, regions: Sequence[Region], expectation: Expec
                 raise KernelFault(Status.INPUT_CHANGED, message + _others(changed.size, array))
 
 
-def _judge(
-    got: Any, array: Array, expectation: Expectation, tolerance: Tolerance, strict: bool
+def _describe(
+    miss: Miss | None, got: Any, array: Array, expectation: Expectation, strict: bool
 ) -> tuple[Status, str]:
-    miss = Judge(expectation, array.name, tolerance).compare(got)
     if miss is None:
         return Status.RIGHT, ""
     want = expectation.want[array.name]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.probes.nudging import UNLUCKY_ELEMENTS
 from gputool.probes.patterns import PATTERNS
 from gputool.probes.reference import KEPT_ELEMENTS, Expectation, largest_finite
 from gputool.spec.dtypes import DTYPES, DType, type_of
@@ -21,6 +22,7 @@ OWN_ERROR_FACTOR = 4
 ROUNDS, LARGE_ROUNDS = (2, 8, 32), (16,)
 # Rounding the reference's steps is several times slower, so it is spent on smaller cases.
 STEP_ROUNDS, STEP_ELEMENTS = 8, 2**21
+SLOW_REFERENCE_S = 0.002
 # Where values sit on a threshold on purpose, a change past this share of the output is a jump.
 JUMP_SHARE = 2**-8
 # Temporaries of this length stay in the cache.
@@ -58,8 +60,12 @@ def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
 class Judge:
     """Compares one output of one case with the reference."""
 
-    def __init__(self, expectation: Expectation, name: str, tolerance: Tolerance) -> None:
+    def __init__(
+        self, expectation: Expectation, name: str, tolerance: Tolerance, has_warned: bool = False
+    ) -> None:
+        """If the kernel `has_warned` already, a slow reference is not run to learn that again."""
         self._expectation = expectation
+        self._seeks_warnings = not (has_warned and expectation.cost.seconds > SLOW_REFERENCE_S)
         self._name = name
         self._tolerance = tolerance
         self._want = expectation.want[name]
@@ -125,12 +131,19 @@ class Judge:
         if not (places := self._suspects(got)).size:
             return None
         error = self._errors(got[places], self._want[places])
+        if self._pattern.is_extreme:
+            # What the type cannot hold has no right answer.
+            fits = np.abs(self._want[places]) < row.info.max
+            places, error = places[fits], error[fits]
         if self._pattern.is_extreme and (own := expectation.own_errors):
             # Out here, a kernel need do no better than the reference does in the kernel's type.
             worse = error > OWN_ERROR_FACTOR * own[name][places]
             places, error = places[worse], error[worse]
         if (hopeless := places[error == np.inf]).size:
             return Miss(int(hopeless[0]), hopeless, math.inf)
+        cancellation = self._safety * self._roundoff * expectation.usual_magnitude(name)
+        if self._pattern.is_extreme or not self._seeks_warnings:
+            places, error = places[error > cancellation], error[error > cancellation]
         if places.size and (problem := expectation.case.problem).spec.depth is None:
             self._depth = max(1, min(reduction_depth(problem), expectation.measured_depth(name)))
         unit = self._safety * math.sqrt(self._depth) * self._roundoff
@@ -142,7 +155,6 @@ class Judge:
         )
         if not places.size:
             return None
-        cancellation = self._safety * self._roundoff * expectation.usual_magnitude(name)
         serious = error > np.maximum(cancellation, self._drift(places, sensitivity))
         if serious.any() and (own := expectation.own_errors):
             serious &= error > OWN_ERROR_FACTOR * largest_finite(own[name])
@@ -172,6 +184,8 @@ class Judge:
         for in_steps, rounds, largest in ways:
             if not (left := np.flatnonzero(found < enough)).size:
                 break
+            if rounds == ROUNDS[-1] and left.size > UNLUCKY_ELEMENTS:
+                continue
             how = {"in_steps": in_steps, "rounds": rounds, "largest_change": largest}
             try:
                 more = expectation.sensitivity(

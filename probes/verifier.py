@@ -17,7 +17,7 @@ from gputool.probes.cases import Job, Settings, Sizing
 from gputool.probes.diagnosis import Run
 from gputool.probes.evaluation import Arrays
 from gputool.probes.examination import FATAL, Examination, Examiner
-from gputool.probes.explanation import Explanation, explain
+from gputool.probes.explanation import Explanation, explain, merged
 from gputool.probes.harness import Harness
 from gputool.probes.oracle import Oracle
 from gputool.probes.report import Check, Failure, Skip, VerifyResult
@@ -86,7 +86,8 @@ class Verifier:
 
             examined = [self._record(done) for done in pool.map(examine, jobs)]
             runs = [Run(outcome, one.job) for one in examined for outcome in one.outcomes]
-            for found in list(pool.map(explained, filter(self._is_news, diagnosis.group(runs)))):
+            groups = filter(self._is_news, diagnosis.group(runs))
+            for found in merged(pool.map(explained, groups)):
                 self._report(found, tool if is_second else None)
             on_error.pop_all()
         self._note_unchecked(examined, tool)

@@ -29,6 +29,30 @@ __kernel void twice(int n, __global float *x, __global float *y)
 # No size past 2**24, which keeps a verification short.
 SMALL = {"sizes": {"n": {"default": 4096, "max": 9999}}}
 RIGHT = "if (i < n) y[i] = 2 * x[i];"
+N = {"name": "n", "type": "int32", "value": "n"}
+
+
+def array(name, role, shape="n", dtype="float32", **more):
+    shape = shape if isinstance(shape, list) else [shape]
+    return {"name": name, "type": dtype, "shape": shape, "role": role, **more}
+
+
+def serial(body):
+    """The keys for a kernel in which one work-item reduces x to one value."""
+    return {
+        "body": body,
+        "block": [1],
+        "grid": [1],
+        "arguments": [N, array("x", "in"), array("y", "out", 1)],
+    }
+
+
+def typed(given, made):
+    """The keys for a kernel whose x and y have these OpenCL types."""
+    names = {"float": "float32", "int": "int32", "long": "int64", "uint": "uint32"}
+    source = TWICE.replace("float *x", f"{given} *x").replace("float *y", f"{made} *y")
+    arrays = [array("x", "in", dtype=names[given]), array("y", "out", dtype=names[made])]
+    return {"source": source, "arguments": [N, *arrays]}
 
 
 @pytest.fixture(scope="session", autouse=True)

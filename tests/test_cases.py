@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from conftest import ROOT, array
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,9 +12,12 @@ from gputool.kernels import find_kernel
 from gputool.measuring.sampler import StoppingRule, sample
 from gputool.probes import guards
 from gputool.probes.cases import Job, Settings, Sizing, plan_cases, plan_slow_cases
+from gputool.probes.coverage import covering_sample
 from gputool.spec.dtypes import DTYPES, bits
+from gputool.spec.loader import spec_from_mapping
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
+from gputool.spec.space import Space
 
 FACTS = {"device_units": 2, "device_vector_bytes": 32, "device_shared_bytes": 2**15}
 GEMM = Job(
@@ -79,3 +83,20 @@ def test_each_types_guards_differ_and_its_poison_is_wrong_everywhere(row):
 def test_the_sampler_stays_between_its_counts(least, more):
     assert len(sample(float, StoppingRule(least, least + more))) == least
     assert len(sample(float, StoppingRule(least, least + more, seconds=999))) == least + more
+
+
+@given(st.integers(0, 99))
+def test_the_whole_sample_is_spent_and_covers_every_pair_where_they_fit(seed):
+    keys = {"name": "wide", "source": "examples/opencl_row_norm/kernel.cl", "entry": "row_norm"}
+    keys |= {"sizes": {"n": 9}, "block": [1], "grid": [1], "reference": lambda: 0}
+    keys |= {
+        "arguments": [array("y", "out")],
+        "parameters": {name: [1, 2, 3] for name in "ABCDEFG"},
+    }
+    problem = Problem.create(spec_from_mapping(keys, ROOT / "wide.yaml", ()))
+    (variant,) = problem.spec.variants.values()
+    default = Configuration(variant.name, variant.first_values)
+    chosen = covering_sample(Space(problem, variant, FACTS), default, seed, False).configurations
+    assert len(set(chosen)) == 24 and chosen[0] == default
+    for left, right in itertools.combinations(variant.parameters, 2):
+        assert len({(one.parameters[left], one.parameters[right]) for one in chosen}) == 9

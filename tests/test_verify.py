@@ -6,7 +6,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import COMMAND, RIGHT, ROOT, run, run_json
+from conftest import COMMAND, RIGHT, ROOT, N, array, run, run_json, serial
 
 import gputool
 from gputool.devices.reservation import exclusive_use
@@ -15,21 +15,6 @@ from gputool.probes import examination
 
 ON = {"device": "opencl:0"}
 SMALL_N = {"n": {"default": 4096, "max": 9999}}
-N = {"name": "n", "type": "int32", "value": "n"}
-
-
-def array(name, role, shape="n", dtype="float32", **more):
-    return {"name": name, "type": dtype, "shape": [shape], "role": role, **more}
-
-
-def serial(body):
-    """The keys for a kernel in which one work-item reduces x to one value."""
-    return {
-        "body": body,
-        "block": [1],
-        "grid": [1],
-        "arguments": [N, array("x", "in"), array("y", "out", 1)],
-    }
 
 
 FAULTS = {
@@ -69,7 +54,12 @@ FAULTS = {
         1,
         "read before it was",
     ),
-    "has a 16-bit index": ("if (i < n) y[i] = 2 * x[(ushort)i];", "wrong_value", 65537, "16-bit"),
+    "has a 16-bit index": (
+        "if (i < n) y[i] = 2 * x[(ushort)i];",
+        "wrong_value",
+        65537,
+        "up to 65,536.*16-bit",
+    ),
     "swallows NaN": ("if (i < n) y[i] = fmax(2 * x[i], -INFINITY);", "nan", 1, "finite_only"),
     "clamps": (
         "if (i < n) y[i] = x[i] > 100 && x[i] < 2000 ? 200 : 2 * x[i];",
@@ -121,10 +111,10 @@ def test_a_hang_is_a_failure(kernel):
 
 
 def test_a_result_that_changes_between_runs_is_a_race(kernel):
-    # Local memory is never initialized, so this reads what the last run left.
+    # This reads what the last run left, at a size too large to ask a simulator why.
     body = "volatile __local uint runs; if (i == 0) y[0] = 2 * x[0] + (++runs & 0xFFFF); else "
-    result = gputool.verify(kernel(body + RIGHT), **ON)
-    assert "race" in [failure.kind for failure in result.failures]
+    result = gputool.verify(kernel(body + RIGHT), sizes={"n": 2**21}, case="normal", **ON)
+    assert [failure.kind for failure in result.failures] == ["race"]
 
 
 AWKWARD = {
@@ -322,11 +312,10 @@ def test_flags_reach_the_compiler(kernel):
         assert result.cases and [failure.kind for failure in result.failures] == kinds
 
 
-def test_thorough_finds_what_only_negative_infinity_shows(kernel):
-    folder = kernel("if (i < n) y[i] = x[i] == -INFINITY ? 0 : 2 * x[i];")
-    assert gputool.verify(folder, sizes={"n": 9}).passed
-    (failure,) = run_json("verify", folder, "--size", "9", "--thorough", expect=1)["failures"]
-    assert failure["case"] == "negative-inf"
+def test_thorough_checks_configurations_that_the_sample_leaves_out(kernel):
+    folder = kernel(parameters={"BLOCK": [64], "UNUSED": list(range(25))})
+    words = ["verify", folder, "--size", "9", "--case", "normal"]
+    assert [run_json(*words, *more)["cases"] for more in ([], ["--thorough"])] == [24, 25]
 
 
 def test_verify_waits_for_the_device(kernel, device):

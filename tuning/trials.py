@@ -193,7 +193,7 @@ class TrialRunner:
         return Final(trials, LibraryTime(name=baseline.name, time_ms=median(library[0].samples)))
 
     def verify(self, winner: Configuration) -> tuple[Verification, list[Failure]] | Trial:
-        """Runs all of `verify`'s cases. Returns their record and warnings, or the trial as failed."""
+        """Runs all of `verify`'s cases. Returns their record and warnings, or a failed trial."""
         harness = Harness(self._pool.workers[0], self._oracle, self._settings.strict)
         job, device = Job(self._problem, winner), self._device.id
         done = Examiner(harness, job, self._settings).examine(stop_at_first=True)

@@ -32,10 +32,8 @@ def show_failure(failure: Failure, word: str, style: str) -> None:
 def show_verification(result: VerifyResult) -> None:
     for check in result.checks:
         if check.printed:
-            say(
-                f"{check.kernel} {describe_configuration(check.variant, check.parameters)} printed:",
-                "bold",
-            )
+            configuration = describe_configuration(check.variant, check.parameters)
+            say(f"{check.kernel} {configuration} printed:", "bold")
             say(check.printed.rstrip(), indent=2)
     for failure in result.failures:
         show_failure(failure, "FAIL", "bold red")
