@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cuda.bindings import nvrtc
 
-from gputool.devices.signatures import mismatch_in_log, with_signature_checks
+from gputool.devices.cuda_signatures import mismatch_in_log, name_expressions, with_signature_checks
 from gputool.kernels import find_kernels
 from gputool.spec.model import Configuration
 from gputool.spec.planning import make_plan, unmet_requirement
@@ -59,7 +59,7 @@ def build_with_hiprtc(source, entries, target):
 def build(job):
     _, program, target = job
     builder = build_with_nvrtc if target.startswith("sm_") else build_with_hiprtc
-    return builder(with_signature_checks(program), [entry for entry, _ in program.entries], target)
+    return builder(with_signature_checks(program), name_expressions(program), target)
 
 
 def programs(spec, variant):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gputool.calling.kernel import Kernel as Kernel
     from gputool.calling.preparation import CallInfo as CallInfo
     from gputool.calling.preparation import ProfileWarning as ProfileWarning
+    from gputool.definition import define as define
     from gputool.detection import detect as detect
     from gputool.devices.protocol import DeviceInfo as DeviceInfo
     from gputool.devices.status import KernelFault as KernelFault
@@ -40,6 +41,7 @@ _NAMES = {
     "benchmarking": "bench",
     "calling.kernel": "Kernel",
     "calling.preparation": "CallInfo ProfileWarning",
+    "definition": "define",
     "detection": "detect",
     "devices.protocol": "DeviceInfo",
     "devices.status": "KernelFault",

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from gputool.kernels import Target, find_kernels
 from gputool.spec.dtypes import dtype_name
 from gputool.spec.errors import UsageError, unknown
+from gputool.spec.given import Inputs, given_problem
 from gputool.spec.model import KernelSpec
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
@@ -86,15 +87,23 @@ def requests(
     options: Mapping[str, Value] | None = None,
     variant: str | None = None,
     parameters: Mapping[str, Value] | None = None,
+    inputs: Inputs | None = None,
 ) -> list[Request]:
     dtype, listed = dtype_name(dtype), [sizes] if isinstance(sizes, Mapping) else sizes or []
     specs, made = _narrowed(find_kernels(kernels), dtype, variant), []
+    if inputs and (len(specs) > 1 or len(listed) > 1):
+        raise UsageError("`inputs=` is for one kernel at one size. Run the others apart.")
     for spec in specs:
+        for function in filter(None, (spec.reference, spec.check)):
+            function.check_is_written()
         chosen = _applicable(options or {}, "option", spec, specs)
+        fixed = _applicable(parameters or {}, "parameter", spec, specs)
         named = [_by_name(extents, spec, specs) for extents in listed or [{}]]
         problems = list(dict.fromkeys(Problem.create(spec, dtype, chosen, one) for one in named))
+        if inputs:
+            problems = [given_problem(spec, inputs, dtype, chosen, named[0], fixed)]
+            dtype = problems[0].dtype
         for problem in problems:
-            problem.check()
-        fixed = _applicable(parameters or {}, "parameter", spec, specs)
-        made.append(Request(spec, problems, bool(sizes), dtype, chosen, variant, fixed))
+            problem.under(fixed).check()
+        made.append(Request(spec, problems, bool(sizes or inputs), dtype, chosen, variant, fixed))
     return made

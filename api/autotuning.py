@@ -15,6 +15,7 @@ from gputool.probes.cases import Settings
 from gputool.profiles.profile import read_profile
 from gputool.profiles.storage import check_writable, default_profile
 from gputool.spec.errors import UsageError, check_positive
+from gputool.spec.given import Inputs
 from gputool.spec.plan import Value
 from gputool.tuning.campaign import Campaign
 from gputool.tuning.replay import Recording
@@ -48,22 +49,23 @@ def tune(
     scheduler: str | None = None,
     progress: Listener | None = None,
     strict: bool = False,
+    inputs: Inputs | None = None,
 ) -> TuneResult:
     """Finds the fastest right configuration for each kernel and size, and stores it in `profile`.
 
     `max_trials` is for each sweep and counts what the journal already has. `max_time` is for the
     searches together. `parameters` holds some parameters at one value. If `strict`, a configuration
-    with a warning cannot win.
+    with a warning cannot win. `inputs` are arrays, or .npy files, on which to time and check.
     """
     check_positive(max_trials=max_trials, max_time=max_time, timeout=timeout)
     method, exhaustive = strategy_named(strategy), strategy == "exhaustive"
     if replay is not None:
-        if kernels or profile:
+        if kernels or profile or inputs:
             raise UsageError("`replay=` takes no kernel and writes no profile.")
         trials = max_trials or (None if exhaustive else DEFAULT_REPLAY_TRIALS)
         return TuneResult([run_replay(Recording(Path(replay)), method, trials, seed)])
 
-    requests = arguments.requests(kernels, sizes, dtype, options, variant, parameters)
+    requests = arguments.requests(kernels, sizes, dtype, options, variant, parameters, inputs)
     path = default_profile() if profile is None else Path(profile)
     check_writable(path)
     read_profile(path, missing_ok=True)

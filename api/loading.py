@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from numpy.typing import DTypeLike
@@ -14,7 +15,7 @@ from gputool.fleet.selection import Selector
 from gputool.kernels import Target, find_kernel
 from gputool.profiles.choice import Chooser
 from gputool.spec.dtypes import dtype_name
-from gputool.spec.errors import UsageError
+from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
@@ -33,15 +34,29 @@ def load(
     dtype: DTypeLike | None = None,
     route: bool = False,
     blas: ExtraPaths = (),
+    variant: str | None = None,
+    parameters: Mapping[str, Value] | None = None,
     **options: Value,
 ) -> Kernel:
     """Returns a function that runs `kernel` with the tuned configuration nearest to each call.
 
     An entry that is stale or from another device is not used: there is a ProfileWarning, and the
     default runs. With `route`, a call goes to a library where the stored crossovers say that is
-    faster. Other keywords choose among the kernel's options.
+    faster. `variant` and `parameters` fix the configuration, or part of it. Other keywords choose
+    among the kernel's options.
     """
-    spec, dtype = find_kernel(kernel), dtype_name(dtype)
+    spec, dtype, fixed = find_kernel(kernel), dtype_name(dtype), parameters or {}
+    # A kernel's own option of either name comes first.
+    if "variant" in spec.options and variant is not None:
+        options["variant"], variant = variant, None
+    if not isinstance(fixed, Mapping):
+        options["parameters"], fixed = fixed, {}
+    for name in fixed:
+        own = [spec.variant(variant)] if variant else spec.variants.values()
+        if name not in (known := {key: None for one in own for key in one.parameters}):
+            raise UsageError(f"{spec.name}: {unknown('parameter', name, known)}")
+    if variant is not None:
+        spec.variant(variant)
     problem = Problem.create(spec, dtype, options)
     chooser = Chooser(spec, None if profile is None else Path(profile))
     languages = {variant.language for variant in spec.variants.values()}
@@ -51,4 +66,4 @@ def load(
     if not any(map(devices[0].runs, languages)):
         raise UsageError(f"{devices[0]} cannot run {spec.name}, which is {' or '.join(languages)}.")
     backend = backend_for(devices[0])
-    return Kernel(spec, backend, Preparer(problem, dtype, backend, chooser, route))
+    return Kernel(spec, backend, Preparer(problem, dtype, backend, chooser, route, variant, fixed))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -20,7 +21,9 @@ from gputool.profiles import lookup
 from gputool.profiles.profile import read_profile
 from gputool.profiles.storage import make_folder
 from gputool.spec.errors import UsageError, check_positive
+from gputool.spec.given import Inputs
 from gputool.spec.plan import Value
+from gputool.spec.scalars import as_held
 
 
 def verify(
@@ -32,7 +35,7 @@ def verify(
     options: Mapping[str, Value] | None = None,
     variant: str | None = None,
     parameters: Mapping[str, Value] | None = None,
-    scalars: Mapping[str, float] | None = None,
+    scalars: Mapping[str, Any] | None = None,
     case: str | None = None,
     seed: int = 0,
     thorough: bool = False,
@@ -44,12 +47,14 @@ def verify(
     scheduler: str | None = None,
     progress: Progress | None = None,
     save: str | os.PathLike[str] | None = None,
+    inputs: Inputs | None = None,
 ) -> VerifyResult:
     """Compares kernels with their references. A kernel that fails is a result, not an exception.
 
     With `profile`, it checks exactly the stored configurations. With neither a kernel nor a
     profile, it checks the configuration in use for each kernel of the catalogue. The result is
     true only if it passed. Each failure's arrays go into a file in the folder `save`.
+    `inputs` are arrays, or .npy files, to use in place of generated ones. They give the sizes.
     """
     check_positive(timeout=timeout)
     path, skipped = None if profile is None else Path(profile), list[Skip]()
@@ -60,7 +65,7 @@ def verify(
     for spec in specs.values():
         arguments.check_has(spec, dtype, variant)
     chosen = [specs.get(target, target) for target in targets] or kernels or "all"
-    requests = arguments.requests(chosen, sizes, dtype, options, variant, parameters)
+    requests = arguments.requests(chosen, sizes, dtype, options, variant, parameters, inputs)
     if path:
         entries = read_profile(path).entries
         requests = [one for one in requests if lookup.entries_of(one.spec, entries, path)]
@@ -78,8 +83,9 @@ def verify(
             ):
                 reason = "no input takes such values, so ordinary ones were used"
                 skipped.append(Skip(request.spec.name, f"case {case}", reason))
+    held = {name: as_held(value) for name, value in (scalars or {}).items()}
     folder = None if save is None else make_folder(Path(save))
-    settings = Settings(seed, thorough, strict, timeout, case, scalars or {}, bool(folder))
+    settings = Settings(seed, thorough, strict, timeout, case, held, bool(folder))
     which = path or ("sample" if kernels or variant or parameters else "in use")
     with open_fleet(scheduler, device, blas, every=True, timed=False) as fleet:
         result = verify_on(fleet, requests, settings, which, sanitize, progress, folder)

@@ -17,6 +17,7 @@ from gputool.devices.protocol import Backend
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.transfers import call_with_arrays, to_device, to_host
 from gputool.probes.evaluation import Invocation, outputs_of
+from gputool.probes.outputs import assembled
 from gputool.profiles.profile import KERNEL_ROUTE
 from gputool.spec.errors import UsageError
 from gputool.spec.model import KernelSpec
@@ -34,6 +35,8 @@ class Kernel:
     def __init__(self, spec: KernelSpec, backend: Backend, preparer: Preparer) -> None:
         self.device = backend.info
         self.last_call: CallInfo | None = None
+        # The NumPy type of each of the kernel's structs, by its name.
+        self.structs = spec.structs
         self._spec, self._backend, self._preparer = spec, backend, preparer
         self._sorter = Sorter(spec, backend)
         self._kept: dict[str, Any] = {}
@@ -114,7 +117,7 @@ class Kernel:
         """An output that is not empty, such as a sum of nothing, comes from the reference."""
         problem, backend = prepared.problem, prepared.backend
         arrays = {array.name: np.zeros(array.shape, array.dtype) for array in problem.arrays}
-        outputs = [array for array in problem.arrays if array.role != "in"]
+        outputs, reference = problem.outputs, problem.spec.reference
         if any(array.size for array in outputs):
             inputs = {
                 a.name: self._on_host(call.arrays.get(a.name, arrays[a.name])).reshape(a.shape)
@@ -122,11 +125,15 @@ class Kernel:
                 if a.role != "out"
             }
             invocation = Invocation.of(problem, call.scalars, inputs)
+            no_result = UsageError(f"{problem} has no result, as a size is 0.")
+            if reference is None:
+                raise no_result
             with np.errstate(all="ignore"):
                 try:
-                    arrays = outputs_of(problem.spec.reference, invocation)
+                    flat = outputs_of(reference, invocation)
                 except UsageError as error:
-                    raise UsageError(f"{problem} has no result, as a size is 0.") from error
+                    raise no_result from error
+            arrays = {array.name: assembled(array, flat) for array in outputs}
         results = {}
         for array in outputs:
             value = arrays[array.name].astype(array.dtype).reshape(prepared.shapes[array.name])

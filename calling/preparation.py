@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputool.calling.arguments import Call
+from gputool.devices.capacity import check_plan
 from gputool.devices.executable import Executable
 from gputool.devices.protocol import Backend, host_device, open_backend
 from gputool.devices.status import KernelFault, Status
@@ -16,8 +17,8 @@ from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import KERNEL_ROUTE, Entry
 from gputool.spec.commands import command_line
-from gputool.spec.errors import DeviceError
-from gputool.spec.inference import check_keywords, infer_problem
+from gputool.spec.errors import DeviceError, OutOfRange, UsageError
+from gputool.spec.inference import check_complete, check_keywords, checked_shapes, infer_problem
 from gputool.spec.plan import Plan, Program, Value
 from gputool.spec.planning import baseline_plan, make_plan
 from gputool.spec.preconditions import arrays_to_check
@@ -60,8 +61,16 @@ class Prepared:
 
 class Preparer:
     def __init__(
-        self, base: Problem, dtype: str | None, backend: Backend, chooser: Chooser, route: bool
+        self,
+        base: Problem,
+        dtype: str | None,
+        backend: Backend,
+        chooser: Chooser,
+        route: bool,
+        variant: str | None,
+        parameters: Mapping[str, Value],
     ) -> None:
+        self._variant, self._parameters = variant, parameters
         self.base, self._spec, self._dtype = base, base.spec, dtype
         self._backend, self._chooser, self._route = backend, chooser, route
         self._libraries = baselines_on(base.spec, backend.info, or_cpu=True)
@@ -80,10 +89,12 @@ class Preparer:
     def _anew(self, call: Call, route: bool) -> Prepared:
         spec, backend, device = self._spec, call.backend or self._backend, self._backend.info
         check_keywords(spec, call.arrays | call.others)
-        problem, shapes = infer_problem(
-            spec, self.base.options, call.arrays, call.others, self._dtype
+        problem, found = infer_problem(
+            spec, self.base.options, call.arrays, call.others, self._dtype, self._parameters
         )
-        work = None
+        check_complete(problem, call.arrays)
+        # A wrong shape is the likeliest reason why no configuration would fit.
+        shapes, work = {} if spec.shaping else checked_shapes(problem, call.arrays, found), None
         if problem.is_empty:
             info = CallInfo(EMPTY_ROUTE, device.id, None, {}, None)
         elif name := route and self._library_for(problem, call.backend is not None):
@@ -97,13 +108,19 @@ class Preparer:
                     raise
                 return self.without_library(call, name, fault)
         else:
-            choice = self._chooser.choose(problem, device)
+            choice = self._chooser.choose(problem, device, self._variant, self._parameters)
             self._warn(choice.warning)
             chosen = choice.configuration
             info = CallInfo(
                 KERNEL_ROUTE, device.id, chosen.variant, chosen.parameters, choice.entry
             )
-            work = self._built(backend, make_plan(problem, chosen, device.facts))
+            problem = problem.under(chosen.parameters)
+            try:
+                check_plan(plan := make_plan(problem, chosen, device.facts), device)
+            except (OutOfRange, KernelFault) as error:
+                raise UsageError(f"{chosen} cannot compute {problem}: {error}.") from None
+            work = self._built(backend, plan)
+        shapes = shapes or checked_shapes(problem, call.arrays, found)
         if len(self._prepared) >= PLANS_KEPT:
             self._prepared.clear()
         outputs = tuple(array.name for array in problem.arrays if array.role != "in")

@@ -33,6 +33,10 @@ Variant = Annotated[str | None, Option(metavar="NAME", help="Only this variant."
 Set = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Hold a parameter at one value.")
 ]
+Input = Annotated[
+    list[str] | None,
+    Option("--input", metavar="NAME=FILE.npy", help="Use this array, and take sizes from it."),
+]
 Seed = Annotated[int, Option(metavar="N", help="Seeds every random choice.")]
 Profile = Annotated[Path | None, Option(metavar="FILE", help="A profile that `tune` wrote.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
@@ -62,6 +66,19 @@ def named_values(flag: str, texts: list[str], example: str) -> dict[str, str]:
 def parse_values(flag: str, texts: list[str] | None) -> dict[str, int | float | str]:
     pairs = named_values(flag, texts or [], "NAME=VALUE")
     return {name: _number_or_text(value) for name, value in pairs.items()}
+
+
+def parse_inputs(texts: list[str] | None) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for text in texts or []:
+        name, _, file = text.partition("=")
+        if not (name := name.strip()).isidentifier() or not file:
+            raise UsageError(f"--input '{text}': write it as NAME=FILE.npy.")
+        if name in files:
+            raise UsageError(f"--input: {name} is given twice.")
+        # A shell leaves a tilde after `=` as it is.
+        files[name] = os.path.expanduser(file)  # noqa: PTH111
+    return files
 
 
 def join_pairs(words: list[str]) -> list[str]:

@@ -20,6 +20,7 @@ def tune(
     option: options.KernelOption = None,
     variant: options.Variant = None,
     fixed: options.Set = None,
+    inputs: options.Input = None,
     max_trials: Annotated[
         int | None, typer.Option(metavar="N", help="Trials for each kernel and size.")
     ] = None,
@@ -70,6 +71,7 @@ def tune(
             seed=seed,
             fresh=fresh,
             strict=strict,
+            inputs=options.parse_inputs(inputs),
             profile=output,
             replay=replay,
             device=device,

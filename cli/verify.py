@@ -20,6 +20,7 @@ def verify(
     scalar: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a scalar at one value.")
     ] = None,
+    inputs: options.Input = None,
     case: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only these values: normal, large, nan, ...")
     ] = None,
@@ -80,6 +81,7 @@ def verify(
             scheduler=scheduler,
             progress=follow(status),
             save=save,
+            inputs=options.parse_inputs(inputs),
         )
     (terminal.print_json if as_json else show_verification)(result)
     if junit:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.status import KernelFault, Status
-from gputool.spec.dtypes import DTYPES
+from gputool.spec.dtypes import Element, rows_of
 from gputool.spec.plan import Array, Launch, Plan
 
 # Left for guards, the runtime and other programs.
@@ -18,8 +18,8 @@ def format_bytes(count: float) -> str:
     return f"{count / 1024**power:.4g} {units[power]}"
 
 
-def check_types(dtypes: Iterable[str], device: DeviceInfo) -> None:
-    for row in (DTYPES[name] for name in dtypes):
+def check_types(dtypes: Iterable[Element], device: DeviceInfo) -> None:
+    for row in (row for dtype in dtypes for row in rows_of(dtype)):
         if row.needs and not getattr(device, row.needs):
             raise device.lacks(row.name)
 
@@ -67,7 +67,8 @@ def check_resources(launch: Launch, static_shared: int, max_shared: int, max_blo
         raise KernelFault(
             Status.PAST_CAPACITY, f"a block of {items} is past the limit of {max_block}"
         )
-    if (shared := static_shared + launch.shared_memory) > max_shared:
+    local = sum(nbytes for _, nbytes in launch.local_arrays)
+    if (shared := static_shared + launch.shared_memory + local) > max_shared:
         needed, limit = format_bytes(shared), format_bytes(max_shared)
         raise KernelFault(
             Status.PAST_CAPACITY, f"{needed} of shared memory is past the limit of {limit}"

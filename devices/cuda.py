@@ -7,14 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cupy
+import numpy as np
 from cupy.cuda import compiler, driver, runtime
 
 from gputool.devices.capacity import check_resources, idle_pool_bytes
-from gputool.devices.protocol import Buffer, DeviceInfo, Launcher
-from gputool.devices.signatures import mismatch_in_log, with_signature_checks
+from gputool.devices.cuda_signatures import (
+    SIZE_OF,
+    mismatch_in_log,
+    name_expressions,
+    with_signature_checks,
+)
+from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
+from gputool.devices.signatures import mismatch
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.errors import UsageError
-from gputool.spec.plan import Array, Bytes, Launch, Program
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
 # A CUDA kernel must opt into more shared memory than this.
 DEFAULT_SHARED_BYTES = 48 * 1024
@@ -69,6 +76,13 @@ def _describe(backend: str, index: int) -> DeviceInfo:
     )
 
 
+def _passable(value: Any) -> Any:
+    """CuPy passes a Python int as 8 bytes, and an array of one element as the bytes that it has."""
+    if isinstance(value, np.generic):
+        return value if value.dtype.isbuiltin == 1 else np.array([value])
+    return np.float32(value) if isinstance(value, float) else value
+
+
 class CupyBackend:
     """Buffers are CuPy arrays of bytes. Work goes on the caller's current stream."""
 
@@ -92,18 +106,33 @@ class CupyBackend:
             is_memory = re.search("(?i)out of memory", str(error))
             raise KernelFault(Status.MACHINE_FAILED if is_memory else status, str(error)) from None
 
-    def build(self, program: Program) -> dict[str, Launcher]:
-        # Name expressions find a kernel whether or not it is extern "C".
-        entries = [entry for entry, _ in program.entries]
+    def build(self, program: Program) -> Built:
+        names = name_expressions(program)
         # CuPy writes the source to a file in the locale's encoding.
         code = with_signature_checks(program).encode("ascii", "replace").decode()
         with self._current(Status.BUILD_FAILED):
             try:
-                module = cupy.RawModule(code=code, options=program.flags, name_expressions=entries)
-                return {entry: self._launcher(module.get_function(entry)) for entry in entries}
+                module = cupy.RawModule(code=code, options=program.flags, name_expressions=names)
+                kernels = {entry: module.get_function(entry) for entry, _ in program.entries}
+                launchers = {entry: self._launcher(kernel) for entry, kernel in kernels.items()}
+                return Built(launchers, functools.partial(self._fill_symbol, module))
             except compiler.CompileException as error:
                 log = str(error).strip()
                 raise mismatch_in_log(log) or KernelFault(Status.BUILD_FAILED, log) from None
+
+    def _fill_symbol(self, module: Any, formal: Formal, array: Array, buffer: Buffer) -> Residence:
+        def variable(name: str, nbytes: int) -> Buffer:
+            # get_global, unlike get_function, does not look a name expression up.
+            with self._current(Status.LAUNCH_FAILED):
+                memory = module.get_global(module.module.mapping[f"&{name}"])
+                return cupy.ndarray((nbytes,), cupy.uint8, memory)
+
+        self.download(variable(SIZE_OF + formal.name, 8), size := np.zeros(8, np.uint8))
+        if (room := int(size.view(np.uint64)[0])) < array.nbytes:
+            needed = f"{formal} of shape {list(array.shape)} has {array.nbytes} bytes"
+            raise mismatch(f"{needed}, but the source's has {room}. A size may need a `max`")
+        self.copy(symbol := variable(formal.name, array.nbytes), buffer, array.nbytes)
+        return Residence(None, functools.partial(self.copy, buffer, symbol, array.nbytes))
 
     def _launcher(self, kernel: Any) -> Launcher:
         static_shared, max_block_size = kernel.shared_size_bytes, kernel.max_threads_per_block
@@ -117,7 +146,8 @@ class CupyBackend:
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
             with self._current(Status.LAUNCH_FAILED):
                 prepare(launch)
-                kernel(launch.grid, launch.block, tuple(arguments), shared_mem=launch.shared_memory)
+                passed = tuple(map(_passable, arguments))
+                kernel(launch.grid, launch.block, passed, shared_mem=launch.shared_memory)
 
         return run
 

@@ -1,14 +1,18 @@
 """A program built for an open device."""
 
 import functools
+import json
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from gputool.devices.protocol import Backend, Buffer, Launcher
+import numpy as np
+
+from gputool.devices.protocol import Backend, Buffer, Built, LocalBytes
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.functions import PythonFunction
-from gputool.spec.plan import Plan, Program
+from gputool.spec.plan import Array, Launch, Memory, Plan, Program, span_bytes
+from gputool.spec.scalars import unpacked
 
 # Queues one launch. A Python function may return its outputs instead of writing them.
 Step = Callable[[], Any]
@@ -38,13 +42,27 @@ def run_steps(steps: list[Step]) -> Any:
     return returned
 
 
+class Binding(NamedTuple):
+    steps: list[Step]
+    # Each copies an output back from an image or a symbol.
+    drains: list[Step]
+
+
 class Executable:
     def __init__(self, backend: Backend, program: Program) -> None:
-        self._backend = backend
-        self._launchers: dict[str, Launcher] = {}
+        self._backend, self._program = backend, program
+        self._builds: list[Built] = []
         self._functions: dict[str, Any] = {}
+        self._lasting: dict[str, tuple[Array, Buffer]] = {}
+        self._images = {
+            (index, formal)
+            for index, build in enumerate(program.builds)
+            for _, formals in build.entries
+            for formal in formals
+            if formal.memory.is_image
+        }
         if program.language != "python":
-            self._launchers = backend.build(program)
+            self._builds = [backend.build(one) for one in program.builds]
             return
         try:
             for name, _ in program.entries:
@@ -55,21 +73,24 @@ class Executable:
         except Exception as error:
             raise KernelFault(Status.BUILD_FAILED, f"{type(error).__name__}: {error}") from error
 
-    def bind(self, plan: Plan, buffers: Mapping[str, Buffer]) -> list[Step]:
+    def lasting_scratch(self, array: Array) -> Buffer:
+        """It is given its initial values once, and again when its size changes."""
+        if array.name not in self._lasting or self._lasting[array.name][0] != array:
+            self._lasting[array.name] = array, self._backend.allocate(array.nbytes)
+            self._backend.upload(self._lasting[array.name][1], array.initial_bytes)
+        return self._lasting[array.name][1]
+
+    def bind(self, plan: Plan, buffers: Mapping[str, Buffer]) -> Binding:
         """The plan's launches with their arguments made ready, which a timing must not count."""
-        if self._launchers:
+        if self._builds:
             values = _with_aliases(plan, {**plan.scalars, **buffers})
-            return [
-                functools.partial(
-                    self._launchers[launch.entry], launch, [values[n] for n in launch.arguments]
-                )
-                for launch in plan.launches
-            ]
-        scalars = {name: value.item() for name, value in plan.scalars.items()}
+            drains = self._house(plan, values) if self._images or self._program.symbols else []
+            return Binding([self._step(launch, values) for launch in plan.launches], drains)
+        scalars = {name: unpacked(value) for name, value in plan.scalars.items()}
         arrays = {a.name: self._backend.as_array(buffers[a.name], a) for a in plan.arrays}
         values = _with_aliases(plan, scalars | arrays)
         common = {"device": self._backend.info, **plan.keywords}
-        return [
+        steps: list[Step] = [
             functools.partial(
                 _call_python,
                 self._functions[launch.entry],
@@ -77,12 +98,43 @@ class Executable:
             )
             for launch in plan.launches
         ]
+        return Binding(steps, [])
+
+    def _step(self, launch: Launch, values: Mapping[str, Any]) -> Step:
+        if launch.local_arrays:
+            values = {**values, **{name: LocalBytes(size) for name, size in launch.local_arrays}}
+        arguments = [values[n] if n in values else json.loads(n) for n in launch.arguments]
+        launcher = self._builds[launch.build].launchers[launch.entry]
+        return functools.partial(launcher, launch, arguments)
+
+    def _house(self, plan: Plan, values: dict[str, Any]) -> list[Step]:
+        """Puts images in place of their buffers among `values`, and fills the symbols."""
+        arrays, drains = {array.name: array for array in plan.arrays}, {}
+        wanted = [(i, one) for i in range(len(self._builds)) for one in self._program.symbols]
+        # Launches share an image, whatever their macros.
+        wanted += {formal.name: (index, formal) for index, formal in self._images}.values()
+        for index, formal in wanted:
+            array = arrays.get(formal.name) or Array(formal.name, formal.dtype, (), "in")
+            buffer = values[formal.name]
+            if not formal.is_array:
+                host, buffer = span_bytes(np.array(buffer)), self._backend.allocate(array.nbytes)
+                self._backend.upload(buffer, host)
+            residence = self._builds[index].house(formal, array, buffer)
+            if formal.memory is not Memory.SYMBOL:
+                values[formal.name] = residence.argument
+            if array.role != "in":
+                drains[formal.name] = residence.drain
+        return list(drains.values())
 
     def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> None:
-        self.deliver(plan, buffers, run_steps(self.bind(plan, buffers)))
+        steps, drains = self.bind(plan, buffers)
+        self.deliver(plan, buffers, run_steps(steps), drains)
 
-    def deliver(self, plan: Plan, buffers: Mapping[str, Buffer], returned: Any) -> None:
-        """Copies what a Python function returned into the outputs. A library is not timed on it."""
+    def deliver(
+        self, plan: Plan, buffers: Mapping[str, Buffer], returned: Any, drains: list[Step]
+    ) -> None:
+        """Copies into the outputs what lies elsewhere. Nothing is timed on it."""
+        run_steps(drains)
         if returned is not None:
             outputs = [array for array in plan.arrays if array.role in ("out", "inout")]
             for array in outputs:

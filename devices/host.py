@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from gputool.devices import machine
-from gputool.devices.protocol import Buffer, DeviceInfo, Launcher
+from gputool.devices.protocol import Buffer, Built, DeviceInfo
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.plan import Array, Bytes, Program, span_bytes
 
@@ -47,7 +47,7 @@ class HostBackend:
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
 
-    def build(self, program: Program) -> dict[str, Launcher]:
+    def build(self, program: Program) -> Built:
         raise KernelFault(
             Status.NOT_APPLICABLE, f"the cpu device cannot run {program.language} source"
         )

@@ -4,8 +4,7 @@ import contextlib
 import functools
 import re
 import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,25 +13,21 @@ import pyopencl as cl
 from gputool.devices.capacity import check_resources, idle_pool_bytes
 from gputool.devices.clock import tick_ms
 from gputool.devices.oclgrind import PLATFORM as SIMULATOR
+from gputool.devices.opencl_images import image_of
+from gputool.devices.opencl_programs import Compiler, faults
 from gputool.devices.pocl_target import name_unknown_processor
-from gputool.devices.protocol import Buffer, DeviceInfo, Launcher
+from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, LocalBytes, Residence
 from gputool.devices.runtimes import RUNTIMES
-from gputool.devices.signatures import Parameter, check_signature, missing_entry
-from gputool.devices.status import KernelFault, Status
+from gputool.devices.signatures import Parameter, literal_for
+from gputool.devices.status import Status
 from gputool.spec.errors import UsageError
-from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Memory, Program
 
 POCL = "Portable Computing Language"
 # Drivers that have done all their compiling when `build` returns. PoCL does more at a kernel's
 # first launch, and then reports it as running. Others, such as rusticl, give no such sign.
 COMPILE_IN_BUILD = ("NVIDIA CUDA", "AMD Accelerated Parallel Processing", "Intel(R)", SIMULATOR)
 LAYOUTS_KEPT = 256
-# The errors of clang, on which nearly all drivers are built, for a type that the device lacks.
-_NEEDS = {
-    "float16": r"cl_khr_fp16|'(__\w+ |const )*half\d*(\[\d+\])?'",
-    "float64": r"cl_khr_fp64|'(__\w+ |const )*double\d*(\[\d+\])?'",
-}
-_OUT_OF_MEMORY = (cl.status_code.OUT_OF_HOST_MEMORY, cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
 
 
 def _devices(backend: str) -> list[Any]:
@@ -107,20 +102,23 @@ def _pci_address(device: Any) -> str | None:
     return None
 
 
-@contextlib.contextmanager
-def _faults(status: Status) -> Iterator[None]:
-    try:
-        yield
-    except cl.Error as error:
-        # pyopencl puts the same status three times, and the device, before a compiler's log.
-        log = re.search(r"(?s)Build on <.*?>:\n(.*?)(\(options: .*)?$", str(error))
-        status = Status.MACHINE_FAILED if getattr(error, "code", 0) in _OUT_OF_MEMORY else status
-        raise KernelFault(status, (log and log[1].strip()) or str(error).strip()) from None
-
-
 @functools.cache
 def _pattern(byte: int, length: int) -> Bytes:
     return np.full(length, byte, np.uint8)
+
+
+def _is_plain(formal: Formal) -> bool:
+    dtype = np.dtype(formal.dtype)
+    is_number = dtype.char in "bhilqBHILQfd" and not formal.is_literal
+    return formal.memory is not Memory.LOCAL and (formal.is_array or is_number)
+
+
+def _passable(parameter: Parameter, value: Any) -> Any:
+    if isinstance(value, LocalBytes):
+        return cl.LocalMemory(max(value.count, 1))
+    if type(value) in (int, float):
+        value = literal_for(parameter, value)
+    return value.tobytes() if isinstance(value, np.generic | np.ndarray) else value
 
 
 class OpenCLBackend:
@@ -133,42 +131,34 @@ class OpenCLBackend:
         self._platform: str = queue.device.platform.name
         self._first_event: Any = None
         self._last_event: Any = None
+        self._compiler = Compiler(info, self.context)
         self._others: dict[Any, OpenCLBackend] = {queue: self}
         self._like = functools.lru_cache(LAYOUTS_KEPT)(self._build_like)
 
-    def build(self, program: Program) -> dict[str, Launcher]:
-        built = cl.Program(self.context, program.text)
-        with self._missing_types(), _faults(Status.BUILD_FAILED), warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            # pyopencl's cache holds binaries, which have no argument information.
-            built.build([*program.flags, "-cl-kernel-arg-info"], cache_dir=False)
-            kernels = {kernel.function_name: kernel for kernel in built.all_kernels()}
-        for entry, formals in program.entries:
-            if entry not in kernels:
-                raise missing_entry(entry, kernels)
-            check_signature(entry, _parameters(kernels[entry]), formals)
-        return {
-            entry: self._launcher(kernels[entry], formals) for entry, formals in program.entries
-        }
+    def build(self, program: Program) -> Built:
+        kernels, launchers, kinds = self._compiler.kernels(program), {}, dict[Formal, str]()
+        for entry, (kernel, parameters) in kernels.items():
+            uses = [formals for name, formals in program.entries if name == entry]
+            launchers[entry] = self._launcher(kernel, parameters, uses)
+            kinds |= {f: p.type for use in uses for f, p in zip(use, parameters, strict=False)}
 
-    @contextlib.contextmanager
-    def _missing_types(self) -> Iterator[None]:
-        try:
-            yield
-        except KernelFault as fault:
-            for dtype, has in (("float16", self.info.fp16), ("float64", self.info.fp64)):
-                if not has and (line := re.search(f".*error: .*({_NEEDS[dtype]})", fault.message)):
-                    place = re.search(r"[\w.-]+\.\w+:\d+", line[0])
-                    raise self.info.lacks(dtype, f" ({place[0]})" if place else "") from None
-            raise
+        def house(formal: Formal, array: Array, buffer: Buffer) -> Residence:
+            return image_of(self.queue, kinds[formal] or "image2d_t", formal, array, buffer)
 
-    def _launcher(self, kernel: Any, formals: Sequence[Formal]) -> Launcher:
-        query, device = cl.kernel_work_group_info, self.queue.device
+        return Built(launchers, house)
+
+    def _launcher(
+        self, kernel: Any, parameters: Sequence[Parameter], uses: Sequence[Sequence[Formal]]
+    ) -> Launcher:
+        """`uses` has the arguments of each launch of this kernel."""
+        query, device, formals = cl.kernel_work_group_info, self.queue.device, uses[0]
         static_shared = kernel.get_work_group_info(query.LOCAL_MEM_SIZE, device)
         max_block_size = kernel.get_work_group_info(query.WORK_GROUP_SIZE, device)
         takes_shared = kernel.num_args > len(formals)
-        dtypes = [None if formal.is_array else np.dtype(formal.dtype) for formal in formals]
-        kernel.set_scalar_arg_dtypes([*dtypes, None] if takes_shared else dtypes)
+        # pyopencl packs plain numbers several times faster when it knows their types.
+        if is_plain := all(_is_plain(formal) for use in uses for formal in use):
+            dtypes = [None if formal.is_array else np.dtype(formal.dtype) for formal in formals]
+            kernel.set_scalar_arg_dtypes([*dtypes, None] if takes_shared else dtypes)
 
         @functools.cache
         def global_size(launch: Launch) -> list[int]:
@@ -178,8 +168,9 @@ class OpenCLBackend:
 
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
             shared = [cl.LocalMemory(max(launch.shared_memory, 1))] if takes_shared else []
-            with _faults(Status.LAUNCH_FAILED):
+            with faults(Status.LAUNCH_FAILED):
                 size = global_size(launch)
+                arguments = arguments if is_plain else list(map(_passable, parameters, arguments))
                 self._note(kernel(self.queue, size, launch.block, *arguments, *shared))
 
         return run
@@ -196,7 +187,7 @@ class OpenCLBackend:
         return tools.MemoryPool(tools.ImmediateAllocator(self.queue))
 
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
-        with _faults(Status.LAUNCH_FAILED):
+        with faults(Status.LAUNCH_FAILED):
             if not pooled:
                 return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
             pool = self._pool
@@ -215,12 +206,12 @@ class OpenCLBackend:
 
     def upload(self, buffer: Buffer, host: Bytes) -> None:
         if host.size:
-            with _faults(Status.LAUNCH_FAILED):
+            with faults(Status.LAUNCH_FAILED):
                 cl.enqueue_copy(self.queue, buffer, host)
 
     def download(self, buffer: Buffer, host: Bytes) -> None:
         if host.size:
-            with _faults(Status.CRASHED):
+            with faults(Status.CRASHED):
                 cl.enqueue_copy(self.queue, host, buffer)
 
     def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
@@ -243,7 +234,7 @@ class OpenCLBackend:
         return True
 
     def finish(self) -> None:
-        with _faults(Status.CRASHED):
+        with faults(Status.CRASHED):
             self.queue.finish()
 
     @functools.cached_property
@@ -319,21 +310,3 @@ class OpenCLBackend:
                 raise UsageError("The array's queue is out of order. Use an in-order queue.")
             self._others[queue] = OpenCLBackend(self.info, queue)
         return self._others[queue]
-
-
-def _parameters(kernel: Any) -> list[Parameter]:
-    query = cl.kernel_arg_info
-    parameters = []
-    for i in range(kernel.num_args):
-        try:
-            name, type_name, space = (
-                kernel.get_arg_info(i, key)
-                for key in (query.NAME, query.TYPE_NAME, query.ADDRESS_QUALIFIER)
-            )
-        except cl.RuntimeError:
-            # Some drivers keep no argument information. The count can still be checked.
-            name, type_name, space = "", "", None
-        parameters.append(
-            Parameter(name, type_name, space == cl.kernel_arg_address_qualifier.LOCAL)
-        )
-    return parameters

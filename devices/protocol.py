@@ -6,11 +6,33 @@ from typing import Any, Protocol
 
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
-from gputool.spec.plan import Array, Bytes, Launch, Program
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
 Buffer = Any
-# Queues one launch. The arguments are buffers and NumPy scalars.
+# Queues one launch. The arguments are buffers, NumPy scalars, `LocalBytes`, what a `Residence`
+# passes, and Python numbers, which take the type of their parameter.
 Launcher = Callable[[Launch, Sequence[Any]], None]
+
+
+@dataclass(frozen=True)
+class LocalBytes:
+    count: int
+
+
+@dataclass(frozen=True)
+class Residence:
+    """An image or a symbol that has been filled from a buffer."""
+
+    argument: Any
+    # Queues the copy back into the buffer.
+    drain: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Built:
+    launchers: Mapping[str, Launcher]
+    # Makes the home of an array that a kernel does not take as a pointer.
+    house: Callable[[Formal, Array, Buffer], Residence]
 
 
 @dataclass(frozen=True)
@@ -94,7 +116,7 @@ class Backend(Protocol):
     # What the runtime raises.
     errors: tuple[type[Exception], ...]
 
-    def build(self, program: Program) -> dict[str, Launcher]: ...
+    def build(self, program: Program) -> Built: ...
 
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer: ...
 

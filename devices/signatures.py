@@ -6,38 +6,21 @@ A mismatch would otherwise show as garbage or a crash, far from its cause.
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from gputool.devices.status import KernelFault, Status
-from gputool.spec.dtypes import DTYPES, type_of
+from gputool.spec.dtypes import DTYPES, DType, rows_of
 from gputool.spec.errors import unknown
-from gputool.spec.plan import Formal, Program
+from gputool.spec.plan import Formal, Memory
+from gputool.spec.structs import is_vector
 
-_DTYPES = {row.opencl: row for row in DTYPES.values()}
-_MARK = "gputool-signature: "
-# Codes: a scalar's size, plus 100 for a float; 200 for a pointer, plus the size of a float in it.
-# Every name has a prefix, so that none of the user's macros rewrites it.
-_CUDA_TRAITS = """
-#line 1 "kernel.yaml"
-#define GT_QUERY static constexpr __host__ __device__ int
-template <class gt_T> struct gt_kind { enum { gt_code = sizeof(gt_T) }; };
-template <> struct gt_kind<float> { enum { gt_code = 104 }; };
-template <> struct gt_kind<double> { enum { gt_code = 108 }; };
-template <class gt_T> struct gt_kind<gt_T *> { enum { gt_code = 200 }; };
-template <> struct gt_kind<float *> { enum { gt_code = 204 }; };
-template <> struct gt_kind<double *> { enum { gt_code = 208 }; };
-template <class gt_T> struct gt_kind<const gt_T *> : gt_kind<gt_T *> {};
-template <class... gt_Rest> struct gt_list {
-    GT_QUERY gt_count() { return 0; }
-    GT_QUERY gt_at(int) { return 0; }
-};
-template <class gt_T, class... gt_Rest> struct gt_list<gt_T, gt_Rest...> {
-    GT_QUERY gt_count() { return 1 + sizeof...(gt_Rest); }
-    GT_QUERY gt_at(int gt_i) {
-        return gt_i ? gt_list<gt_Rest...>::gt_at(gt_i - 1) : (int)gt_kind<gt_T>::gt_code;
-    }
-};
-template <class... gt_All> __host__ __device__ gt_list<gt_All...> gt_list_of(void (*)(gt_All...));
-"""
+# The first row that is spelt so.
+_DTYPES = {row.opencl: row for row in reversed(DTYPES.values())} | {"int64": DTYPES["int64"]}
+_DTYPES |= {"uint64": DTYPES["uint64"]}
+_BUILT_IN = re.compile(r"([a-z]+|u?int64)(2|3|4|8|16)?\s*\*?")
+_WRONG_WIDTH = "gputool_width_"
 
 
 @dataclass(frozen=True)
@@ -48,64 +31,115 @@ class Parameter:
     type: str
     is_local: bool
 
+    @property
+    def is_pointer(self) -> bool:
+        return self.type.endswith("*")
+
+    @property
+    def element(self) -> tuple[DType, int] | None:
+        """The type and its lanes. None for a typedef or a struct."""
+        found = _BUILT_IN.fullmatch(self.type.replace("unsigned ", "u"))
+        return (_DTYPES[found[1]], int(found[2] or 1)) if found and found[1] in _DTYPES else None
+
 
 def missing_entry(entry: str, present: Iterable[str]) -> KernelFault:
     return KernelFault(Status.MISMATCHED, f"entry: {unknown('entry point', entry, present)}")
 
 
-def _mismatch(problem: str) -> KernelFault:
+def mismatch(problem: str) -> KernelFault:
     return KernelFault(Status.MISMATCHED, f"arguments: {problem}. Make the two agree.")
 
 
 def check_signature(entry: str, parameters: list[Parameter], formals: Sequence[Formal]) -> None:
-    # A last __local pointer receives the dynamic shared memory.
-    taken = parameters[:-1] if parameters and parameters[-1].is_local else parameters
-    declared = f"{entry}({', '.join(f'{item.type} {item.name}' for item in parameters)})"
+    # A last __local pointer that is not listed receives the dynamic shared memory.
+    listed_locals = sum(formal.memory is Memory.LOCAL for formal in formals)
+    unlisted = sum(parameter.is_local for parameter in parameters) - listed_locals
+    taken = parameters[:-1] if unlisted > 0 and parameters[-1].is_local else parameters
+    shown = (f"{'__local ' * item.is_local}{item.type} {item.name}" for item in parameters)
+    declared = f"{entry}({', '.join(shown)})"
     if len(taken) != len(formals):
-        raise _mismatch(f"{len(formals)} are listed, but {declared} takes {len(taken)}")
+        advice = ". List each __local pointer with the role local" * (unlisted > 0)
+        raise mismatch(f"{len(formals)} are listed, but {declared} takes {len(taken)}{advice}")
     names, listed = [item.name for item in taken], [formal.name for formal in formals]
     if names != listed and sorted(names) == sorted(listed):
-        raise _mismatch(f"they are listed as {', '.join(listed)}, but the order is {declared}")
+        raise mismatch(f"they are listed as {', '.join(listed)}, but the order is {declared}")
     for position, (parameter, formal) in enumerate(zip(taken, formals, strict=True), 1):
         if parameter.type and not _accepts(parameter, formal):
-            raise _mismatch(f"argument {position} is {formal}, but the source has {declared}")
+            raise mismatch(f"argument {position} is {formal}, but the source has {declared}")
 
 
 def _accepts(parameter: Parameter, formal: Formal) -> bool:
-    if parameter.is_local or parameter.type.endswith("*") != formal.is_array:
+    is_image = re.fullmatch(r"image[123]d\w*_t", parameter.type) is not None
+    if is_image or formal.memory.is_image:
+        return is_image and formal.memory.is_image
+    if parameter.is_local != (formal.memory is Memory.LOCAL) or parameter.type == "sampler_t":
         return False
-    element = re.sub(r"(?<!\d)(2|3|4|8|16)?\s*\*$", "", parameter.type.replace("unsigned ", "u"))
-    if element not in _DTYPES:
+    if formal.is_literal:
+        return _takes_literal(parameter, float(formal.name))
+    if parameter.is_pointer != formal.is_array:
+        return False
+    if parameter.element is None:
         return True
-    actual, listed = _DTYPES[element], type_of(formal)
-    # Bytes, and halves held as shorts, are often read through another type on purpose.
-    if formal.is_array and 1 in (actual.itemsize, listed.itemsize):
+    (actual, lanes), dtype = parameter.element, np.dtype(formal.dtype)
+    width = actual.itemsize * (4 if lanes == 3 else lanes)
+    if not formal.is_array and width != dtype.itemsize:
+        return False
+    listed = rows_of(dtype)[0]
+    # Bytes, structs, and halves held as shorts are often read through another type on purpose.
+    if (dtype.names and not is_vector(dtype)) or (
+        formal.is_array and 1 in (actual.itemsize, listed.itemsize)
+    ):
         return True
-    same_kind = actual.is_float == listed.is_float or listed.is_storage
-    return same_kind and actual.itemsize == listed.itemsize
+    if listed.is_storage and not actual.is_float:
+        return formal.is_array or actual.itemsize == listed.itemsize
+    return actual is listed or (
+        not (actual.is_float or listed.is_float) and actual.itemsize == listed.itemsize
+    )
 
 
-def with_signature_checks(program: Program) -> str:
-    """CUDA and HIP cannot be asked about a kernel's arguments, so the compiler checks them."""
-    checks = []
-    for entry, formals in program.entries:
-        kinds = f"decltype(gt_list_of(&{entry}))"
-        counted = f"{kinds}::gt_count() == {len(formals)}"
-        problem = f"{len(formals)} are listed, but {entry} takes another number"
-        checks.append(f'static_assert({counted}, "{_MARK}{problem}");')
-        for i, formal in enumerate(formals):
-            row = type_of(formal)
-            itemsize, is_float = row.itemsize, row.is_float and not row.is_storage
-            if formal.is_array:
-                codes = {200, 200 + itemsize * is_float}
-            else:
-                codes = {itemsize + 100 * is_float}
-            matches = " || ".join(f"{kinds}::gt_at({i}) == {code}" for code in sorted(codes))
-            problem = f"argument {i + 1} is {formal}, but {entry} takes another type"
-            checks.append(f'static_assert(!({counted}) || {matches}, "{_MARK}{problem}");')
-    return program.text + _CUDA_TRAITS + "\n".join(checks) + "\n"
+def _takes_literal(parameter: Parameter, number: float) -> bool:
+    if parameter.is_pointer or parameter.element is None:
+        return number == 0 or not parameter.is_pointer
+    row, lanes = parameter.element
+    fits = row.is_float or (number % 1 == 0 and row.limits[0] <= number <= row.limits[1])
+    return fits and (lanes == 1 or number == 0)
 
 
-def mismatch_in_log(log: str) -> KernelFault | None:
-    failed = re.search(rf"error.*{_MARK}([^\"\n]*)", log)
-    return _mismatch(failed[1]) if failed else None
+def literal_for(parameter: Parameter, number: float) -> Any:
+    """None is a null pointer."""
+    if parameter.is_pointer:
+        return None
+    row, lanes = parameter.element or (DTYPES["int32" if type(number) is int else "float32"], 1)
+    return np.full(4 if lanes == 3 else lanes, number, row.numpy)
+
+
+def opaque_pairs(
+    parameters: Sequence[Parameter], formals: Sequence[Formal]
+) -> list[tuple[Parameter, Formal]]:
+    """Those whose width only the compiler knows: values, and arrays of structs."""
+    return [
+        (parameter, formal)
+        for parameter, formal in zip(parameters, formals, strict=False)
+        if parameter.type and parameter.element is None and not formal.memory.is_image
+        if not parameter.is_pointer or np.dtype(formal.dtype).names
+        if parameter.type != "void*"
+    ]
+
+
+def width_checks(pairs: Sequence[tuple[Parameter, Formal]]) -> str:
+    """OpenCL C that does not compile if a width differs, and then shows the true one."""
+    lines = []
+    for i, (parameter, formal) in enumerate(pairs):
+        size, listed = f"sizeof({parameter.type.rstrip('*')})", np.dtype(formal.dtype).itemsize
+        is_right = f"{size} == {listed}" + f" || {size} == 1" * parameter.is_pointer
+        extents = (listed, f"({is_right}) ? {listed} : {size}")
+        lines += [f"extern __constant char {_WRONG_WIDTH}{i}[{extent}];" for extent in extents]
+    return "\n".join(["", '#line 1 "kernel.yaml"', *lines, ""])
+
+
+def wrong_width(log: str, pairs: Sequence[tuple[Parameter, Formal]]) -> KernelFault | None:
+    if not (found := re.search(rf"'{_WRONG_WIDTH}(\d+)'(?:.*?\[(\d+)\]')?", log)):
+        return None
+    (parameter, formal), actual = pairs[int(found[1])], found[2] or "another number of"
+    theirs = f"{parameter.type.rstrip('*')} in the source has {actual} bytes"
+    return mismatch(f"{formal} has {np.dtype(formal.dtype).itemsize} bytes, but {theirs}")

@@ -13,7 +13,7 @@ from gputool.spec.plan import Array, Bytes, Plan, span_bytes
 
 
 def _is_laid_out(value: Any, array: Array) -> bool:
-    if not value.dtype.isnative:
+    if value.dtype != array.dtype:
         return False
     if array.byte_strides is None:
         return bool(value.flags.c_contiguous)
@@ -41,11 +41,12 @@ def to_host(backend: Backend, array: Any) -> NDArray[Any]:
 
 
 def to_device(backend: Backend, host: NDArray[Any]) -> Any:
-    if host.dtype.kind not in "biuf":
+    if host.dtype.kind not in "biufcV" or host.dtype.hasobject:
         raise UsageError(f"A device cannot hold an array of {host.dtype}.")
+    dtype = host.dtype if host.dtype.isnative else host.dtype.newbyteorder("=")
     buffer = backend.allocate(host.nbytes, pooled=True)
-    backend.upload(buffer, span_bytes(np.ascontiguousarray(host, host.dtype.newbyteorder("="))))
-    return backend.as_array(buffer, Array("", host.dtype.name, host.shape, "in"))
+    backend.upload(buffer, span_bytes(np.ascontiguousarray(host, dtype)))
+    return backend.as_array(buffer, Array("", dtype, host.shape, "in"))
 
 
 def call_with_arrays(
@@ -61,7 +62,7 @@ def call_with_arrays(
     """Returns the outputs by name. Device arrays in `given` are used where they are."""
     buffers: dict[str, Buffer] = {}
     try:
-        uploads = _place(backend, plan, given, buffers, pooled)
+        uploads = _place(backend, executable, plan, given, buffers, pooled)
         _separate(backend, plan, given, buffers, pooled)
         phase_ended("allocate")
         for array in uploads:
@@ -89,18 +90,26 @@ def _in_place(backend: Backend, value: Any, array: Array) -> bool:
         return bool(value.flags.aligned) and _is_laid_out(value, array)
     if not _is_laid_out(value, array):
         raise UsageError(
-            f"The device array {array.name} has strides or a byte order that the kernel cannot "
-            "take. Pass a copy."
+            f"The device array {array.name} has strides, padding or a byte order that the kernel "
+            "cannot take. Pass a copy."
         )
     return True
 
 
 def _place(
-    backend: Backend, plan: Plan, given: Mapping[str, Any], buffers: dict[str, Buffer], pooled: bool
+    backend: Backend,
+    executable: Executable,
+    plan: Plan,
+    given: Mapping[str, Any],
+    buffers: dict[str, Buffer],
+    pooled: bool,
 ) -> list[Array]:
     """Finds a buffer for each array. Returns those still to be uploaded."""
     uploads = []
     for array in plan.arrays:
+        if array.initial is not None:
+            buffers[array.name] = executable.lasting_scratch(array)
+            continue
         value = given.get(array.name)
         if isinstance(value, np.ndarray) and array.role != "in" and not value.flags.writeable:
             raise UsageError(f"The array {array.name} is an output, but is read-only.")

@@ -10,7 +10,7 @@ from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.measuring.sampler import StoppingRule, sample, sample_plan
 from gputool.probes import guards
-from gputool.probes.harness import Harness, Subject, plan_for
+from gputool.probes.harness import Harness, Subject, as_computed, plan_for
 from gputool.probes.reference import Expectation
 from gputool.probes.values import Case
 from gputool.spec.plan import Plan, Program
@@ -37,7 +37,7 @@ def load_inputs(worker: Worker, plan: Plan, expectation: Expectation) -> list[Re
 class Contender:
     worker: Worker
     plan: Plan
-    # Has the inputs. Contenders that share a worker must share it too.
+    # Has the inputs.
     expectation: Expectation
     # The samples of each round.
     rounds: list[list[float]] = field(default_factory=list)
@@ -47,12 +47,13 @@ class Contender:
     def of(cls, harness: Harness, case: Case, subject: Subject) -> "Contender":
         """For one that is known to be right."""
         plan = plan_for(case, subject, harness.worker.device)
-        return cls(harness.worker, plan, harness.oracle.keep(case))
+        return cls(harness.worker, plan, harness.oracle.keep(as_computed(case, subject)))
 
     @classmethod
     def checked(cls, harness: Harness, case: Case, subject: Subject, limit_s: float) -> "Contender":
         """Runs it once. It has a `fault` unless that came out right."""
-        expectation, outcome = harness.oracle.keep(case), harness.run(case, subject, limit_s)
+        expectation = harness.oracle.keep(as_computed(case, subject))
+        outcome = harness.run(case, subject, limit_s)
         if outcome.status.is_right:
             return cls.of(harness, case, subject)
         prefix = "its result is wrong: " if outcome.status.trial_status == "wrong" else ""
@@ -71,21 +72,22 @@ class Contender:
 
 def time_in_turn(contenders: Sequence[Contender], rounds: StoppingRule, limit_s: float) -> None:
     """Round after round, so that drift in the machine hits each alike."""
-    loaded: set[Worker] = set()
+    loaded: dict[Worker, Expectation] = {}
     order = deque(contenders)
 
     def take_turn(contender: Contender) -> None:
         worker, plan, last = contender.worker, contender.plan, contender.samples[-1:]
         # A short kernel is warmed again, since the others have pushed it out of the caches.
-        warm = worker not in loaded or not last or last[0] < TURN.seconds * 1e3
+        is_loaded = loaded.get(worker) is contender.expectation
+        warm = not is_loaded or not last or last[0] < TURN.seconds * 1e3
         try:
-            if worker not in loaded:
+            if not is_loaded:
                 load_inputs(worker, plan, contender.expectation)
-                loaded.add(worker)
+                loaded[worker] = contender.expectation
             contender.rounds.append(worker.call(sample_plan, plan, TURN, limit_s, warm))
         except KernelFault as fault:
             contender.fault = fault
-            loaded.discard(worker)
+            loaded.pop(worker, None)
         if worker.device.is_host and any(other.worker is not worker for other in contenders):
             time.sleep(SPIN_DOWN_S)
 

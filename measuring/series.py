@@ -19,13 +19,12 @@ from gputool.measuring.crossovers import find_crossovers, mark_cliffs, size_ladd
 from gputool.measuring.peaks import measure_peaks
 from gputool.probes.cost import check_fits, host_obstacle
 from gputool.profiles.bench_file import BenchResult, Measurement
-from gputool.profiles.choice import Choice, Chooser
+from gputool.profiles.choice import Chooser
 from gputool.profiles.peaks_file import stored_peaks
 from gputool.profiles.profile import store_crossover
 from gputool.profiles.storage import check_writable
 from gputool.spec.errors import DeviceError, UsageError, unknown
-from gputool.spec.model import Configuration, KernelSpec
-from gputool.spec.problem import Problem
+from gputool.spec.model import KernelSpec
 from gputool.spec.request import Request
 
 # For each kernel and size, and for each rung of a ladder of sizes.
@@ -100,7 +99,7 @@ class Bencher:
         timed = {}
         for problem in request.problems:
             self.progress(f"timing {problem} on {device.id}")
-            choice = _narrowed(chooser.choose(problem, device), request, problem, device)
+            choice = chooser.choose(problem, device, request.variant, request.parameters)
             if choice.warning and choice.warning not in self.result.warnings:
                 self.result.warnings.append(choice.warning)
             chosen, default = choice.configuration, default_configuration(problem, device)
@@ -117,19 +116,6 @@ class Bencher:
             self.result.crossovers.append(find_crossovers(by_work, device))
             store_crossover(chooser.path, self.result.crossovers[-1])
         return list(timed.values())
-
-
-def _narrowed(choice: Choice, request: Request, problem: Problem, device: DeviceInfo) -> Choice:
-    """With the variant and the parameters that were asked for."""
-    if not request.variant and not request.parameters:
-        return choice
-    base = choice.configuration
-    if request.variant not in (None, base.variant):
-        base = default_configuration(problem, device, request.variant)
-    for name in set(request.parameters) - set(base.parameters):
-        raise UsageError(f"{base.variant}: {unknown('parameter', name, base.parameters)}")
-    chosen = Configuration(base.variant, {**base.parameters, **request.parameters})
-    return Choice(chosen, choice.entry if chosen == choice.configuration else None)
 
 
 def _wanted_libraries(

@@ -82,7 +82,7 @@ def _kernel(
     text = header + PORTABLE_HEADER.read_text() + SOURCE.read_text()
     program = Program("portable", text, ((entry, formals),))
     launch = Launch(entry, tuple(arguments), (_block(device),), (groups,))
-    (step,) = Executable(backend, program).bind(Plan(program, (), {}, (launch,)), arguments)
+    (step,) = Executable(backend, program).bind(Plan(program, (), {}, (launch,)), arguments).steps
     return step
 
 

@@ -11,6 +11,7 @@ from gputool.probes.shapes import SMALL_WORK, Shapes
 from gputool.probes.values import Case, inputs_that_get
 from gputool.spec.errors import UsageError
 from gputool.spec.model import Configuration, Variant
+from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
 # A simulator or a sanitizer is about a thousand times slower than a device.
@@ -28,7 +29,7 @@ class Settings:
     timeout: float | None = None
     # Each of these narrows the cases to the ones that a user asked for.
     case: str | None = None
-    scalars: Mapping[str, float] = field(default_factory=dict)
+    scalars: Mapping[str, Value] = field(default_factory=dict)
     # Whether each failure is to come with its arrays.
     saves: bool = False
 
@@ -53,6 +54,9 @@ class Job:
     problem: Problem
     configuration: Configuration
     sizing: Sizing = Sizing.ALL
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "problem", self.problem.under(self.configuration.parameters))
 
     @property
     def variant(self) -> Variant:

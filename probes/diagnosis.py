@@ -81,6 +81,8 @@ def _race_or_steady(failure: Outcome, run: Rerun) -> Outcome:
     is_value = failure.status in (Status.WRONG_VALUE, Status.NAN)
     for _ in range(CONFIRMATIONS if is_value and failure.case.problem.elements <= 2**22 else 0):
         if (again := run(failure.case)) and again.message != failure.message:
+            if again.status.is_failure and failure.case.problem.spec.results_vary:
+                continue
             other = again.message if again.status.is_failure else "it was right"
             message = f"{failure.message}\nIn an identical run, {other}\n{VARYING}"
             return dataclasses.replace(failure, status=Status.RACE, message=message)

@@ -10,14 +10,17 @@ import numpy as np
 
 from gputool.probes import guards, locations
 from gputool.probes.diagnosis import Run
-from gputool.probes.evaluation import Arrays
+from gputool.probes.evaluation import widened
 from gputool.probes.harness import Outcome
 from gputool.probes.locations import ErrorMap
 from gputool.probes.oracle import Oracle
+from gputool.probes.outputs import Arrays, assembled
 from gputool.probes.tolerance import Judge
 from gputool.profiles.storage import unwritable
-from gputool.spec.dtypes import type_of
+from gputool.spec.dtypes import fields_of, type_of
 from gputool.spec.plan import assignments
+from gputool.spec.scalars import unpacked
+from gputool.spec.structs import is_vector
 
 # A map is drawn from the largest failing case up to this size.
 MAPPED_ELEMENTS = 2**17
@@ -46,26 +49,32 @@ def most_telling(plainest: Run, group: Sequence[Run]) -> Run:
 def error_map(run: Run, oracle: Oracle, tiles: Sequence[int]) -> ErrorMap | None:
     """Of the first output that is wrong."""
     expectation, problem = oracle.expect(run.case), run.case.problem
-    for name, got in run.outcome.outputs.items():
+    before = {k: x for n, one in expectation.inputs.items() for k, x in fields_of(one, n).items()}
+    for name, got in run.outcome.outputs.items() if expectation.want else ():
         miss = Judge(expectation, name, run.job.variant.tolerance).compare(got)
         if miss is None or (miss.is_warning and not run.outcome.status.is_mild):
             continue
-        array, want = problem.array_named(name), expectation.want[name]
+        array, want = problem.output_fields[name], expectation.want[name]
         shape, wrong = array.shape or (1,), np.zeros(got.size, bool)
         wrong[miss.places] = True
-        if array.role == "out" and guards.still_poisoned(got, want)[wrong].all():
+        if array.role == "out" and guards.still_poisoned(got, want, array)[wrong].all():
             content = "unwritten"
-        elif array.role == "inout" and (got == expectation.inputs[name].reshape(-1))[wrong].all():
+        elif array.role == "inout" and (got == before[name].reshape(-1))[wrong].all():
             content = "as they were before the launch"
         else:
             closeness = min(ALIKE_ROUNDINGS * type_of(got).roundoff, 0.01)
             content = locations.what(
-                got.reshape(shape), want.reshape(shape), wrong.reshape(shape), closeness
+                widened(got, fully=False).reshape(shape),
+                want.reshape(shape),
+                wrong.reshape(shape),
+                closeness,
             )
         place = locations.where(wrong.reshape(shape), tiles)
         count, sizes = int(wrong.sum()), assignments(problem.shown_sizes) or "this size"
         share = "all" if wrong.all() else f"{count:,} of"
-        summary = f"At {sizes}, {name} is {'imprecise' if miss.is_warning else 'wrong'} in {share} "
+        label = f"sorted {name}" if array.unordered else name
+        verdict = "imprecise" if miss.is_warning else "wrong"
+        summary = f"At {sizes}, {label} is {verdict} in {share} "
         summary += f"{got.size:,} elements{place and ', '}{place}."
         summary += content and f" {'They are' if count > 1 else 'It is'} {content}."
         cells = locations.draw(wrong.reshape(shape))
@@ -78,16 +87,18 @@ def error_map(run: Run, oracle: Oracle, tiles: Sequence[int]) -> ErrorMap | None
 def arrays_of(outcome: Outcome, oracle: Oracle) -> Arrays:
     """Every input by its name, and `expected_NAME` and `got_NAME` for each output."""
     expectation, problem = oracle.expect(outcome.case), outcome.case.problem
-    arrays = {name: np.asarray(x) for name, x in problem.scalars(outcome.case.scalars).items()}
+    scalars = problem.scalars(outcome.case.scalars)
+    arrays = {k: np.asarray(unpacked(x) if is_vector(x.dtype) else x) for k, x in scalars.items()}
     in_place = {stored: name for name, stored in problem.aliases.items()}
     for array in problem.arrays:
         if array.role != "out":
             arrays[array.name] = array.view(expectation.inputs[array.name])
         for prefix, outputs in (("expected", expectation.want), ("got", outcome.outputs)):
-            if array.name in outputs:
+            if array.fields[0].name in outputs:
                 name = f"{prefix}_{in_place.get(array.name, array.name)}"
-                arrays[name] = outputs[array.name].reshape(array.shape)
-    return arrays
+                arrays[name] = assembled(array, outputs)
+    # An .npy file cannot say that it holds small floats, and float32 has each of their values.
+    return {k: x.astype(np.float32) if x.dtype.isbuiltin == 2 else x for k, x in arrays.items()}
 
 
 def save(arrays: Arrays, folder: Path, label: str) -> Path:

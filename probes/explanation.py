@@ -10,12 +10,12 @@ from gputool.probes import diagnosis, evidence
 from gputool.probes.cases import Job, Settings, Sizing
 from gputool.probes.consultation import consult
 from gputool.probes.diagnosis import Run
-from gputool.probes.evaluation import Arrays
 from gputool.probes.examination import Examiner
 from gputool.probes.harness import Harness, Outcome
 from gputool.probes.hints import Investigation
 from gputool.probes.locations import ErrorMap
 from gputool.probes.oracle import OutOfReach
+from gputool.probes.outputs import Arrays
 from gputool.probes.values import Case
 from gputool.spec.model import Configuration, Variant
 

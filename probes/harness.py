@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,13 +11,16 @@ from gputool.devices.capacity import check_plan
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import Session
 from gputool.probes import guards, symptoms
 from gputool.probes.cost import host_obstacle, time_limit
-from gputool.probes.evaluation import Arrays, Cost
+from gputool.probes.evaluation import Cost
 from gputool.probes.oracle import Oracle, OutOfReach
+from gputool.probes.outputs import Arrays
 from gputool.probes.patterns import PATTERNS
+from gputool.probes.reference import Expectation
 from gputool.probes.values import Case, inputs_that_get
 from gputool.spec.errors import UsageError
 from gputool.spec.model import Baseline, Configuration
@@ -39,10 +42,15 @@ class Outcome:
     message: str = ""
     milliseconds: float = 0.0
     reference: Cost = Cost()  # noqa: RUF009
-    # Flat, as a run that ended but was not right left them.
+    # Each field, flat, as a run that ended but was not right left them.
     outputs: Arrays = field(default_factory=dict, compare=False)
     # The end of what the kernel printed.
     printed: str = ""
+
+
+def as_computed(case: Case, subject: Subject) -> Case:
+    """The arguments may depend on a configuration's parameters."""
+    return case.under(subject.parameters) if isinstance(subject, Configuration) else case
 
 
 def plan_for(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
@@ -88,7 +96,7 @@ class Harness:
         reference_limit_s: float | None = None,
     ) -> Outcome:
         """One guarded, poisoned run. Only a fault of the reference or of the machine raises."""
-        limit_s = limit_s or time_limit(case.problem)
+        case, limit_s = as_computed(case, subject), limit_s or time_limit(case.problem)
         try:
             outcome = self._run(case, subject, limit_s, reference_limit_s)
         except (OutOfReach, MemoryError) as error:
@@ -114,33 +122,43 @@ class Harness:
         # A sanitizer must know where each array really ends.
         guard = 0 if self.sanitizer else guards.guard_bytes(worker.device)
         regions = worker.arena.lay_out(plan.arrays, guard)
-        guards.stage(worker.arena.memory, regions, expectation)
         tolerance, memory, milliseconds = LIBRARY_TOLERANCE, worker.arena.memory, None
         if isinstance(subject, Configuration):
             tolerance = case.problem.spec.variants[subject.variant].tolerance
-        try:
-            with self._watched(plan) as watched:
-                milliseconds = worker.run(watched, regions, limit_s)
-            symptoms.check_untouched(memory, regions, expectation)
-            status, message = symptoms.judge_outputs(
-                memory, regions, expectation, tolerance, self.strict, self.has_warned
-            )
-        except KernelFault as fault:
-            status, message = fault.status, fault.message
+        lasting = ", ".join(array.name for array in plan.arrays if array.initial is not None)
+        for is_first in (True, False) if lasting else (True,):
+            guards.stage(memory, regions, expectation, is_first)
+            try:
+                milliseconds = None
+                with self._watched(plan) as watched:
+                    milliseconds = worker.run(watched, regions, limit_s)
+                status, message = self._judge(regions, expectation, tolerance)
+            except KernelFault as fault:
+                status, message = fault.status, fault.message
+            if status.is_failure and not is_first:
+                message += f"\nThis is launch 2. Launch 1 was right: see how it leaves {lasting}."
+            if not status.is_right:
+                break
+        outputs = {}
         is_kept = self.keeps_any_output or case.problem.elements <= KEPT_OUTPUT_ELEMENTS
-        outputs = {
-            region.array.name: region.parts(memory)[1].copy()
-            for region in regions
-            if status.kind
-            and is_kept
-            and milliseconds is not None
-            and region.array.name in expectation.want
-        }
+        if status.kind and is_kept and milliseconds is not None:
+            left = symptoms.read_outputs(memory, regions, expectation)
+            outputs = {name: field.copy() for name, field in left.items()}
         is_silent = status.kind == "build_failure" or (self.sanitizer and status.is_failure)
         printed = "" if is_silent else worker.process.log()[-PRINTED_CHARACTERS:]
         return Outcome(
             case, status, message, milliseconds or 0.0, expectation.cost, outputs, printed
         )
+
+    def _judge(
+        self, regions: Sequence[Region], expectation: Expectation, tolerance: Tolerance
+    ) -> tuple[Status, str]:
+        memory = self.worker.arena.memory
+        symptoms.check_untouched(memory, regions, expectation)
+        if expectation.case.problem.spec.check:
+            return symptoms.consult_check(memory, regions, expectation)
+        outputs = symptoms.read_outputs(memory, regions, expectation)
+        return symptoms.judge_outputs(outputs, expectation, tolerance, self.strict, self.has_warned)
 
     @contextlib.contextmanager
     def _watched(self, plan: Plan) -> Iterator[Plan]:

@@ -34,7 +34,8 @@ class Investigation:
             return ""
         values = next(self._values(), "")
         # Other sizes bring other values, so they say nothing of a fault that needs rare ones.
-        sizes = next(self._sizes(), "") if not values and self._fails_on_other_draws() else ""
+        is_any_value = not (values or self._case.problem.given) and self._fails_on_other_draws()
+        sizes = next(self._sizes(), "") if is_any_value else ""
         found = (values, sizes, next(self._choices(), ""), next(self._parameters(sound), ""))
         return " ".join(filter(None, found))
 

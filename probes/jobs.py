@@ -1,5 +1,6 @@
 """Turns what a user asked to verify into jobs for one device."""
 
+import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import Entry, read_profile
 from gputool.spec.commands import command_line
+from gputool.spec.dtypes import DTYPES
 from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration, KernelSpec, Variant
 from gputool.spec.planning import unmet_requirement
@@ -44,6 +46,10 @@ def _one_dtype_each(samples: Mapping[Problem, Sample]) -> dict[Problem, Sample]:
     return {problem: samples[problem] for problem in kept}
 
 
+def _layout(problem: Problem) -> list[object]:
+    return [(a.name, a.dtype, a.shape, a.strides) for a in problem.arrays if a.role != "out"]
+
+
 class JobPlanner:
     """Collects jobs. What is left out, and why, goes straight into `notes`."""
 
@@ -57,11 +63,15 @@ class JobPlanner:
             self.notes.skipped.append(skip)
 
     def _sized(self, request: Request, problem: Problem) -> list[Problem]:
-        return (
-            [problem.resized(one.sizes) for one in request.problems]
-            if request.has_sizes
-            else [problem]
-        )
+        if not request.has_sizes:
+            return [problem]
+        sized = [(one, problem.resized(one.sizes)) for one in request.problems]
+        # Under another option, the user's arrays may no longer have the right shapes.
+        return [
+            dataclasses.replace(other, given=one.given)
+            for one, other in sized
+            if not one.given or _layout(one) == _layout(other)
+        ]
 
     def add_sample(self, request: Request) -> None:
         """A covering sample of each variant's configurations."""
@@ -146,7 +156,7 @@ class JobPlanner:
         for i, problems in enumerate(by_dtype.values()):
             for problem in self._sized(request, problems[-i % len(problems)]):
                 try:
-                    check_types([problem.dtype], self._device)
+                    check_types([DTYPES[problem.dtype].numpy], self._device)
                     configuration = chooser.choose(problem, self._device).configuration
                 except (UsageError, DeviceError, KernelFault) as error:
                     self._skip(request.spec, problem.dtype, str(error))

@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputool.probes.evaluation import Invocation, widened
-from gputool.spec.dtypes import type_of
+from gputool.spec.dtypes import fields_of, type_of
 from gputool.spec.functions import PythonFunction
 
 Domains = Mapping[str, tuple[float, float] | None]
@@ -56,8 +56,9 @@ def spread(
                 result = call.outputs(function, {key: wrap(one) for key, one in arrays.items()})
         else:
             for key, array in arrays.items():
-                if type_of(array).is_float:
-                    _nudge(array, nudge, rng, domains[key])
+                # A struct's small floats are not widened, and too coarse to nudge.
+                for field in (one for one in _floats([array]) if not type_of(one).is_storage):
+                    _nudge(field, nudge, rng, domains[key])
             result = call.outputs(function, arrays)
         change = np.abs(np.subtract(result[name][places], want, dtype=np.float64))
         # Squares would underflow for float64 results below 1e-154.
@@ -68,6 +69,10 @@ def spread(
             if not left or (done >= FEW_ROUNDS and UNLUCKY_ELEMENTS < left < math.inf):
                 break
     return estimate
+
+
+def _floats(arrays: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
+    return [one for whole in arrays for one in fields_of(whole).values() if type_of(one).is_float]
 
 
 def _noise(rng: np.random.Generator, size: float, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -92,11 +97,12 @@ def _rounding_steps(size: float, rng: np.random.Generator) -> Iterator[Callable[
         def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
             keywords = {key: plain(value) for key, value in keywords.items()}
             result = getattr(ufunc, method)(*map(plain, inputs), **keywords)
-            if getattr(result, "dtype", None) == np.float64 and ufunc.__name__ not in _EXACT:
-                result = np.asarray(result)
-                # Whole numbers and short fractions come out the same in any type.
-                is_exact = result == result.astype(np.float32)
-                result *= np.where(is_exact, 1, _noise(rng, size, result.shape))
+            is_wide = getattr(result, "dtype", None) in (np.float64, np.complex128)
+            if is_wide and ufunc.__name__ not in _EXACT:
+                for part in fields_of(result := np.asarray(result)).values():
+                    # Whole numbers and short fractions come out the same in any type.
+                    is_exact = part == part.astype(np.float32)
+                    part *= np.where(is_exact, 1, _noise(rng, size, part.shape))
             return wrap(result)
 
         def __array_function__(self, function: Any, *arguments: Any) -> Any:
@@ -130,12 +136,11 @@ def inputs_per_output(
     rng: np.random.Generator,
 ) -> float:
     """Makes a share of the inputs NaN, and sees what share of the output follows. 0 if unclear."""
-    floats = [key for key, array in call.arrays.items() if type_of(array).is_float]
-    share, total = FIRST_SHARE, sum(call.arrays[key].size for key in floats)
+    share, total = FIRST_SHARE, sum(field.size for field in _floats(call.arrays.values()))
     while share * total >= 8:
         arrays = {key: widened(array) for key, array in call.arrays.items()}
-        for flat in (arrays[key].reshape(-1) for key in floats if arrays[key].size):
-            flat[rng.integers(flat.size, size=rng.binomial(flat.size, share))] = np.nan
+        for field in (one for one in _floats(arrays.values()) if one.size):
+            field.flat[rng.integers(field.size, size=rng.binomial(field.size, share))] = np.nan
         followed = float(np.isnan(call.outputs(function, arrays)[name][was_finite]).mean())
         if followed < SATURATED:
             return -math.log1p(-followed) / share

@@ -22,8 +22,12 @@ def _unbounded_float(dtype: DType, domain: Domain) -> bool:
     return dtype.is_float and domain is None
 
 
+def _infinite(dtype: DType, domain: Domain) -> bool:
+    return dtype.has_infinity and domain is None
+
+
 def _unbounded_integer(dtype: DType, domain: Domain) -> bool:
-    return not dtype.is_float and domain is None
+    return dtype.numpy.kind in "iu" and domain is None
 
 
 def _far_out(dtype: DType, domain: Domain) -> bool:
@@ -71,11 +75,9 @@ PATTERNS = {
     "nan": Pattern(
         "a NaN", "fmax or a test that drops it, or 0 * NaN", _unbounded_float, True, False
     ),
-    "inf": Pattern("an infinity", "inf - inf, or 0 * inf", _unbounded_float, True, False),
-    "negative-inf": Pattern("-inf", "inf - inf, or 0 * inf", _unbounded_float, True, False),
-    "masked": Pattern(
-        "-inf over part of each row", "-inf minus -inf", _unbounded_float, True, False
-    ),
+    "inf": Pattern("an infinity", "inf - inf, or 0 * inf", _infinite, True, False),
+    "negative-inf": Pattern("-inf", "inf - inf, or 0 * inf", _infinite, True, False),
+    "masked": Pattern("-inf over part of each row", "-inf minus -inf", _infinite, True, False),
     "offset": Pattern("a mean of 1e4 and a spread of 1", "cancellation", _far_out, is_extreme=True),
     "huge": Pattern("floats near the largest", "overflow", _far_out, is_extreme=True),
     "minute": Pattern(

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.probes import nudging
-from gputool.probes.evaluation import Arrays, Cost, Invocation, inputs_from, outputs_of
+from gputool.probes.evaluation import Cost, Invocation, complaint_of, inputs_from, outputs_of
+from gputool.probes.outputs import Arrays
 from gputool.probes.values import Case, make_inputs
-from gputool.spec.dtypes import type_of
+from gputool.spec.dtypes import fields_of, type_of
 from gputool.spec.errors import UsageError
 from gputool.spec.problem import Problem
 
@@ -28,7 +29,7 @@ DEPTH_MARGIN = 4
 
 
 class Expectation:
-    """A case's inputs and the reference's outputs. All outputs here are flat."""
+    """A case's inputs, and each field of the reference's outputs, flat. A `check` has none."""
 
     def __init__(self, case: Case, call: Call, expect: Callable[[Case], "Expectation"]) -> None:
         self.case, self._call, self._expect = case, call, expect
@@ -37,23 +38,36 @@ class Expectation:
         if generator := problem.spec.inputs:
             keywords = {**problem.names, "rng": case.random("inputs"), "case": case.pattern}
             self.inputs, _ = call(inputs_from, generator, keywords, self.inputs)
+            self.inputs |= problem.given.arrays if problem.given else {}
         views = {a.name: a.view(self.inputs[a.name]) for a in problem.arrays if a.role != "out"}
         self._invocation = Invocation.of(problem, case.scalars, views)
-        self.want: Arrays
-        self.want, self.cost = call(outputs_of, problem.spec.reference, self._invocation)
+        self.want: Arrays = {}
+        self.cost = Cost()
+        if problem.spec.reference:
+            self.want, self.cost = call(outputs_of, problem.spec.reference, self._invocation)
         self._spreads: dict[object, NDArray[Any]] = {}
         self._depths: dict[str, float] = {}
 
+    def complaint(self, outputs: Arrays) -> str:
+        check = self.case.problem.spec.check
+        said, self.cost = self._call(complaint_of, check, self._invocation, outputs)
+        return str(said)
+
+    @functools.cached_property
+    def float_inputs(self) -> list[NDArray[Any]]:
+        fields = (one for array in self.inputs.values() for one in fields_of(array).values())
+        return [one for one in fields if type_of(one).is_float]
+
     @functools.cached_property
     def largest_input(self) -> float:
-        floats = [array for array in self.inputs.values() if type_of(array).is_float]
-        return max(map(largest_finite, floats), default=0.0)
+        return max(map(largest_finite, self.float_inputs), default=0.0)
 
     def usual_magnitude(self, name: str) -> float:
         """How large this output is on ordinary values, scaled up if these inputs are larger."""
         own = largest_finite(self.want[name])
         with contextlib.suppress(UsageError):
-            usual = self._expect(Case(_ordinary(self.case.problem), scalars=self.case.scalars))
+            problem = _ordinary(self.case.problem).under(self.case.problem.parameters)
+            usual = self._expect(Case(problem, scalars=self.case.scalars))
             factor = max(1, self.largest_input / usual.largest_input if usual.largest_input else 1)
             return max(own, factor * largest_finite(usual.want[name]))
         return own
@@ -61,7 +75,7 @@ class Expectation:
     @functools.cached_property
     def own_errors(self) -> Arrays | None:
         """The error of the reference itself when it computes as narrowly as a kernel."""
-        if all(row.computed_in is row.widened for row in map(type_of, self.inputs.values())):
+        if all(row.computed_in is row.widened for row in map(type_of, self.float_inputs)):
             return None
         try:
             got, _ = self._call(
@@ -132,6 +146,7 @@ def _ordinary(problem: Problem) -> Problem:
 
 
 def largest_finite(array: NDArray[Any]) -> float:
+    array = array.astype(np.float32) if array.dtype.isbuiltin != 1 else array
     finite = np.isfinite(array)
     return max(
         float(array.max(where=finite, initial=0)), -float(array.min(where=finite, initial=0))

@@ -51,6 +51,7 @@ class Failure:
         reproduce = command_line(
             "verify",
             problem.spec.target,
+            inputs=problem.given and problem.given.files,
             variant=configuration.variant != ONLY_VARIANT and configuration.variant,
             parameters=configuration.parameters,
             options=problem.options,

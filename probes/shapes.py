@@ -36,7 +36,7 @@ class Shapes:
         seed: int,
         constrained: bool = True,
     ) -> None:
-        self.base = base
+        self.base = base.under(configuration.parameters)
         self._configuration = configuration
         self._variant = base.spec.variants[configuration.variant]
         self._device = device

@@ -9,39 +9,51 @@ import numpy as np
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region
 from gputool.probes import guards
+from gputool.probes.outputs import Arrays, as_left
 from gputool.probes.reference import Expectation
 from gputool.probes.tolerance import Judge, Miss
-from gputool.spec.dtypes import bits
+from gputool.spec.dtypes import bits, fields_of
 from gputool.spec.plan import Array, Bytes
 from gputool.spec.schema import Tolerance
 
 
+def read_outputs(memory: Bytes, regions: Sequence[Region], expectation: Expectation) -> Arrays:
+    """Each field, flat. They may be views of `memory`."""
+    outputs = (region for region in regions if region.array.role in ("out", "inout"))
+    parts = (as_left(one.array, one.parts(memory)[1], expectation.want) for one in outputs)
+    return {name: field for part in parts for name, field in part.items()}
+
+
+def consult_check(
+    memory: Bytes, regions: Sequence[Region], expectation: Expectation
+) -> tuple[Status, str]:
+    outputs = {
+        region.array.name: region.array.view(region.parts(memory)[1])
+        for region in regions
+        if region.array.role in ("out", "inout")
+    }
+    complaint = expectation.complaint(outputs)
+    return Status.WRONG_VALUE if complaint else Status.RIGHT, complaint
+
+
 def judge_outputs(
-    memory: Bytes,
-    regions: Sequence[Region],
-    expectation: Expectation,
-    tolerance: Tolerance,
-    strict: bool,
-    has_warned: bool,
+    outputs: Arrays, expectation: Expectation, tolerance: Tolerance, strict: bool, has_warned: bool
 ) -> tuple[Status, str]:
     """The first failure, or else the first warning."""
     worst = Status.RIGHT, ""
-    for region in regions:
-        if (array := region.array).role in ("out", "inout"):
-            got, judge = (
-                region.parts(memory)[1],
-                Judge(expectation, array.name, tolerance, has_warned),
-            )
-            found = _describe(judge.compare(got), got, array, expectation, strict)
-            if found[0].is_failure:
-                return found
-            worst = found if worst[0] is Status.RIGHT else worst
+    for name, got in outputs.items():
+        miss = Judge(expectation, name, tolerance, has_warned).compare(got)
+        field = expectation.case.problem.output_fields[name]
+        if (found := _describe(miss, got, field, expectation, strict))[0].is_failure:
+            return found
+        worst = found if worst[0] is Status.RIGHT else worst
     return worst
 
 
 def _element(array: Array, index: int) -> str:
     position = (index,) if array.strides else np.unravel_index(index, array.shape or (1,))
-    return f"{array.name}[{', '.join(map(str, position))}]"
+    name = f"sorted {array.name}" if array.unordered else array.name
+    return f"{name}[{', '.join(map(str, position))}]"
 
 
 def _others(count: int, array: Array) -> str:
@@ -59,15 +71,15 @@ def check_untouched(memory: Bytes, regions: Sequence[Region], expectation: Expec
             raise KernelFault(
                 Status.OUT_OF_BOUNDS, f"{array.name}[{written[0]}] was written, {where}"
             )
-    for region in regions:
-        array = region.array
-        if array.role == "in":
-            now, was = region.parts(memory)[1], expectation.inputs[array.name].reshape(-1)
+    for region in (one for one in regions if one.array.role == "in"):
+        body, before = region.parts(memory)[1], expectation.inputs[region.array.name].reshape(-1)
+        pairs = zip(fields_of(body).values(), fields_of(before).values(), strict=True)
+        for field, (now, was) in zip(region.array.fields, pairs, strict=True):
             if (changed := np.flatnonzero(bits(now) != bits(was))).size:
                 first = int(changed[0])
-                change = f"was changed from {was[first]:.6g} to {now[first]:.6g}"
-                message = f"the input {_element(array, first)} {change}"
-                raise KernelFault(Status.INPUT_CHANGED, message + _others(changed.size, array))
+                change = f"from {was.item(first):.6g} to {now.item(first):.6g}"
+                message = f"the input {_element(field, first)} was changed {change}"
+                raise KernelFault(Status.INPUT_CHANGED, message + _others(changed.size, field))
 
 
 def _describe(
@@ -76,11 +88,13 @@ def _describe(
     if miss is None:
         return Status.RIGHT, ""
     want = expectation.want[array.name]
-    at = slice(miss.index, miss.index + 1)
     element, others = _element(array, miss.index), _others(miss.places.size, array)
     actual, expected = _distinguish(got[miss.index].item(), want[miss.index].item())
-    if array.role == "out" and guards.still_poisoned(got[at], want[at])[0]:
-        others = _others(int(guards.still_poisoned(got, want).sum()), array)
+    unwritten = guards.still_poisoned(got, want, array) if array.role == "out" else None
+    if unwritten is not None and array.unordered and unwritten.any() and not miss.is_warning:
+        return Status.NEVER_WRITTEN, f"{array.name} has {unwritten.sum():,} elements never written"
+    if unwritten is not None and unwritten[miss.index]:
+        others = _others(int(unwritten.sum()), array)
         fate = "was never written, or was read before it was"
         return Status.NEVER_WRITTEN, f"{element} {fate}; expected {expected}{others}"
     message = f"{element} is {actual}, expected {expected}{_excess(miss)}{others}"

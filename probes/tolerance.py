@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gputool.probes.nudging import UNLUCKY_ELEMENTS
 from gputool.probes.patterns import PATTERNS
 from gputool.probes.reference import KEPT_ELEMENTS, Expectation, largest_finite
-from gputool.spec.dtypes import DTYPES, DType, type_of
+from gputool.spec.dtypes import DTYPES, DType, has_floats, rows_of, type_of
 from gputool.spec.errors import UsageError
 from gputool.spec.problem import Problem
 from gputool.spec.schema import Tolerance
@@ -51,8 +51,8 @@ def reduction_depth(problem: Problem) -> int:
 
 
 def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
-    """That of the coarsest float array. float16 is storage, summed in float32 unless declared."""
-    roundoffs = [type_of(array).computed_in.roundoff for array in problem.arrays]
+    """That of the coarsest float array. Small floats are summed in float32 unless declared."""
+    roundoffs = [row.computed_in.roundoff for one in problem.arrays for row in rows_of(one.dtype)]
     coarsest = max(roundoffs) or DTYPES["float32"].roundoff
     return DTYPES[tolerance.accumulator].roundoff if tolerance.accumulator else coarsest
 
@@ -81,6 +81,7 @@ class Judge:
     def compare(self, got: NDArray[Any]) -> Miss | None:
         with np.errstate(all="ignore"):
             if type_of(got).is_float:
+                self._want = self._unsaturated(got) if got.itemsize == 1 else self._want
                 return self._compare_floats(got)
             return self._compare_integers(got)
 
@@ -102,7 +103,7 @@ class Judge:
         error: NDArray[Any] = np.abs(got - want)
         odd = np.flatnonzero(~np.isfinite(error))
         if odd.size:
-            largest = float(type_of(got).info.max)
+            largest = type_of(got).limits[1]
             got, want = got[odd].astype(np.float64), want[odd]
             # A right result may overflow the output's type, so infinity counts as its largest.
             overflowed = np.isinf(got) & np.isfinite(want) & (np.abs(want) > largest / 2)
@@ -110,6 +111,13 @@ class Judge:
             same = (got == want) | (np.isnan(got) & np.isnan(want))
             error[odd] = np.where(same, 0, np.where(overflowed, gap, np.inf))
         return error
+
+    def _unsaturated(self, got: NDArray[Any]) -> NDArray[Any]:
+        """Past its largest, an 8-bit float may stay there, or be infinite or NaN. All will do."""
+        want, largest = self._want, type_of(got).limits[1]
+        stays = (np.abs(want) > largest) & (got == np.copysign(largest, want))
+        is_lost = (np.abs(want) > largest) & np.isnan(got) & (not type_of(got).has_infinity)
+        return np.where(stays | is_lost, got.astype(np.float64), want)
 
     def _suspects(self, got: NDArray[Any]) -> Indices:
         """The elements that miss the bound before the costly sensitivity is added to it."""
@@ -133,7 +141,7 @@ class Judge:
         error = self._errors(got[places], self._want[places])
         if self._pattern.is_extreme:
             # What the type cannot hold has no right answer.
-            fits = np.abs(self._want[places]) < row.info.max
+            fits = np.abs(self._want[places]) < row.limits[1]
             places, error = places[fits], error[fits]
         if self._pattern.is_extreme and (own := expectation.own_errors):
             # Out here, a kernel need do no better than the reference does in the kernel's type.
@@ -174,7 +182,7 @@ class Judge:
         if (declared := expectation.declared_scale) is not None:
             return np.nan_to_num(np.abs(declared[name][places]), posinf=0)
         if self._pattern.is_exact:
-            is_float = type_of(problem.array_named(name)).is_float
+            is_float = type_of(problem.output_fields[name]).is_float
             jump = JUMP_SHARE * expectation.usual_magnitude(name) if is_float else 0.0
         ways = [
             (False, n, jump)
@@ -212,8 +220,8 @@ class Judge:
         want = self._want
         if want.dtype.kind == "f":
             # What the type cannot hold has no right answer.
-            limits = type_of(got).info
-            wrong = (got != np.rint(want)) & (want >= limits.min) & (want <= limits.max)
+            least, most = type_of(got).limits
+            wrong = (got != np.rint(want)) & (want >= least) & (want <= most)
         else:
             wrong = got != want.astype(got.dtype)
         places = np.flatnonzero(wrong)
@@ -223,10 +231,14 @@ class Judge:
         serious = error > self._tolerance.absolute if self._tolerance.absolute else error >= 0
         if not serious.any():
             return None
-        has_floats = any(type_of(array).is_float for array in self._expectation.inputs.values())
-        if has_floats:
-            # A float within rounding of a bin's edge may rightly fall on either side.
-            needed = np.where(serious, error / (self._safety * self._roundoff), 0)
+        scalars = self._expectation.case.problem.scalars().values()
+        if self._expectation.float_inputs or any(has_floats(one.dtype) for one in scalars):
+            # A float within rounding of a tie or a bin's edge may rightly fall on either side.
+            unit = self._safety * self._roundoff
+            if want.dtype.kind == "f":
+                is_unrounded = want[places] % 1 != 0
+                error = np.where(is_unrounded, error - 0.5 - unit * np.abs(want[places]), error)
+            needed = np.where(serious, error / unit, 0)
             serious &= self._sensitivity(places, needed) < needed
             if not serious.any():
                 return Miss(int(places[0]), places, math.inf, is_warning=True)

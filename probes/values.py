@@ -1,5 +1,6 @@
 """A test case, and the input values that it stands for."""
 
+import dataclasses
 import math
 import zlib
 from collections.abc import Mapping
@@ -9,17 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.probes.evaluation import Arrays
-from gputool.probes.patterns import LARGEST, PATTERNS
-from gputool.spec.dtypes import DTYPES, DType, type_of
+from gputool.probes.outputs import Arrays
+from gputool.probes.patterns import LARGEST, PATTERNS, Domain
+from gputool.spec.dtypes import DType, fields_of, rows_of, type_of
 from gputool.spec.errors import UsageError, unknown
-from gputool.spec.plan import Array
+from gputool.spec.given import bounded_fields
+from gputool.spec.plan import Array, Value
 from gputool.spec.problem import Problem
 
 _FLOAT_SCALES = {"wide": 8.0, "large": 200.0, "tiny": 1e-7}
 # Past 2**24, an integer that passes through float32 changes.
 _INTEGER_SCALES = {"wide": 1000, "large": 2**25, "tiny": 2}
 _SPARSE_PLACES = 28
+_SPECIALS = {"nan": np.nan, "inf": np.inf, "negative-inf": -np.inf}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Case:
     problem: Problem
     # A pattern, or `nan:x` to put the special value in the array x alone.
     name: str = "normal"
-    scalars: Mapping[str, float] = field(default_factory=dict)
+    scalars: Mapping[str, Value] = field(default_factory=dict)
     seed: int = 0
 
     def __hash__(self) -> int:
@@ -37,6 +40,10 @@ class Case:
     def pattern(self) -> str:
         return self.name.partition(":")[0]
 
+    def under(self, parameters: Mapping[str, Value]) -> "Case":
+        problem = self.problem.under(parameters)
+        return self if problem is self.problem else dataclasses.replace(self, problem=problem)
+
     def random(self, purpose: str) -> np.random.Generator:
         """The same numbers for the same sizes and pattern, whatever else was run."""
         label = f"{purpose} {self.name} {list(self.problem.sizes.values())}"
@@ -44,11 +51,14 @@ class Case:
 
 
 def inputs_that_get(pattern: str, problem: Problem) -> list[str]:
+    # A fence lies outside an array, so it suits the user's own too.
+    given = problem.given.arrays if problem.given and pattern != "fenced" else {}
+    applies = PATTERNS[pattern].applies_to
     return [
         item.name
         for item in problem.array_arguments
-        if item.role != "out"
-        and PATTERNS[pattern].applies_to(DTYPES[problem.dtype_of(item)], problem.domain(item))
+        if item.role != "out" and item.name not in given
+        if any(applies(row, problem.domain(item)) for row in rows_of(problem.dtype_of(item)))
     ]
 
 
@@ -67,20 +77,37 @@ def _as_stored(array: Array) -> Array:
 def make_inputs(case: Case) -> Arrays:
     """A strided array comes as the whole flat span of memory that it lies in."""
     problem = case.problem
+    given = problem.given.arrays if problem.given else {}
     return {
-        array.name: _values(case, _as_stored(array), problem.domain(argument))
+        array.name: given[array.name]
+        if array.name in given
+        else _array(case, _as_stored(array), problem.domain(argument))
         for argument, array in zip(problem.array_arguments, problem.arrays, strict=True)
         if array.role != "out"
     }
 
 
-def _values(case: Case, array: Array, domain: tuple[float, float] | None) -> NDArray[Any]:
-    rng, pattern, dtype = case.random(array.name), case.pattern, type_of(array)
-    is_target = case.name.partition(":")[2] in ("", array.name)
-    if not (is_target and PATTERNS[pattern].applies_to(dtype, domain)):
+def _array(case: Case, array: Array, domain: Domain) -> NDArray[Any]:
+    pattern = case.pattern if case.name.partition(":")[2] in ("", array.name) else "normal"
+    if array.fields[0].name == array.name:
+        return _values(case, pattern, array, domain)
+    whole = np.zeros(array.shape, array.dtype)
+    views, bounded = fields_of(whole, array.name), bounded_fields(whole, array.name)
+    for part in array.fields:
+        own, row = domain if part.name in bounded else None, type_of(part)
+        if whole.dtype.names and not row.is_float:
+            # They are mostly packed bits, of which every one counts.
+            own = own or row.limits
+        views[part.name][...] = _values(case, pattern, part, own)
+    return whole
+
+
+def _values(case: Case, pattern: str, array: Array, domain: Domain) -> NDArray[Any]:
+    rng, dtype = case.random(array.name), type_of(array)
+    if not PATTERNS[pattern].applies_to(dtype, domain):
         pattern = "normal"
     if pattern == "zero" or not array.size:
-        values: NDArray[Any] = np.zeros(array.size, dtype.numpy)
+        values: NDArray[Any] = np.zeros(array.size, dtype.computed_in.numpy)
     elif pattern == "sparse":
         values = _sparse(case, array, rng).reshape(-1)
     else:
@@ -90,8 +117,8 @@ def _values(case: Case, array: Array, domain: tuple[float, float] | None) -> NDA
         low, high = _representable(domain, dtype)
         if pattern == "ends" and array.size:
             values[0], values[-1] = low, high
-        np.clip(values, low, high, out=values)
-    return values.reshape(array.shape)
+        np.clip(values, low, high, out=values, casting="unsafe")
+    return values.astype(dtype.numpy, copy=False).reshape(array.shape)
 
 
 def _place_specials(
@@ -104,8 +131,8 @@ def _place_specials(
         flat[:] = flat[0]
     elif pattern == "signed-zero":
         flat *= rng.random(flat.size) < 0.5
-    elif pattern in dtype.specials:
-        flat[rng.integers(flat.size) if pattern == "nan" else -1] = dtype.specials[pattern]
+    elif pattern in _SPECIALS:
+        flat[rng.integers(flat.size) if pattern == "nan" else -1] = _SPECIALS[pattern]
     elif pattern == "masked":
         # As in attention: the start of a row or its end, in turn, and never all of it.
         cuts = rng.integers(length // 2, length, (len(rows), 1))
@@ -143,7 +170,8 @@ def _floats(
     elif pattern == "huge":
         # With room for a sum of thousands, in any order.
         values *= min(
-            float(dtype.info.max) / (8 if dtype.is_storage else 2**12),
+            dtype.limits[1] / 8,
+            dtype.computed_in.limits[1] / 2**12,
             max(map(abs, domain or [math.inf])) / 4,
         )
     elif pattern == "minute":
@@ -151,6 +179,8 @@ def _floats(
     elif pattern in _FLOAT_SCALES:
         values *= max(_FLOAT_SCALES[pattern], 16 * float(dtype.info.smallest_normal))
         np.clip(values, -LARGEST, LARGEST, out=values)
+    if dtype.is_storage:
+        np.clip(values, *dtype.limits, out=values)
     if domain is not None:
         low, high = _representable(domain, dtype)
         if low >= 0 or high <= 0:
@@ -158,7 +188,7 @@ def _floats(
         outside = np.flatnonzero((values < low) | (values > high))
         start = max(low, min(high, 0) - LARGEST)
         values[outside] = rng.uniform(start, min(high, max(start, 0) + LARGEST), outside.size)
-    return values.astype(dtype.numpy, copy=False)
+    return values
 
 
 def _integers(
@@ -178,17 +208,16 @@ def _integers(
 def _representable(domain: tuple[float, float], dtype: DType) -> tuple[Any, Any]:
     """The ends of the domain, moved inwards to values that the type can hold."""
     if not dtype.is_float:
-        limits = dtype.info
-        low, high = math.ceil(max(domain[0], limits.min)), math.floor(min(domain[1], limits.max))
+        least, most = dtype.limits
+        low, high = math.ceil(max(domain[0], least)), math.floor(min(domain[1], most))
         if low > high:
             raise UsageError(f"range: {list(domain)} holds no {dtype.name} value. Widen it.")
         return low, high
     largest = float(dtype.info.max)
     first, last = (dtype.numpy.type(min(max(end, -largest), largest)) for end in domain)
-    inner_first = (
-        np.nextafter(first, dtype.numpy.type(np.inf)) if float(first) < domain[0] else first
-    )
-    inner_last = np.nextafter(last, dtype.numpy.type(-np.inf)) if float(last) > domain[1] else last
+    top = dtype.numpy.type(largest)
+    inner_first = np.nextafter(first, top) if float(first) < domain[0] else first
+    inner_last = np.nextafter(last, -top) if float(last) > domain[1] else last
     ends = (inner_first, inner_last) if inner_first <= inner_last else (first, last)
     return float(ends[0]), float(ends[1])
 
@@ -198,7 +227,7 @@ def _sparse(case: Case, array: Array, rng: np.random.Generator) -> NDArray[Any]:
 
     The places are the same in every array, so that products of two arrays are not all zero.
     """
-    values = np.zeros(array.shape or (1,), array.dtype)
+    values = np.zeros(array.shape or (1,), type_of(array).computed_in.numpy)
     lengthwise = np.moveaxis(values, int(np.argmax(values.shape)), 0)
     length = len(lengthwise)
     between = case.random("places").integers(length, size=_SPARSE_PLACES)

@@ -8,9 +8,9 @@ from gputool.fleet.handles import DeviceHandle, Fleet, Unchecked, taking_turns
 from gputool.kernels import catalogue_names
 from gputool.probes.cases import Settings
 from gputool.probes.cost import check_fits
-from gputool.probes.evaluation import Arrays
 from gputool.probes.evidence import save
 from gputool.probes.jobs import JobPlanner
+from gputool.probes.outputs import Arrays
 from gputool.probes.report import Check, Failure, Skip, VerifyResult
 from gputool.probes.verifier import Progress, Verifier
 from gputool.profiles.profile import read_profile

@@ -15,11 +15,11 @@ from gputool.fleet.handles import Unchecked
 from gputool.probes import diagnosis
 from gputool.probes.cases import Job, Settings, Sizing
 from gputool.probes.diagnosis import Run
-from gputool.probes.evaluation import Arrays
 from gputool.probes.examination import FATAL, Examination, Examiner
 from gputool.probes.explanation import Explanation, explain, merged
 from gputool.probes.harness import Harness
 from gputool.probes.oracle import Oracle
+from gputool.probes.outputs import Arrays
 from gputool.probes.report import Check, Failure, Skip, VerifyResult
 from gputool.probes.sanitizers import sanitizers_for, workers_under
 from gputool.spec.model import Variant
@@ -102,7 +102,8 @@ class Verifier:
         status, timeout = found.run.outcome.status, self.settings.timeout
         if second_opinion and status not in (Status.RACE, Status.BAD_ACCESS):
             found.hint = f"This shows only under {second_opinion.name}."
-        rerun = {"device": self._device_id, "timeout": timeout and f"{timeout:g}"}
+        timeout = int(timeout) if timeout and not timeout % 1 else timeout
+        rerun = {"device": self._device_id, "timeout": timeout}
         failure = Failure.of(found, self.label, {**rerun, "sanitize": bool(second_opinion)})
         self._reported[found.run.job.variant].append(status)
         (self._result.failures if status.is_failure else self._result.warnings).append(failure)

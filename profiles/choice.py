@@ -1,6 +1,6 @@
 """Decides which configuration to run for a problem: a tuned one if it can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,9 @@ from gputool.devices.suitability import default_configuration, fits
 from gputool.profiles import lookup
 from gputool.profiles.profile import Entry, Profile, read_profile
 from gputool.profiles.storage import default_profile
+from gputool.spec.errors import UsageError, unknown
 from gputool.spec.model import Configuration, KernelSpec
+from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
 
@@ -30,7 +32,32 @@ class Chooser:
         self.profile: Profile = read_profile(self.path, missing_ok=not self._explicit)
         self._entries = lookup.entries_of(spec, self.profile.entries, self.path)
 
-    def choose(self, problem: Problem, device: DeviceInfo) -> Choice:
+    def choose(
+        self,
+        problem: Problem,
+        device: DeviceInfo,
+        variant: str | None = None,
+        parameters: Mapping[str, Value] | None = None,
+    ) -> Choice:
+        """With the variant and the parameters that were asked for, if any."""
+        if not variant and not parameters:
+            return self._nearest(problem, device)
+        fixed = dict(parameters or {})
+        for whole in self._spec.variants.values():
+            is_able = variant in (None, whole.name) and device.runs(whole.language)
+            if is_able and set(whole.parameters) == set(fixed) and not self._entries:
+                # The default may not even be valid at this size.
+                return Choice(Configuration(whole.name, {n: fixed[n] for n in whole.parameters}))
+        choice = self._nearest(problem, device)
+        base = choice.configuration
+        if variant not in (None, base.variant):
+            base = default_configuration(problem, device, variant)
+        for name in set(fixed) - set(base.parameters):
+            raise UsageError(f"{base.variant}: {unknown('parameter', name, base.parameters)}")
+        chosen = Configuration(base.variant, {**base.parameters, **fixed})
+        return Choice(chosen, choice.entry if chosen == choice.configuration else None)
+
+    def _nearest(self, problem: Problem, device: DeviceInfo) -> Choice:
         own = lookup.nearest_first(self._entries, problem, device)
         shipped = lookup.nearest_first(lookup.shipped_entries(self._spec, device), problem, device)
         doubts = []

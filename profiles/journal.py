@@ -85,6 +85,8 @@ class Journal:
 
     def _locate(self, problem: Problem, device: DeviceInfo, sizes: object) -> None:
         subject = [problem.spec.name, problem.dtype, problem.options, sizes]
+        # Times and verdicts on a user's own arrays hold for those alone.
+        subject += [problem.given.digest] if problem.given else []
         name = digest([subject, DeviceRecord.of(device).model_dump()]).partition(":")[2]
         self.path = home() / "journals" / f"{name}.jsonl"
         try:

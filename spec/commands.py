@@ -5,10 +5,13 @@ A message names an argument as `timeout=` or `device='cpu'`, which the command l
 
 import shlex
 from collections.abc import Mapping
+from pathlib import PurePath
 
 # Where the word on the command line is not the keyword.
 _WORDS = {"sizes": "size", "parameters": "set", "options": "option", "scalars": "scalar"}
-_WORDS |= {"baselines": "baseline"}
+_WORDS |= {"baselines": "baseline", "inputs": "input"}
+# Stands for a kernel that has no file.
+DEFINED = "gputool.define"
 
 
 def flag(keyword: str) -> str:
@@ -16,7 +19,11 @@ def flag(keyword: str) -> str:
 
 
 def command_line(*words: str, **keywords: object) -> str:
-    """What is None, False, 0 or empty is left out."""
+    """What is None, False, 0 or empty is left out. A kernel with no file gets a call in Python."""
+    if DEFINED in words:
+        shown = {k: str(v) if isinstance(v, PurePath) else v for k, v in keywords.items() if v}
+        pairs = [f"{key.replace('output', 'profile')}={value!r}" for key, value in shown.items()]
+        return f"gputool.{words[0]}({', '.join(['kernel', *pairs])})"
     line = ["gputool", *words]
     for keyword, value in keywords.items():
         if isinstance(value, Mapping):

@@ -1,6 +1,7 @@
 """The table of data types. A new one is a row here."""
 
 import functools
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,9 @@ from gputool.spec.errors import UsageError
 
 @dataclass(frozen=True)
 class DType:
-    # Also NumPy's name for it.
+    # Also its name in the module that defines it.
     name: str
-    # How each language spells it. HIP's is CUDA's.
+    # How each language spells it.
     opencl: str
     cuda: str
     portable: str
@@ -23,13 +24,19 @@ class DType:
     poison: int = 0x5A
     # The flag of a device that can store it, unless all can.
     needs: str | None = None
+    # Where HIP's spelling is not CUDA's.
+    hip: str | None = None
+    # Imported only for a kernel that has the type.
+    module: str = "numpy"
 
     def spelt_in(self, language: str) -> str:
-        return {"opencl": self.opencl, "portable": self.portable}.get(language, self.cuda)
+        own = {"opencl": self.opencl, "portable": self.portable, "hip": self.hip}
+        return own.get(language) or self.cuda
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
-        return np.dtype(self.name)
+        found: np.dtype[Any] = np.dtype(getattr(importlib.import_module(self.module), self.name))
+        return found
 
     @property
     def itemsize(self) -> int:
@@ -37,7 +44,7 @@ class DType:
 
     @property
     def is_float(self) -> bool:
-        """Whether it rounds, and has NaN and infinities."""
+        """Whether it is one real number that rounds. A complex number is two of those."""
         return self.arithmetic is not None
 
     @property
@@ -51,20 +58,29 @@ class DType:
     @property
     def widened(self) -> "DType":
         """As a reference gets it."""
-        return DTYPES["float64"] if self.is_float else self
+        wide = "complex128" if self.numpy.kind == "c" else "float64" if self.is_float else self.name
+        return DTYPES[wide]
 
     @functools.cached_property
     def info(self) -> Any:
-        return np.finfo(self.numpy) if self.is_float else np.iinfo(self.numpy)
+        library = importlib.import_module(self.module)
+        return (library.finfo if self.is_float else library.iinfo)(self.numpy)
+
+    @functools.cached_property
+    def limits(self) -> tuple[Any, Any]:
+        """The lowest and the highest finite value."""
+        if self.numpy.kind == "b":
+            return 0, 1
+        number = float if self.is_float else int
+        return number(self.info.min), number(self.info.max)
 
     @property
     def roundoff(self) -> float:
         return float(self.info.eps) / 2 if self.is_float else 0.0
 
-    @property
-    def specials(self) -> dict[str, float]:
-        """By the name of the case that tries each."""
-        return {"nan": np.nan, "inf": np.inf, "negative-inf": -np.inf} if self.is_float else {}
+    @functools.cached_property
+    def has_infinity(self) -> bool:
+        return self.is_float and bool(np.isinf(np.array(np.inf).astype(self.numpy)))
 
     def guard(self, rng: np.random.Generator, count: int, with_nan: bool) -> NDArray[Any]:
         """Values that differ from place to place, so that a copy from guard to guard shows."""
@@ -73,7 +89,14 @@ class DType:
         if with_nan:
             payloads = rng.integers(1, 256, count).astype(f"u{self.itemsize}")
             return np.asarray(bits(np.full(count, np.nan, self.numpy)) | payloads).view(self.numpy)
-        return np.asarray(rng.uniform(300, 900, count) * rng.choice([-1, 1], count), self.numpy)
+        magnitudes = rng.uniform(300, 900, count) * min(1, self.limits[1] / 1000)
+        return np.asarray(magnitudes * rng.choice([-1, 1], count), self.numpy)
+
+
+def _small_float(name: str, bits_as: str, cuda: str, hip: str, poison: int) -> DType:
+    """OpenCL has no such type, so its kernels take the bits."""
+    portable = f"unsigned {bits_as}"
+    return DType(name, f"u{bits_as}", cuda, portable, "float32", poison, None, hip, "ml_dtypes")
 
 
 _TABLE = (
@@ -88,18 +111,52 @@ _TABLE = (
     DType("uint16", "ushort", "unsigned short", "unsigned short"),
     DType("uint32", "uint", "unsigned int", "unsigned int"),
     DType("uint64", "ulong", "unsigned long long", "uint64"),
+    DType("bool", "bool", "bool", "bool"),
+    DType("complex64", "float2", "float2", "float2"),
+    DType("complex128", "double2", "double2", "double2"),
+    _small_float("bfloat16", "short", "__nv_bfloat16", "__hip_bfloat16", 0x7FDE),
+    _small_float("float8_e4m3fn", "char", "__nv_fp8_e4m3", "__hip_fp8_e4m3", 0xFF),
+    _small_float("float8_e5m2", "char", "__nv_fp8_e5m2", "__hip_fp8_e5m2", 0xFD),
 )
 DTYPES = {row.name: row for row in _TABLE}
+# The type of an argument: a row's NumPy type, or a structured one. NumPy's own may be named.
+Element = str | np.dtype[Any]
 
 
 def type_of(array: Any) -> DType:
-    """Of a NumPy array, or of anything whose `dtype` is a name."""
+    """Of anything with a `dtype` that is not a struct."""
     return _row(array.dtype)
 
 
 @functools.cache
-def _row(dtype: Any) -> DType:
-    return DTYPES[getattr(dtype, "name", dtype)]
+def _row(dtype: Element) -> DType:
+    return DTYPES[dtype if isinstance(dtype, str) else dtype.name]
+
+
+def fields_of(array: NDArray[Any], name: str = "") -> dict[str, NDArray[Any]]:
+    """Views of the real numbers in an array, by names such as `y`, `z.imag` and `w.scale`."""
+    if array.dtype.kind == "c":
+        return {f"{name}.real": array.real, f"{name}.imag": array.imag}
+    if array.dtype.names is None:
+        return {name: array}
+    parts = (fields_of(array[field], f"{name}.{field}") for field in array.dtype.names)
+    return {path: view for part in parts for path, view in part.items()}
+
+
+@functools.cache
+def rows_of(dtype: Element) -> tuple[DType, ...]:
+    """The type of each field."""
+    return tuple(map(type_of, fields_of(np.empty(0, dtype)).values()))
+
+
+@functools.cache
+def grain_of(dtype: Element) -> DType:
+    """What the memory around such an array is made of. A struct's size need not divide it."""
+    return DTYPES["uint8"] if np.dtype(dtype).names else rows_of(dtype)[0]
+
+
+def has_floats(dtype: Element) -> bool:
+    return any(row.is_float for row in rows_of(dtype))
 
 
 def dtype_name(dtype: DTypeLike | None) -> str | None:

@@ -18,6 +18,10 @@ class UsageError(GputoolError, ValueError):
     exit_code = 2
 
 
+class OutOfRange(UsageError):
+    """The sizes are well formed, but past what the kernel or an argument's type allows."""
+
+
 class DeviceError(GputoolError, RuntimeError):
     """The device or runtime that is needed is not usable."""
 

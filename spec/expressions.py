@@ -6,6 +6,7 @@ over NumPy arrays, so that a million configurations are filtered in milliseconds
 
 import ast
 import functools
+import math
 import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -39,7 +40,8 @@ _COMPARISONS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-FUNCTIONS = ("ceil_div", "min", "max")
+# The least and the most arguments of each.
+FUNCTIONS = {"ceil_div": (2, 2), "min": (2, MAX_NODES), "max": (2, MAX_NODES), "next_pow2": (1, 1)}
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.Name, ast.Constant)
 _ALLOWED = (*_STRUCTURE, *_ARITHMETIC, *_COMPARISONS, ast.And, ast.Or, ast.Not, ast.Load)
 
@@ -54,6 +56,13 @@ class Expression:
         self.tree = self._parse() if isinstance(source, str) else ast.Constant(source)
         self.names = self._check(known)
         self._check_constants()
+
+    @classmethod
+    def of_text(cls, text: str, where: str) -> "Expression":
+        """One whose value is this text."""
+        made = cls(0, (), where)
+        made.text, made.tree = text, ast.Constant(text)
+        return made
 
     def __str__(self) -> str:
         return self.text
@@ -137,8 +146,10 @@ class Expression:
             function = ast.unparse(call.func)
             if function not in FUNCTIONS:
                 raise UsageError(f"{self.where}: {unknown('function', function, FUNCTIONS)}")
-            if len(call.args) < 2 or (function == "ceil_div" and len(call.args) > 2):
-                raise self._error(f"needs two arguments for {function}", {})
+            least, most = FUNCTIONS[function]
+            if not least <= len(call.args) <= most:
+                count = "one argument" if least == 1 else "two arguments"
+                raise self._error(f"needs {count} for {function}", {})
         called = [call.func for call in calls]
         used = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
         for name in used:
@@ -174,6 +185,8 @@ class _Exact:
                 return self.leaf(functools.reduce(operator.and_, outcomes))
             case ast.Call(ast.Name("ceil_div"), operands):
                 return self.apply(lambda a, b: -(-a // b), *operands)
+            case ast.Call(ast.Name("next_pow2"), operands):
+                return self.apply(self.next_power, *operands)
             case ast.Call(ast.Name(function), operands):
                 return self.apply(self.extreme(function), *operands)
         raise AssertionError(f"unchecked node {node}")
@@ -186,6 +199,11 @@ class _Exact:
 
     def extreme(self, function: str) -> Callable[..., Any]:
         return min if function == "min" else max
+
+    def next_power(self, value: Any) -> Any:
+        if value != value:
+            raise TypeError
+        return 2 ** (max(math.ceil(value), 1) - 1).bit_length()
 
     def apply(self, function: Callable[..., Any], *operands: ast.expr) -> Any:
         values = [self.read(operand) for operand in operands]
@@ -217,6 +235,9 @@ class _Elementwise(_Exact):
     def extreme(self, function: str) -> Callable[..., Any]:
         pairwise = np.minimum if function == "min" else np.maximum
         return lambda *values: functools.reduce(pairwise, values)
+
+    def next_power(self, value: Any) -> Any:
+        return np.ldexp(1.0, np.frexp(np.maximum(np.ceil(value), 1) - 1)[1])
 
     def apply(self, function: Callable[..., Any], *operands: ast.expr) -> Any:
         return function(*(np.asarray(self.read(operand), np.float64) for operand in operands))

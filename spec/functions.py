@@ -1,5 +1,6 @@
 """Runs users' Python files: references, input generators, baselines and `cpu` variants."""
 
+import ast
 import contextlib
 import functools
 import hashlib
@@ -64,6 +65,18 @@ def run_module(path: Path, text: str) -> types.ModuleType:
 _unpickled = functools.cache(pickle.loads)
 
 
+def _keywords(function: Callable[..., Any]) -> tuple[set[str], bool]:
+    """The names in its signature, and whether it takes any other."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return set(), True
+    named = {
+        one.name for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)
+    }
+    return named, any(one.kind is one.VAR_KEYWORD for one in parameters)
+
+
 class _NoSuchFunction(NameError):
     pass
 
@@ -101,17 +114,35 @@ class PythonFunction:
             raise _NoSuchFunction(f"{self.path}: {unknown('function', self.name, defined)}")
         return names[self.name]
 
+    def check_is_written(self) -> None:
+        """Refuses one that does nothing but raise NotImplementedError, as `init` leaves it."""
+        with contextlib.suppress(SyntaxError, RecursionError):
+            for node in ast.parse(self.text).body if "NotImplementedError" in self.text else ():
+                if isinstance(node, ast.FunctionDef) and node.name == self.name:
+                    first = next((s for s in node.body if not isinstance(s, ast.Expr)), node)
+                    if ast.unparse(first).startswith("raise NotImplementedError"):
+                        place = f"{self.path}, line {first.lineno}"
+                        problem = f"the body of {self.name} is not written yet ({place})"
+                        raise UsageError(f"{self.where}: {problem}. Write it.")
+
     def __call__(self, /, **arguments: Any) -> Any:
+        return self.call(arguments, {})
+
+    def call(self, arguments: Mapping[str, Any], offered: Mapping[str, Any]) -> Any:
+        """It gets what its signature names. With `**`, it gets all of `arguments` too."""
+        available = {**offered, **arguments}
         try:
             function = self.resolve()
+            named, takes_any = _keywords(function)
+            wanted = {*named, *arguments} if takes_any else named
             with _among_neighbours(self.path.parent):
-                return function(**arguments)
+                return function(**{key: x for key, x in available.items() if key in wanted})
         except _NoSuchFunction as error:
             raise UsageError(f"{self.where}: {error}") from None
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
-            raise UsageError(self._explain(error, arguments)) from error
+            raise UsageError(self._explain(error, available)) from error
 
     def _explain(self, error: BaseException, arguments: Mapping[str, Any]) -> str:
         frames = traceback.extract_tb(error.__traceback__)
@@ -122,7 +153,7 @@ class PythonFunction:
             for name, value in arguments.items()
         )
         # With no line of the file in the traceback, the call itself was refused.
-        advice = "It was given" if lines else "Make it accept these keywords"
+        advice = "It was given" if lines else "Its parameters must be among these keywords"
         return (
             f"{self.where}: {self.name} raised {type(error).__name__}: {error} ({place}). "
             f"{advice}: {given}."

@@ -1,7 +1,7 @@
 """Works out the problem that a call's arrays describe."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gputool.spec.model import ArrayArgument, KernelSpec
 from gputool.spec.plan import Value
 from gputool.spec.planning import with_derived
 from gputool.spec.problem import Problem
+from gputool.spec.structs import describe, is_alike
 
 
 def check_keywords(spec: KernelSpec, given: Mapping[str, Any]) -> None:
@@ -75,27 +76,38 @@ def infer_problem(
     arrays: Mapping[str, Any],
     sizes: Mapping[str, int],
     dtype: str | None,
-) -> tuple[Problem, dict[str, tuple[int, ...]]]:
-    """Returns the problem, and the shape in which the caller expects each array."""
+    parameters: Mapping[str, Value],
+) -> tuple[Problem, Collection[str]]:
+    """Returns the problem, and the sizes that were told or found."""
     passed = [argument for argument in spec.arrays if argument.name in arrays]
     dtype = dtype or next((arrays[a.name].dtype.name for a in passed if a.type == "real"), None)
     found = dict(sizes)
     observed = [
-        pair for argument in passed for pair in _observed(spec, argument, arrays[argument.name])
+        pair
+        for argument in sorted(passed, key=lambda one: bool(spec.shaping) and one.role == "out")
+        for pair in _observed(spec, argument, arrays[argument.name])
     ]
-    _solve(Problem.create(spec, dtype, options, sizes), observed, found)
+    _solve(Problem.create(spec, dtype, options, sizes).under(parameters), observed, found)
     for name, rule in spec.sizes.items():
         if rule.required and name not in found:
             raise UsageError(f"{spec.name}: the arrays do not tell {name}. Pass it by keyword.")
     empty = {name: 0 for name, extent in found.items() if not extent and name not in sizes}
     problem = Problem.create(spec, dtype, options, {n: found[n] for n in found if n not in empty})
-    if not (problem := problem.resized(empty)).is_empty:
+    if not (problem := problem.resized(empty).under(parameters)).is_empty:
         problem.check()
     for name in set(arrays) & set(problem.aliases):
         raise UsageError(
             f"{spec.name}: in place, {problem.aliases[name]} is the output. Omit {name}."
         )
-    shapes = {}
+    return problem, found
+
+
+def checked_shapes(
+    problem: Problem, arrays: Mapping[str, Any], found: Collection[str]
+) -> dict[str, tuple[int, ...]]:
+    """The shape in which the caller expects each array. Those in `arrays` must have it."""
+    spec, shapes = problem.spec, {}
+    passed = [argument for argument in spec.arrays if argument.name in arrays]
     for argument, array in zip(problem.array_arguments, problem.arrays, strict=True):
         pairs = zip(argument.shape, array.shape, strict=True)
         short = tuple(n for axis, n in pairs if not _is_optional(spec, axis) or axis.text in found)
@@ -103,15 +115,11 @@ def infer_problem(
         # NumPy would make a square of a column and a flat array.
         is_column = spec.any_shape and shapes[array.name][-1:] == (1,) and array.size > 1
         if (given := arrays.get(array.name)) is None:
-            if array.size and array.role == "in":
-                raise UsageError(
-                    f"{spec.name}: the array {array.name} is missing. Pass it by keyword."
-                )
-        elif given.dtype.name != array.dtype:
-            raise UsageError(
-                f"{spec.name}: {array.name} is {given.dtype}, but must be {array.dtype}."
-            )
-        elif tuple(given.shape) not in (shapes[array.name], None if is_column else array.shape):
+            continue
+        if not is_alike(given.dtype, array.dtype):
+            actual, wanted = describe(given.dtype), describe(array.dtype)
+            raise UsageError(f"{spec.name}: {array.name} is {actual}, but must be {wanted}.")
+        if tuple(given.shape) not in (shapes[array.name], None if is_column else array.shape):
             wanted = f"[{', '.join(map(str, argument.shape))}] = {list(shapes[array.name])}"
             unseen = [name for name in problem.shown_sizes if name not in found]
             advice = (
@@ -119,4 +127,11 @@ def infer_problem(
             )
             shape = list(given.shape)
             raise UsageError(f"{spec.name}: {array.name} has shape {shape}, not {wanted}.{advice}")
-    return problem, shapes
+    return shapes
+
+
+def check_complete(problem: Problem, arrays: Collection[str]) -> None:
+    for array in problem.arrays:
+        if array.name not in arrays and array.size and array.role == "in":
+            name = problem.spec.name
+            raise UsageError(f"{name}: the array {array.name} is missing. Pass it by keyword.")

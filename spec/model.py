@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gputool.spec import schema
+from gputool.spec.dtypes import Element
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
 from gputool.spec.functions import PythonFunction
-from gputool.spec.plan import Value, assignments
+from gputool.spec.plan import Memory, Value, assignments
+from gputool.spec.scalars import Tree
 
 # What a variant's expressions may know about the device.
 DEVICE_NAMES = ("device_units", "device_vector_bytes", "device_shared_bytes")
@@ -26,14 +30,18 @@ def digest(data: Any) -> str:
 @dataclass(frozen=True)
 class ScalarArgument:
     name: str
-    type: str
-    values: tuple[Expression, ...]
+    # One of schema.GENERIC_TYPES, or a NumPy type.
+    type: Element
+    # Each choice, as a tree of expressions.
+    values: tuple[Tree, ...]
+    where: str
+    memory: Memory = Memory.GLOBAL
 
 
 @dataclass(frozen=True)
 class ArrayArgument:
     name: str
-    type: str
+    type: Element
     shape: tuple[Expression, ...]
     role: str
     range: tuple[Expression, ...] = ()
@@ -41,6 +49,10 @@ class ArrayArgument:
     strides: tuple[Expression, ...] = ()
     # The input that this output overwrites, and the condition for that.
     in_place: tuple[str, Expression] | None = None
+    # Where a language that has it keeps the array.
+    memory: Memory = Memory.GLOBAL
+    unordered: bool = False
+    initial: Expression | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,7 @@ class LaunchRule:
     grid: tuple[Expression, ...]
     shared_memory: Expression
     when: Expression
+    defines: Mapping[str, Expression]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +81,7 @@ class Variant:
     defines: Mapping[str, Expression]
     flags: tuple[str, ...]
     scratch: tuple[ArrayArgument, ...]
+    local_arrays: tuple[ArrayArgument, ...]
     scalars: tuple[ScalarArgument, ...]
     launches: tuple[LaunchRule, ...]
     tolerance: schema.Tolerance
@@ -109,7 +123,7 @@ class KernelSpec:
     name: str
     description: str
     path: Path
-    # How to name this kernel on a command line.
+    # How to name this kernel on a command line. `commands.DEFINED` if it has no file.
     target: str
     dtypes: tuple[str, ...]
     generic: bool
@@ -120,7 +134,12 @@ class KernelSpec:
     arguments: tuple[ScalarArgument | ArrayArgument, ...]
     any_shape: bool
     fills_outputs: bool
-    reference: PythonFunction
+    # The parameters on which the arguments depend, each with a first value.
+    shaping: Mapping[str, Value]
+    structs: Mapping[str, np.dtype[Any]]
+    # It has one of these two.
+    reference: PythonFunction | None
+    check: PythonFunction | None
     inputs: PythonFunction | None
     error_scale: PythonFunction | None
     precondition: PythonFunction | None
@@ -129,6 +148,14 @@ class KernelSpec:
     bytes: Expression | None
     baselines: tuple[Baseline, ...]
     variants: Mapping[str, Variant]
+
+    def __repr__(self) -> str:
+        return f"<gputool kernel definition {self.name}>"
+
+    @property
+    def results_vary(self) -> bool:
+        """Whether identical runs may rightly leave different outputs."""
+        return self.check is not None or any(array.unordered for array in self.arrays)
 
     @functools.cached_property
     def arrays(self) -> tuple[ArrayArgument, ...]:

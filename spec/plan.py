@@ -1,14 +1,19 @@
 """What a device is asked to do, as plain data. The worker imports nothing else of the spec."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gputool.spec.dtypes import Element, fields_of
+from gputool.spec.structs import describe
 
 Value = int | float | str
 PORTABLE_HEADER = Path(__file__).with_name("portable.h")
@@ -20,16 +25,44 @@ def assignments(values: Mapping[str, object], separator: str = " ") -> str:
     return separator.join(f"{name}={value}" for name, value in values.items())
 
 
+class Memory(StrEnum):
+    """Where a kernel finds an argument."""
+
+    GLOBAL = "array"
+    LOCAL = "local array"
+    IMAGE = "image"
+    NORMALIZED = "normalized image"
+    SYMBOL = "symbol"
+
+    @property
+    def is_image(self) -> bool:
+        return self in (Memory.IMAGE, Memory.NORMALIZED)
+
+
 @dataclass(frozen=True)
 class Formal:
     """An argument that an entry point is expected to take."""
 
     name: str
-    dtype: str
+    dtype: Element
     is_array: bool
+    memory: Memory = Memory.GLOBAL
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it is a number from a launch's list, which takes the parameter's own type."""
+        return not self.name.isidentifier()
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.dtype} {'array' if self.is_array else 'scalar'})"
+        if self.is_literal:
+            return f"the number {self.name}"
+        kind, size = self.memory if self.is_array else "scalar", np.dtype(self.dtype).itemsize
+        if np.dtype(self.dtype).names:
+            kind = f"{kind}, {size} bytes{' each' * self.is_array}"
+        return f"{self.name} ({describe(self.dtype)} {kind})"
+
+
+Entries = tuple[tuple[str, tuple[Formal, ...]], ...]
 
 
 @dataclass(frozen=True)
@@ -38,21 +71,48 @@ class Program:
 
     language: str
     text: str
-    entries: tuple[tuple[str, tuple[Formal, ...]], ...]
+    entries: Entries
     flags: tuple[str, ...] = ()
     # For Python: the file that the text is, or the one function, where a callable was given.
     path: Path = Path("<program>")
     pickled: bytes | None = None
+    # The variables of the program that are arguments.
+    symbols: tuple[Formal, ...] = ()
+    # The text and the entries for launches that have other macros.
+    others: tuple[tuple[str, Entries], ...] = ()
+
+    @property
+    def builds(self) -> list["Program"]:
+        return [
+            dataclasses.replace(self, text=text, entries=entries, others=())
+            for text, entries in ((self.text, self.entries), *self.others)
+        ]
 
 
 @dataclass(frozen=True)
 class Array:
     name: str
-    dtype: str
+    dtype: Element
     shape: tuple[int, ...]
     role: str  # in, out, inout or scratch
     # In elements. Empty for a C-contiguous array.
     strides: tuple[int, ...] = ()
+    # Whether its last axis may come in any order.
+    unordered: bool = False
+    # For scratch that lasts from launch to launch, the bytes that each element starts with.
+    initial: bytes | None = None
+
+    @functools.cached_property
+    def fields(self) -> tuple["Array", ...]:
+        """Itself, or an array of real numbers for each part of a struct or a complex number."""
+        return tuple(
+            dataclasses.replace(self, name=name, dtype=one.dtype, shape=self.shape + one.shape[1:])
+            for name, one in fields_of(np.empty(0, self.dtype), self.name).items()
+        )
+
+    @property
+    def initial_bytes(self) -> Bytes:
+        return np.tile(np.frombuffer(self.initial or b"", np.uint8), self.size)
 
     @property
     def size(self) -> int:
@@ -85,6 +145,10 @@ class Launch:
     block: tuple[int, ...] = (1,)
     grid: tuple[int, ...] = (1,)
     shared_memory: int = 0
+    # The bytes of each argument that is a local array.
+    local_arrays: tuple[tuple[str, int], ...] = ()
+    # Which of the program's builds it uses.
+    build: int = 0
 
 
 @dataclass(frozen=True)

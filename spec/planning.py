@@ -5,11 +5,23 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
+from gputool.spec import entries as templates
+from gputool.spec.arguments import exists_in
 from gputool.spec.dtypes import DTYPES
+from gputool.spec.errors import OutOfRange
 from gputool.spec.expressions import Expression
-from gputool.spec.model import ArrayArgument, Baseline, Configuration, ScalarArgument, Variant
-from gputool.spec.plan import Formal, Launch, Plan, Program, Value
-from gputool.spec.problem import OutOfRange, Problem
+from gputool.spec.model import (
+    ArrayArgument,
+    Baseline,
+    Configuration,
+    LaunchRule,
+    ScalarArgument,
+    Variant,
+)
+from gputool.spec.plan import Formal, Launch, Memory, Plan, Program, Value
+from gputool.spec.problem import Problem
 
 
 def unmet_requirement(
@@ -32,10 +44,11 @@ def make_plan(
     problem: Problem,
     configuration: Configuration,
     device: Mapping[str, int],
-    scalars: Mapping[str, float] | None = None,
+    scalars: Mapping[str, Value] | None = None,
 ) -> Plan:
     """Raises OutOfRange where the configuration is not valid for the problem."""
     variant = problem.spec.variants[configuration.variant]
+    problem = problem.under(configuration.parameters)
     problem.check()
     names = {**problem.names, **device, **configuration.parameters}
     approximate = with_derived(names, variant.derived)
@@ -45,38 +58,33 @@ def make_plan(
     for name, expression in variant.derived.items():
         names[name] = expression.value(names)
 
+    macros = {**_problem_defines(problem, variant), **configuration.parameters}
+    macros |= {name: expression.value(names) for name, expression in variant.defines.items()}
+    arrays = variant.scratch + variant.local_arrays
+    formals = _formals(problem, (*variant.scalars, *arrays), variant.language)
+    local_bytes = {one.name: problem.array(one, names).nbytes for one in variant.local_arrays}
     launches = []
-    for rule in variant.launches:
-        if rule.when.value(names):
-            rank = max(len(rule.block), len(rule.grid))
-            block, grid = (
-                (*(extent.integer(names) for extent in extents), 1, 1)[:rank]
-                for extents in (rule.block, rule.grid)
-            )
-            shared = rule.shared_memory.integer(names)
-            if min(*block, *grid) < 1 or shared < 0:
-                raise OutOfRange(f"{rule.entry} would launch grid {grid} of block {block}")
-            launches.append(Launch(rule.entry, rule.arguments, block, grid, shared))
-
-    formals = _formals(problem, (*variant.scalars, *variant.scratch))
-    entries = {run.entry: tuple(formals[name] for name in run.arguments) for run in launches}
-    defines = {
-        **_problem_defines(problem, variant),
-        **configuration.parameters,
-        **{name: expression.value(names) for name, expression in variant.defines.items()},
-    }
-    if variant.language == "python":
-        header, keywords = "", {**problem.options, **configuration.parameters}
-    else:
-        # Not -D flags: those would also rewrite the compiler's own headers.
-        header, keywords = "".join(f"#define {k} {v}\n" for k, v in defines.items()), {}
-    own_scalars = {
-        scalar.name: problem.convert(scalar, scalar.values[0].value(names), scalar.values[0].where)
-        for scalar in variant.scalars
-    }
-    text, path = header + variant.source, variant.source_path
+    # The entry points that are wanted with each set of macros.
+    builds: dict[str, dict[tuple[str, tuple[Formal, ...]], None]] = {}
+    for rule in (rule for rule in variant.launches if rule.when.value(names)):
+        defined = macros | {name: text.value(names) for name, text in rule.defines.items()}
+        entry = templates.instantiated(rule.entry, names | defined)
+        header = _header(variant, defined)
+        passed = tuple(formals.get(name) or _literal(name) for name in rule.arguments)
+        builds.setdefault(header, {})[entry, passed] = None
+        local = tuple((name, local_bytes[name]) for name in rule.arguments if name in local_bytes)
+        build = list(builds).index(header)
+        launches.append(Launch(entry, rule.arguments, *_geometry(rule, names), local, build))
+    (text, entries), *others = (
+        (header + variant.source, tuple(wanted))
+        for header, wanted in (builds or {_header(variant, macros): {}}).items()
+    )
+    symbols = tuple(formal for formal in formals.values() if formal.memory is Memory.SYMBOL)
+    language, path = variant.language, variant.source_path
+    own_scalars = {one.name: problem.scalar_values(one, names)[0] for one in variant.scalars}
+    keywords = {**problem.options, **configuration.parameters} if language == "python" else {}
     return Plan(
-        Program(variant.language, text, tuple(entries.items()), variant.flags, path),
+        Program(language, text, entries, variant.flags, path, None, symbols, tuple(others)),
         problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
         problem.scalars(scalars) | own_scalars,
         tuple(launches),
@@ -86,9 +94,35 @@ def make_plan(
     )
 
 
+def _geometry(
+    rule: LaunchRule, names: Mapping[str, Any]
+) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+    rank = max(len(rule.block), len(rule.grid))
+    block, grid = (
+        (*(extent.integer(names) for extent in extents), 1, 1)[:rank]
+        for extents in (rule.block, rule.grid)
+    )
+    shared = rule.shared_memory.integer(names)
+    if min(*block, *grid) < 1 or shared < 0:
+        raise OutOfRange(f"{rule.entry} would launch grid {grid} of block {block}")
+    return block, grid, shared
+
+
+def _header(variant: Variant, macros: Mapping[str, Value]) -> str:
+    """Not -D flags: those would also rewrite the compiler's own headers."""
+    if variant.language == "python":
+        return ""
+    taken = {n for rule in variant.launches for n in templates.shadowed(rule.entry, variant.source)}
+    return "".join(f"#define {name} {text}\n" for name, text in macros.items() if name not in taken)
+
+
+def _literal(text: str) -> Formal:
+    return Formal(text, np.dtype("int32" if text.lstrip("-").isdigit() else "float32"), False)
+
+
 def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
     """A plan that calls a library's Python function in place of a kernel."""
-    formals = _formals(problem, ())
+    formals = _formals(problem, (), "python")
     function = baseline.function
     entries = ((function.name, tuple(formals.values())),)
     program = Program("python", function.text, entries, (), function.path, function.pickled)
@@ -105,12 +139,14 @@ def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
 
 
 def _formals(
-    problem: Problem, extra: Iterable[ScalarArgument | ArrayArgument]
+    problem: Problem, extra: Iterable[ScalarArgument | ArrayArgument], language: str
 ) -> dict[str, Formal]:
-    return {
-        item.name: Formal(item.name, problem.dtype_of(item), isinstance(item, ArrayArgument))
-        for item in (*problem.spec.arguments, *extra)
-    }
+    formals = {}
+    for item in (*problem.spec.arguments, *extra):
+        is_array = isinstance(item, ArrayArgument)
+        memory = item.memory if exists_in(item.memory, language) else Memory.GLOBAL
+        formals[item.name] = Formal(item.name, problem.dtype_of(item), is_array, memory)
+    return formals
 
 
 @functools.lru_cache(256)

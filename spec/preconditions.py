@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gputool.spec.dtypes import DTYPES
+from gputool.spec.dtypes import has_floats
 from gputool.spec.errors import UsageError
 from gputool.spec.model import ArrayArgument
 from gputool.spec.problem import Problem
@@ -20,7 +20,7 @@ def arrays_to_check(problem: Problem) -> list[str]:
     return [
         argument.name
         for argument in problem.array_arguments
-        if argument.role == "in" and not DTYPES[problem.dtype_of(argument)].is_float
+        if argument.role == "in" and not has_floats(problem.dtype_of(argument))
         if problem.spec.precondition or _holds_indices(argument)
     ]
 
@@ -29,7 +29,12 @@ def check_preconditions(problem: Problem, arrays: Mapping[str, NDArray[Any]]) ->
     spec = problem.spec
     for argument in spec.arrays:
         values = arrays.get(argument.name)
-        if values is not None and values.size and _holds_indices(argument):
+        if (
+            values is not None
+            and values.size
+            and _holds_indices(argument)
+            and not values.dtype.names
+        ):
             domain, low, high = problem.domain(argument), values.min(), values.max()
             if domain and (low < domain[0] or high > domain[1]):
                 raise UsageError(

@@ -5,20 +5,28 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gputool.spec import scalars as by_value
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.errors import UsageError, unknown
+from gputool.spec.errors import OutOfRange, UsageError, unknown
 from gputool.spec.model import ArrayArgument, KernelSpec, ScalarArgument, describe_problem
 from gputool.spec.plan import Array, Value
 
 
-class OutOfRange(UsageError):
-    """The sizes are well formed, but past what the kernel or an argument's type allows."""
+@dataclass(frozen=True, eq=False)
+class Given:
+    """A user's own arrays, which take the place of generated ones at their sizes."""
+
+    arrays: Mapping[str, NDArray[Any]]
+    # How each is named on a command line.
+    files: Mapping[str, str]
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,9 @@ class Problem:
     dtype: str
     options: Mapping[str, Value]
     sizes: Mapping[str, int]
+    # The values of `spec.shaping`.
+    parameters: Mapping[str, Value]
+    given: Given | None = None
 
     @classmethod
     def create(
@@ -56,10 +67,11 @@ class Problem:
                 allowed = f"a whole number {spec.sizes[name].range_text}"
                 raise OutOfRange(f"{spec.name}: the size {name} must be {allowed}, not {extent}.")
             extents[name] = int(extent)
-        return cls(spec, dtype or spec.dtypes[0], chosen, extents)
+        return cls(spec, dtype or spec.dtypes[0], chosen, extents, spec.shaping)
 
     def __hash__(self) -> int:
-        return hash((self.spec, self.dtype, *self.options.values(), *self.sizes.values()))
+        values = (*self.options.values(), *self.sizes.values(), *self.parameters.values())
+        return hash((self.spec, self.dtype, *values))
 
     def __str__(self) -> str:
         return describe_problem(self.spec.name, self.dtype, self.options, self.shown_sizes)
@@ -84,7 +96,14 @@ class Problem:
         return any(not extent and self.spec.sizes[name].min for name, extent in self.sizes.items())
 
     def resized(self, sizes: Mapping[str, int]) -> "Problem":
-        return dataclasses.replace(self, sizes={**self.sizes, **sizes})
+        sizes = {**self.sizes, **sizes}
+        given = self.given if sizes == self.sizes else None
+        return dataclasses.replace(self, sizes=sizes, given=given)
+
+    def under(self, parameters: Mapping[str, Value]) -> "Problem":
+        """As a configuration with these parameters computes it."""
+        own = {name: parameters.get(name, value) for name, value in self.parameters.items()}
+        return self if own == self.parameters else dataclasses.replace(self, parameters=own)
 
     def check(self) -> None:
         """Raises OutOfRange unless the kernel is defined for these sizes."""
@@ -99,7 +118,8 @@ class Problem:
 
     @functools.cached_property
     def names(self) -> dict[str, Any]:
-        names = {"real_bytes": np.dtype(self.dtype).itemsize, **self.options, **self.sizes}
+        names = {"real_bytes": DTYPES[self.dtype].itemsize, **self.options, **self.sizes}
+        names |= self.parameters
         for name, expression in self.spec.derived.items():
             try:
                 names[name] = expression.value(names)
@@ -110,10 +130,11 @@ class Problem:
                 names[name] = 0
         return names
 
-    def dtype_of(self, argument: ScalarArgument | ArrayArgument) -> str:
-        if argument.type == "accumulator":
-            return DTYPES[self.dtype].computed_in.name
-        return self.dtype if argument.type == "real" else argument.type
+    def dtype_of(self, argument: ScalarArgument | ArrayArgument) -> np.dtype[Any]:
+        if not isinstance(argument.type, str):
+            return argument.type
+        real = DTYPES[self.dtype]
+        return (real if argument.type == "real" else real.computed_in).numpy
 
     def array(self, argument: ArrayArgument, names: Mapping[str, Any]) -> Array:
         shape = tuple(extent.integer(names) for extent in argument.shape)
@@ -128,7 +149,12 @@ class Problem:
                 raise OutOfRange(f"{argument.strides[axis].where}: {stride} is negative.")
             # 0 stands for the stride that leaves no gap.
             strides.insert(0, stride or (shape[axis + 1] * strides[0] if strides else 1))
-        return Array(argument.name, self.dtype_of(argument), shape, argument.role, tuple(strides))
+        name, dtype, initial = argument.name, self.dtype_of(argument), None
+        if first := argument.initial:
+            initial = bytes(dtype.itemsize)
+            if value := first.value(names):
+                initial = by_value.packed(value, dtype, name, first.where).tobytes()
+        return Array(name, dtype, shape, argument.role, tuple(strides), argument.unordered, initial)
 
     @functools.cached_property
     def aliases(self) -> dict[str, str]:
@@ -142,8 +168,9 @@ class Problem:
     @functools.cached_property
     def array_arguments(self) -> tuple[ArrayArgument, ...]:
         """The kernel's arrays, where an output in place and its input count as one `inout`."""
+        unordered = {self.aliases.get(a.name) for a in self.spec.arrays if a.unordered}
         return tuple(
-            dataclasses.replace(array, role="inout")
+            dataclasses.replace(array, role="inout", unordered=array.name in unordered)
             if array.name in self.aliases.values()
             else array
             for array in self.spec.arrays
@@ -154,8 +181,13 @@ class Problem:
     def arrays(self) -> tuple[Array, ...]:
         return tuple(self.array(argument, self.names) for argument in self.array_arguments)
 
-    def array_named(self, name: str) -> Array:
-        return next(array for array in self.arrays if array.name == name)
+    @functools.cached_property
+    def outputs(self) -> tuple[Array, ...]:
+        return tuple(array for array in self.arrays if array.role != "in")
+
+    @functools.cached_property
+    def output_fields(self) -> dict[str, Array]:
+        return {field.name: field for array in self.outputs for field in array.fields}
 
     def domain(self, argument: ArrayArgument) -> tuple[float, float] | None:
         if not argument.range:
@@ -165,36 +197,44 @@ class Problem:
             raise OutOfRange(f"{argument.range[0].where}: [{low}, {high}] is not [low, high].")
         return low, high
 
-    def scalar_values(self, scalar: ScalarArgument) -> list[np.generic]:
-        return [
-            self.convert(scalar, expression.value(self.names), expression.where)
-            for expression in scalar.values
-        ]
+    def scalar_values(
+        self, scalar: ScalarArgument, names: Mapping[str, Any] | None = None
+    ) -> list[np.generic]:
+        dtype, trees = self.dtype_of(scalar), self._evaluated(scalar, names or self.names)
+        return [by_value.packed(tree, dtype, scalar.name, scalar.where) for tree in trees]
 
-    def convert(self, scalar: ScalarArgument, value: Any, where: str) -> np.generic:
-        row = DTYPES[self.dtype_of(scalar)]
-        if not isinstance(value, numbers.Real) or (not row.is_float and value % 1 != 0):
-            raise UsageError(f"{where}: {scalar.name} is {row.name} and cannot be {value!r}.")
-        if not row.is_float and not row.info.min <= int(value) <= row.info.max:  # type: ignore[call-overload]
-            raise OutOfRange(f"{where}: {scalar.name}={value} does not fit its type, {row.name}.")
-        converted: np.generic = row.numpy.type(value)
-        return converted
+    def _evaluated(self, scalar: ScalarArgument, names: Mapping[str, Any]) -> list[by_value.Tree]:
+        return [by_value.mapped(tree, lambda leaf: leaf.value(names)) for tree in scalar.values]
 
-    def scalars(self, chosen: Mapping[str, float] | None = None) -> dict[str, np.generic]:
+    def _chosen(self, scalar: ScalarArgument, value: Any) -> np.generic:
+        places = [f"#{i + 1}" for i in range(len(scalar.values))] if isinstance(value, str) else []
+        if places and value in places:
+            return self.scalar_values(scalar)[places.index(value)]
+        return by_value.packed(value, self.dtype_of(scalar), scalar.name, self.spec.name)
+
+    def _listed(self, scalar: ScalarArgument) -> Iterator[Value]:
+        """Each choice as a case holds it. One that changes with the sizes goes by its place."""
+        for i, tree in enumerate(self._evaluated(scalar, self.names)):
+            if any(leaf.names for leaf in by_value.leaves(scalar.values[i])):
+                yield f"#{i + 1}"
+            else:
+                yield by_value.as_held(tree)
+
+    def scalars(self, chosen: Mapping[str, Any] | None = None) -> dict[str, np.generic]:
         """Each scalar's first value, or the one chosen for it."""
         values = {scalar.name: self.scalar_values(scalar)[0] for scalar in self.spec.scalars}
         return values | self.chosen_scalars(chosen or {})
 
-    def chosen_scalars(self, chosen: Mapping[str, float]) -> dict[str, np.generic]:
+    def chosen_scalars(self, chosen: Mapping[str, Any]) -> dict[str, np.generic]:
         by_name = {scalar.name: scalar for scalar in self.spec.scalars}
         for name in chosen.keys() - by_name.keys():
             raise UsageError(f"{self.spec.name}: {unknown('scalar', name, by_name)}")
-        return {name: self.convert(by_name[name], x, self.spec.name) for name, x in chosen.items()}
+        return {name: self._chosen(by_name[name], value) for name, value in chosen.items()}
 
-    def scalar_choices(self) -> list[dict[str, float]]:
+    def scalar_choices(self) -> list[dict[str, Value]]:
         """Combinations of the listed scalars: all if they are few, else each value once."""
         lists = {
-            scalar.name: [value.value(self.names) for value in scalar.values]
+            scalar.name: list(self._listed(scalar))
             for scalar in self.spec.scalars
             if len(scalar.values) > 1
         }

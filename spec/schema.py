@@ -67,19 +67,66 @@ def _function(target: Any) -> Any:
     return target
 
 
-def _element_type(name: str) -> str:
-    if name not in (*DTYPES, *GENERIC_TYPES):
-        raise ValueError(unknown("type", name, [*DTYPES, *GENERIC_TYPES]))
-    return name
+def _tree(value: Any) -> Any:
+    if isinstance(value, complex):
+        return {"real": value.real, "imag": value.imag}
+    if isinstance(value, dict):
+        for key in value:
+            if ")" in str(key):
+                raise ValueError(f"'{key}' is the end of an expression. {QUOTE_IT}")
+        return {key: _tree(item) for key, item in value.items()}
+    return [_tree(item) for item in value] if isinstance(value, list) else _value(value)
+
+
+def _field(declared: list[Any]) -> list[Any]:
+    name, *extents = declared or [None]
+    if not isinstance(name, str) or not all(type(n) is int and n > 0 for n in extents):
+        raise ValueError("write a type, or a type and its length, as in [uint8, 16].")
+    return declared
+
+
+def _entry(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*(::\w+)*( *<[\w ,:<>()*/%+-]*>)?", text, re.ASCII):
+        raise ValueError(f"'{text}' is not a name, or a template such as \"sum<float, BLOCK>\".")
+    return text
+
+
+def _passed(item: Any) -> str:
+    """An argument's name, or a number as text."""
+    if isinstance(item, int | float) and abs(item) < 2**63:
+        return str(_value(item))
+    return str(int(item)) if re.fullmatch(r"-?\d{1,18}", item := str(item)) else _identifier(item)
+
+
+def _image(value: Any) -> Any:
+    if not isinstance(value, bool) and value != "normalized":
+        raise ValueError("write true, or normalized for integers that read_imagef scales.")
+    return value
+
+
+def _source(value: Any) -> Any:
+    files = value if isinstance(value, list) else [value]
+    if not (isinstance(value, SourceText) or (files and all(isinstance(f, str) for f in files))):
+        raise ValueError("name a file, or list several.")
+    return value
+
+
+class SourceText(str):
+    """The source itself, where the name of its file is usual."""
 
 
 Function = Annotated[str | Callable[..., Any], PlainValidator(_function)]
 Name = Annotated[str, AfterValidator(_identifier)]
 Label = Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
 Formula = Annotated[Value, PlainValidator(_value)]
-ElementType = Annotated[str, AfterValidator(_element_type)]
+Entry = Annotated[str, AfterValidator(_entry)]
+Tree = Annotated[Any, PlainValidator(_tree)]
 OneOrMore = Annotated[list[Item], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 Choices = Annotated[OneOrMore[Formula], AfterValidator(_choices)]
+Struct = Annotated[
+    dict[Name, Annotated[OneOrMore[Any], AfterValidator(_field)]], Field(min_length=1)
+]
+Passed = Annotated[str, PlainValidator(_passed)]
 Geometry = Annotated[OneOrMore[Formula], Field(min_length=1, max_length=3)]
 
 
@@ -134,21 +181,24 @@ class InPlace(Section):
 
 class Argument(Section):
     name: Name
-    type: ElementType
-    value: Annotated[OneOrMore[Formula], Field(min_length=1)] | None = None
+    type: str
+    value: Annotated[OneOrMore[Tree], Field(min_length=1)] | None = None
     shape: OneOrMore[Formula] | None = None
-    role: Literal["in", "out", "inout"] | None = None
+    role: Literal["in", "out", "inout", "local"] | None = None
     range: tuple[Formula, Formula] | None = None
     strides: OneOrMore[Formula] | None = None
     in_place: InPlace | None = None
     optional: bool = False
+    symbol: bool = False
+    image: Annotated[bool | str, PlainValidator(_image)] = False
+    unordered: bool = False
 
     @model_validator(mode="after")
     def _scalar_or_array(self) -> "Argument":
         if (self.value is None) == (self.shape is None):
             raise ValueError("give either `value` (a scalar) or `shape` and `role` (an array).")
         if self.shape is not None and self.role is None:
-            raise ValueError("an array needs a `role`: in, out or inout.")
+            raise ValueError("an array needs a `role`: in, out, inout or local.")
         if self.value is not None and (self.range or self.role not in (None, "in")):
             raise ValueError("`role` and `range` are for arrays. List a scalar's values instead.")
         if self.strides and (self.role != "in" or len(self.strides) != len(self.shape or ())):
@@ -157,29 +207,40 @@ class Argument(Section):
             )
         if self.in_place and self.role != "out":
             raise ValueError("`in_place` is for an array with the role out.")
+        if self.unordered and (self.role not in ("out", "inout") or not self.shape):
+            raise ValueError("`unordered` is for an output with an axis to sort. Remove it.")
+        if self.role == "local" and (self.range or self.optional or self.symbol or self.image):
+            raise ValueError("a local array has only a `name`, a `type` and a `shape`.")
+        if self.image and not 1 <= len(self.shape or ()) <= 4:
+            raise ValueError("`image` is for an array with a shape such as [h, w] or [h, w, 4].")
+        layouts = [key for key in ("image", "symbol", "strides", "in_place") if getattr(self, key)]
+        if len(layouts) > 1:
+            raise ValueError(f"`{layouts[0]}` and `{layouts[1]}` exclude each other. Remove one.")
         return self
 
 
 class Scratch(Section):
     name: Name
-    type: ElementType
+    type: str
     shape: OneOrMore[Formula]
+    initial: Formula | None = None
 
 
 class Scalar(Section):
     name: Name
-    type: ElementType
-    value: Formula
+    type: str
+    value: Tree
 
 
 class Launch(Section):
-    entry: Name | None = None
+    entry: Entry | None = None
     block: Geometry | None = None
     grid: Geometry | None = None
     shared_memory: Formula = 0
     # Inner lists are spliced in, so that launches can share a YAML anchor.
-    arguments: Annotated[list[Name], BeforeValidator(_spliced)] | None = None
+    arguments: Annotated[list[Passed], BeforeValidator(_spliced)] | None = None
     when: Formula = 1
+    defines: dict[Name, Formula] = {}
 
 
 class Tolerance(Section):
@@ -203,7 +264,7 @@ class Implementation(Section):
     name: Label
     description: str = ""
     extends: str | None = None
-    source: str | None = None
+    source: Annotated[str | list[str], PlainValidator(_source)] | None = None
     language: Literal["opencl", "cuda", "hip", "portable"] | None = None
     suits: OneOrMore[Literal["cpu", "gpu"]] = ["cpu", "gpu"]
     parameters: dict[Name, Choices] = Field(default={}, max_length=64)
@@ -214,7 +275,7 @@ class Implementation(Section):
     flags: OneOrMore[str] = []
     scratch: list[Scratch] = []
     scalars: list[Scalar] = []
-    entry: Name | None = None
+    entry: Entry | None = None
     block: Geometry | None = None
     grid: Geometry | None = None
     shared_memory: Formula = 0
@@ -224,14 +285,16 @@ class Implementation(Section):
 
 
 class Kernel(Implementation):
-    dtypes: OneOrMore[ElementType] = []
+    dtypes: OneOrMore[str] = []
+    structs: dict[Name, Struct] = {}
     sizes: dict[Name, Size] = Field(default={}, max_length=24)
     options: dict[Name, Choices] = {}
     include: OneOrMore[str] = []
     arguments: list[Argument]
     any_shape: bool = False
     fills_outputs: bool = False
-    reference: Function
+    reference: Function | None = None
+    check: Function | None = None
     inputs: Function | None = None
     error_scale: Function | None = None
     precondition: Function | None = None

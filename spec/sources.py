@@ -11,7 +11,10 @@ from gputool.spec.plan import PORTABLE_HEADER
 
 MAX_SOURCE_BYTES = 4 * 2**20
 MAX_INCLUDES = 1000
-LANGUAGES = {".cl": "opencl", ".cu": "cuda", ".hip": "hip", ".gpu": "portable", ".py": "python"}
+# What messages call a source that was given as text.
+TEXT = Path("source.txt")
+LANGUAGES = {".cl": "opencl", ".ocl": "opencl", ".opencl": "opencl", ".cu": "cuda", ".cuh": "cuda"}
+LANGUAGES |= {".hip": "hip", ".gpu": "portable", ".py": "python"}
 
 # Comments and strings are matched too, so that an #include inside one is passed over.
 _DIRECTIVE = re.compile(
@@ -21,6 +24,8 @@ _DIRECTIVE = re.compile(
     re.MULTILINE,
 )
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
+# An OpenCL file that a C++ program includes as one raw string.
+_RAW_STRING = re.compile(r"""^[ \t]*(R"\w*\(|\)\w*";?)[ \t]*$""", re.MULTILINE)
 
 
 def read_text(path: Path) -> str:
@@ -31,18 +36,21 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_kernel_source(path: Path, folders: Sequence[Path]) -> str:
-    """The source with its includes pasted in, so that it can be hashed and sent as one piece."""
+def read_kernel_source(
+    files: Sequence[Path | str], folders: Sequence[Path], is_portable: bool, is_opencl: bool
+) -> str:
+    """Files, or text, with includes pasted in, so that it can be hashed and sent as one piece."""
     pasted: list[Path] = []
 
-    def expand(file: Path, label: str, parents: tuple[Path, ...]) -> str:
-        text = read_text(file)
+    def expand(file: Path, label: str, parents: tuple[Path, ...], text: str | None = None) -> str:
+        text = read_text(file) if text is None else text
+        text = _RAW_STRING.sub("", text) if is_opencl else text
         identity = file.resolve()
         if identity in parents:
             return ""
         pasted.append(identity)
         if len(pasted) > MAX_INCLUDES or len(parents) > 50:
-            raise UsageError(f"{path}: over {MAX_INCLUDES} includes, or nested over 50 deep.")
+            raise UsageError(f"{file}: over {MAX_INCLUDES} includes, or nested over 50 deep.")
 
         def paste(match: re.Match[str]) -> str:
             name, replacement = match["name"], match[0]
@@ -64,8 +72,11 @@ def read_kernel_source(path: Path, folders: Sequence[Path]) -> str:
         guard = f"GPUTOOL_ONCE_{pasted.index(identity)}"
         return f"#ifndef {guard}\n#define {guard}\n{body}\n#endif"
 
-    files = [PORTABLE_HEADER, path] if LANGUAGES[path.suffix] == "portable" else [path]
-    return "".join(expand(file, file.name, ()) + "\n" for file in files)
+    return "".join(
+        (expand(one, one.name, ()) if isinstance(one, Path) else expand(TEXT, TEXT.name, (), one))
+        + "\n"
+        for one in [*[PORTABLE_HEADER] * is_portable, *files]
+    )
 
 
 def read_function(target: str, folder: Path, where: str) -> PythonFunction:

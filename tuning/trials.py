@@ -80,7 +80,7 @@ class TrialRunner:
             self._pool = stack.enter_context(WorkerPool(device, size))
             # It closes first, as the pool waits for threads that may be waiting for it.
             stack.push(self._oracle)
-            self._expectation = self._oracle.keep(self._case)
+            self._oracle.keep(self._case)
             self._stack = stack.pop_all()
         return self
 
@@ -162,7 +162,7 @@ class TrialRunner:
             return [checked.milliseconds]
         plan = plan_for(self._case, tried, self._device)
         if any(array.role == "inout" for array in plan.arrays):
-            load_inputs(worker, plan, self._expectation)
+            load_inputs(worker, plan, self._oracle.expect(checked.case))
         samples = worker.call(sample_plan, plan, GLANCE, limit_s)
         if is_long:
             return [checked.milliseconds, *samples]

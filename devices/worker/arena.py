@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.spec.dtypes import grain_of
 from gputool.spec.plan import Array, Bytes
 
 MFD_CLOEXEC = 1
@@ -36,9 +37,10 @@ class Region:
         return memory[self.offset : self.offset + self.nbytes]
 
     def parts(self, memory: Bytes) -> list[NDArray[Any]]:
-        """The guard before, the array, and the guard after, all flat and of the array's type."""
-        cuts = [self.guard, self.nbytes - self.guard]
-        return [part.view(self.array.dtype) for part in np.split(self.whole(memory), cuts)]
+        """The guard before, the array, and the guard after, all flat. Guards are of its grain."""
+        before, body, after = np.split(self.whole(memory), [self.guard, self.nbytes - self.guard])
+        grain = grain_of(self.array.dtype).numpy
+        return [before.view(grain), body.view(self.array.dtype), after.view(grain)]
 
 
 def nameless_file() -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gputool.devices.executable import Executable, run_steps
+from gputool.devices.executable import Executable, Step, run_steps
 from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
@@ -78,27 +78,28 @@ class Session:
         while compiled < len(self._compiled):
             compiled = len(self._compiled)
             self.upload(regions, arena_bytes)
+            steps, drains = executable.bind(plan, self._windows)
             clear_log()
-            elapsed, returned = self._launch_with_care(executable, plan, limit_s)
+            elapsed, returned = self._launch_with_care(executable, plan, steps, limit_s)
             announce(self._housekeeping_s, "transfer")
         flush_log()
-        executable.deliver(plan, self._windows, returned)
+        executable.deliver(plan, self._windows, returned, drains)
         for region in regions:
             whole = self._allocations[region.array.name][1]
             self.backend.download(whole, region.whole(self._memory))
         return elapsed
 
     def _launch_with_care(
-        self, executable: Executable, plan: Plan, limit_s: float
+        self, executable: Executable, plan: Plan, steps: list[Step], limit_s: float
     ) -> tuple[float, Any]:
         """One launch at a time, with the clock stopped while a driver compiles."""
         elapsed, returned, is_python = 0.0, None, plan.program.language == "python"
-        for launch, step in zip(plan.launches, executable.bind(plan, self._windows), strict=True):
+        for launch, step in zip(plan.launches, steps, strict=True):
             announce(*((limit_s, "launch") if is_python else (self._housekeeping_s, "build")))
             start = time.perf_counter()
             returned = step()
             if not is_python:
-                kernel, allowance = (executable, launch.entry, launch.block), 0.0
+                kernel, allowance = (executable, launch.build, launch.entry, launch.block), 0.0
                 if not self.backend.wait_for_start() and kernel not in self._compiled:
                     self._compiled.add(kernel)
                     allowance = min(HIDDEN_COMPILE_S, self._housekeeping_s)
@@ -114,13 +115,14 @@ class Session:
         changed = [array for array in plan.arrays if array.role == "inout"]
         for array in plan.arrays:
             if array.role == "scratch":
-                self._reserve(array.name, array.nbytes, 0)
+                self.backend.upload(self._reserve(array.name, array.nbytes, 0), array.initial_bytes)
             elif array in changed and array.name not in self._originals:
                 original = self._originals[array.name] = self.backend.allocate(array.nbytes)
                 self.backend.copy(original, self._windows[array.name], array.nbytes)
+        steps = executable.bind(plan, self._windows).steps
         if warm:
-            self._launch_with_care(executable, plan, limit_s)
-        work = functools.partial(run_steps, executable.bind(plan, self._windows))
+            self._launch_with_care(executable, plan, steps, limit_s)
+        work = functools.partial(run_steps, steps)
 
         def time_once() -> float:
             announce(limit_s * len(plan.launches) + 1, "launch")

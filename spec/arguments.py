@@ -1,0 +1,127 @@
+"""Checks the arguments, scalars and scratch arrays of a `kernel.yaml`."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gputool.spec import schema
+from gputool.spec.dtypes import Element
+from gputool.spec.errors import unknown
+from gputool.spec.expressions import Expression
+from gputool.spec.model import ArrayArgument, ScalarArgument
+from gputool.spec.plan import Memory
+from gputool.spec.scalars import leaves, mapped
+from gputool.spec.scope import Scope
+from gputool.spec.structs import LANES, Types, is_vector
+
+# The languages that have each kind of memory, and what to do in the others.
+_HOMES = {
+    Memory.LOCAL: ("role", {"opencl"}, "Give its bytes as `shared_memory`."),
+    Memory.IMAGE: ("image", {"opencl"}, "Remove it, and pass the array through a pointer."),
+    Memory.SYMBOL: ("symbol", {"cuda", "hip"}, "Remove it, and take a __constant pointer."),
+}
+_HOMES[Memory.NORMALIZED] = _HOMES[Memory.IMAGE]
+_CHANNEL_TYPES = ("float32", "float16", "int8", "int16", "int32", "uint8", "uint16", "uint32")
+_NORMALIZED_TYPES = ("int8", "int16", "uint8", "uint16")
+
+
+def memory_of(item: schema.Argument) -> Memory:
+    if item.image:
+        return Memory.IMAGE if item.image is True else Memory.NORMALIZED
+    return Memory.LOCAL if item.role == "local" else Memory.SYMBOL if item.symbol else Memory.GLOBAL
+
+
+def exists_in(memory: Memory, language: str) -> bool:
+    return memory is Memory.GLOBAL or language in _HOMES[memory][1]
+
+
+def check_languages(scope: Scope, item: schema.Argument, languages: Collection[str]) -> None:
+    if not any(exists_in(memory := memory_of(item), language) for language in languages):
+        field, homes, advice = _HOMES[memory]
+        raise scope.error(field, f"only {' or '.join(sorted(homes))} has {memory}s. {advice}")
+
+
+def element_type(scope: Scope, name: str, types: Types, is_array: bool) -> Element:
+    if name in schema.GENERIC_TYPES:
+        return name
+    dtype = types.named(name, f"{scope.prefix}type", schema.GENERIC_TYPES)
+    if is_array and is_vector(dtype):
+        lane, count = dtype[LANES].base.name, dtype.itemsize // dtype[LANES].base.itemsize
+        raise scope.error("type", f"for an array, write {lane}, and add {count} to its shape.")
+    return dtype
+
+
+def scalar(
+    scope: Scope, item: schema.Argument | schema.Scalar, choices: Sequence[Any], types: Types
+) -> ScalarArgument:
+    dtype = element_type(scope, item.type, types, is_array=False)
+    if not isinstance(dtype, str) and is_vector(dtype) and not isinstance(choices[0], list):
+        lanes = list(range(1, dtype[LANES].shape[0] + 1))
+        listed = [lanes] if isinstance(item, schema.Argument) else lanes
+        raise scope.error("value", f"write a vector's value as {listed}.")
+    values = tuple(mapped(one, lambda leaf: scope.one("value", leaf)) for one in choices)
+    memory = memory_of(item) if isinstance(item, schema.Argument) else Memory.GLOBAL
+    return ScalarArgument(item.name, dtype, values, f"{scope.prefix}value", memory)
+
+
+def scratch(scope: Scope, item: schema.Scratch, types: Types) -> ArrayArgument:
+    dtype, shape = element_type(scope, item.type, types, True), scope.many("shape", item.shape)
+    initial = scope.optional("initial", item.initial)
+    return ArrayArgument(item.name, dtype, shape, "scratch", initial=initial)
+
+
+def argument(
+    scope: Scope, item: schema.Argument, kernel: schema.Kernel, types: Types
+) -> ScalarArgument | ArrayArgument:
+    if item.shape is None or item.role is None:
+        return scalar(scope, item, item.value or (), types)
+    if item.image:
+        _check_image(scope, item, kernel.dtypes)
+    return ArrayArgument(
+        item.name,
+        element_type(scope, item.type, types, is_array=True),
+        scope.many("shape", item.shape),
+        item.role,
+        scope.many("range", item.range or ()),
+        item.optional,
+        scope.many("strides", item.strides or ()),
+        _in_place(scope, item, kernel.arguments),
+        memory_of(item),
+        item.unordered,
+    )
+
+
+def _check_image(scope: Scope, item: schema.Argument, dtypes: Sequence[str]) -> None:
+    allowed = _CHANNEL_TYPES if item.image is True else _NORMALIZED_TYPES
+    for name in set(dtypes if item.type == "real" else [item.type]) - set(allowed):
+        raise scope.error("type", unknown(f"type for a {memory_of(item)}", name, allowed))
+
+
+def _in_place(
+    scope: Scope, item: schema.Argument, others: Sequence[schema.Argument]
+) -> tuple[str, Expression] | None:
+    if not item.in_place:
+        return None
+    alike = [
+        other.name
+        for other in others
+        if (other.role, other.type, other.shape, other.strides, memory_of(other))
+        == ("in", item.type, item.shape, None, Memory.GLOBAL)
+    ]
+    if item.in_place.of not in alike:
+        problem = unknown("input of the same type and shape", item.in_place.of, alike)
+        raise scope.error("in_place.of", problem)
+    return item.in_place.of, scope.one("in_place.when", item.in_place.when)
+
+
+def expressions_of(item: ScalarArgument | ArrayArgument) -> Iterator[Expression]:
+    if isinstance(item, ScalarArgument):
+        yield from leaves(list(item.values))
+    else:
+        yield from (*item.shape, *item.range, *item.strides)
+        yield from [item.in_place[1]] if item.in_place else []
+
+
+def first_number_type(dtype: np.dtype[Any]) -> str:
+    return first_number_type(dtype[0].base) if dtype.names else dtype.name

@@ -1,0 +1,176 @@
+"""Checks one variant of a `kernel.yaml`, and works out its hashes."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gputool.spec import arguments, schema
+from gputool.spec.entries import function_of
+from gputool.spec.errors import unknown
+from gputool.spec.expressions import Expression
+from gputool.spec.functions import PythonFunction
+from gputool.spec.model import DEVICE_NAMES, ArrayArgument, LaunchRule, Variant, digest
+from gputool.spec.plan import Memory, Value
+from gputool.spec.scope import Scope
+from gputool.spec.sources import LANGUAGES, existing_file, read_kernel_source, read_text
+from gputool.spec.structs import Types
+
+# These do not change what a configuration computes, or how fast.
+_UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters"}
+_VARIANT_CHECKS = {"tolerance", "finite_only"}
+
+
+def _stated(section: schema.Section, keys: set[str]) -> dict[str, Any]:
+    """Defaults are left out, so that a key added to the format changes no hash."""
+    return section.model_dump(include=keys, exclude_defaults=True, warnings=False)
+
+
+def _files(item: schema.Implementation) -> list[str]:
+    return item.source if isinstance(item.source, list) else [str(item.source)]
+
+
+def language_of(scope: Scope, item: schema.Implementation) -> str:
+    if item.source is None:
+        raise scope.error("source", "this key is required. Name the kernel's source file.")
+    if isinstance(item.source, schema.SourceText) and not item.language:
+        raise scope.error("language", "text needs one: opencl, cuda, hip or portable.")
+    ending = "" if isinstance(item.source, schema.SourceText) else Path(_files(item)[-1]).suffix
+    if not item.language and ending not in LANGUAGES:
+        raise scope.error(
+            "source", f"{unknown('file ending', ending, LANGUAGES)} Or add `language`."
+        )
+    return "python" if ending == ".py" else item.language or LANGUAGES[ending]
+
+
+@dataclass(frozen=True)
+class VariantLoader:
+    path: Path
+    kernel: schema.Kernel
+    types: Types
+    functions: Mapping[str, PythonFunction]
+    # The top level's derived values that depend on a parameter.
+    tuned: Mapping[str, Expression]
+
+    def load(self, scope: Scope, item: schema.Implementation) -> Variant:
+        language, kernel, types = language_of(scope, item), self.kernel, self.types
+        source, source_path = self._source(scope, item, language)
+        scope.declare("parameters", [*DEVICE_NAMES, *item.parameters, *self.tuned])
+        derived = {**self.tuned, **scope.derive(item.derived)}
+        own = [one.name for one in item.scalars] + [one.name for one in item.scratch]
+        scope.check_unique("scratch", [*(one.name for one in kernel.arguments), *own])
+        passed = [one.name for one in kernel.arguments if _is_passed(one, language)] + own
+        only = schema.Launch.model_construct(shared_memory=item.shared_memory)
+        launches = [(scope.inside(f"launches[{i}]"), one) for i, one in enumerate(item.launches)]
+        rules = [_launch(*one, item, passed, language) for one in launches or [(scope, only)]]
+        for rule in rules:
+            _check_entry(scope, rule.entry, source, language)
+        computed = [
+            source,
+            _stated(kernel, {"arguments", "derived", "structs"}),
+            _stated(item, set(schema.Implementation.model_fields) - _UNHASHED - _VARIANT_CHECKS),
+        ]
+        checked = [
+            [(function.name, function.text) for function in self.functions.values()],
+            kernel.depth,
+            _stated(item, _VARIANT_CHECKS),
+        ]
+        return Variant(
+            name=item.name,
+            where=scope.prefix,
+            language=language,
+            source=source,
+            source_path=source_path.resolve(),
+            suits=tuple(item.suits),
+            parameters={name: tuple(values) for name, values in item.parameters.items()},
+            derived=derived,
+            constraints=scope.many("constraints", item.constraints),
+            requires=scope.many("requires", item.requires),
+            defines=scope.macros(item.defines),
+            flags=tuple(item.flags),
+            scratch=tuple(
+                arguments.scratch(scope.inside(f"scratch[{i}]"), one, types)
+                for i, one in enumerate(item.scratch)
+            ),
+            local_arrays=tuple(
+                self._local(Scope(f"{self.path}: arguments[{i}].", scope.names), one)
+                for i, one in enumerate(kernel.arguments)
+                if one.role == "local" and one.name in passed
+            ),
+            scalars=tuple(
+                arguments.scalar(scope.inside(f"scalars[{i}]"), one, [one.value], types)
+                for i, one in enumerate(item.scalars)
+            ),
+            launches=tuple(rules),
+            tolerance=item.tolerance or schema.Tolerance(),
+            finite_only=item.finite_only,
+            source_hash=digest(computed),
+            trial_hash=digest([computed, checked]),
+        )
+
+    def _local(self, scope: Scope, item: schema.Argument) -> ArrayArgument:
+        # Only its bytes matter, so it may be of vectors.
+        dtype = arguments.element_type(scope, item.type, self.types, is_array=False)
+        shape = scope.many("shape", item.shape or ())
+        return ArrayArgument(item.name, dtype, shape, "local", memory=Memory.LOCAL)
+
+    def _source(self, scope: Scope, item: schema.Implementation, language: str) -> tuple[str, Path]:
+        home, files = self.path.parent, list[Path | str]()
+        folders = [home / folder for folder in self.kernel.include]
+        for folder in folders if language != "python" else ():
+            if not folder.is_dir():
+                raise Scope(f"{self.path}: ").error("include", f"there is no folder {folder}.")
+        if isinstance(item.source, schema.SourceText):
+            path, files = self.path, [str(item.source)]
+        else:
+            for name in _files(item):
+                files.append(path := existing_file(home, name, scope.prefix + "source"))
+        if language == "python":
+            return read_text(path), path
+        is_portable = language == "portable" or LANGUAGES.get(path.suffix) == "portable"
+        return read_kernel_source(files, folders, is_portable, language == "opencl"), path
+
+
+def _is_passed(item: schema.Argument, language: str) -> bool:
+    """A variant whose language lacks symbols takes an array, and one without locals nothing."""
+    exists = arguments.exists_in(memory := arguments.memory_of(item), language)
+    return {Memory.LOCAL: exists, Memory.SYMBOL: not exists}.get(memory, True)
+
+
+def _check_entry(scope: Scope, entry: str, source: str, language: str) -> None:
+    function = function_of(entry)
+    if function != entry and language not in ("cuda", "hip"):
+        raise scope.error("entry", f"{language} has no templates. Name the kernel alone.")
+    # A name made by token pasting is left for the compiler to find.
+    if "##" not in source and not re.search(rf"\b{function}\b", source):
+        defined = re.findall(r"(?:void|def|KERNEL\(.*?\))\s+(\w+)\s*\(", source)
+        raise scope.error("entry", unknown("entry point", function, defined))
+
+
+def _launch(
+    scope: Scope,
+    own: schema.Launch,
+    variant: schema.Implementation,
+    passed: Collection[str],
+    language: str,
+) -> LaunchRule:
+    no_geometry: list[Value] | None = [1] if language == "python" else None
+    entry = own.entry or variant.entry
+    block = own.block or variant.block or no_geometry
+    grid = own.grid or variant.grid or no_geometry
+    if entry is None or block is None or grid is None:
+        missing = "entry" if entry is None else "block" if block is None else "grid"
+        raise scope.error(missing, "this key is required. Add it.")
+    for name in own.arguments or ():
+        if name not in passed and (name.isidentifier() or language == "python"):
+            raise scope.error("arguments", unknown("argument", name, passed))
+    return LaunchRule(
+        entry=entry,
+        arguments=tuple(passed if own.arguments is None else own.arguments),
+        block=scope.many("block", block),
+        grid=scope.many("grid", grid),
+        shared_memory=scope.one("shared_memory", own.shared_memory),
+        when=scope.one("when", own.when),
+        defines=scope.macros(own.defines),
+    )
