@@ -79,26 +79,34 @@ def programs(spec, variant):
                 )
 
 
+def mismatched(programs):
+    """Programs that must fail, and for the right reason."""
+    program = next(program for program in programs if program.symbols)
+    ((entry, formals),) = program.entries
+    lists = {"arguments in reverse": formals[::-1]}
+    for i, dtype in ((0, "int64"), (1, "float32"), (3, formals[1].dtype)):
+        changed = dataclasses.replace(formals[i], dtype=dtype)
+        lists[f"the width of {changed.name}"] = (*formals[:i], changed, *formals[i + 1 :])
+    for label, listed in lists.items():
+        yield label, dataclasses.replace(program, entries=((entry, listed),))
+
+
 def main():
     labels = {}
-    for spec in find_kernels(["all", Path(__file__).parent.parent / "examples/cuda_histogram"]):
+    others = ["examples/cuda_histogram", "tests/fixtures/cuda_template"]
+    for spec in find_kernels(["all", *(Path(__file__).parent.parent / name for name in others)]):
         for variant in spec.variants.values():
             if variant.language in ("portable", "cuda"):
                 own = {program: label for label, program in programs(spec, variant)}
                 assert own, f"{spec.name} {variant.name} has no configuration for a GPU"
                 labels |= own
     jobs = [(label, program, target) for program, label in labels.items() for target in TARGETS]
-    # One that must fail, and for the right reason: its arguments are listed in reverse.
-    program = next(program for program in labels if program.entries[0][0] == "gemm_naive")
-    reversed_entries = tuple((entry, formals[::-1]) for entry, formals in program.entries)
-    wrong = dataclasses.replace(program, entries=reversed_entries)
+    wrong = [(label, one, target) for label, one in mismatched(labels) for target in TARGETS]
     failures = 0
     with ProcessPoolExecutor(os.cpu_count()) as pool:
-        for target, (built, log) in zip(
-            TARGETS, pool.map(build, [("", wrong, t) for t in TARGETS]), strict=True
-        ):
+        for (label, _, target), (built, log) in zip(wrong, pool.map(build, wrong), strict=True):
             if built or not mismatch_in_log(log):
-                print(f"FAILED to notice wrong arguments for {target}\n{log}")
+                print(f"FAILED to notice {label} for {target}\n{log}")
                 failures += 1
         for (label, _, target), (built, log) in zip(jobs, pool.map(build, jobs), strict=True):
             failures += not built

@@ -13,6 +13,7 @@ from gputool.cli import (
     compare,
     detect,
     export,
+    init,
     kernels,
     options,
     report,
@@ -37,6 +38,7 @@ app = typer.Typer(
 for command in (
     detect.detect,
     kernels.kernels,
+    init.init,
     tune.tune,
     verify.verify,
     stress.stress,

@@ -20,6 +20,8 @@ NUDGE_ROUNDINGS, STEP_ROUNDINGS = 4, 2
 SMALLEST_NUDGE = 2.0**-40
 # With more elements unexplained than this after a few rounds, bad luck is not the cause.
 UNLUCKY_ELEMENTS, FEW_ROUNDS = 16, 4
+# Unless each round still explains more than the rest of this share of them.
+STUCK_SHARE = 0.8
 # These only pick or move values.
 _EXACT = {"absolute", "fabs", "negative", "positive", "copysign", "sign", "clip"}
 _EXACT |= {"maximum", "minimum", "fmax", "fmin", "rint", "floor", "ceil", "trunc"}
@@ -49,6 +51,7 @@ def spread(
     """
     nudge = max((STEP_ROUNDINGS if in_steps else NUDGE_ROUNDINGS) * roundoff, SMALLEST_NUDGE)
     norm, estimate = np.zeros(want.shape), np.zeros(want.shape)
+    left = math.inf
     for done in range(1, rounds + 1):
         arrays = {key: widened(array) for key, array in call.arrays.items()}
         if in_steps:
@@ -65,8 +68,9 @@ def spread(
         norm = np.hypot(norm, np.where(change < largest_change, change, 0) / nudge)
         if done > 1:
             estimate = np.maximum(estimate, norm / math.sqrt(done))
-            left = math.inf if enough is None else np.count_nonzero(estimate < enough)
-            if not left or (done >= FEW_ROUNDS and UNLUCKY_ELEMENTS < left < math.inf):
+            before, left = left, math.inf if enough is None else np.count_nonzero(estimate < enough)
+            is_stuck = done >= FEW_ROUNDS and max(UNLUCKY_ELEMENTS, STUCK_SHARE * before) < left
+            if not left or (is_stuck and enough is not None):
                 break
     return estimate
 

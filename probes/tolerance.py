@@ -22,6 +22,7 @@ OWN_ERROR_FACTOR = 4
 ROUNDS, LARGE_ROUNDS = (2, 8, 32), (16,)
 # Rounding the reference's steps is several times slower, so it is spent on smaller cases.
 STEP_ROUNDS, STEP_ELEMENTS = 8, 2**21
+TIE_ROUNDS = 40
 SLOW_REFERENCE_S = 0.002
 # Where values sit on a threshold on purpose, a change past this share of the output is a jump.
 JUMP_SHARE = 2**-8
@@ -47,7 +48,8 @@ def reduction_depth(problem: Problem) -> int:
     if problem.spec.depth is not None:
         return max(1, problem.spec.depth.integer(problem.names))
     smallest_output = min(array.size for array in problem.arrays if array.role != "in")
-    return max(problem.elements // smallest_output, *problem.sizes.values(), 1)
+    extents = (n for array in problem.arrays for field in array.fields for n in field.shape)
+    return max(problem.elements // smallest_output, *problem.sizes.values(), *extents, 1)
 
 
 def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
@@ -181,18 +183,22 @@ class Judge:
             return found
         if (declared := expectation.declared_scale) is not None:
             return np.nan_to_num(np.abs(declared[name][places]), posinf=0)
+        is_float = type_of(problem.output_fields[name]).is_float
         if self._pattern.is_exact:
-            is_float = type_of(problem.output_fields[name]).is_float
             jump = JUMP_SHARE * expectation.usual_magnitude(name) if is_float else 0.0
         ways = [
             (False, n, jump)
             for n in (ROUNDS if problem.elements <= KEPT_ELEMENTS else LARGE_ROUNDS)
         ]
         ways += [(True, STEP_ROUNDS, math.inf)] if problem.elements <= STEP_ELEMENTS else []
+        # An integer on a tie stays put in every other round, so some of many are unlucky for long.
+        ways += [] if is_float else [(True, TIE_ROUNDS, math.inf)]
         for in_steps, rounds, largest in ways:
             if not (left := np.flatnonzero(found < enough)).size:
                 break
             if rounds == ROUNDS[-1] and left.size > UNLUCKY_ELEMENTS:
+                continue
+            if rounds == TIE_ROUNDS and left.size > max(UNLUCKY_ELEMENTS, places.size / 2):
                 continue
             how = {"in_steps": in_steps, "rounds": rounds, "largest_change": largest}
             try:

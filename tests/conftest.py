@@ -10,8 +10,17 @@ import pytest
 import yaml
 from hypothesis import settings
 
+import gputool
+from gputool.devices.status import Status
+from gputool.devices.worker.handle import Worker
+from gputool.diagnostics import facts
 from gputool.fleet.selection import Selector
+from gputool.probes.cases import Job, Settings, Sizing
+from gputool.probes.examination import Examiner
+from gputool.probes.harness import Harness
 from gputool.probes.oracle import Oracle
+from gputool.spec.model import Configuration
+from gputool.spec.problem import Problem
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -26,8 +35,9 @@ __kernel void twice(int n, __global float *x, __global float *y)
     BODY
 }
 """
-# No size past 2**24, which keeps a verification short.
+# The largest sizes take most of a verification's time.
 SMALL = {"sizes": {"n": {"default": 4096, "max": 9999}}}
+UNBOUNDED = {"sizes": {"n": 4096}}
 RIGHT = "if (i < n) y[i] = 2 * x[i];"
 N = {"name": "n", "type": "int32", "value": "n"}
 
@@ -64,6 +74,23 @@ def own_locks(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_listing():
+    """Trying the devices takes a process each time, and gives the same in the same environment."""
+    try_runtime, found = facts.try_runtime, {}
+
+    def remembered(runtime, limit_s):
+        own = ("GPUTOOL_HOME", "PYTEST_CURRENT_TEST")
+        key = runtime.name, limit_s, *(item for item in os.environ.items() if item[0] not in own)
+        if key not in found:
+            found[key] = try_runtime(runtime, limit_s)
+        return found[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(facts, "try_runtime", remembered)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUTOOL_HOME", str(tmp_path / "home"))
@@ -94,7 +121,7 @@ def kernel(tmp_path):
             "name": "twice",
             "source": "kernel.cl",
             "entry": "twice",
-            "sizes": {"n": 4096},
+            "sizes": {"n": {"default": 4096, "max": 2**17}},
             "parameters": {"BLOCK": [64]},
             "block": ["BLOCK"],
             "grid": ["ceil_div(n, BLOCK)"],
@@ -112,6 +139,37 @@ def kernel(tmp_path):
         return path
 
     return write
+
+
+def defined(signature, body, arguments, before="", **keys):
+    """A kernel with one work-item for each i below n. `signature` is what follows n."""
+    head = f"{before}\n__kernel void own(int n, {signature})"
+    usual = {
+        "name": "own",
+        "source": f"{head}\n{{\nint i = get_global_id(0);\nif (i < n) {{ {body} }}\n}}",
+        "language": "opencl",
+        "entry": "own",
+        "sizes": {"n": {"default": 100, "max": 300}},
+        "block": [32],
+        "grid": ["ceil_div(n, 32)"],
+        "arguments": [N, *arguments],
+    }
+    return gputool.define(**usual | keys)
+
+
+@pytest.fixture(scope="session")
+def outcomes(device, oracle):
+    """Gives the outcomes that are not right, of one configuration's cases, in a shared worker."""
+
+    def examine(spec, sizing=Sizing.ALL, **parameters):
+        first = spec.variants["default"].first_values
+        job = Job(Problem.create(spec), Configuration("default", first | parameters), sizing)
+        done = Examiner(Harness(worker, oracle), job, Settings()).examine(stop_at_first=True)
+        assert done.outcomes, done
+        return [one for one in done.outcomes if one.status is not Status.RIGHT]
+
+    with Worker(device) as worker:
+        yield examine
 
 
 def compiled(name, source, *flags):

@@ -67,16 +67,24 @@ def test_a_sanitizer_gets_few_and_small_cases():
     assert 5 < len(cases) <= 12 and max(case.problem.work for case in cases) <= 2**14
 
 
-@pytest.mark.parametrize("row", DTYPES.values(), ids=DTYPES)
-def test_each_types_guards_differ_and_its_poison_is_wrong_everywhere(row):
-    rng = np.random.default_rng(0)
+NUMBERS = [name for name in DTYPES if not name.startswith(("complex", "bool"))]
+
+
+@pytest.mark.parametrize("name", NUMBERS)
+def test_each_types_guards_differ_and_its_poison_is_wrong_everywhere(name):
+    rng, row = np.random.default_rng(0), DTYPES[name]
     for with_nan in (False, True):
         guard = row.guard(rng, 999, with_nan)
-        assert guard.dtype == row.numpy and len(set(bits(guard))) > 100
-        assert np.isnan(guard).all() == (with_nan and row.is_float)
-    want = np.array([0, 1, row.info.max, *row.specials.values()], row.widened.numpy)
-    guards.poison(output := np.empty(want.size, row.numpy), want)
-    assert not ((output == want) | (np.isnan(output) & np.isnan(want))).any()
+        # The smaller floats have few NaNs to choose from.
+        fewest = {"bfloat16": 60, "float8_e4m3fn": 0, "float8_e5m2": 1}.get(name, 100)
+        assert guard.dtype == row.numpy and len(set(bits(guard))) > fewest
+        with np.errstate(invalid="ignore"):
+            assert np.isnan(guard).all() == (with_nan and row.is_float)
+    specials = [np.nan, np.inf, -np.inf] * row.is_float
+    want = np.array([0, 1, row.limits[1], *specials], row.widened.numpy)
+    guards.poison(output := np.empty(want.size, row.numpy), want, unordered=False)
+    with np.errstate(invalid="ignore"):
+        assert not ((output == want) | (np.isnan(output) & np.isnan(want))).any()
 
 
 @given(st.integers(0, 9), st.integers(0, 9))

@@ -30,10 +30,12 @@ def test_the_commands_in_the_readme_work(tmp_path):
     assert len(lines) >= 6
     # The same commands, on a smaller budget.
     budgets = {"tune": ["--max-trials", 2], "bench": ["--max-time", 0.1, "--baseline", "none"]}
+    budgets["verify"] = ["--case", "normal"]
     for line in lines:
         command, _, target = line.partition(">")
         words = shlex.split(command)
-        printed = run(*words, *budgets.get(words[0], [])).stdout
+        size = ["--size", "65x33x17" if "gemm" in words else "9x65"] * (words[0] in budgets)
+        printed = run(*words, *budgets.get(words[0], []), *size).stdout
         assert printed
         if target:
             (tmp_path / target.strip()).write_text(printed)

@@ -9,6 +9,7 @@ from gputool.spec.expressions import Expression
 NAMES = ("a", "b")
 leaves = st.sampled_from(NAMES) | st.integers(0, 9).map(str)
 TEMPLATES = ["({} + {})", "({} - {})", "({} * {})", "({} // (1 + {}**2))", "({} % (1 + {}**2))"]
+TEMPLATES += ["next_pow2({} + {})"]
 TEMPLATES += ["min({}, {})", "max({}, {})", "ceil_div({}, 1 + {}**2)", "({} < {})", "({} == {})"]
 TEMPLATES += ["({} > 0 and {} > 1)", "({} > 2 or not {})", "(0 <= {} < {})"]
 texts = st.recursive(
@@ -20,7 +21,9 @@ texts = st.recursive(
 
 @given(texts, st.integers(-9, 9), st.integers(-9, 9))
 def test_both_readings_agree_with_python(text, a, b):
-    want = eval(text, {"ceil_div": lambda x, y: -(-x // y), "a": a, "b": b})
+    functions = {"ceil_div": lambda x, y: -(-x // y)}
+    functions["next_pow2"] = lambda x: next(2**i for i in range(200) if 2**i >= x)
+    want = eval(text, functions | {"a": a, "b": b})
     expression = Expression(text, NAMES, "here")
     assert expression.value({"a": a, "b": b}) == want
     assert np.all(expression.values({"a": np.array([a, a]), "b": b}) == want)

@@ -1,7 +1,7 @@
 """A pass means right: the bound on both sides, special values, and nothing left unchecked."""
 
 import pytest
-from conftest import RIGHT, SMALL, N, array, run, run_json, serial, typed
+from conftest import RIGHT, SMALL, UNBOUNDED, N, array, run, run_json, serial, typed
 
 import gputool
 
@@ -19,7 +19,7 @@ def test_outputs_far_below_one_are_judged_at_their_own_scale(kernel):
 
 
 def test_a_long_elementwise_kernel_gets_no_allowance_for_sums(kernel):
-    folder = kernel(each("2 * x[i] * (i > 1000000 ? 1.01f : 1)"))
+    folder = kernel(each("2 * x[i] * (i > 1000000 ? 1.01f : 1)"), **UNBOUNDED)
     (failure,) = gputool.verify(folder, sizes={"n": 2**21}, case="normal", **ON).failures
     assert failure.kind == "wrong_value"
 
@@ -35,7 +35,7 @@ def test_an_angle_that_comes_from_no_input_may_round(kernel):
 def test_a_serial_sum_that_drifts_past_the_bound_is_a_warning(kernel):
     keys = serial("float s = 0; for (int j = 0; j < n; ++j) s += x[j]; y[0] = s;")
     keys["arguments"][1]["range"] = [0.1, 0.1]
-    folder = kernel(reference="x.sum()", **keys)
+    folder = kernel(reference="x.sum()", **keys, **UNBOUNDED)
     result = gputool.verify(folder, sizes={"n": 2**21}, case="normal", **ON)
     assert result and [one.kind for one in result.warnings] == ["precision"]
 

@@ -6,7 +6,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import COMMAND, RIGHT, ROOT, N, array, run, run_json, serial
+from conftest import COMMAND, RIGHT, ROOT, UNBOUNDED, N, array, run, run_json, serial
 
 import gputool
 from gputool.devices.reservation import exclusive_use
@@ -95,7 +95,8 @@ def test_a_fault_is_named_shrunk_and_explained(kernel, name):
 
 
 def test_an_index_that_passes_through_a_float_is_caught(kernel):
-    result = gputool.verify(kernel("if (i < n) y[i] = 2 * x[(long)(float)i];"), **ON)
+    folder = kernel("if (i < n) y[i] = 2 * x[(long)(float)i];", **UNBOUNDED)
+    result = gputool.verify(folder, case="normal", **ON)
     assert result.failures[0].sizes["n"] > 2**24
 
 
@@ -113,7 +114,8 @@ def test_a_hang_is_a_failure(kernel):
 def test_a_result_that_changes_between_runs_is_a_race(kernel):
     # This reads what the last run left, at a size too large to ask a simulator why.
     body = "volatile __local uint runs; if (i == 0) y[0] = 2 * x[0] + (++runs & 0xFFFF); else "
-    result = gputool.verify(kernel(body + RIGHT), sizes={"n": 2**21}, case="normal", **ON)
+    folder = kernel(body + RIGHT, **UNBOUNDED)
+    result = gputool.verify(folder, sizes={"n": 2**21}, case="normal", **ON)
     assert [failure.kind for failure in result.failures] == ["race"]
 
 

@@ -1,0 +1,50 @@
+"""`gputool init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gputool.cli import options
+
+
+def init(
+    source: Annotated[Path, typer.Argument(help="A .cl, .cu or .hip file, or a T1 .json file.")],
+    entry: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The kernel, if the file has several.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="[default: the source's folder]"),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Draft a kernel.yaml and a reference for your kernel.
+
+    Each guess is marked, and no file is overwritten.
+
+    \b
+    Examples:
+      gputool init saxpy.cl
+      gputool init kernels.cu --entry softmax -o softmax/
+      gputool init convolution_T1.json
+    """
+    from gputool.cli import terminal
+    from gputool.scaffolding.draft import write
+    from gputool.scaffolding.from_source import draft_from_source
+    from gputool.scaffolding.from_t1 import draft_from_t1
+    from gputool.spec.commands import command_line
+
+    drafter = draft_from_t1 if source.suffix.lower() == ".json" else draft_from_source
+    written = write(drafter(source, entry), output or source.parent)
+    if as_json:
+        terminal.print_json(written)
+        return
+    spec, reference = written.files
+    terminal.say(f"Wrote {spec} and {reference}.", "bold")
+    for title, lines in (("Check the guesses:", written.guesses), ("Left out:", written.left_out)):
+        if lines:
+            terminal.say(title)
+        for line in lines:
+            terminal.say(line, indent=2)
+    terminal.say(f"Write the body of the reference, then run: {command_line('verify', spec)}")

@@ -1,0 +1,1 @@
+"""Drafts a `kernel.yaml` and a reference, for `gputool init`."""

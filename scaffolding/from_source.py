@@ -1,0 +1,181 @@
+"""Drafts a kernel's description from its signature."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from gputool.scaffolding.declarations import Declarations, Declared, Signature
+from gputool.scaffolding.draft import Draft, Noted, guess, plain, python_name
+from gputool.scaffolding.layout import Layout, role_of
+from gputool.scaffolding.preprocessing import Source, preprocess
+from gputool.spec.errors import UsageError, unknown
+from gputool.spec.sources import LANGUAGES
+
+# By the number of sizes, and of the grid's axes.
+DEFAULT_EXTENTS, BLOCKS = (4096, 256, 64, 16), ([64, 32, 128, 256], [8, 16], [4, 8])
+_NOT_SIZES = {r"(?i)off|seed|flag|mode": 0, r"(?i)inc|stride|step|^is_|^use_": 1}
+_BLOCK_NAME = re.compile(r"(?i)block|wg|group|local|threads|tile|^[bt]s$")
+_IMAGE_TYPES = {"f": "float32", "h": "float16", "i": "int32", "ui": "uint32"}
+
+
+def draft_from_source(path: Path, entry: str | None) -> Draft:
+    readable = {ending: name for ending, name in LANGUAGES.items() if name != "python"}
+    if path.suffix not in readable:
+        raise UsageError(f"{path}: {unknown('file ending', path.suffix, [*readable, '.json'])}")
+    source = preprocess(path, readable[path.suffix])
+    declarations = Declarations(source.code)
+    kernels = declarations.kernels
+    if not kernels:
+        raise UsageError(f"{path}: it defines no __kernel or __global__ function.")
+    if entry is None and len(kernels) > 1:
+        raise UsageError(
+            f"{path} has several kernels. Name one with `entry=`: {', '.join(kernels)}."
+        )
+    if (entry := entry or next(iter(kernels))) not in kernels:
+        raise UsageError(f"{path}: {unknown('kernel', entry, kernels)}")
+    return _Drafter(source, declarations, kernels[entry]).draft(path)
+
+
+class _Drafter:
+    def __init__(self, source: Source, declarations: Declarations, kernel: Signature) -> None:
+        self._source, self._declarations, self._kernel = source, declarations, kernel
+        self._structs: dict[str, Any] = {}
+        self._left_out: list[str] = []
+        generic = [one.name for one in kernel.template if one.type in ("typename", "class")]
+        types = {one.type for each in declarations.kernels.values() for one in each.parameters}
+        self._type_macros = [
+            name
+            for name in source.undefined
+            if name in types or re.search(rf"\b{name}\s+[A-Za-z_]", source.code)
+        ]
+        self._open_types = [*generic, *self._type_macros]
+        self._sizes = [one.name for one in kernel.parameters if self._is_size(one)]
+        if re.search(r"\bget_image_(width|dim)\b", kernel.body):
+            self._sizes[:0] = [name for name in ("width", "height") if name not in self._sizes]
+        self._layout = Layout(kernel.body, self._sizes or ["n"])
+
+    def _is_size(self, one: Declared) -> bool:
+        name, lanes = self._declarations.number_type(one.type) or ("", 0)
+        is_whole = "int" in name and lanes == 1 and not (one.is_pointer or one.extents)
+        return is_whole and not any(re.search(sign, one.name) for sign in _NOT_SIZES)
+
+    def draft(self, path: Path) -> Draft:
+        kernel, sizes = self._kernel, self._sizes or ["n"]
+        parameters, block = self._parameters()
+        arguments = [self._argument(one, block) for one in kernel.parameters]
+        arguments += [self._symbol(one) for one in self._declarations.symbols()]
+        arrays = [plain(one) for one in arguments if plain(one).get("role") not in (None, "local")]
+        if arrays and all(one["role"] == "in" for one in arrays):
+            # It is written through another name.
+            fixed = [one.name for one in kernel.parameters if "const" in one.qualifiers]
+            free = [one for one in arrays if one["name"] not in fixed and "symbol" not in one]
+            (free or arrays)[-1]["role"] = "out"
+        template = ["float" if t.name in self._open_types else t.name for t in kernel.template]
+        grid = [
+            size if is_per_group else f"ceil_div({size}, {items})"
+            for (size, is_per_group), items in zip(self._layout.axes, block, strict=True)
+        ]
+        extent = DEFAULT_EXTENTS[min(len(sizes), len(DEFAULT_EXTENTS)) - 1]
+        has_shared = re.search(r"\bextern\s+__shared__", kernel.body)
+        keys = {
+            "entry": guess(f"{kernel.name}<{', '.join(template)}>", "the template's arguments")
+            if template
+            else kernel.name,
+            "structs": self._structs,
+            "sizes": {name: guess(extent, "a size, and its default") for name in sizes},
+            "parameters": parameters,
+            "defines": {name: guess("'float'", "a type") for name in self._type_macros},
+            "block": guess(block, "work-items in a work-group"),
+            "grid": guess(grid, "work-groups"),
+            "shared_memory": has_shared and guess(f"4 * {' * '.join(block)}", "its bytes"),
+            "arguments": arguments,
+        }
+        return Draft(path, kernel.name, keys, self._left_out)
+
+    def _parameters(self) -> tuple[dict[str, Noted], list[str]]:
+        """Also those that give the block along each axis."""
+        source, rank = self._source, len(self._layout.axes)
+        names = [one.name for one in self._kernel.template] + source.undefined
+        parameters = {
+            name: guess([1], "the source does not define it. List its values")
+            for name in names
+            if name not in self._open_types
+        }
+        parameters |= {
+            name: Noted([value], "the source's default. List more values to tune it")
+            for name, value in source.defaults.items()
+        }
+        block = list(filter(_BLOCK_NAME.search, parameters))
+        block = sorted(block, key=lambda name: not re.search("(?i)block|wg", name))[:rank]
+        if not block:
+            block = [
+                next(n for n in ("BLOCK", "GROUP_ITEMS", "GROUP_ITEMS_") if n not in source.code)
+            ]
+        for name in set(block) - set(source.defaults):
+            parameters[name] = guess(BLOCKS[rank - 1], "block sizes. The first is the default")
+        return parameters, (block * rank)[:rank]
+
+    def _type(self, one: Declared, depth: int = 0) -> tuple[str, int]:
+        """Its name in `kernel.yaml`, and its lanes."""
+        declarations = self._declarations
+        if declarations.resolved(one.type) in self._open_types:
+            return "float32", 1
+        if number := declarations.number_type(one.type):
+            return number
+        fields = list(declarations.fields(one.type))
+        if fields and depth < 8 and not any(f.is_pointer or None in f.extents for f in fields):
+            self._structs[one.type] = {f.name: self._field(f, depth + 1) for f in fields}
+            return one.type, 1
+        self._left_out.append(f"the type {one.type} of {one.name}, which stands as uint8")
+        return "uint8", 1
+
+    def _field(self, one: Declared, depth: int) -> Any:
+        name, lanes = self._type(one, depth)
+        name += f"x{lanes}" * (lanes > 1)
+        return [name, *one.extents] if one.extents else name
+
+    def _value(self, kind: Any) -> Any:
+        name, *extents = kind if isinstance(kind, list) else [kind]
+        if extents:
+            return [self._value([name, *extents[1:]])] * extents[0]
+        if name in self._structs:
+            return {field: self._value(inner) for field, inner in self._structs[name].items()}
+        vector = re.fullmatch(r"(.*\d)x(\d+)", name)
+        return (
+            [self._value(vector[1])] * int(vector[2]) if vector else 1.5 if "float" in name else 1
+        )
+
+    def _argument(self, one: Declared, block: list[str]) -> Any:
+        keys: dict[str, Any] = {"name": python_name(one.name)}
+        if image := re.fullmatch(r"image(\d)d\w*_t", one.type):
+            access = re.search(rf"_image(f|h|i|ui)\s*\(\s*{one.name}\b", self._source.code)
+            rank = int(image[1]) + ("array" in one.type)
+            shape: list[object] = [*(self._layout.shape_of(one) * rank)[:rank], 4]
+            role = "out" if "write_only" in one.qualifiers else "in"
+            keys |= {"type": _IMAGE_TYPES[access[1] if access else "f"], "shape": shape}
+            return guess(keys | {"role": role, "image": True}, "the type and the shape")
+        if not (one.is_pointer or one.extents):
+            kind = self._field(one, 0)
+            if one.name in self._sizes:
+                return keys | {"type": kind, "value": one.name}
+            usual = (value for sign, value in _NOT_SIZES.items() if re.search(sign, one.name))
+            value = next(usual, 1) if re.fullmatch(r"u?int\d+", kind) else self._value(kind)
+            value = [value] if isinstance(value, list) else value
+            return guess(keys | {"type": kind, "value": value}, "the value")
+        name, lanes = self._type(one)
+        last = [4 if lanes == 3 and "global" in one.qualifiers else lanes] * (lanes > 1)
+        if "local" in one.qualifiers:
+            keys |= {"type": name, "shape": [*block, *last], "role": "local"}
+            return guess(keys, "the shape")
+        shape, role = [*self._layout.shape_of(one), *last], role_of(one, self._kernel.body)
+        is_sure = one.qualifiers & {"const", "constant"}
+        what = "the shape" if is_sure else "the shape and the role"
+        return guess(keys | {"type": name, "shape": shape, "role": role}, what)
+
+    def _symbol(self, one: Declared) -> Noted:
+        keys = {"name": one.name, "type": self._type(one)[0]}
+        if one.extents:
+            keys_of_kind = {"shape": [extent or 1 for extent in one.extents], "role": "in"}
+        else:
+            keys_of_kind = {"value": self._value(keys["type"])}
+        return guess(keys | keys_of_kind | {"symbol": True}, "that the host sets it")

@@ -1,0 +1,213 @@
+"""Drafts a kernel's description from a T1 file, the input format of Kernel Tuner and KTT."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gputool.scaffolding.declarations import Declarations, Declared
+from gputool.scaffolding.draft import Draft, Noted, guess, python_name
+from gputool.scaffolding.layout import role_of
+from gputool.scaffolding.preprocessing import preprocess
+from gputool.scaffolding.t1_expressions import Translator, values_of
+from gputool.spec.documents import read_json, validate
+from gputool.spec.dtypes import DTYPES
+from gputool.spec.errors import UsageError, unknown
+from gputool.spec.plan import Value
+from gputool.spec.schema import Entry, Name, OneOrMore
+
+_ROLES = {"ReadOnly": "in", "WriteOnly": "out", "ReadWrite": "inout"}
+_LANGUAGES = ("opencl", "cuda", "hip")
+# They do not bear on what is computed or tuned.
+_IMMATERIAL = {"General", "BenchmarkName", "Profiling", "$schema"}
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class _Parameter(_Section):
+    Name: Name
+    Values: Any
+    Default: Any = None
+
+
+class _Condition(_Section):
+    Expression: str
+
+
+class _Space(_Section):
+    TuningParameters: list[_Parameter] = Field(max_length=64)
+    Conditions: list[_Condition] = []
+
+
+class _Argument(_Section):
+    Name: str = ""
+    Type: str
+    MemoryType: str = "Vector"
+    MemType: str = ""
+    AccessType: str = ""
+    Output: bool = False
+    Size: int | str = 1
+    FillType: str = "Random"
+    FillValue: int | float = 0
+
+
+class _Kernel(_Section):
+    Language: str
+    KernelName: Entry
+    KernelFile: str
+    CompilerOptions: list[str] = []
+    GlobalSizeType: str = ""
+    GlobalSize: dict[str, int | str] = {}
+    LocalSize: dict[str, int | str]
+    ProblemSize: OneOrMore[int] = Field(default=[], max_length=3)
+    GridDivX: list[str] = []
+    GridDivY: list[str] = []
+    GridDivZ: list[str] = []
+    SharedMemory: int | str | None = 0
+    Arguments: list[_Argument] = []
+
+
+class _File(_Section):
+    ConfigurationSpace: _Space
+    KernelSpecification: _Kernel
+
+
+def draft_from_t1(path: Path, entry: str | None) -> Draft:
+    return _Importer(path, validate(_File, read_json(path), path), entry).draft()
+
+
+class _Importer:
+    def __init__(self, path: Path, file: _File, entry: str | None) -> None:
+        self._file, self._kernel = file, (kernel := file.KernelSpecification)
+        self._entry, self._language = entry or kernel.KernelName, kernel.Language.lower()
+        if self._language not in _LANGUAGES:
+            problem = unknown("language", kernel.Language, _LANGUAGES)
+            raise UsageError(f"{path}: KernelSpecification.Language: {problem}")
+        self._left_out = [
+            key
+            for section in (file, kernel)
+            for key, value in (section.model_extra or {}).items()
+            if value and key not in _IMMATERIAL
+        ]
+        # Kernel Tuner looks in these.
+        places = [
+            folder / kernel.KernelFile for folder in (path.parent, path.parent / "..", Path())
+        ]
+        self._source = next((place for place in places if place.is_file()), places[0])
+        self._declarations, self._parameters = Declarations(""), dict[str, list[Value]]()
+        with self._or_left_out("the signature in KernelFile"):
+            self._declarations = Declarations(preprocess(self._source, self._language).code)
+        for one in file.ConfigurationSpace.TuningParameters:
+            values = [one.Default if isinstance(one.Default, int | float | str) else 1]
+            with self._or_left_out(f"the values of {one.Name}, {str(one.Values)[:80]}"):
+                values = values_of(str(one.Values))
+            self._parameters[one.Name] = sorted(values, key=lambda value: value != one.Default)
+        self._sizes = dict(zip(("size_x", "size_y", "size_z"), kernel.ProblemSize, strict=False))
+        self._translate = Translator(self._parameters, self._sizes)
+
+    @contextlib.contextmanager
+    def _or_left_out(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            self._left_out.append(f"{what}: {error}")
+
+    def _expression(self, source: object, what: str) -> Value:
+        with self._or_left_out(f"{what}, {str(source)[:80]}, which stands as 1"):
+            return self._translate(source)
+        return 1
+
+    def draft(self) -> Draft:
+        kernel, constraints = self._kernel, []
+        for condition in self._file.ConfigurationSpace.Conditions:
+            with self._or_left_out(f"the condition {condition.Expression[:80]}"):
+                constraints.append(self._translate(condition.Expression))
+        block = [self._expression(kernel.LocalSize.get(axis, 1), "LocalSize") for axis in "XYZ"]
+        grid = [self._groups(axis, items) for axis, items in enumerate(block)]
+        rank = max((axis + 1 for axis in range(3) if {block[axis], grid[axis]} != {1}), default=1)
+        fixed = "fixed. Drop min and max if the kernel takes other sizes"
+        keys = {
+            "language": self._language,
+            "entry": self._entry,
+            "flags": kernel.CompilerOptions,
+            "sizes": {
+                name: guess({"default": n, "min": n, "max": n}, fixed)
+                for name, n in self._sizes.items()
+            },
+            "parameters": self._parameters,
+            "constraints": constraints,
+            "block": Noted(block[:rank], "work-items in a work-group"),
+            "grid": Noted(grid[:rank], "work-groups"),
+            "shared_memory": self._expression(kernel.SharedMemory or 0, "SharedMemory"),
+            "arguments": list(self._arguments()),
+        }
+        function = self._entry.partition("<")[0].strip().rpartition(":")[2]
+        if not function.isidentifier():
+            raise UsageError(f"`entry=`: '{self._entry}' is not the name of a kernel.")
+        return Draft(self._source, function, keys, self._left_out)
+
+    def _groups(self, axis: int, items: Value) -> Value:
+        kernel, letter = self._kernel, "XYZ"[axis]
+        if axis < len(self._sizes):
+            listed = getattr(kernel, f"GridDiv{letter}")
+            divisors = [self._expression(one, f"GridDiv{letter}") for one in listed] or [items]
+            product = " * ".join(
+                d if (d := str(one)).isidentifier() else f"({d})" for one in divisors
+            )
+            return f"ceil_div({list(self._sizes)[axis]}, {product})"
+        whole = self._expression(
+            1 if self._sizes else kernel.GlobalSize.get(letter, 1), "GlobalSize"
+        )
+        counts_items = (kernel.GlobalSizeType.lower() or self._language) == "opencl"
+        return f"ceil_div({whole}, {items})" if counts_items and whole != 1 else whole
+
+    def _arguments(self) -> Iterator[Any]:
+        signature = self._declarations.kernels.get(self._entry.partition("<")[0].strip())
+        unmatched = list(signature.parameters) if signature else []
+        listed = self._kernel.Arguments
+        # Kernel Tuner also passes an array that it copies into constant memory.
+        passes_all = len(unmatched) == sum(one.MemoryType != "Symbol" for one in listed)
+        for i, one in enumerate(listed):
+            is_constant = one.MemType == "Constant" and self._language != "opencl"
+            is_symbol = one.MemoryType == "Symbol" or is_constant
+            is_passed = not is_symbol or (is_constant and passes_all)
+            declared = unmatched.pop(0) if is_passed and unmatched else None
+            name = one.Name if one.Name.isidentifier() else declared.name if declared else f"a{i}"
+            keys = self._argument(one, name, declared, signature.body if signature else "")
+            if is_passed and is_symbol:
+                other = declared.name if declared and declared.name != name else f"{name}_pointer"
+                yield guess(keys | {"name": other}, f"that the kernel reads {name}, and not this")
+            if is_symbol:
+                yield keys | {"name": name, "symbol": True}
+            else:
+                is_sure = "role" not in keys or one.AccessType in _ROLES or keys["role"] == "local"
+                yield keys if is_sure else guess(keys, "the role")
+
+    def _argument(
+        self, one: _Argument, name: str, declared: Declared | None, body: str
+    ) -> dict[str, Any]:
+        number = (one.Type, 1) if one.Type in DTYPES else Declarations("").number_type(one.Type)
+        if not number:
+            self._left_out.append(f"the type {one.Type} of {name}, which stands as uint8")
+        kind, lanes = number or ("uint8", 1)
+        keys: dict[str, Any] = {"name": python_name(name), "type": kind}
+        if one.MemoryType == "Scalar":
+            value = [[one.FillValue] * lanes] if lanes > 1 else one.FillValue
+            return keys | {"type": kind + f"x{lanes}" * (lanes > 1), "value": value}
+        size = re.sub(r"\s+", " ", str(one.Size))
+        keys["shape"] = [self._expression(size, f"the Size of {name}"), *[lanes] * (lanes > 1)]
+        seen = role_of(declared, body) if declared else "in"
+        usual = "out" if one.Output and seen == "in" else seen
+        keys["role"] = "local" if one.MemoryType == "Local" else _ROLES.get(one.AccessType, usual)
+        if keys["role"] in ("in", "inout") and one.FillType == "Constant":
+            keys["range"] = [one.FillValue, one.FillValue]
+        elif keys["role"] in ("in", "inout") and one.FillType != "Random":
+            self._left_out.append(
+                f"the FillType {one.FillType} of {name}, which gets random values"
+            )
+        return keys
