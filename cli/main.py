@@ -95,15 +95,20 @@ def _spare_address_space() -> None:
             os.environ.setdefault("MALLOC_ARENA_MAX", "1")
 
 
+def execute(words: list[str]) -> None:
+    """Runs one command line, and exits with its code."""
+    try:
+        _spare_address_space()
+        app(options.join_pairs(words), prog_name="gputool")
+    except Exception as error:
+        exit_with(error)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
 def run() -> None:
     # A CI runner cancels with SIGTERM, and that deserves the same clean end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    try:
-        _spare_address_space()
-        app(options.join_pairs(sys.argv[1:]), prog_name="gputool")
-    except Exception as error:
-        exit_with(error)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+    execute(sys.argv[1:])

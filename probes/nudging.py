@@ -68,7 +68,7 @@ def spread(
         norm = np.hypot(norm, np.where(change < largest_change, change, 0) / nudge)
         if done > 1:
             estimate = np.maximum(estimate, norm / math.sqrt(done))
-            before, left = left, math.inf if enough is None else np.count_nonzero(estimate < enough)
+            before, left = left, math.inf if enough is None else int(np.sum(estimate < enough))
             is_stuck = done >= FEW_ROUNDS and max(UNLUCKY_ELEMENTS, STUCK_SHARE * before) < left
             if not left or (is_stuck and enough is not None):
                 break

@@ -1,3 +1,5 @@
+import contextlib
+import io
 import json
 import os
 import subprocess
@@ -11,6 +13,7 @@ import yaml
 from hypothesis import settings
 
 import gputool
+from gputool.cli.main import execute
 from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
 from gputool.diagnostics import facts
@@ -179,13 +182,19 @@ def compiled(name, source, *flags):
 
 
 def run(*words, expect=0, env=None, under=()):
-    done = subprocess.run(
-        [*under, *COMMAND, *map(str, words)],
-        capture_output=True,
-        text=True,
-        env=os.environ | (env or {}),
-        check=False,
-    )
+    """In this process, which is quicker, unless it is given an environment or a wrapper."""
+    words = list(map(str, words))
+    if env is None and not under:
+        with (
+            contextlib.redirect_stdout(io.StringIO()) as out,
+            contextlib.redirect_stderr(io.StringIO()) as err,
+            pytest.raises(SystemExit) as ended,
+        ):
+            execute(words)
+        done = subprocess.CompletedProcess(words, ended.value.code, out.getvalue(), err.getvalue())
+    else:
+        how = {"capture_output": True, "text": True, "env": os.environ | (env or {})}
+        done = subprocess.run([*under, *COMMAND, *words], check=False, **how)
     assert done.returncode == expect, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

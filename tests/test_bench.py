@@ -162,6 +162,6 @@ def test_the_report_holds_everything_and_keeps_text_as_text(kernel, tmp_path):
         assert part in page
     assert "<script" not in page and "&lt;script&gt;" in page
     images = re.findall(r'src="([^"]*)"', page)
-    assert len(images) == 5 and all(
+    assert len(images) == 6 and all(
         b"<svg" in base64.b64decode(one.partition(",")[2]) for one in images
     )

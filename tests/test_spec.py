@@ -55,7 +55,7 @@ def space_of(folder):
     ids=lambda text: text[:20],
 )
 def test_a_wrong_file_is_refused_with_its_place(kernel, old, new, complaint):
-    edit(folder := kernel(), old, new)
+    edit(folder := kernel(sizes={"n": 4096}), old, new)
     with pytest.raises(UsageError, match=f"kernel.yaml: .*{complaint}"):
         find_kernel(folder)
 

@@ -282,7 +282,7 @@ def test_a_variant_for_special_shapes_is_checked_at_those_shapes(kernel):
 
 def test_a_kernel_that_the_sanitizer_never_ran_is_unchecked(kernel):
     words = ["--size", "n=2000000", "--case", "normal", "--sanitize", "--device", "opencl:0"]
-    result = run_json("verify", kernel(), *words, expect=3)
+    result = run_json("verify", kernel(**UNBOUNDED), *words, expect=3)
     assert "could run no case" in result["unchecked"][0]["reason"] and not result["failures"]
 
 
