@@ -13,7 +13,7 @@ import pyopencl as cl
 from gputool.devices.capacity import check_resources, idle_pool_bytes
 from gputool.devices.clock import tick_ms
 from gputool.devices.oclgrind import PLATFORM as SIMULATOR
-from gputool.devices.opencl_images import image_of
+from gputool.devices.opencl_images import image_of, sampler_of
 from gputool.devices.opencl_programs import Compiler, faults
 from gputool.devices.pocl_target import name_unknown_processor
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, LocalBytes, Residence
@@ -113,7 +113,9 @@ def _is_plain(formal: Formal) -> bool:
     return formal.memory is not Memory.LOCAL and (formal.is_array or is_number)
 
 
-def _passable(parameter: Parameter, value: Any) -> Any:
+def _passable(context: Any, parameter: Parameter, value: Any) -> Any:
+    if parameter.is_sampler:
+        return sampler_of(context, int(value))
     if isinstance(value, LocalBytes):
         return cl.LocalMemory(max(value.count, 1))
     if type(value) in (int, float):
@@ -155,8 +157,10 @@ class OpenCLBackend:
         static_shared = kernel.get_work_group_info(query.LOCAL_MEM_SIZE, device)
         max_block_size = kernel.get_work_group_info(query.WORK_GROUP_SIZE, device)
         takes_shared = kernel.num_args > len(formals)
+        passable = functools.partial(_passable, self.context)
         # pyopencl packs plain numbers several times faster when it knows their types.
-        if is_plain := all(_is_plain(formal) for use in uses for formal in use):
+        is_plain = all(_is_plain(formal) for use in uses for formal in use)
+        if is_plain := is_plain and not any(parameter.is_sampler for parameter in parameters):
             dtypes = [None if formal.is_array else np.dtype(formal.dtype) for formal in formals]
             kernel.set_scalar_arg_dtypes([*dtypes, None] if takes_shared else dtypes)
 
@@ -170,7 +174,7 @@ class OpenCLBackend:
             shared = [cl.LocalMemory(max(launch.shared_memory, 1))] if takes_shared else []
             with faults(Status.LAUNCH_FAILED):
                 size = global_size(launch)
-                arguments = arguments if is_plain else list(map(_passable, parameters, arguments))
+                arguments = arguments if is_plain else list(map(passable, parameters, arguments))
                 self._note(kernel(self.queue, size, launch.block, *arguments, *shared))
 
         return run

@@ -60,3 +60,11 @@ def image_of(queue: Any, kind: str, formal: Formal, array: Array, buffer: Buffer
         place = {"offset": offset, "origin": (0,) * rank, "region": extents}
         cl.enqueue_copy(queue, image, whole, **place)
     return Residence(image, functools.partial(cl.enqueue_copy, queue, whole, image, **place))
+
+
+@functools.lru_cache(64)
+def sampler_of(context: Any, flags: int) -> Any:
+    """`flags` is a sum of OpenCL C's CLK_ constants, as in a sampler that the source declares."""
+    addressing = cl.addressing_mode.NONE + (flags & 0xE) // 2
+    filtering = cl.filter_mode.LINEAR if flags & 0x20 else cl.filter_mode.NEAREST
+    return cl.Sampler(context, bool(flags & 1), addressing, filtering)

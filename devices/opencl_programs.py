@@ -36,8 +36,8 @@ def faults(status: Status) -> Iterator[None]:
 class Compiler:
     def __init__(self, info: DeviceInfo, context: Any) -> None:
         self._info, self._context = info, context
-        # Asking takes a build, so each pair is only asked about in its first configuration.
-        self._right_widths: set[tuple[Parameter, Formal]] = set()
+        # Asking takes a build, so a type is only asked about once for each way it is declared.
+        self._right_widths: set[object] = set()
 
     def kernels(self, program: Program) -> dict[str, tuple[Any, list[Parameter]]]:
         with self._missing_types():
@@ -51,13 +51,14 @@ class Compiler:
             kernels[entry] = present[entry], (parameters := _parameters(present[entry]))
             signatures.check_signature(entry, parameters, formals)
             opaque += signatures.opaque_pairs(parameters, formals)
-        if pairs := [pair for pair in opaque if pair not in self._right_widths]:
+        keys = {pair: _width_key(*pair, program.text) for pair in opaque}
+        if pairs := [pair for pair in opaque if keys[pair] not in self._right_widths]:
             try:
                 self._build(program.text + signatures.width_checks(pairs), program)
             except KernelFault as fault:
                 if wrong := signatures.wrong_width(fault.message, pairs):
                     raise wrong from None
-            self._right_widths.update(pairs)
+            self._right_widths.update(keys.values())
         return kernels
 
     def _build(self, text: str, program: Program) -> Any:
@@ -77,6 +78,12 @@ class Compiler:
                     place = re.search(r"[\w.-]+\.\w+:\d+", line[0])
                     raise self._info.lacks(dtype, f" ({place[0]})" if place else "") from None
             raise
+
+
+def _width_key(parameter: Parameter, formal: Formal, text: str) -> object:
+    aliases = re.findall(rf"\btypedef (?:float|double) {re.escape(parameter.type)};", text)
+    # Without the macros that come first, which differ in each configuration.
+    return parameter.type, formal.dtype, tuple(aliases) or hash(text.partition("#line")[2])
 
 
 def _parameters(kernel: Any) -> list[Parameter]:

@@ -36,6 +36,10 @@ class Parameter:
         return self.type.endswith("*")
 
     @property
+    def is_sampler(self) -> bool:
+        return self.type == "sampler_t"
+
+    @property
     def element(self) -> tuple[DType, int] | None:
         """The type and its lanes. None for a typedef or a struct."""
         found = _BUILT_IN.fullmatch(self.type.replace("unsigned ", "u"))
@@ -72,8 +76,10 @@ def _accepts(parameter: Parameter, formal: Formal) -> bool:
     is_image = re.fullmatch(r"image[123]d\w*_t", parameter.type) is not None
     if is_image or formal.memory.is_image:
         return is_image and formal.memory.is_image
-    if parameter.is_local != (formal.memory is Memory.LOCAL) or parameter.type == "sampler_t":
+    if parameter.is_local != (formal.memory is Memory.LOCAL):
         return False
+    if parameter.is_sampler:
+        return not formal.is_array and np.dtype(formal.dtype).kind in "iu"
     if formal.is_literal:
         return _takes_literal(parameter, float(formal.name))
     if parameter.is_pointer != formal.is_array:
@@ -122,7 +128,7 @@ def opaque_pairs(
         for parameter, formal in zip(parameters, formals, strict=False)
         if parameter.type and parameter.element is None and not formal.memory.is_image
         if not parameter.is_pointer or np.dtype(formal.dtype).names
-        if parameter.type != "void*"
+        if parameter.type != "void*" and not parameter.is_sampler
     ]
 
 

@@ -109,7 +109,7 @@ class Invocation:
             flat |= flattened(array, fields)
         for pair in complex_pairs(flat):
             is_lost = ~(np.isfinite(flat[pair[0]]) & np.isfinite(flat[pair[1]]))
-            flat |= {part: np.where(is_lost, np.nan, flat[part]) for part in pair}
+            flat |= {part: np.where(is_lost, np.nan, flat[part]) for part in pair if is_lost.any()}
         return flat
 
 
@@ -159,7 +159,7 @@ def _fields(value: Any, dtype: np.dtype[Any], name: str, culprit: str) -> Arrays
     """A struct may come as a structured array, or as a dict of its fields."""
     if not dtype.names:
         numbers = _numbers(value, name, culprit, dtype.kind == "c")
-        return fields_of(numbers.astype(np.complex128) if dtype.kind == "c" else numbers, name)
+        return fields_of(np.asarray(numbers, np.complex128 if dtype.kind == "c" else None), name)
     present = value if isinstance(value, dict) else getattr(value, "dtype", np.dtype(int)).names
     if set(present or ()) != set(dtype.names):
         wanted = f"a structured array or a dict with the fields {list(dtype.names)}"

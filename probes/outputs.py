@@ -31,8 +31,9 @@ def as_left(array: Array, body: NDArray[Any], want: Arrays) -> Arrays:
     got = {name: one.view(np.uint8) if one.dtype == bool else one for name, one in fields.items()}
     got = flattened(array, got)
     for real, imag in complex_pairs(got) if want else ():
-        is_lost = np.isnan(want[real]) & ~(np.isfinite(got[real]) & np.isfinite(got[imag]))
-        got |= {part: np.where(is_lost, np.nan, got[part]) for part in (real, imag)}
+        if (is_lost := np.isnan(want[real])).any():
+            is_lost &= ~(np.isfinite(got[real]) & np.isfinite(got[imag]))
+            got |= {part: np.where(is_lost, np.nan, got[part]) for part in (real, imag)}
     return got
 
 

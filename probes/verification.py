@@ -14,7 +14,7 @@ from gputool.probes.outputs import Arrays
 from gputool.probes.report import Check, Failure, Skip, VerifyResult
 from gputool.probes.verifier import Progress, Verifier
 from gputool.profiles.profile import read_profile
-from gputool.spec.commands import command_line
+from gputool.spec.commands import DEFINED, command_line
 from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import ONLY_VARIANT
 from gputool.spec.request import Request
@@ -98,7 +98,11 @@ def catalogue_kernels_in(path: Path) -> tuple[list[str], list[Skip]]:
     """A profile is data, and may not choose a user's reference to run. Only a person may."""
     entries = read_profile(path).entries
     commands = {
-        entry.kernel: command_line("verify", str(path.parent / entry.path), profile=path)
+        entry.kernel: command_line(
+            "verify",
+            DEFINED if entry.path.endswith(DEFINED) else str(path.parent / entry.path),
+            profile=path,
+        )
         for entry in entries
         if entry.path
     }

@@ -154,6 +154,8 @@ class _Drafter:
             role = "out" if "write_only" in one.qualifiers else "in"
             keys |= {"type": _IMAGE_TYPES[access[1] if access else "f"], "shape": shape}
             return guess(keys | {"role": role, "image": True}, "the type and the shape")
+        if one.type == "sampler_t":
+            return guess(keys | {"type": "uint32", "value": 18}, "nearest, and clamped to the edge")
         if not (one.is_pointer or one.extents):
             kind = self._field(one, 0)
             if one.name in self._sizes:

@@ -47,6 +47,15 @@ def test_images(outcomes, form):
     assert (gputool.load(mirror(*form))(x=x) == x[:, ::-1]).all()
 
 
+@pytest.mark.parametrize(("flags", "outside"), [(18, 3), (20, 0)])
+def test_a_sampler_is_the_sum_of_its_flags(flags, outside):
+    arguments = [array("x", "in", [1, "n"], image=True), {"name": "s", "type": "uint32"}, Y]
+    arguments[1]["value"] = flags
+    body = "y[i] = read_imagef(x, s, (int2)(i + 1, 0)).x;"
+    spec = defined("image2d_t x, sampler_t s, __global float *y", body, arguments, reference=abs)
+    assert gputool.load(spec)(x=np.array([[2, 3]], "f4")).tolist() == [3, outside]
+
+
 def test_a_size_that_no_image_has_is_skipped_and_images_are_tuned():
     (sweep,) = gputool.tune(mirror("float32", "f", True), max_trials=1).results
     assert "past an image's limit" in sweep.verified.skipped[0]
@@ -155,7 +164,7 @@ def test_a_templates_own_parameter_gets_no_macro():
     spec = find_kernel(ROOT / "tests/fixtures/cuda_template")
     configuration = Configuration("default", {"BLOCK": 64, "REACH": 2})
     plan = make_plan(Problem.create(spec), configuration, {})
-    assert plan.launches[0].entry == "filters::smooth<__nv_bfloat16, 64>"
+    assert plan.launches[0].entry == "filters::smooth<Brain, 64>"
     assert "#define BLOCK" not in plan.program.text and "#define REACH 2" in plan.program.text
     assert [symbol.name for symbol in plan.program.symbols] == ["taps", "bias"]
     assert not {"taps", "bias"} & set(plan.launches[0].arguments)

@@ -42,7 +42,7 @@ def with_driver(tmp_path, monkeypatch, library):
 
 
 def test_this_machine_has_a_usable_device_and_numpys_blas():
-    result = run_json("detect", "--require", "opencl", "--require", "fp64,blas")
+    result = run_json("detect", "--require", "opencl", "--require", "fp64,blas", env={})
     assert {"opencl:0", "cpu"} <= {device["id"] for device in result["devices"] if device["usable"]}
     first = result["blas"][0]
     assert "NumPy" in first["used_by"] and first["works"] and first["threads"] >= 1

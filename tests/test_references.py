@@ -54,7 +54,7 @@ def test_a_crash_is_named_as_the_references(kernel):
 
 def test_what_a_reference_writes_to_descriptor_1_stays_out_of_the_json(kernel, capsys):
     folder = kernel(reference="__import__('os').write(1, b'noise') and 2 * x", **SMALL)
-    assert run_json("verify", folder, "--size", "9")["passed"]
+    assert run_json("verify", folder, "--size", "9", env={})["passed"]
     assert gputool.verify(folder, **ONE_CASE).passed and capsys.readouterr() == ("", "noise")
 
 
