@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from gputool.kernels import Target, find_kernels
@@ -89,6 +90,10 @@ def requests(
     parameters: Mapping[str, Value] | None = None,
     inputs: Inputs | None = None,
 ) -> list[Request]:
+    if not isinstance(inputs, Mapping | None):
+        raise UsageError('`inputs=` takes arrays or files by name, as in {"x": x}.')
+    if isinstance(sizes, np.ndarray):
+        raise UsageError('`sizes=` takes sizes by name, as in {"n": 100}, or a list of those.')
     dtype, listed = dtype_name(dtype), [sizes] if isinstance(sizes, Mapping) else sizes or []
     specs, made = _narrowed(find_kernels(kernels), dtype, variant), []
     if inputs and (len(specs) > 1 or len(listed) > 1):

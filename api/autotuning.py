@@ -60,7 +60,7 @@ def tune(
     check_positive(max_trials=max_trials, max_time=max_time, timeout=timeout)
     method, exhaustive = strategy_named(strategy), strategy == "exhaustive"
     if replay is not None:
-        if kernels or profile or inputs:
+        if kernels or profile or (inputs is not None and len(inputs)):
             raise UsageError("`replay=` takes no kernel and writes no profile.")
         trials = max_trials or (None if exhaustive else DEFAULT_REPLAY_TRIALS)
         return TuneResult([run_replay(Recording(Path(replay)), method, trials, seed)])

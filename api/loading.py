@@ -50,6 +50,8 @@ def load(
     if "variant" in spec.options and variant is not None:
         options["variant"], variant = variant, None
     if not isinstance(fixed, Mapping):
+        if "parameters" not in spec.options:
+            raise UsageError('`parameters=` takes values by name, as in {"BLOCK": 64}.')
         options["parameters"], fixed = fixed, {}
     for name in fixed:
         own = [spec.variant(variant)] if variant else spec.variants.values()

@@ -27,6 +27,7 @@ def _check_log(log: str) -> None:
     for first_line, details in re.findall(r"(?m)^(\S.*)\n((?:\t.*\n)+)", log):
         if "Kernel:" in details:
             headline = re.sub(r" (at )?(\w+ memory) address 0x\w+", r" in \2", first_line)
+            headline = headline.replace(" to in ", " to ")
             # Line 0 is code that the compiler made up.
             places = dict.fromkeys(
                 re.findall(r"At line ([1-9]\d*) \(column \d+\) of (.*):", details)

@@ -41,7 +41,10 @@ def consult(run: Run, device: DeviceInfo, oracle: Oracle) -> tuple[Outcome, str]
         is_unsteady = failure.status is Status.RACE and opinion.status in _ABOUT_VALUES
         if not (opinion.status.is_right or is_unsteady):
             return failure, ""
-        if (closer := simulated(tool.uninitialised)).status is Status.BAD_ACCESS:
+        # It takes whatever is read from an image to be uninitialised.
+        has_images = any(array.memory.is_image for array in run.case.problem.spec.arrays)
+        closer = opinion if has_images else simulated(tool.uninitialised)
+        if closer.status is Status.BAD_ACCESS:
             message = f"{failure.message.splitlines()[0]}\n{tool.name}: {closer.message}"
             renamed = dataclasses.replace(failure, status=Status.BAD_ACCESS, message=message)
             return renamed, "It reads memory that nothing has written."

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from gputool.devices.status import Status
 from gputool.probes.cases import Job
@@ -46,6 +47,18 @@ class Investigation:
         case = dataclasses.replace(self._case, **changes)  # type: ignore[arg-type]
         outcome = self._experiment(configuration or self._job.configuration, case)
         return outcome.status.is_right if outcome and not outcome.status.is_mild else None
+
+    def _cures(self, configuration: Configuration | None = None, **changes: Any) -> bool:
+        """A shrunk case has so few elements that any change can make it pass by luck."""
+        if not self._passes(configuration, **changes):
+            return False
+        problem = changes.get("problem", self._case.problem)
+        larger = [] if problem.given else self._shapes.roomy() or self._shapes.past_a_tile()
+        outcomes = (
+            self._passes(configuration, **changes | {"problem": problem.resized(one.sizes)})
+            for one in larger
+        )
+        return False not in outcomes
 
     def _fails_on_other_draws(self) -> bool:
         return all(self._passes(seed=abs(self._case.seed) + draw) is False for draw in (1, 2))
@@ -114,7 +127,7 @@ class Investigation:
         for name, chosen in problem.options.items():
             for value in (one for one in problem.spec.options[name] if one != chosen):
                 other = dataclasses.replace(problem, options={**problem.options, name: value})
-                if self._passes(problem=other):
+                if self._cures(problem=other):
                     overwritten = ", ".join(
                         set(problem.aliases.values()) - {*other.aliases.values()}
                     )
@@ -123,14 +136,14 @@ class Investigation:
         for name, scalar in scalars.items():
             listed = dict.fromkeys(one[name] for one in problem.scalar_choices() if name in one)
             for number in (one for one in listed if one != scalar):
-                if self._passes(scalars={**scalars, name: number}):
+                if self._cures(scalars={**scalars, name: number}):
                     yield f"It passes with {name}={number}."
 
     def _parameters(self, sound: Sequence[Configuration]) -> Iterator[str]:
         own = self._job.configuration
         for name, value in own.parameters.items():
             others = (one.parameters[name] for one in sound if one.parameters[name] != value)
-            if (other := next(others, None)) is not None and self._passes(
+            if (other := next(others, None)) is not None and self._cures(
                 Configuration(own.variant, {**own.parameters, name: other})
             ):
                 yield f"It passes with {name}={other}."

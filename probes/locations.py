@@ -104,7 +104,9 @@ def _across(wrong: Mask) -> Iterator[str]:
             edges = _plural(len(wrong) - tall, "row"), _plural(wrong.shape[1] - wide, "column")
             yield "in the last {} or the last {}".format(*edges)
         for side, holds in (("above", np.less), ("below", np.greater), ("on", np.equal)):
-            if holds(rows, columns).all():
+            # In a wide array, nearly every element is above it.
+            share = holds.outer(np.arange(len(wrong)), np.arange(wrong.shape[1])).mean()
+            if holds(rows, columns).all() and share < 0.75:
                 yield f"{side} the diagonal"
     if wrong.ndim > 1 and (text := _along(np.flatnonzero(wrong), wrong.size, "element", ())):
         yield f"in {text}, counted through the whole array"

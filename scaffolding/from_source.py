@@ -46,7 +46,7 @@ class _Drafter:
         self._type_macros = [
             name
             for name in source.undefined
-            if name in types or re.search(rf"\b{name}\s+[A-Za-z_]", source.code)
+            if name in types or re.search(rf"\b{name}(\s+[A-Za-z_]|\s*\*\s*\))", source.code)
         ]
         self._open_types = [*generic, *self._type_macros]
         self._sizes = [one.name for one in kernel.parameters if self._is_size(one)]
@@ -69,7 +69,11 @@ class _Drafter:
             # It is written through another name.
             fixed = [one.name for one in kernel.parameters if "const" in one.qualifiers]
             free = [one for one in arrays if one["name"] not in fixed and "symbol" not in one]
-            (free or arrays)[-1]["role"] = "out"
+            (output := (free or arrays)[-1])["role"] = "out"
+            if not free:
+                self._left_out.append(
+                    f"an output: there is none, so {output['name']} stands as one"
+                )
         template = ["float" if t.name in self._open_types else t.name for t in kernel.template]
         grid = [
             size if is_per_group else f"ceil_div({size}, {items})"

@@ -78,7 +78,9 @@ class _File(_Section):
 
 
 def draft_from_t1(path: Path, entry: str | None) -> Draft:
-    return _Importer(path, validate(_File, read_json(path), path), entry).draft()
+    return _Importer(
+        path, validate(_File, read_json(path, "Correct it there."), path), entry
+    ).draft()
 
 
 class _Importer:

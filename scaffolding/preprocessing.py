@@ -25,8 +25,8 @@ _BUILT_IN = re.compile(
     r"CHAR_BIT|INFINITY|NAN|NULL|MAXFLOAT|HUGE_VALF?|\w+_t|memory_\w+|\w+_cast|"
     r"(read|write)_(only|write)|atomic_\w+|thread_\w+|cooperative_groups"
 )
-# Capitals, or a name in Kernel Tuner's manner.
-_LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9_]*|[a-z]\w*_\w+")
+# Capitals, a name in Kernel Tuner's manner, or a type in OpenCV's.
+_LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9_]*|[a-z]\w*_\w+|[a-z]+T\d?")
 _FUNCTION_HEAD = re.compile(r"\b(?!(?:if|for|while|switch)\b)\w+\s*\(([^(){};]*)\)\s*{")
 
 

@@ -14,16 +14,25 @@ _WORDS |= {"baselines": "baseline", "inputs": "input"}
 DEFINED = "gputool.define"
 
 
+class Variable(str):
+    """Stands for an array that is in no file."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def flag(keyword: str) -> str:
     return "--" + _WORDS.get(keyword, keyword).replace("_", "-")
 
 
 def command_line(*words: str, **keywords: object) -> str:
-    """What is None, False, 0 or empty is left out. A kernel with no file gets a call in Python."""
-    if DEFINED in words:
+    """What is None, False, 0 or empty is left out. What has no file gets a call in Python."""
+    inputs = given.values() if isinstance(given := keywords.get("inputs"), Mapping) else ()
+    if DEFINED in words or any(isinstance(one, Variable) for one in inputs):
         shown = {k: str(v) if isinstance(v, PurePath) else v for k, v in keywords.items() if v}
         pairs = [f"{key.replace('output', 'profile')}={value!r}" for key, value in shown.items()]
-        return f"gputool.{words[0]}({', '.join(['kernel', *pairs])})"
+        kernel = "kernel" if DEFINED in words else repr(words[1])
+        return f"gputool.{words[0]}({', '.join([kernel, *pairs])})"
     line = ["gputool", *words]
     for keyword, value in keywords.items():
         if isinstance(value, Mapping):

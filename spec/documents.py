@@ -82,15 +82,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, remedy: str = "Save a command's JSON output.") -> Any:
     try:
         return json.loads(read_bytes(path, MAX_JSON_BYTES))
     except UsageError:
         raise
     except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{path}: not valid JSON: {error}. Save a command's JSON output."
-        ) from None
+        raise UsageError(f"{path}: not valid JSON: {error}. {remedy}") from None
 
 
 class Document:

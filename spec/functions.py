@@ -146,14 +146,14 @@ class PythonFunction:
 
     def _explain(self, error: BaseException, arguments: Mapping[str, Any]) -> str:
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
+        lines = [frame.lineno for frame in frames if Path(frame.filename) == self.path]
         place = f"{self.path}, line {lines[-1]}" if lines else str(self.path)
         given = ", ".join(
             f"{name}{list(value.shape)}" if getattr(value, "shape", ()) else f"{name}={value}"
             for name, value in arguments.items()
         )
-        # With no line of the file in the traceback, the call itself was refused.
-        advice = "It was given" if lines else "Its parameters must be among these keywords"
+        is_refused = isinstance(error, TypeError) and len(frames) == 1
+        advice = "Its parameters must be among these keywords" if is_refused else "It was given"
         return (
             f"{self.where}: {self.name} raised {type(error).__name__}: {error} ({place}). "
             f"{advice}: {given}."

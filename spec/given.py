@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gputool.spec.commands import Variable
 from gputool.spec.dtypes import fields_of, type_of
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.inference import checked_shapes, infer_problem
@@ -24,7 +25,7 @@ Inputs = Mapping[str, ArrayLike | str | os.PathLike[str]]
 def read_array(path: Path) -> NDArray[Any]:
     """Mapped, so that a header cannot ask for more memory than the file has bytes."""
     if not path.is_file():
-        raise UsageError(f"{path}: no such file.")
+        raise UsageError(f"{path}: no such file. Name an .npy file.")
     try:
         return np.asarray(np.lib.format.open_memmap(path, "r"))
     except (ValueError, OSError, EOFError, OverflowError) as error:
@@ -42,11 +43,11 @@ def given_problem(
 ) -> Problem:
     base = Problem.create(spec, dtype, options, sizes)
     arguments = {one.name: one for one in spec.arrays if one.role != "out"}
-    arrays, files = {}, {}
+    arrays, files = {}, dict[str, str]()
     for name, value in inputs.items():
         if name not in arguments:
             raise UsageError(f"{spec.name}: {unknown('input array', name, arguments)}")
-        files[name] = f"{name}.npy"
+        files[name] = Variable(name)
         if isinstance(value, str | os.PathLike):
             files[name], value = os.fspath(value), read_array(Path(value))
         arrays[name] = _typed(np.asarray(value), base.dtype_of(arguments[name]))

@@ -118,7 +118,8 @@ def checked_shapes(
             continue
         if not is_alike(given.dtype, array.dtype):
             actual, wanted = describe(given.dtype), describe(array.dtype)
-            raise UsageError(f"{spec.name}: {array.name} is {actual}, but must be {wanted}.")
+            problem_text = f"{array.name} is {actual}, but must be {wanted}"
+            raise UsageError(f"{spec.name}: {problem_text}. Convert it with astype.")
         if tuple(given.shape) not in (shapes[array.name], None if is_column else array.shape):
             wanted = f"[{', '.join(map(str, argument.shape))}] = {list(shapes[array.name])}"
             unseen = [name for name in problem.shown_sizes if name not in found]
@@ -126,6 +127,7 @@ def checked_shapes(
                 f" These sizes can be passed by keyword: {', '.join(unseen)}." if unseen else ""
             )
             shape = list(given.shape)
+            advice += " Their numbers of axes differ." * (len(shape) != len(shapes[array.name]))
             raise UsageError(f"{spec.name}: {array.name} has shape {shape}, not {wanted}.{advice}")
     return shapes
 

@@ -10,9 +10,17 @@ from gputool.spec.dtypes import DTYPES
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
 from gputool.spec.functions import PythonFunction
-from gputool.spec.model import ONLY_VARIANT, ArrayArgument, Baseline, KernelSpec, ScalarArgument
+from gputool.spec.model import (
+    ONLY_VARIANT,
+    ArrayArgument,
+    Baseline,
+    KernelSpec,
+    ScalarArgument,
+    Variant,
+)
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
+from gputool.spec.scalars import mapped, packed
 from gputool.spec.scope import Scope
 from gputool.spec.sources import existing_file, read_function
 from gputool.spec.structs import Types
@@ -42,8 +50,25 @@ def spec_from_mapping(
     for name in {baseline.backend for baseline in spec.baselines} - set(backends):
         raise UsageError(f"{path}: baselines: {unknown('back end', name, backends)}")
     # Evaluates the defaults, so that a mistake in them shows before a device is opened.
-    Problem.create(spec).check()
+    (problem := Problem.create(spec)).check()
+    for variant in spec.variants.values():
+        _check_own_values(problem, variant)
     return spec
+
+
+def _check_own_values(problem: Problem, variant: Variant) -> None:
+    """A mistake here would otherwise show as a skip of every case."""
+
+    def sample(leaf: Expression) -> Any:
+        return 0 if leaf.names else leaf.value({})
+
+    for scalar in variant.scalars:
+        packed(
+            mapped(scalar.values[0], sample), problem.dtype_of(scalar), scalar.name, scalar.where
+        )
+    for array in variant.scratch:
+        if array.initial and (value := sample(array.initial)):
+            packed(value, problem.dtype_of(array), array.name, array.initial.where)
 
 
 def _read(path: Path) -> Any:

@@ -190,6 +190,7 @@ def with_array(role="in", **keys):
     return {"arguments": [N, array("x", role, **keys), Y]}
 
 
+HALF_SET = {"name": "s", "type": "int32", "shape": [1], "initial": 1.5}
 BOX = {"structs": {"Box": {"width": "float32", "ends": ["int8", 2]}}}
 
 
@@ -217,6 +218,7 @@ BOX = {"structs": {"Box": {"width": "float32", "ends": ["int8", 2]}}}
         (with_array("local", range=[0, 1]), r"\[1\]: a local array has only"),
         (with_array(dtype="float64", image=True), r"\[1\].type: .*for a.* image"),
         (with_array(image=True, shape=["n", 3, 3]), "but an image2d_t|source has"),
+        ({"scratch": [HALF_SET]}, r"scratch\[0\].initial: s is int32"),
         ({"entry": "own<float>"}, "entry: opencl has no templates"),
         ({"defines": {"T": "float"}}, "defines.T: .*quote it twice"),
         ({"grid": ["next_pow2(n, 2)"]}, r"grid\[0\]: .*needs one argument"),

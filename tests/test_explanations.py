@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from conftest import RIGHT, SMALL, N, array, run, run_json, serial, typed
+from conftest import RIGHT, SMALL, N, array, defined, run, run_json, serial, typed
 
 import gputool
 
@@ -126,3 +126,13 @@ def test_a_failure_is_saved_mapped_and_drawn(kernel):
     run("report", "v.json", "-o", "r.html")
     page = Path("r.html").read_text()
     assert "modulo 8 is 5" in page and ("<svg" in page or "<img" in page)
+
+
+def test_a_scalar_that_only_helps_by_luck_is_no_hint():
+    scale = {"name": "a", "type": "float32", "value": [1, 2]}
+    body = "y[i] = a == 1 || i > 20 ? 0 : a * x[i];"
+    arguments = [scale, array("x", "in"), array("y", "out")]
+    signature = "float a, __global float *x, __global float *y"
+    spec = defined(signature, body, arguments, reference=lambda a, x: a * x)
+    (failure,) = gputool.verify(spec, case="normal", **ON).failures
+    assert failure.sizes == {"n": 1} and "a=2" not in failure.hint

@@ -102,3 +102,11 @@ def test_a_file_is_only_data(content):
 def test_arrays_that_do_not_fit(inputs, message):
     with pytest.raises(gputool.UsageError, match=message):
         given(**inputs)
+
+
+def test_an_array_in_no_file_is_named_as_a_variable(kernel):
+    x = np.array([123.25], "f4")
+    (failure,) = gputool.verify(kernel(RARELY_WRONG), inputs={"x": x}).failures
+    assert "inputs={'x': x}" in failure.reproduce and not eval(failure.reproduce)
+    with pytest.raises(gputool.UsageError, match="by name"):
+        gputool.verify(SPEC, inputs=np.ones(2))

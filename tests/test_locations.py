@@ -58,3 +58,9 @@ def test_a_map_shows_something_wrong_exactly_where_there_is(wrong):
 def test_any_period_is_found(period, residue, laps):
     wrong = np.arange(period * laps) % period == residue % period
     assert where(wrong, []).endswith(f"modulo {period} is {residue % period}")
+
+
+@pytest.mark.parametrize(("height", "is_said"), [(40, True), (3, False)])
+def test_the_diagonal_is_named_only_where_it_says_something(height, is_said):
+    wrong = (ROWS < COLUMNS) & (np.random.default_rng(0).random((40, 70)) < 0.5)
+    assert ("above the diagonal" in where(wrong[:height], [16])) == is_said
