@@ -42,14 +42,17 @@ def where(wrong: Mask, tiles: Sequence[int]) -> str:
     if wrong.all():
         return ""
     nouns = {1: ["element"], 2: ["row", "column"]}.get(wrong.ndim)
-    found = []
+    found, share = [], 1.0
     for axis, length in enumerate(wrong.shape):
         hit = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(length, -1).any(axis=1))
         if hit.size < length and (
             text := _along(hit, length, nouns[axis] if nouns else "position", tiles)
         ):
             found.append(text if nouns else f"{text} of axis {axis}")
-    return f"in {', and in '.join(found)}" if found else next(_across(wrong), "")
+            share *= hit.size / length
+    along_axes = f"in {', and in '.join(found)}" if found else ""
+    # A triangle spares one column, which is not what there is to say about it.
+    return along_axes if share < 0.9 else next(_across(wrong), along_axes)
 
 
 def _plural(count: int, noun: str) -> str:
