@@ -19,10 +19,10 @@ _IMAGE_TYPES = {"f": "float32", "h": "float16", "i": "int32", "ui": "uint32"}
 
 
 def draft_from_source(path: Path, entry: str | None) -> Draft:
-    readable = {ending: name for ending, name in LANGUAGES.items() if name != "python"}
-    if path.suffix not in readable:
-        raise UsageError(f"{path}: {unknown('file ending', path.suffix, [*readable, '.json'])}")
-    source = preprocess(path, readable[path.suffix])
+    readable = {suffix: name for suffix, name in LANGUAGES.items() if name != "python"}
+    if (ending := path.suffix.lower()) not in readable:
+        raise UsageError(f"{path}: {unknown('file ending', ending, [*readable, '.json'])}")
+    source = preprocess(path, readable[ending])
     declarations = Declarations(source.code)
     kernels = declarations.kernels
     if not kernels:

@@ -108,7 +108,8 @@ class _Importer:
             values = [one.Default if isinstance(one.Default, int | float | str) else 1]
             with self._or_left_out(f"the values of {one.Name}, {str(one.Values)[:80]}"):
                 values = values_of(str(one.Values))
-            self._parameters[one.Name] = sorted(values, key=lambda value: value != one.Default)
+            default = str(int(one.Default) if isinstance(one.Default, bool) else one.Default)
+            self._parameters[one.Name] = sorted(values, key=lambda value: str(value) != default)
         self._sizes = dict(zip(("size_x", "size_y", "size_z"), kernel.ProblemSize, strict=False))
         self._translate = Translator(self._parameters, self._sizes)
 

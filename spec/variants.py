@@ -37,7 +37,7 @@ def language_of(scope: Scope, item: schema.Implementation) -> str:
     if isinstance(item.source, schema.SourceText) and not item.language:
         raise scope.error("language", "text needs one: opencl, cuda, hip or portable.")
     ending = "" if isinstance(item.source, schema.SourceText) else Path(_files(item)[-1]).suffix
-    if not item.language and ending not in LANGUAGES:
+    if not item.language and (ending := ending.lower()) not in LANGUAGES:
         raise scope.error(
             "source", f"{unknown('file ending', ending, LANGUAGES)} Or add `language`."
         )
