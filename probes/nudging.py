@@ -136,17 +136,21 @@ def inputs_per_output(
     function: PythonFunction,
     call: Invocation,
     name: str,
-    was_finite: NDArray[np.bool_],
+    places: NDArray[Any],
+    draws: int,
     rng: np.random.Generator,
 ) -> float:
-    """Makes a share of the inputs NaN, and sees what share of the output follows. 0 if unclear."""
+    """Makes a share of the inputs NaN, and sees what share of these outputs follows."""
     share, total = FIRST_SHARE, sum(field.size for field in _floats(call.arrays.values()))
-    while share * total >= 8:
+
+    def draw() -> float:
         arrays = {key: widened(array) for key, array in call.arrays.items()}
         for field in (one for one in _floats(arrays.values()) if one.size):
             field.flat[rng.integers(field.size, size=rng.binomial(field.size, share))] = np.nan
-        followed = float(np.isnan(call.outputs(function, arrays)[name][was_finite]).mean())
-        if followed < SATURATED:
+        return float(np.isnan(call.outputs(function, arrays)[name][places]).mean())
+
+    while share * total >= 8:
+        if (followed := sum(draw() for _ in range(draws)) / draws) < SATURATED:
             return -math.log1p(-followed) / share
         share /= SHARE_STEP
-    return 0.0
+    return math.inf

@@ -92,14 +92,20 @@ class Expectation:
     def measured_depth(self, name: str) -> float:
         """How many inputs feed one element of an output. Infinite where that cannot be told."""
         if name not in self._depths:
-            found, finite = 0.0, np.isfinite(self.want[name])
-            if np.count_nonzero(finite) >= MEASURABLE_OUTPUTS:
-                task = (self._invocation, name, finite, self.case.random("depth"))
-                with contextlib.suppress(UsageError):
-                    reference = self.case.problem.spec.reference
-                    found, _ = self._call(nudging.inputs_per_output, reference, *task)
-            self._depths[name] = DEPTH_MARGIN * found or math.inf
+            finite = np.isfinite(self.want[name])
+            is_measurable = np.count_nonzero(finite) >= MEASURABLE_OUTPUTS
+            self._depths[name] = (is_measurable and self.depth_at(name, finite, 1)) or math.inf
         return self._depths[name]
+
+    def depth_at(self, name: str, places: NDArray[Any], draws: int) -> float:
+        """The same for some of its elements. 0 if no NaN reaches them."""
+        task = (self._invocation, name, places, draws, self.case.random("depth"))
+        with contextlib.suppress(UsageError):
+            found, _ = self._call(
+                nudging.inputs_per_output, self.case.problem.spec.reference, *task
+            )
+            return DEPTH_MARGIN * float(found)
+        return 0.0
 
     @functools.cached_property
     def declared_scale(self) -> Arrays | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gputool.probes.nudging import UNLUCKY_ELEMENTS
 from gputool.probes.patterns import PATTERNS
-from gputool.probes.reference import KEPT_ELEMENTS, Expectation, largest_finite
+from gputool.probes.reference import KEPT_ELEMENTS, MEASURABLE_OUTPUTS, Expectation, largest_finite
 from gputool.spec.dtypes import DTYPES, DType, has_floats, rows_of, type_of
 from gputool.spec.errors import UsageError
 from gputool.spec.problem import Problem
@@ -23,6 +23,8 @@ ROUNDS, LARGE_ROUNDS = (2, 8, 32), (16,)
 # Rounding the reference's steps is several times slower, so it is spent on smaller cases.
 STEP_ROUNDS, STEP_ELEMENTS = 8, 2**21
 TIE_ROUNDS = 40
+# For the depth of a few elements.
+MOST_DRAWS = 8
 SLOW_REFERENCE_S = 0.002
 # Where values sit on a threshold on purpose, a change past this share of the output is a jump.
 JUMP_SHARE = 2**-8
@@ -155,7 +157,8 @@ class Judge:
         if self._pattern.is_extreme or not self._seeks_warnings:
             places, error = places[error > cancellation], error[error > cancellation]
         if places.size and (problem := expectation.case.problem).spec.depth is None:
-            self._depth = max(1, min(reduction_depth(problem), expectation.measured_depth(name)))
+            measured = min(reduction_depth(problem), expectation.measured_depth(name))
+            self._depth = max(self._depth, measured)
         unit = self._safety * math.sqrt(self._depth) * self._roundoff
         rest = self._bound(self._want[places], 0.0, row)
         sensitivity = self._sensitivity(places, (error - rest) / unit)
@@ -168,12 +171,25 @@ class Judge:
         serious = error > np.maximum(cancellation, self._drift(places, sensitivity))
         if serious.any() and (own := expectation.own_errors):
             serious &= error > OWN_ERROR_FACTOR * largest_finite(own[name])
+        if serious.any() and self._deepen(places[serious], error[serious], sensitivity[serious]):
+            return self._compare_floats(got)
         if serious.any():
             worst = int(np.where(serious, excess, 0).argmax())
             return Miss(int(places[worst]), places[serious], float(excess[worst]))
         if self._pattern.is_extreme:
             return None
         return Miss(int(places[excess.argmax()]), places, float(excess.max()), is_warning=True)
+
+    def _deepen(self, places: Indices, error: NDArray[Any], sensitivity: NDArray[Any]) -> bool:
+        """The measured depth is a mean, and in a scatter a few elements may get all the terms."""
+        deepest, before = reduction_depth(self._expectation.case.problem), self._depth
+        roundings = max(deepest, self._safety * math.sqrt(deepest))
+        most = roundings * self._roundoff * (np.abs(self._want[places]) + sensitivity)
+        if 2 * before < deepest and (error <= most).all():
+            draws = min(MOST_DRAWS, -(-MEASURABLE_OUTPUTS // places.size))
+            self._depth = min(deepest, self._expectation.depth_at(self._name, places, draws))
+        self._depth = self._depth if self._depth > 2 * before else before
+        return self._depth > before
 
     def _sensitivity(self, places: Indices, enough: NDArray[Any]) -> NDArray[Any]:
         """It is measured only until each element has `enough`, and cheaply first."""

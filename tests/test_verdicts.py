@@ -1,7 +1,8 @@
 """A pass means right: the bound on both sides, special values, and nothing left unchecked."""
 
+import numpy as np
 import pytest
-from conftest import RIGHT, SMALL, UNBOUNDED, N, array, run, run_json, serial, typed
+from conftest import RIGHT, SMALL, UNBOUNDED, N, array, defined, run, run_json, serial, typed
 
 import gputool
 
@@ -110,3 +111,13 @@ def test_tune_shows_the_winners_warnings_and_strict_refuses_it(kernel):
     assert "WARN twice" in shown and "precision: y[" in shown
     assert run_json(*words, "--strict", expect=1)["results"][0]["best"] is None
     assert gputool.tune(kernel(RIGHT, **SMALL), profile="p.yaml", strict=True, **ON)
+
+
+@pytest.mark.parametrize(("term", "fails"), [("x[j]", False), ("x[j] * (j > 9)", True)])
+def test_one_element_of_many_may_be_a_long_sum(outcomes, term, fails):
+    body = f"float s = x[i]; for (int j = 0; !i && j < n; j++) s += {term}; y[i] = s;"
+    keys = {"reference": lambda x: np.append(x[0] + x.sum(), x[1:])}
+    keys["sizes"] = {"n": {"default": 3000, "min": 3000, "max": 3000}}
+    arrays = [array("x", "in", range=[1.38, 1.38]), array("y", "out")]
+    found = outcomes(defined("__global float *x, __global float *y", body, arrays, **keys))
+    assert any(one.status.is_failure for one in found) == fails
