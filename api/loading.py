@@ -51,7 +51,7 @@ def load(
         options["variant"], variant = variant, None
     if not isinstance(fixed, Mapping):
         if "parameters" not in spec.options:
-            raise UsageError('`parameters=` takes values by name, as in {"BLOCK": 64}.')
+            raise UsageError('`parameters` takes values by name, as in {"BLOCK": 64}.')
         options["parameters"], fixed = fixed, {}
     for name in fixed:
         own = [spec.variant(variant)] if variant else spec.variants.values()
