@@ -123,7 +123,7 @@ class Preparer:
         shapes = shapes or checked_shapes(problem, call.arrays, found)
         if len(self._prepared) >= PLANS_KEPT:
             self._prepared.clear()
-        outputs = tuple(array.name for array in problem.arrays if array.role != "in")
+        outputs = tuple(array.name for array in problem.outputs)
         prepared = Prepared(problem, shapes, outputs, arrays_to_check(problem), backend, info, work)
         self._prepared[call.signature] = prepared
         return prepared

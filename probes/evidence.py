@@ -40,7 +40,7 @@ def most_telling(plainest: Run, group: Sequence[Run]) -> Run:
     ]
 
     def room(run: Run) -> tuple[int, int]:
-        shapes = [one.shape for one in run.case.problem.arrays if one.role != "in"]
+        shapes = [one.shape for one in run.case.problem.outputs]
         return min(min(shape, default=1) for shape in shapes), run.case.problem.elements
 
     return max([plainest, *own], key=room)

@@ -60,7 +60,7 @@ def spread(
         else:
             for key, array in arrays.items():
                 # A struct's small floats are not widened, and too coarse to nudge.
-                for field in (one for one in _floats([array]) if not type_of(one).is_storage):
+                for field in (one for one in float_fields([array]) if not type_of(one).is_storage):
                     _nudge(field, nudge, rng, domains[key])
             result = call.outputs(function, arrays)
         change = np.abs(np.subtract(result[name][places], want, dtype=np.float64))
@@ -75,7 +75,7 @@ def spread(
     return estimate
 
 
-def _floats(arrays: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
+def float_fields(arrays: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
     return [one for whole in arrays for one in fields_of(whole).values() if type_of(one).is_float]
 
 
@@ -141,11 +141,11 @@ def inputs_per_output(
     rng: np.random.Generator,
 ) -> float:
     """Makes a share of the inputs NaN, and sees what share of these outputs follows."""
-    share, total = FIRST_SHARE, sum(field.size for field in _floats(call.arrays.values()))
+    share, total = FIRST_SHARE, sum(field.size for field in float_fields(call.arrays.values()))
 
     def draw() -> float:
         arrays = {key: widened(array) for key, array in call.arrays.items()}
-        for field in (one for one in _floats(arrays.values()) if one.size):
+        for field in (one for one in float_fields(arrays.values()) if one.size):
             field.flat[rng.integers(field.size, size=rng.binomial(field.size, share))] = np.nan
         return float(np.isnan(call.outputs(function, arrays)[name][places]).mean())
 

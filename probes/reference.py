@@ -13,7 +13,7 @@ from gputool.probes import nudging
 from gputool.probes.evaluation import Cost, Invocation, complaint_of, inputs_from, outputs_of
 from gputool.probes.outputs import Arrays
 from gputool.probes.values import Case, make_inputs
-from gputool.spec.dtypes import fields_of, type_of
+from gputool.spec.dtypes import type_of
 from gputool.spec.errors import UsageError
 from gputool.spec.problem import Problem
 
@@ -55,8 +55,7 @@ class Expectation:
 
     @functools.cached_property
     def float_inputs(self) -> list[NDArray[Any]]:
-        fields = (one for array in self.inputs.values() for one in fields_of(array).values())
-        return [one for one in fields if type_of(one).is_float]
+        return nudging.float_fields(self.inputs.values())
 
     @functools.cached_property
     def largest_input(self) -> float:

@@ -49,7 +49,7 @@ def reduction_depth(problem: Problem) -> int:
     """The declared one, or else the most that it could be."""
     if problem.spec.depth is not None:
         return max(1, problem.spec.depth.integer(problem.names))
-    smallest_output = min(array.size for array in problem.arrays if array.role != "in")
+    smallest_output = min(array.size for array in problem.outputs)
     extents = (n for array in problem.arrays for field in array.fields for n in field.shape)
     return max(problem.elements // smallest_output, *problem.sizes.values(), *extents, 1)
 

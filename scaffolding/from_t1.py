@@ -15,6 +15,7 @@ from gputool.scaffolding.preprocessing import preprocess
 from gputool.scaffolding.t1_expressions import Translator, values_of
 from gputool.spec.documents import read_json, validate
 from gputool.spec.dtypes import DTYPES
+from gputool.spec.entries import function_of
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Value
 from gputool.spec.schema import Entry, Name, OneOrMore
@@ -149,7 +150,7 @@ class _Importer:
             "shared_memory": self._expression(kernel.SharedMemory or 0, "SharedMemory"),
             "arguments": list(self._arguments()),
         }
-        function = self._entry.partition("<")[0].strip().rpartition(":")[2]
+        function = function_of(self._entry)
         if not function.isidentifier():
             raise UsageError(f"`entry=`: '{self._entry}' is not the name of a kernel.")
         return Draft(self._source, function, keys, self._left_out)
@@ -170,7 +171,7 @@ class _Importer:
         return f"ceil_div({whole}, {items})" if counts_items and whole != 1 else whole
 
     def _arguments(self) -> Iterator[Any]:
-        signature = self._declarations.kernels.get(self._entry.partition("<")[0].strip())
+        signature = self._declarations.kernels.get(function_of(self._entry))
         unmatched = list(signature.parameters) if signature else []
         listed = self._kernel.Arguments
         # Kernel Tuner also passes an array that it copies into constant memory.
