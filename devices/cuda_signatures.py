@@ -67,6 +67,10 @@ def _accepts(code: str, formal: Formal) -> str:
 
 
 def with_signature_checks(program: Program) -> str:
+    return program.text + signature_checks(program)
+
+
+def signature_checks(program: Program) -> str:
     checks = []
     for entry, formals in program.entries:
         kinds = f"decltype(gt_list_of(&{entry}))"
@@ -79,7 +83,7 @@ def with_signature_checks(program: Program) -> str:
             checks.append(f'static_assert(!({counted}) || ({matches}), "{_MARK}{problem}");')
     for name in (symbol.name for symbol in program.symbols):
         checks.append(f"__device__ unsigned long long {SIZE_OF}{name} = sizeof({name});")
-    return program.text + _TRAITS + "\n".join(checks) + "\n"
+    return _TRAITS + "\n".join(checks) + "\n"
 
 
 def name_expressions(program: Program) -> list[str]:

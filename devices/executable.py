@@ -83,6 +83,8 @@ class Executable:
     def bind(self, plan: Plan, buffers: Mapping[str, Buffer]) -> Binding:
         """The plan's launches with their arguments made ready, which a timing must not count."""
         if self._builds:
+            if track := self._builds[0].track:
+                buffers = track(plan.arrays, dict(buffers))
             values = _with_aliases(plan, {**plan.scalars, **buffers})
             drains = self._house(plan, values) if self._images or self._program.symbols else []
             return Binding([self._step(launch, values) for launch in plan.launches], drains)
@@ -129,6 +131,9 @@ class Executable:
     def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> None:
         steps, drains = self.bind(plan, buffers)
         self.deliver(plan, buffers, run_steps(steps), drains)
+        if self._builds and self._builds[0].track:
+            # Its arrays are the caller's own, which no download comes between.
+            self._backend.finish()
 
     def deliver(
         self, plan: Plan, buffers: Mapping[str, Buffer], returned: Any, drains: list[Step]

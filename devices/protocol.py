@@ -33,6 +33,8 @@ class Built:
     launchers: Mapping[str, Launcher]
     # Makes the home of an array that a kernel does not take as a pointer.
     house: Callable[[Formal, Array, Buffer], Residence]
+    # For a back end that checks accesses: what to pass in one run in place of each array's buffer.
+    track: Callable[[Sequence[Array], dict[str, Buffer]], dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class DeviceInfo:
     @property
     def hardware(self) -> str:
         """The same for devices that compete for the same silicon."""
-        return "cpu" if self.kind == "cpu" else self.pci_address or self.id
+        return "cpu" if self.kind == "cpu" or self.is_emulated else self.pci_address or self.id
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -100,6 +102,10 @@ class DeviceInfo:
     @property
     def is_host(self) -> bool:
         return RUNTIMES[self.backend].is_host
+
+    @property
+    def is_emulated(self) -> bool:
+        return bool(RUNTIMES[self.backend].emulates)
 
     def lacks(self, dtype: str, place: str = "") -> KernelFault:
         reason = f"it needs {dtype} arithmetic{place}, which {self} does not have"

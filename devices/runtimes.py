@@ -40,6 +40,9 @@ class Runtime:
     is_host: bool = False
     # It is never timed, never preferred to a real device, and always runs under its sanitizer.
     simulated: bool = False
+    # For a simulator that does its own checking: the languages for which it is the default device
+    # on a machine with no NVIDIA card.
+    emulates: tuple[str, ...] = ()
 
     def load(self) -> Any:
         return importlib.import_module(self.module)
@@ -101,6 +104,15 @@ _TABLE = (
         recover=icds.registry_without_fatal,
         sanitizers=(oclgrind.SANITIZER,),
         simulated=True,
+    ),
+    Runtime(
+        "emu",
+        "gputool.devices.emulated",
+        ("cuda", "portable"),
+        partial(missing_package, "ziglang"),
+        "With no GPU, gputool's `emulate` extra verifies CUDA on the CPU.",
+        simulated=True,
+        emulates=("cuda",),
     ),
 )
 RUNTIMES = {runtime.name: runtime for runtime in _TABLE}

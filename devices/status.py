@@ -27,12 +27,14 @@ class Status(Enum):
     LAUNCH_FAILED = "the runtime raised an error", "crash", "launch_failed"
     CRASHED = "its process died", "crash", "crashed"
     HUNG = "a launch passed its time limit", "hang", "timeout"
+    DEADLOCKED = "the emulator saw that it can never end", "hang", "timeout"
     STALLED = "a build or a transfer passed its time limit", "hang", "timeout"
 
     # Nothing is known of the kernel after these.
     PAST_CAPACITY = "it needs more than the device allows", "", "invalid"
     NOT_APPLICABLE = "it is not made for this problem, or not installed", "", "invalid"
     UNSUPPORTED = "it needs a type that the device lacks", "", "invalid"
+    NOT_EMULATED = "it needs an instruction or a feature that the emulator lacks", "", "invalid"
     OUT_OF_REACH = "checking it needs too much of the host's memory or time", "", "invalid"
     MACHINE_FAILED = "memory ran out, or the worker was killed from outside", "", "crashed"
 

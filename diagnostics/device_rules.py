@@ -97,6 +97,11 @@ def cuda_stub(facts: Facts) -> Findings:
         )
 
 
+def has_nvidia_card(facts: Facts) -> bool:
+    listed = any(device.vendor.startswith("NVIDIA") for device in facts.devices)
+    return bool(listed or nvidia_gpus(facts) or facts.nvidia_module_version)
+
+
 def expects_gpu(facts: Facts) -> bool:
     """Whether there is an NVIDIA or AMD compute GPU, working or not."""
     makers = ("NVIDIA", "AMD", "Advanced Micro")

@@ -80,7 +80,7 @@ def cards_of(facts: Facts) -> list[Card]:
 
 
 def summarize(facts: Facts, needs: Sequence[Need] = ()) -> DetectResult:
-    default = best_device(facts.devices)
+    default = best_device([device for device in facts.devices if not device.is_emulated])
     if default and default.kind != "gpu" and device_rules.expects_gpu(facts):
         default = None
     return DetectResult(

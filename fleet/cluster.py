@@ -43,7 +43,7 @@ class Cluster(Connection, Fleet):
             # dask-cuda shows every card to every worker, each with its own card first.
             cards: dict[object, DeviceHandle] = {}
             for one in sorted(every, key=lambda handle: handle.device.index):
-                is_card = one.device.kind == "gpu"
+                is_card = one.device.kind == "gpu" and not one.device.simulated
                 cards.setdefault((one.hardware, one.device.backend) if is_card else one, one)
             self._found[key] = sorted(cards.values(), key=lambda handle: handle.label)
         if not self._found[key]:

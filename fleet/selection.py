@@ -103,9 +103,25 @@ class Selector:
         if suspected and device_rules.expects_gpu(self._facts):
             raise self._error("This machine has a GPU, but it is not usable.", languages)
 
+    def _stand_ins(self, languages: Languages) -> list[str]:
+        """An emulator must not hide that a card which could run the source is out of order."""
+        names = _runtimes(simulated=True)
+        emulators = [name for name in names if {*(languages or ())} & {*RUNTIMES[name].emulates}]
+        if emulators and self._has_nvidia_card():
+            emulators = []
+        return [name for name in names if not RUNTIMES[name].emulates] + emulators
+
+    def _has_nvidia_card(self) -> bool:
+        if self.devices(["cuda"]):
+            return True
+        suspected = system.read_pci_gpus() or system.has_nvidia_driver()
+        return bool(suspected) and device_rules.has_nvidia_card(self._facts)
+
     def _default(self, languages: Languages) -> DeviceInfo:
-        self._require_a_working_gpu(languages)
-        simulators = [] if self._timed else _runtimes(simulated=True)
+        simulators = [] if self._timed else self._stand_ins(languages)
+        # A broken card of another make could not have run the source either.
+        if not any({*(languages or ["any"])} <= {*RUNTIMES[name].emulates} for name in simulators):
+            self._require_a_working_gpu(languages)
         able: list[str] = []
         for group in (_runtimes(), _runtimes(is_host=True), simulators):
             able += [n for n in group if not languages or {*languages} & {*RUNTIMES[n].languages}]
@@ -118,6 +134,10 @@ class Selector:
             if name not in simulators
         )
         wanted = " or ".join(sorted(languages or ["any"]))
-        advice = [RUNTIMES[n].advice for n in able if wanted == n and not self.devices([n])]
+        fitting = (name for name in able if wanted in (name, *RUNTIMES[name].emulates))
+        advice = [RUNTIMES[name].advice for name in fitting if not self.devices([name])]
+        advice += [
+            f"{d} is not usable: {d.problem}" for d in self.devices(set(able) & set(simulators))
+        ]
         problem = " ".join([f"No usable device can run {wanted} source ({reasons}).", *advice])
         raise self._error(problem.strip(), languages)

@@ -76,6 +76,8 @@ class CasePlan:
     # Ever larger cases, each run only if all before it passed and it looks affordable.
     ladders: list[list[Case]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    # On the emulator, the one whose traffic is reported.
+    counted: Case | None = None
 
 
 def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:

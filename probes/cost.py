@@ -31,7 +31,9 @@ def host_bytes(problem: Problem, device: DeviceInfo, workers: int = 1) -> int:
     stored = sum(array.nbytes for array in problem.arrays)
     # The reference's float64 arrays, with as much again for its temporaries and the bound.
     widened = 2 * 8 * sum(array.size for array in problem.arrays)
-    return stored * (1 + workers * (2 if device.kind == "cpu" else 1)) + widened
+    # The emulator keeps up to 25 bytes of records for each element that a kernel may write.
+    records = 25 * sum(array.size for array in problem.outputs) if device.is_emulated else 0
+    return stored * (1 + workers * (2 if device.hardware == "cpu" else 1)) + widened + records
 
 
 def host_obstacle(problem: Problem, device: DeviceInfo) -> str | None:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gputool.devices.machine import available_memory
+from gputool.devices.observations import LineTraffic
 from gputool.devices.status import Status
 from gputool.probes.cases import CasePlan, Job, Settings, Sizing, plan_cases, plan_slow_cases
 from gputool.probes.cost import forecast, time_limit
+from gputool.probes.emulation import is_past_budget, plan_emulated_cases
 from gputool.probes.evaluation import Cost
 from gputool.probes.harness import Harness, Outcome
 from gputool.probes.values import Case
@@ -27,6 +29,8 @@ MAX_FATAL_FAILURES = 3
 # A rung that is forecast to take longer is skipped, and a reference that does is stopped.
 RUNG_LIMIT_S = 20.0
 THOROUGH_RUNG_LIMIT_S = 600.0
+# On the emulator a launch may take this many times as long.
+EMULATED_PATIENCE = 4
 # Under a sanitizer: for all of a job's cases, and for one launch.
 SANITIZED_JOB_S, SANITIZED_LAUNCH_S = 10.0, 120.0
 
@@ -41,6 +45,7 @@ class Examination:
     obstacle: Outcome | None = None
     seconds: float = 0.0
     sanitizer: str | None = None
+    traffic: list[LineTraffic] = field(default_factory=list)
 
     @property
     def failures(self) -> list[Outcome]:
@@ -51,6 +56,7 @@ class Examiner:
     def __init__(self, harness: Harness, job: Job, settings: Settings) -> None:
         self._harness, self._job, self._settings = harness, job, settings
         self._rung_limit_s = THOROUGH_RUNG_LIMIT_S if settings.thorough else RUNG_LIMIT_S
+        self._is_emulated = harness.worker.device.is_emulated
         self._result = Examination(job, sanitizer=getattr(harness.sanitizer, "name", None))
 
     def examine(self, stop_at_first: bool = False) -> Examination:
@@ -61,7 +67,8 @@ class Examiner:
                 plan := plan_slow_cases(*subject, not harness.is_second_opinion)
             )
         else:
-            outcomes = self._follow(plan := plan_cases(*subject))
+            planner = plan_emulated_cases if self._is_emulated else plan_cases
+            outcomes = self._follow(plan := planner(*subject))
         result.skipped += plan.skipped
         for outcome in outcomes:
             result.outcomes.append(outcome)
@@ -86,14 +93,17 @@ class Examiner:
         if result.obstacle:
             return None
         is_own = case.problem == job.problem
-        limit_s = self._settings.timeout or max(at_least_s, time_limit(case.problem, None, is_own))
+        usual_s = time_limit(case.problem, None, is_own) * (
+            EMULATED_PATIENCE if self._is_emulated else 1
+        )
+        limit_s = self._settings.timeout or max(at_least_s, usual_s)
         reference_limit_s = None if is_own else self._rung_limit_s
         outcome = self._harness.run(case, job.configuration, limit_s, reference_limit_s)
         if outcome.status is Status.MISMATCHED and not self._harness.is_second_opinion:
             raise UsageError(f"{job.variant.where}{outcome.message}")
         if outcome.status is Status.IMPRECISE:
             self._harness = dataclasses.replace(self._harness, has_warned=True)
-        elif outcome.status in (Status.UNSUPPORTED, Status.MACHINE_FAILED):
+        elif outcome.status in (Status.UNSUPPORTED, Status.NOT_EMULATED, Status.MACHINE_FAILED):
             result.obstacle = outcome
         elif not outcome.status.is_checked:
             self._skip(case, outcome.message)
@@ -107,6 +117,9 @@ class Examiner:
     def _follow(self, plan: CasePlan) -> Iterator[Outcome]:
         for case in plan.cases:
             yield from self._repeatedly(case, REPEATS if case in plan.repeated else 0)
+        if plan.counted and (outcome := self.run(plan.counted)):
+            self._result.traffic = outcome.observation.traffic if outcome.observation else []
+            yield outcome
         for case in [] if self._result.outcomes else plan.last_resort:
             yield from self._repeatedly(case, REPEATS)
         for ladder in plan.ladders:
@@ -134,6 +147,7 @@ class Examiner:
             launch_s = forecast([Cost(one.milliseconds / 1e3) for one in lower]).seconds
             if lower == rungs and (
                 reference.seconds + launch_s > self._rung_limit_s
+                or is_past_budget(lower, self._settings)
                 or reference.peak_bytes > available_memory() / 3
             ):
                 reason = "it would take too much time or memory, to judge by smaller sizes"

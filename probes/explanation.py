@@ -53,7 +53,7 @@ def explain(
             again = rerun(outcome.case)
             outcome = again if again and again.status is outcome.status else outcome
         outcome = diagnosis.plainest(outcome, None if job.sizing is Sizing.GIVEN else shapes, rerun)
-        if sanitized or outcome.status is Status.RACE:
+        if (sanitized or outcome.status is Status.RACE) and not device.is_emulated:
             outcome, opinion = consult(Run(outcome, job), device, oracle)
             hints.append(opinion)
         own = [run for run in runs if run.job.variant is job.variant]

@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gputool.devices.capacity import check_plan
+from gputool.devices.observations import Observation
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.status import KernelFault, Status
@@ -26,6 +26,7 @@ from gputool.spec.errors import UsageError
 from gputool.spec.model import Baseline, Configuration
 from gputool.spec.plan import Plan
 from gputool.spec.planning import baseline_plan, make_plan
+from gputool.spec.quotations import quote_lines
 from gputool.spec.schema import Tolerance
 
 Subject = Configuration | Baseline
@@ -33,6 +34,7 @@ Subject = Configuration | Baseline
 LIBRARY_TOLERANCE = Tolerance(normwise=True)
 KEPT_OUTPUT_ELEMENTS = 2**21
 PRINTED_CHARACTERS = 2**13
+NOTES_SHOWN = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Outcome:
     outputs: Arrays = field(default_factory=dict, compare=False)
     # The end of what the kernel printed.
     printed: str = ""
+    observation: Observation | None = field(default=None, compare=False)
 
 
 def as_computed(case: Case, subject: Subject) -> Case:
@@ -63,6 +66,10 @@ def plan_for(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
     except UsageError as error:
         raise KernelFault(Status.NOT_APPLICABLE, str(error)) from None
     check_plan(plan, device)
+    if not case.is_optimised:
+        plan = dataclasses.replace(
+            plan, program=dataclasses.replace(plan.program, is_optimised=False)
+        )
     return plan
 
 
@@ -104,7 +111,8 @@ class Harness:
         except KernelFault as fault:
             outcome = Outcome(case, fault.status, fault.message)
         # A stray write may have gone on into the worker, and sanitizers stop reporting.
-        if outcome.status in (Status.OUT_OF_BOUNDS, Status.RACE, Status.BAD_ACCESS):
+        is_stray = outcome.status in (Status.OUT_OF_BOUNDS, Status.RACE, Status.BAD_ACCESS)
+        if is_stray and not self.worker.device.is_emulated:
             self.worker.process.stop()
         is_the_kernels = outcome.status.is_failure and outcome.status.kind != "build_failure"
         if is_the_kernels and (note := _outside_scale(case)):
@@ -146,9 +154,16 @@ class Harness:
             outputs = {name: field.copy() for name, field in left.items()}
         is_silent = status.kind == "build_failure" or (self.sanitizer and status.is_failure)
         printed = "" if is_silent else worker.process.log()[-PRINTED_CHARACTERS:]
-        return Outcome(
-            case, status, message, milliseconds or 0.0, expectation.cost, outputs, printed
-        )
+        seen = worker.observation() if status.is_checked and not is_silent else None
+        if worker.device.is_emulated and status.is_failure:
+            # What was harmless so far as the emulator could tell may still explain a wrong value.
+            notes = (
+                [*seen.notes.values()][:NOTES_SHOWN] if seen and milliseconds is not None else []
+            )
+            message = "\n".join([message, *(f"Note: {note}" for note in notes)])
+            message = quote_lines(message, plan.program.text)
+        cost = expectation.cost
+        return Outcome(case, status, message, milliseconds or 0.0, cost, outputs, printed, seen)
 
     def _judge(
         self, regions: Sequence[Region], expectation: Expectation, tolerance: Tolerance
@@ -180,7 +195,7 @@ class Harness:
                     else process.log(whole=True)
                 )
             except KernelFault as found:
-                raise KernelFault(found.status, _quote_lines(found.message, program.text)) from None
+                raise KernelFault(found.status, quote_lines(found.message, program.text)) from None
 
 
 def _outside_scale(case: Case) -> str | None:
@@ -193,16 +208,3 @@ def _outside_scale(case: Case) -> str | None:
         f"The inputs have {pattern.holds}: look for {pattern.suggests}. A `range` on "
         f"{', '.join(unranged)} rules such values out, or makes this a failure if it holds them."
     )
-
-
-def _quote_lines(message: str, source: str) -> str:
-    """Appends the text of each FILE:LINE in the message, by following the #line marks."""
-    lines, file, number = {}, "", 0
-    for text in source.splitlines():
-        if mark := re.fullmatch(r'#line (\d+) "(.*)"', text):
-            number, file = int(mark[1]), Path(mark[2]).name
-        else:
-            lines[f"{file}:{number}"] = text.strip()
-            number += 1
-    places = [place for place in lines if re.search(rf" {re.escape(place)}\b", message)]
-    return "\n".join([message, *(f"{place}: {lines[place]}" for place in places)])

@@ -4,7 +4,10 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gputool.devices.observations import LineTraffic
+from gputool.devices.status import Status
 from gputool.fleet.handles import Unchecked
+from gputool.probes.emulation import notes_of
 from gputool.probes.examination import Examination
 from gputool.probes.explanation import Explanation
 from gputool.probes.locations import ErrorMap
@@ -47,7 +50,11 @@ class Failure:
         run, group = found.run, found.group
         case, status, configuration = run.outcome.case, run.outcome.status, run.job.configuration
         problem = case.problem
-        advice = ". If it is only slow, raise `timeout=`." if status.kind == "hang" else ""
+        advice = (
+            ". If it is only slow, raise `timeout=`."
+            if status in (Status.HUNG, Status.STALLED)
+            else ""
+        )
         reproduce = command_line(
             "verify",
             problem.spec.target,
@@ -127,6 +134,10 @@ class Check:
     seconds: float
     # What the kernel printed, where one case was asked for.
     printed: str = ""
+    # From the emulator: each line's traffic at the kernel's own sizes, and findings that are
+    # harmless or allowed.
+    lines: list[LineTraffic] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, examination: Examination, device: str, is_one_case: bool) -> "Check":
@@ -143,6 +154,8 @@ class Check:
             failed_cases=len(examination.failures),
             seconds=round(examination.seconds, 3),
             printed=examination.outcomes[0].printed if is_one_case and examination.outcomes else "",
+            lines=examination.traffic,
+            notes=notes_of(examination.outcomes),
         )
 
 
@@ -162,6 +175,17 @@ class Coverage:
     total: int | None
 
 
+@dataclass(frozen=True)
+class Unreached:
+    """A line of a kernel that no case on the emulator ran."""
+
+    kernel: str
+    variant: str
+    file: str
+    line: int
+    text: str
+
+
 @dataclass
 class VerifyResult:
     # True only if at least one case ran and none failed, on every device.
@@ -175,12 +199,16 @@ class VerifyResult:
     # The name of each device, by its id.
     devices: dict[str, str] = field(default_factory=dict)
     unchecked: list[Unchecked] = field(default_factory=list)
+    # The devices on which cases were emulated.
+    emulated: list[str] = field(default_factory=list)
+    unreached: list[Unreached] = field(default_factory=list)
 
     def add(self, other: "VerifyResult") -> None:
         self.cases += other.cases
         self.devices |= other.devices
-        for name in ("warnings", "failures", "skipped", "checks", "coverage", "unchecked"):
-            getattr(self, name).extend(getattr(other, name))
+        for name, items in vars(other).items():
+            if isinstance(items, list):
+                getattr(self, name).extend(items)
         self.passed = self.cases > 0 and not self.failures and not self.unchecked
 
     def __bool__(self) -> bool:
@@ -190,7 +218,10 @@ class VerifyResult:
         lines = [f"FAIL {failure}" for failure in self.failures]
         lines += [f"UNCHECKED {lost.device}: {lost.reason}" for lost in self.unchecked]
         if self.passed:
-            lines = [f"PASSED: {self.cases:,} cases", *(f"WARN {one}" for one in self.warnings)]
+            lines = [
+                f"PASSED: {self.cases:,} cases{', emulated' if self.emulated else ''}",
+                *(f"WARN {one}" for one in self.warnings),
+            ]
         elif not lines:
             lines = ["Nothing could be checked.", *dict.fromkeys(s.reason for s in self.skipped)]
         return "\n".join(lines)

@@ -18,7 +18,7 @@ from gputool.spec.errors import DeviceError
 def sanitizers_for(language: str, device: DeviceInfo) -> list[tuple[Sanitizer, DeviceInfo]]:
     """A simulator's, which needs no toolkit, or else those of the device's own runtime."""
     for runtime in RUNTIMES.values():
-        if runtime.simulated and language in runtime.languages:
+        if runtime.simulated and runtime.sanitizers and language in runtime.languages:
             return [(tool, _simulating(runtime.name, tool, device)) for tool in runtime.sanitizers]
     if not (tools := RUNTIMES[device.backend].sanitizers):
         raise DeviceError(f"`sanitize=`: there is no sanitizer for {language} source.")

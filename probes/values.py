@@ -32,6 +32,8 @@ class Case:
     name: str = "normal"
     scalars: Mapping[str, Value] = field(default_factory=dict)
     seed: int = 0
+    # For the emulator, whose unoptimised builds hide less but run several times slower.
+    is_optimised: bool = field(default=True, compare=False)
 
     def __hash__(self) -> int:
         return hash((self.problem, self.name, *self.scalars.values(), self.seed))

@@ -15,12 +15,13 @@ from gputool.fleet.handles import Unchecked
 from gputool.probes import diagnosis
 from gputool.probes.cases import Job, Settings, Sizing
 from gputool.probes.diagnosis import Run
+from gputool.probes.emulation import unreached
 from gputool.probes.examination import FATAL, Examination, Examiner
 from gputool.probes.explanation import Explanation, explain, merged
 from gputool.probes.harness import Harness
 from gputool.probes.oracle import Oracle
 from gputool.probes.outputs import Arrays
-from gputool.probes.report import Check, Failure, Skip, VerifyResult
+from gputool.probes.report import Check, Failure, Skip, Unreached, VerifyResult
 from gputool.probes.sanitizers import sanitizers_for, workers_under
 from gputool.spec.model import Variant
 
@@ -91,6 +92,20 @@ class Verifier:
                 self._report(found, tool if is_second else None)
             on_error.pop_all()
         self._note_unchecked(examined, tool)
+        if device.is_emulated and runs:
+            self._result.emulated.append(self.label)
+            self._note_unreached(runs)
+
+    def _note_unreached(self, runs: Sequence[Run]) -> None:
+        """A failure cuts runs short, so it says nothing then."""
+        for variant, spec in {run.job.variant: run.job.problem.spec for run in runs}.items():
+            outcomes = [run.outcome for run in runs if run.job.variant is variant]
+            if not any(outcome.status.is_failure for outcome in outcomes):
+                for place, text in unreached(outcomes, variant.source).items():
+                    file, _, line = place.rpartition(":")
+                    self._result.unreached.append(
+                        Unreached(spec.name, variant.name, file, int(line), text)
+                    )
 
     def _is_news(self, group: Sequence[Run]) -> bool:
         """A sanitizer's wrong values are none where the device has already had some."""

@@ -15,7 +15,7 @@ from gputool.spec.dtypes import Element
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
 from gputool.spec.functions import PythonFunction
-from gputool.spec.plan import Memory, Value, assignments
+from gputool.spec.plan import Allowance, Memory, Value, assignments
 from gputool.spec.scalars import Tree
 
 # What a variant's expressions may know about the device.
@@ -86,6 +86,7 @@ class Variant:
     launches: tuple[LaunchRule, ...]
     tolerance: schema.Tolerance
     finite_only: bool
+    allowed: tuple[Allowance, ...]
     # Covers all that decides what a configuration computes. Parameter lists and constraints are
     # left out: they only say which configurations exist.
     source_hash: str

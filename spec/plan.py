@@ -66,6 +66,19 @@ Entries = tuple[tuple[str, tuple[Formal, ...]], ...]
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """A finding of the emulator that is not to count as a failure."""
+
+    finding: str
+    reason: str
+    file: str | None = None
+    line: int | None = None
+
+    def covers(self, file: str, line: int) -> bool:
+        return self.file in (None, file) and self.line in (None, line)
+
+
+@dataclass(frozen=True)
 class Program:
     """A source that needs no other file, and the entry points wanted from it."""
 
@@ -80,6 +93,9 @@ class Program:
     symbols: tuple[Formal, ...] = ()
     # The text and the entries for launches that have other macros.
     others: tuple[tuple[str, Entries], ...] = ()
+    # These two are for the emulator.
+    allowed: tuple[Allowance, ...] = ()
+    is_optimised: bool = True
 
     @property
     def builds(self) -> list["Program"]:

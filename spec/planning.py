@@ -83,8 +83,9 @@ def make_plan(
     language, path = variant.language, variant.source_path
     own_scalars = {one.name: problem.scalar_values(one, names)[0] for one in variant.scalars}
     keywords = {**problem.options, **configuration.parameters} if language == "python" else {}
+    rest = (None, symbols, tuple(others), variant.allowed)
     return Plan(
-        Program(language, text, entries, variant.flags, path, None, symbols, tuple(others)),
+        Program(language, text, entries, variant.flags, path, *rest),
         problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
         problem.scalars(scalars) | own_scalars,
         tuple(launches),

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    StringConstraints,
     model_validator,
 )
 
@@ -251,6 +252,13 @@ class Tolerance(Section):
     reason: str = ""
 
 
+class Allowed(Section):
+    finding: Literal["race", "out_of_bounds", "uninitialised", "divergent_barrier", "shuffle_mask"]
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    file: str | None = None
+    line: int | None = Field(default=None, ge=1)
+
+
 class Baseline(Section):
     name: Label
     backend: OneOrMore[str]
@@ -282,6 +290,7 @@ class Implementation(Section):
     launches: list[Launch] = []
     tolerance: Tolerance | None = None
     finite_only: bool = False
+    allow: OneOrMore[Allowed] = []
 
 
 class Kernel(Implementation):

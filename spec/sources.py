@@ -1,5 +1,7 @@
 """Reads the files that a `kernel.yaml` names."""
 
+import hashlib
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,6 +30,10 @@ _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 _RAW_STRING = re.compile(r"""^[ \t]*(R"\w*\(|\)\w*";?)[ \t]*$""", re.MULTILINE)
 
 
+class TooManyIncludes(UsageError):
+    """A source includes too much to be sent as one piece."""
+
+
 def read_text(path: Path) -> str:
     """Line endings are normalized, so that a checkout on Windows has the same hash."""
     text = read_bytes(path, MAX_SOURCE_BYTES).decode("utf-8-sig", errors="replace")
@@ -50,7 +56,7 @@ def read_kernel_source(
             return ""
         pasted.append(identity)
         if len(pasted) > MAX_INCLUDES or len(parents) > 50:
-            raise UsageError(f"{file}: over {MAX_INCLUDES} includes, or nested over 50 deep.")
+            raise TooManyIncludes(f"{file}: over {MAX_INCLUDES} includes, or nested over 50 deep.")
 
         def paste(match: re.Match[str]) -> str:
             name, replacement = match["name"], match[0]
@@ -77,6 +83,21 @@ def read_kernel_source(
         + "\n"
         for one in [*[PORTABLE_HEADER] * is_portable, *files]
     )
+
+
+def libraries_digest(text: str, folders: Sequence[Path]) -> str:
+    """Of every file in these folders that the text may include, however indirectly."""
+    texts: dict[Path, str] = {}
+    left, asked = [(text, list(folders))], set[Path]()
+    while left:
+        text, searched = left.pop()
+        for name in re.findall(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<](.+?)[">]', text):
+            for place in (Path(os.path.normpath(folder / name)) for folder in searched):
+                if place not in asked and place.is_file():
+                    texts[place] = read_text(place)
+                    left.append((texts[place], [place.parent, *folders]))
+                asked.add(place)
+    return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()
 
 
 def read_function(target: str, folder: Path, where: str) -> PythonFunction:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from gputool.spec import arguments, schema
@@ -12,13 +12,21 @@ from gputool.spec.errors import unknown
 from gputool.spec.expressions import Expression
 from gputool.spec.functions import PythonFunction
 from gputool.spec.model import DEVICE_NAMES, ArrayArgument, LaunchRule, Variant, digest
-from gputool.spec.plan import Memory, Value
+from gputool.spec.plan import Allowance, Memory, Value
 from gputool.spec.scope import Scope
-from gputool.spec.sources import LANGUAGES, existing_file, read_kernel_source, read_text
+from gputool.spec.sources import (
+    LANGUAGES,
+    TEXT,
+    TooManyIncludes,
+    existing_file,
+    libraries_digest,
+    read_kernel_source,
+    read_text,
+)
 from gputool.spec.structs import Types
 
 # These do not change what a configuration computes, or how fast.
-_UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters"}
+_UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters", "allow"}
 _VARIANT_CHECKS = {"tolerance", "finite_only"}
 
 
@@ -55,7 +63,7 @@ class VariantLoader:
 
     def load(self, scope: Scope, item: schema.Implementation) -> Variant:
         language, kernel, types = language_of(scope, item), self.kernel, self.types
-        source, source_path = self._source(scope, item, language)
+        source, source_path, searched = self._source(scope, item, language)
         scope.declare("parameters", [*DEVICE_NAMES, *item.parameters, *self.tuned])
         derived = {**self.tuned, **scope.derive(item.derived)}
         own = [one.name for one in item.scalars] + [one.name for one in item.scratch]
@@ -88,7 +96,7 @@ class VariantLoader:
             constraints=scope.many("constraints", item.constraints),
             requires=scope.many("requires", item.requires),
             defines=scope.macros(item.defines),
-            flags=tuple(item.flags),
+            flags=(*item.flags, *(f"-I{folder.resolve()}" for folder in searched)),
             scratch=tuple(
                 arguments.scratch(scope.inside(f"scratch[{i}]"), one, types)
                 for i, one in enumerate(item.scratch)
@@ -105,6 +113,7 @@ class VariantLoader:
             launches=tuple(rules),
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
+            allowed=tuple(_allowance(scope, one, source_path, source) for one in item.allow),
             source_hash=digest(computed),
             trial_hash=digest([computed, checked]),
         )
@@ -115,7 +124,10 @@ class VariantLoader:
         shape = scope.many("shape", item.shape or ())
         return ArrayArgument(item.name, dtype, shape, "local", memory=Memory.LOCAL)
 
-    def _source(self, scope: Scope, item: schema.Implementation, language: str) -> tuple[str, Path]:
+    def _source(
+        self, scope: Scope, item: schema.Implementation, language: str
+    ) -> tuple[str, Path, list[Path]]:
+        """Also the folders in which the compiler must look for headers itself."""
         home, files = self.path.parent, list[Path | str]()
         folders = [home / folder for folder in self.kernel.include]
         for folder in folders if language != "python" else ():
@@ -127,9 +139,27 @@ class VariantLoader:
             for name in _files(item):
                 files.append(path := existing_file(home, name, scope.prefix + "source"))
         if language == "python":
-            return read_text(path), path
+            return read_text(path), path, []
         is_portable = language == "portable" or LANGUAGES.get(path.suffix) == "portable"
-        return read_kernel_source(files, folders, is_portable, language == "opencl"), path
+        try:
+            return read_kernel_source(files, folders, is_portable, language == "opencl"), path, []
+        except TooManyIncludes:
+            if language not in ("cuda", "hip"):
+                raise
+        # A library such as CUB is too large to paste, so only the state of its files is noted.
+        libraries = [folder for folder in folders if folder.resolve() != path.parent.resolve()]
+        text = read_kernel_source(files, [path.parent], is_portable, False)
+        return f"{text}// {libraries_digest(text, libraries)}\n", path, libraries
+
+
+def _allowance(scope: Scope, item: schema.Allowed, path: Path, source: str) -> Allowance:
+    """A line is the source's own, unless a file is named."""
+    files = {PureWindowsPath(name).name for name in re.findall(r'(?m)^#line 1 "(.*)"', source)}
+    file = PureWindowsPath(item.file).name if item.file else None
+    if file and files and file not in files:
+        raise scope.error("allow", unknown("file", file, sorted(files)))
+    own = path.name if path.name in files or not files else TEXT.name
+    return Allowance(item.finding, item.reason, file or (own if item.line else None), item.line)
 
 
 def _is_passed(item: schema.Argument, language: str) -> bool:

@@ -36,7 +36,8 @@ def show_inventory(result: DetectResult, verbose: bool, measured: bool) -> None:
     say()
     for finding in result.findings:
         _show_finding(finding)
-    if not any(device.kind == "gpu" for device in result.devices) and not result.findings:
+    has_gpu = any(device.kind == "gpu" and not device.simulated for device in result.devices)
+    if not has_gpu and not result.findings:
         say("No GPU, and nothing is broken.")
     elif not result.findings:
         say("Nothing is broken.")
@@ -76,7 +77,7 @@ def _card_rows(result: DetectResult) -> Iterator[list[object]]:
         first, broken = devices[0], [device.id for device in devices if not device.usable]
         state = styled("default" if result.default_device in card.devices else "usable", "green")
         if first.simulated:
-            state = styled("simulated")
+            state = styled("emulated" if first.is_emulated else "simulated")
         if broken:
             state = styled(f"{', '.join(broken)} broken" if len(devices) > 1 else "broken", "red")
         floats = "/".join(itertools.compress(("16", "32", "64"), (first.fp16, True, first.fp64)))

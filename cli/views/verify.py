@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from gputool.cli.terminal import Status, count, say, say_command
+from gputool.cli.views.emulation import CAVEAT, show_observations
 from gputool.probes.report import Check, Failure, VerifyResult
 from gputool.probes.verifier import Progress
 from gputool.spec.model import describe_configuration
@@ -50,7 +51,10 @@ def show_verification(result: VerifyResult) -> None:
             say_command(command)
     for lost in result.unchecked:
         say(f"UNCHECKED {lost.device}: {lost.reason}", "bold red")
+    show_observations(result)
     _show_kernels(result)
+    if result.emulated:
+        say(CAVEAT, "dim")
     devices = ", ".join(f"{label} ({name})" for label, name in result.devices.items())
     tally = [count(result.cases, "case") + f" on {devices}"]
     tally += [

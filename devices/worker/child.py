@@ -6,12 +6,14 @@ It replies with ("limit", seconds, activity) any number of times, then with one 
 
 import ctypes
 import functools
+import math
 import os
 import pickle
 import queue
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -21,6 +23,7 @@ from gputool.spec.errors import GputoolError
 
 PR_SET_PDEATHSIG = 1
 _replies: IO[bytes] | None = None
+_deadline = math.inf
 _libc = ctypes.CDLL(None) if os.name == "posix" else None
 
 
@@ -45,7 +48,15 @@ def receive(stream: Any) -> Callable[[], Any]:
 
 def announce(seconds: float, activity: str) -> None:
     """Has the parent kill this process unless what comes next is over within `seconds`."""
+    global _deadline
+    if _replies is not None:
+        _deadline = time.monotonic() + max(0.8 * seconds, seconds - 1)
     _reply("limit", seconds, activity)
+
+
+def last_deadline() -> float:
+    """Shortly before the parent's, for work that can stop by itself and say where it was."""
+    return _deadline
 
 
 def clear_log() -> None:

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from gputool.devices.capacity import check_plan
+from gputool.devices.observations import Observation
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES, Environment, Runtime
 from gputool.devices.status import KernelFault, Status
@@ -103,7 +104,8 @@ class Worker:
             return self.process.call(self._limit_s, in_session, function, *arguments)
         except KernelFault as fault:
             # A runtime's errors can be sticky, so only a fresh process is known to be sound.
-            if fault.status.trial_status not in ("invalid", "build_failed"):
+            is_contained = self.device.is_emulated and fault.status is not Status.MACHINE_FAILED
+            if not is_contained and fault.status.trial_status not in ("invalid", "build_failed"):
                 self.process.stop()
             raise
 
@@ -118,6 +120,11 @@ class Worker:
     def run(self, plan: Plan, regions: Sequence[Region], limit_s: float) -> float:
         check_plan(plan, self.device)
         return self.call(Session.run, plan, regions, self.arena.memory.size, limit_s)
+
+    def observation(self) -> Observation | None:
+        """What an emulator saw of the last run."""
+        is_there = self.device.is_emulated and self.process.running
+        return self.call(Session.observation) if is_there else None
 
     def upload(self, regions: Sequence[Region]) -> None:
         self.call(Session.upload, regions, self.arena.memory.size)

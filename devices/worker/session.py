@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.executable import Executable, Step, run_steps
+from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
@@ -108,6 +109,10 @@ class Session:
             self.backend.finish()
             elapsed += time.perf_counter() - start
         return elapsed * 1e3, returned
+
+    def observation(self) -> Observation:
+        seen: Observation = self.backend.observation()  # type: ignore[attr-defined]
+        return seen
 
     def stopwatch(self, plan: Plan, limit_s: float, warm: bool) -> Callable[[], float]:
         """A function that times one run on the uploaded arrays, in milliseconds."""

@@ -1,0 +1,103 @@
+"""Builds a program for the emulator."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import platformdirs
+
+from gputool.devices import machine
+from gputool.devices.cuda_signatures import mismatch_in_log, signature_checks
+from gputool.devices.folders import private_folder, why_unwritable
+from gputool.devices.status import KernelFault, Status
+from gputool.devices.worker.child import announce
+from gputool.emulator.cuda.frontend import WANTED, Source
+from gputool.emulator.engine.native import Native
+from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
+from gputool.emulator.kernel import Kernel
+from gputool.emulator.module import Module
+from gputool.emulator.ptx.externals import Unbuilt
+from gputool.emulator.toolchain import Toolchain
+from gputool.spec.plan import Program
+
+# The engine's first build takes seconds, and must not be taken for a driver that hangs.
+ENGINE_BUILD_S = 180.0
+
+
+@dataclass(frozen=True)
+class Build:
+    module: Module
+    kernels: Mapping[str, Kernel]
+    # The name in the module of each variable that is an argument.
+    symbols: Mapping[str, str] = field(default_factory=dict)
+    # What the user should know of how it was built.
+    remarks: Sequence[str] = ()
+    # What its compiler adds to every launch.
+    hidden_arguments: Sequence[bytes] = ()
+    shared_bytes: int = 0
+
+
+@functools.cache
+def toolchain() -> Toolchain:
+    cache = platformdirs.user_cache_path("gputool", False) / "emulator"
+    facts = machine.cpu_facts()
+    features = f"{machine.cpu_name()} {facts.get('flags') or facts.get('Features')}"
+    folder = private_folder() / "emulator" if why_unwritable(cache) else cache
+    return Toolchain(folder, hashlib.sha256(features.encode()).hexdigest())
+
+
+@functools.cache
+def native() -> Native:
+    announce(ENGINE_BUILD_S, "build")
+    return Native(toolchain())
+
+
+@contextlib.contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except BadSource as error:
+        log = str(error)
+        raise mismatch_in_log(log) or KernelFault(Status.BUILD_FAILED, log) from None
+    except Unsupported as error:
+        what, where, *_ = *error.args, ""
+        raise KernelFault(
+            Status.NOT_EMULATED, f"{where}the emulator does not have {what}"
+        ) from None
+    except (ToolchainError, MemoryError, OSError) as error:
+        raise KernelFault(Status.MACHINE_FAILED, str(error)) from None
+
+
+# The two builds of a configuration follow each other closely.
+_source = functools.lru_cache(4)(Source)
+
+
+def build_for(program: Program) -> Build:
+    entries, symbols = list(dict(program.entries)), [one.name for one in program.symbols]
+    wanted = tuple(f"&{name}" for name in (*entries, *symbols))
+    with translated_errors():
+        engine = native()
+        source = _source(
+            toolchain(), program.text, signature_checks(program), wanted, program.flags
+        )
+        ptx = source.ptx(program.is_optimised)
+        module = Module(
+            engine, ptx, program.is_optimised, lambda file: not file.startswith(source.libraries)
+        )
+        pointers = (module.parsed.variables[f"{WANTED}{i}"].initial for i in range(len(wanted)))
+        names = [one.removeprefix("generic(").removesuffix(")") for one in pointers]
+        try:
+            kernels = {
+                entry: module.kernel(name) for entry, name in zip(entries, names, strict=False)
+            }
+        except Unbuilt as error:
+            raise source.failure_of(error.args[0]) from None
+    remarks = [
+        f"a device function that the kernel does not call was left out: {one}"
+        for one in source.unbuilt[:3]
+    ]
+    if source.missing_headers:
+        remarks.append(f"not found, and taken as empty: {', '.join(source.missing_headers)}")
+    return Build(module, kernels, dict(zip(symbols, names[len(entries) :], strict=True)), remarks)

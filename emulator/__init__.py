@@ -1,0 +1,1 @@
+"""Runs PTX on a CPU a warp at a time, and checks every access. It knows nothing of specs."""

@@ -1,0 +1,1 @@
+"""From CUDA source to PTX, with clang and headers of our own."""

@@ -1,0 +1,187 @@
+"""Compiles a CUDA source to PTX."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gputool.emulator.cuda import headers, intermediate
+from gputool.emulator.cuda.host_code import END, Unit
+from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
+from gputool.emulator.toolchain import Toolchain, digest
+
+# The value of the variable with this name and a number is the address of a wanted expression.
+WANTED = "gt_wanted_"
+MAX_PASSES = 12
+# Each takes 1 to 30 MB.
+PRECOMPILED_KEPT = 24
+_NO_SDK = ("--cuda-path=/nonexistent", "-nocudalib", "--cuda-feature=+ptx78")
+_DEVICE = (
+    *("-x", "cuda", "--cuda-device-only", "--cuda-gpu-arch=sm_80", "--target=x86_64-linux-musl"),
+    *(*_NO_SDK, "-nocudainc", "-nostdinc", "-std=c++17", "-fdeclspec", "-w", "-O2"),
+    *("-fno-caret-diagnostics", "-fno-color-diagnostics", "-ferror-limit=0"),
+)
+# What nvcc only warns of.
+_LENIENT = (
+    "c++11-narrowing",
+    "invalid-constexpr",
+    "register",
+    "reserved-user-defined-literal",
+    "missing-template-arg-list-after-template-kw",
+    "return-mismatch",
+    "non-pod-varargs",
+)
+_CHECKS = "array-bounds,shift-exponent"
+_READING = (
+    *("-S", "-emit-llvm", "-gline-directives-only", "-fdebug-compilation-dir=."),
+    *("-fno-strict-aliasing", "-fno-math-errno", "-fno-jump-tables", "-fno-strict-return"),
+    *("-fno-finite-loops", "-fno-threadsafe-statics", *(f"-Wno-{name}" for name in _LENIENT)),
+    *(f"-Xclang={flag}" for flag in ("-disable-llvm-passes", "-disable-lifetime-markers")),
+    *(f"-Xclang={flag}" for flag in (f"-fsanitize={_CHECKS}", f"-fsanitize-recover={_CHECKS}")),
+    *("-Xclang=-fno-diagnostics-use-presumed-location", "-Xclang=-fcuda-allow-variadic-functions"),
+    "-Xclang=-no-enable-noundef-analysis",
+)
+_PRECOMPILING = ("-Xclang=-emit-pch", "-Xclang=-fmodules-embed-all-files")
+# Blocks stay in the source's order, in which lanes that have parted meet again soonest.
+_WRITING = (
+    *("-x", "ir", "--target=nvptx64-nvidia-cuda", "-march=sm_80", *_NO_SDK, "-S", "-w"),
+    *("-mllvm", "-disable-block-placement", "-mllvm", "-disable-branch-fold"),
+)
+# A missing header is taken as empty, and listed.
+_LISTING = tuple(f"-Xclang={word}" for word in ("-MG", "-dependency-file", "used.d", "-MT", "unit"))
+_LACKING = {
+    r"kernel launch from|cudaConfigureCall|reference to __global__": "launches from a kernel",
+    r"cluster|__cvta_generic_to_cluster": "clusters (sm_90)",
+    r"CUtensorMap|cp_async_bulk": "TMA (sm_90)",
+    r"'texture'|'surface'|'tex\dD|'surf\dD": "textures",
+    r"'curand": "cuRAND",
+    r"__nv_fp[46]|__nv_fp8_e8m0": "floats of under 8 bits",
+}
+
+
+def _for_clang(flags: Sequence[str]) -> list[str]:
+    """Of nvcc's flags, those that say what the source means."""
+    words = re.sub(r"(^|\0)(-[DUI])(\0| +)", r"\1\2", "\0".join(flags)).split("\0")
+    long_forms = {
+        "--define-macro=": "-D",
+        "--undefine-macro=": "-U",
+        "--include-path=": "-I",
+        "--std=": "-std=",
+    }
+    for long, short in long_forms.items():
+        words = [
+            short + word.removeprefix(long) if word.startswith(long) else word for word in words
+        ]
+    words = [f"-I{Path(word[2:]).absolute()}" if word.startswith("-I") else word for word in words]
+    return [word for word in words if re.match(r"-[DUI].|-std=c\+\+2", word)]
+
+
+class Source:
+    """It is read once, and can then be built with and without optimising."""
+
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        text: str,
+        appendix: str,
+        wanted: Sequence[str],
+        flags: Sequence[str],
+    ) -> None:
+        """`wanted` are the addresses of kernels and variables. Errors in the `appendix` stand."""
+        self._toolchain, own = toolchain, _for_clang(flags)
+        # Findings name the user's line that called into these.
+        self.libraries = (
+            *map(str, headers.folders(toolchain)),
+            *(w[2:] for w in own if w[:2] == "-I" and Path(w[2:], "cub").is_dir()),
+        )
+        pointers = (
+            f"__device__ void *{WANTED}{i} = (void *){one};\n" for i, one in enumerate(wanted)
+        )
+        with toolchain.workshop() as place:
+            folder = Path(place)
+            (folder / "source.cu").write_text(
+                f"{text}\n{END}\n{appendix}\n{''.join(pointers)}", "utf-8"
+            )
+            words = ("-E", *own, *headers.flags(toolchain), *_LISTING, "source.cu", "-o", "unit.cu")
+            if (done := toolchain.run("clang", *_DEVICE, *words, folder=folder)).returncode:
+                raise BadSource(done.stderr.strip())
+            listed = re.findall(r"(?:\\ |[^\s\\])+", (folder / "used.d").read_text("utf-8"))[1:]
+            self.missing_headers = [
+                name for name in listed if not (folder / name.replace("\\ ", " ")).exists()
+            ]
+            self._unit = Unit((folder / "unit.cu").read_text("utf-8", "replace"))
+            ir = self._read(folder, [word for word in own if word.startswith("-std")])
+        self._ir = intermediate.with_vector_copies(intermediate.only_what_is_used(ir))
+
+    def _read(self, folder: Path, flags: Sequence[str]) -> str:
+        unit = self._unit
+        flags = [*flags, *self._precompiled(unit.split_off_headers(), folder, flags)]
+        unit.empty_host_functions()
+        for passes in range(1, MAX_PASSES + 1):
+            (folder / "unit.cu").write_text(unit.text, "utf-8")
+            words = ("clang", *_DEVICE, *_READING, *flags, "unit.cu", "-o", "-")
+            if not (done := self._toolchain.run(*words, folder=folder)).returncode:
+                break
+            errors = unit.errors(done.stderr)
+            if passes == MAX_PASSES or not unit.give_up(errors):
+                raise self._failure("\n".join(one.text for one in errors[:3]) or done.stderr)
+        return done.stdout
+
+    def _precompiled(self, text: str, folder: Path, flags: Sequence[str]) -> list[str]:
+        """The flags that bring in these headers. libc++ takes seconds to read from its text."""
+        toolchain, text = self._toolchain, re.sub(r"\n\s*\n", "\n", text)
+        kept = toolchain.cache / f"{digest(text, _DEVICE, _READING, flags, toolchain.home)}.pch"
+        if not kept.exists():
+            (folder / "headers.cu").write_text(text, "utf-8")
+            words = (
+                "clang",
+                *_DEVICE,
+                *_READING,
+                *flags,
+                *_PRECOMPILING,
+                "headers.cu",
+                "-o",
+                "pch",
+            )
+            if (done := toolchain.run(*words, folder=folder)).returncode:
+                raise BadSource(f"a macro or a flag breaks a header: {done.stderr.strip()[:2000]}")
+            (folder / "pch").replace(kept)
+            with contextlib.suppress(OSError):
+                files = sorted(toolchain.cache.glob("*.pch"), key=lambda file: file.stat().st_mtime)
+                for file in files[:-PRECOMPILED_KEPT]:
+                    file.unlink()
+        kept.touch()
+        return [f"-Xclang={word}" for word in ("-include-pch", kept, "-fno-validate-pch")]
+
+    @property
+    def unbuilt(self) -> list[str]:
+        """The error of each device function that was left out."""
+        return self._unit.unbuilt
+
+    def failure_of(self, index: int) -> Exception:
+        """For a body that was left out, and that the kernel turns out to need."""
+        return self._failure(self._unit.given_up[index][1])
+
+    def _failure(self, error: str) -> Exception:
+        error = self._unit.explained(error)
+        for pattern, feature in _LACKING.items():
+            if re.search(pattern, (first := error.partition("\n")[0]).partition("error:")[2]):
+                return Unsupported(feature, first.partition("error:")[0])
+        if self.missing_headers:
+            names = ", ".join(self.missing_headers)
+            error += f"\nNot found, and taken as empty: {names}. `include` adds folders to search."
+        return BadSource(error)
+
+    def ptx(self, is_optimised: bool) -> str:
+        with self._toolchain.workshop() as place:
+            ir = intermediate.without_checks(self._ir) if is_optimised else self._ir
+            Path(place, "unit.ll").write_text(ir, "utf-8")
+            words = ("clang", *_WRITING, "-O2" if is_optimised else "-O0", "unit.ll", "-o", "-")
+            done = self._toolchain.run(*words, folder=Path(place))
+        if done.returncode < 0 or "error in backend" in done.stderr:
+            raise Unsupported(f"what clang needs to build this: {done.stderr.strip()[:300]}")
+        if done.returncode:
+            raise (BadSource if "asm" in done.stderr else ToolchainError)(
+                done.stderr.strip()[:2000]
+            )
+        return done.stdout

@@ -1,0 +1,61 @@
+"""Where clang finds headers: ours, then the wheel's libc++ and musl. Never an SDK's."""
+
+import functools
+from pathlib import Path
+
+from gputool.emulator.toolchain import Toolchain, digest
+
+OURS = Path(__file__).with_name("include")
+PRELUDE = OURS / "gputool_emulator" / "prelude.h"
+_ASYNCHRONOUS = "gputool_emulator/asynchronous.h"
+# Headers that only bring others, or nothing that the prelude lacks.
+_ALIASES = {
+    **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "builtin_types.h"), ()),
+    **dict.fromkeys(("device_launch_parameters.h", "device_functions.h", "driver_types.h"), ()),
+    **dict.fromkeys(("vector_types.h", "vector_functions.h", "math_functions.h"), ()),
+    **dict.fromkeys(("device_atomic_functions.h", "cuda_device_runtime_api.h"), ()),
+    **dict.fromkeys(("cublas_v2.h", "cublas.h", "cublasLt.h"), ("cuda_bf16.h", "cuComplex.h")),
+    **dict.fromkeys(("cuda/barrier", "cuda/pipeline"), (_ASYNCHRONOUS,)),
+    **{
+        f"cooperative_groups/{name}.h": ("cooperative_groups.h",)
+        for name in ("reduce", "scan", "memcpy_async")
+    },
+    "cuda_pipeline.h": ("cuda_pipeline_primitives.h",),
+    "cufft.h": ("cuComplex.h",),
+}
+# The wheel's libc++ has no __config_site.
+_LIBCXX = (
+    "ABI_VERSION=1 ABI_NAMESPACE=__1 HAS_THREADS=1 HAS_MONOTONIC_CLOCK=1 HAS_TERMINAL=1 "
+    "HAS_MUSL_LIBC=1 HAS_FILESYSTEM=1 HAS_RANDOM_DEVICE=1 HAS_LOCALIZATION=1 HAS_UNICODE=1 "
+    "HAS_WIDE_CHARACTERS=1 HAS_TIME_ZONE_DATABASE=0 HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0 "
+    "DISABLE_VISIBILITY_ANNOTATIONS PSTL_BACKEND_SERIAL HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE "
+    "ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE"
+)
+_IN_THE_WHEEL = (
+    "libcxx/include",
+    "libcxxabi/include",
+    "include",
+    "libc/include/x86_64-linux-musl",
+    "libc/include/generic-musl",
+    "libc/include/x86-linux-any",
+    "libc/include/any-linux-any",
+)
+
+
+@functools.cache
+def folders(toolchain: Toolchain) -> tuple[Path, ...]:
+    aliases = toolchain.cache / f"headers-{digest(_ALIASES)}"
+    for name, others in _ALIASES.items():
+        if not (target := aliases / name).exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with toolchain.workshop() as place:
+                (file := Path(place, "alias")).write_text(
+                    "".join(f"#include <{one}>\n" for one in others)
+                )
+                file.replace(target)
+    return OURS, aliases, *(toolchain.home / "lib" / folder for folder in _IN_THE_WHEEL)
+
+
+def flags(toolchain: Toolchain) -> list[str]:
+    settings = [f"-D_LIBCPP_{setting}" for setting in _LIBCXX.split()]
+    return [*settings, *(f"-isystem{one}" for one in folders(toolchain)), "-include", str(PRELUDE)]

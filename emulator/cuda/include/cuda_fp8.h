@@ -1,0 +1,76 @@
+// 8-bit floats, which are for storage only.
+#pragma once
+#include "cuda_bf16.h"
+#define __CUDA_FP8_H__
+#define __CUDA_FP8_TYPES_EXIST__
+
+typedef unsigned char __nv_fp8_storage_t;
+typedef unsigned short __nv_fp8x2_storage_t;
+typedef unsigned __nv_fp8x4_storage_t;
+enum __nv_saturation_t { __NV_NOSAT, __NV_SATFINITE };
+enum __nv_fp8_interpretation_t { __NV_E4M3, __NV_E5M2 };
+
+#define __GT_CONVERTING __nv_saturation_t _how, __nv_fp8_interpretation_t _kind
+__GT __nv_fp8x2_storage_t __nv_cvt_float2_to_fp8x2(float2 _a, __GT_CONVERTING)
+{
+    unsigned short _d;
+#define __GT_PACK(opcode) asm(opcode ".f32 %0, %1, %2;" : "=h"(_d) : "f"(_a.y), "f"(_a.x))
+    if (_kind == __NV_E4M3 && _how) __GT_PACK("cvt.rn.satfinite.e4m3x2");
+    else if (_kind == __NV_E4M3) __GT_PACK("cvt.rn.e4m3x2");
+    else if (_how) __GT_PACK("cvt.rn.satfinite.e5m2x2");
+    else __GT_PACK("cvt.rn.e5m2x2");
+    return _d;
+}
+__GT __half2_raw __nv_cvt_fp8x2_to_halfraw2(__nv_fp8x2_storage_t _a, __nv_fp8_interpretation_t _kind)
+{
+    unsigned _d;
+    if (_kind == __NV_E4M3) asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(_d) : "h"(_a));
+    else asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(_d) : "h"(_a));
+    return __builtin_bit_cast(__half2_raw, _d);
+}
+__GT __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t _a, __nv_fp8_interpretation_t _kind) { return {__nv_cvt_fp8x2_to_halfraw2(_a, _kind).x}; }
+__GT __nv_fp8_storage_t __nv_cvt_float_to_fp8(float _a, __GT_CONVERTING) { return __nv_cvt_float2_to_fp8x2({_a, 0}, _how, _kind); }
+__GT __nv_fp8_storage_t __nv_cvt_halfraw_to_fp8(__half_raw _a, __GT_CONVERTING) { return __nv_cvt_float_to_fp8(__half(_a), _how, _kind); }
+__GT __nv_fp8_storage_t __nv_cvt_bfloat16raw_to_fp8(__nv_bfloat16_raw _a, __GT_CONVERTING) { return __nv_cvt_float_to_fp8(__nv_bfloat16(_a), _how, _kind); }
+__GT __nv_fp8x2_storage_t __nv_cvt_halfraw2_to_fp8x2(__half2_raw _a, __GT_CONVERTING) { return __nv_cvt_float2_to_fp8x2(__half22float2(_a), _how, _kind); }
+__GT __nv_fp8x2_storage_t __nv_cvt_bfloat16raw2_to_fp8x2(__nv_bfloat162_raw _a, __GT_CONVERTING) { return __nv_cvt_float2_to_fp8x2(__bfloat1622float2(_a), _how, _kind); }
+__GT __nv_fp8_storage_t __nv_cvt_double_to_fp8(double _a, __GT_CONVERTING)
+{
+    // An odd last bit keeps the second rounding right.
+    float _near = __double2float_rz(_a);
+    return __nv_cvt_float_to_fp8(__int_as_float(__float_as_int(_near) | (_near != _a)), _how, _kind);
+}
+
+#define __GT_FP8(name, kind)                                                                       \
+    struct __nv_fp8_##name {                                                                       \
+        __nv_fp8_storage_t __x;                                                                    \
+        __nv_fp8_##name() = default;                                                               \
+        template <class _T, class = typename __gt_if<__is_convertible(_T, float), int>::type>      \
+        __GT_MEMBER explicit __nv_fp8_##name(_T _a) : __x(__nv_cvt_double_to_fp8(_a, __NV_SATFINITE, kind)) {} \
+        template <class _T, class = typename __gt_if<__is_arithmetic(_T), int>::type>              \
+        __GT_MEMBER explicit operator _T() const { return (float)__half(__nv_cvt_fp8_to_halfraw(__x, kind)); } \
+        typedef void __gt_small_float;                                                             \
+    };                                                                                             \
+    struct __nv_fp8x2_##name {                                                                     \
+        __nv_fp8x2_storage_t __x;                                                                  \
+        __nv_fp8x2_##name() = default;                                                             \
+        __GT_MEMBER explicit __nv_fp8x2_##name(float2 _a) : __x(__nv_cvt_float2_to_fp8x2(_a, __NV_SATFINITE, kind)) {} \
+        __GT_MEMBER explicit __nv_fp8x2_##name(__half2 _a) : __nv_fp8x2_##name(__half22float2(_a)) {} \
+        __GT_MEMBER explicit __nv_fp8x2_##name(__nv_bfloat162 _a) : __nv_fp8x2_##name(__bfloat1622float2(_a)) {} \
+        __GT_MEMBER explicit operator __half2() const { return __nv_cvt_fp8x2_to_halfraw2(__x, kind); } \
+        __GT_MEMBER explicit operator float2() const { return __half22float2(__nv_cvt_fp8x2_to_halfraw2(__x, kind)); } \
+    };                                                                                             \
+    struct __nv_fp8x4_##name {                                                                     \
+        __nv_fp8x4_storage_t __x;                                                                  \
+        __nv_fp8x4_##name() = default;                                                             \
+        template <class _Pair> __GT_MEMBER explicit __nv_fp8x4_##name(_Pair _low, _Pair _high)     \
+            : __x(__nv_fp8x2_##name(_low).__x | (unsigned)__nv_fp8x2_##name(_high).__x << 16) {}   \
+        __GT_MEMBER explicit __nv_fp8x4_##name(float4 _a) : __nv_fp8x4_##name(float2{_a.x, _a.y}, float2{_a.z, _a.w}) {} \
+        __GT_MEMBER explicit operator float4() const                                               \
+        {                                                                                          \
+            __half2 _low = __nv_cvt_fp8x2_to_halfraw2(__x, kind), _high = __nv_cvt_fp8x2_to_halfraw2(__x >> 16, kind); \
+            return {_low.x, _low.y, _high.x, _high.y};                                             \
+        }                                                                                          \
+    };
+__GT_FP8(e4m3, __NV_E4M3)
+__GT_FP8(e5m2, __NV_E5M2)

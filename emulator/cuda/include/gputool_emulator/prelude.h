@@ -1,0 +1,51 @@
+// What every CUDA source has without including anything. All these headers follow the public
+// programming guide and PTX ISA. Names start with an underscore where a user's macro could meet them.
+#pragma once
+#pragma clang system_header
+
+#define __CUDACC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 4
+#define CUDA_VERSION 12040
+#define CUDART_VERSION CUDA_VERSION
+#define __CUDA_RUNTIME_H__
+
+#define __host__ __attribute__((host))
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __managed__ __attribute__((device))
+#define __grid_constant__ __attribute__((grid_constant))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __inline_hint__
+#define __device_builtin__
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__(bytes) __align__(bytes)
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#define __maxnreg__(count)
+#define CUDARTAPI
+#define CUDART_CB
+
+// Without debug information, so that a finding carries the caller's line.
+#define __GT_MEMBER __device__ inline __attribute__((always_inline, nodebug))
+#define __GT static __GT_MEMBER
+#define __GT_BOTH __host__ __GT_MEMBER
+
+#include <limits.h>
+#include <stdint.h>
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef long ssize_t;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+#define NULL __null
+
+#include "vectors.h"
+#include "runtime.h"
+#include "threads.h"
+#include "integers.h"
+#include "maths.h"
+#include "atomics.h"
+#include "c_library.h"

@@ -1,0 +1,125 @@
+// The memory of a block and its warps. It is used again for one block after another.
+#include "engine.h"
+
+enum { CACHE_LINE = 64 };
+
+// A block, its warps and its shared memory are one allocation, carved up by this.
+static void *carve(u8 **rest, u64 bytes)
+{
+    u8 *start = (u8 *)(((u64)*rest + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+    *rest = start + bytes;
+    return start;
+}
+
+static void broadcast(Warp *warp, Slot slot, u32 value) { EACH_LANE warp->value[slot][lane] = value; }
+
+static void prepare_warp(Warp *warp, u32 threads)
+{
+    const Launch *launch = warp->launch;
+    warp->present = low_bits(MIN(threads - 32 * warp->index, 32));
+    __builtin_memcpy(warp->value, launch->constants, launch->constant_slots * sizeof *warp->value);
+    for (u32 axis = 0, below = 1; axis < 3; below *= launch->block[axis++]) {
+        EACH_LANE warp->value[TID + axis][lane] = (32 * warp->index + lane) / below % launch->block[axis];
+        broadcast(warp, NTID + axis, launch->block[axis]);
+        broadcast(warp, NCTAID + axis, launch->grid[axis]);
+    }
+    EACH_LANE warp->value[LANEID][lane] = lane;
+    broadcast(warp, WARPID, warp->index);
+    broadcast(warp, DYNAMIC_SHARED, launch->dynamic_shared_bytes);
+}
+
+static Block *new_block(Worker *worker)
+{
+    Launch *launch = worker->launch;
+    u32 threads = launch->block[0] * launch->block[1] * launch->block[2], warps = (threads + 31) / 32;
+    u64 cells = launch->shared_bytes >> launch->shared_granule_bits;
+    u64 for_warp = sizeof(Warp) + (u64)launch->slots * (128 + sizeof(Poison)) + 2 * CACHE_LINE;
+    u64 for_shared = launch->shared_count * sizeof(Region) + launch->shared_bytes + cells * (1 + 3 * sizeof(Access));
+    Block *block = calloc(1, sizeof(Block) + warps * for_warp + for_shared + 8 * CACHE_LINE);
+    if (!block) return nullptr;
+    u8 *rest = (u8 *)(block + 1);
+    block->worker = worker;
+    block->warp_count = warps;
+    block->warps = carve(&rest, warps * sizeof(Warp));
+    block->shared = carve(&rest, launch->shared_count * sizeof(Region));
+    block->memory = carve(&rest, launch->shared_bytes);
+    block->taint = carve(&rest, cells);
+    Access *records = carve(&rest, 3 * cells * sizeof(Access));
+    for (u32 i = 0; i < launch->shared_count; ++i) {
+        Region *region = &block->shared[i];
+        u32 cell = launch->shared[i].start >> launch->shared_granule_bits;
+        *region = launch->shared[i];
+        region->granule_bits = launch->shared_granule_bits;
+        region->bytes = block->memory + region->start;
+        region->taint = block->taint + cell;
+        region->written = records + cell;
+        region->read = records + cells + cell;
+        region->read_before = records + 2 * cells + cell;
+    }
+    for (u32 i = 0; i < warps; ++i) {
+        Warp *warp = &block->warps[i];
+        warp->value = carve(&rest, (u64)launch->slots * 128);
+        warp->poison = carve(&rest, launch->slots * sizeof(Poison));
+        warp->name_origin = name_origin;
+        warp->launch = launch;
+        warp->worker = worker;
+        warp->block = block;
+        warp->index = i;
+        prepare_warp(warp, threads);
+    }
+    return block;
+}
+
+// The records of an earlier block need no clearing, as their stamps are before this one's start.
+static void start_block(Block *block, u32 id)
+{
+    const Launch *launch = block->worker->launch;
+    block->id = id;
+    block->last_barrier = new_page(block);
+    block->live_warps = low_bits(block->warp_count);
+    block->has_fence = block->has_exits = block->is_stuck = false;
+    block->quiet_rounds = 0;
+    for (int i = 0; i < 16; ++i) if (block->barriers[i].arrived) block->barriers[i] = (Barrier){};
+    __builtin_memset(block->memory, 0xff, launch->shared_bytes);
+    __builtin_memset(block->taint, UNWRITTEN, launch->shared_bytes >> launch->shared_granule_bits);
+    u32 place[3] = {id % launch->grid[0], id / launch->grid[0] % launch->grid[1], id / launch->grid[0] / launch->grid[1]};
+    for (Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
+        for (u32 axis = 0; axis < 3; ++axis) broadcast(warp, CTAID + axis, place[axis]);
+        __builtin_memcpy(warp->poison, launch->poison, launch->slots * sizeof(Poison));
+        EACH_LANE warp->pc[lane] = warp->groups[lane] = 0;
+        warp->live = warp->present;
+        warp->copy_count = warp->signals = warp->idle_polls = 0;
+        if (warp->clock.newest) warp->clock = (Clock){};
+    }
+}
+
+static void free_blocks(Block *block)
+{
+    for (Block *next; block; block = next) {
+        next = block->next;
+        for (u32 i = 0; i < block->warp_count; ++i) free(block->warps[i].copies);
+        free(block);
+    }
+}
+
+// Equal for equal states of the block's threads.
+static u64 fingerprint(const Block *block)
+{
+    u64 hash = 0;
+    for (const Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
+        const u64 *word = (const u64 *)warp->value;
+        for (u64 i = 0; i < 16 * (u64)warp->launch->slots; ++i) hash = (hash ^ word[i] ^ hash >> 29) * 0x9e3779b97f4a7c15;
+        FOR_LANES(lane, warp->live) hash = (hash ^ warp->pc[lane] ^ hash >> 29) * 0x9e3779b97f4a7c15;
+    }
+    return hash;
+}
+
+// Once all workers are done.
+EXPORT void end_launch(Launch *launch)
+{
+    for (u32 id = 0; launch->events && id < launch->blocks; ++id)
+        for (Event *event = launch->events[id], *earlier; event; event = earlier) {
+            earlier = event->earlier;
+            free(event);
+        }
+}

@@ -1,0 +1,12 @@
+// The engine is built as one unit, so that the checks inline into the instructions.
+#include "findings.c"
+#include "ordering.c"
+#include "races.c"
+#include "traffic.c"
+#include "memory.c"
+#include "accesses.c"
+#include "collectives.c"
+#include "barriers.c"
+#include "matrices.c"
+#include "blocks.c"
+#include "scheduler.c"

@@ -1,0 +1,307 @@
+// What the engine's parts share. abi.py has Python's copy of the types that cross over, and the
+// build holds the two to each other.
+#pragma once
+#include "numbers.h"
+
+// ---- Addresses. The top bits name an array, and the rest is an offset from the middle of its
+// span, so that a stray index still says which array it strayed from.
+enum {
+    ARRAY_BITS = 40,
+    // Shared and local variables divide up one window each in the same way.
+    VARIABLE_BITS = 22,
+    SHARED_WINDOW = 1,
+    LOCAL_WINDOW = 2,
+    FIRST_ARRAY = 4,
+};
+
+// ---- Registers. A slot is 32 lanes of 32 bits, and a 64-bit register takes two.
+typedef u32 Lanes;
+typedef u32 Slot;
+enum { WIDE = 1 << 30, ALWAYS = WIDE - 1 };
+#define ALL_LANES 0xffffffffu
+#define EACH_LANE for (int lane = 0; lane < 32; ++lane)
+#define FOR_LANES(lane, lanes) \
+    for (u32 rest_ = (lanes), lane; rest_ && (lane = __builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
+
+// The first slots. Each of the four vectors has x, y and z.
+enum { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, LANEID = 12, WARPID, DYNAMIC_SHARED, FRAME };
+
+// Lanes that hold no real value. Using one is a finding, but copying it about is not.
+typedef struct {
+    Lanes lanes;
+    // The finding that says where it came from.
+    u32 origin;
+} Poison;
+
+// What memory holds, for each granule. Higher values are origins, and so index the findings.
+enum { CLEAN, UNWRITTEN, IN_FLIGHT, FIRST_FINDING, FINDINGS_END = 256 };
+
+// ---- Instructions
+typedef struct Warp Warp;
+typedef struct Row Row;
+typedef void (*Handler)(Warp *, const Row *, Lanes);
+
+enum Flow { NEXT, BRANCH, EXIT, COLLECTIVE, BARRIER };
+enum Space { GENERIC, GLOBAL, SHARED };
+enum Flag {
+    NEGATED = 1,
+    VOLATILE = 2,
+    ATOMIC = 4,
+    RELEASES = 8,
+    BLOCK_SCOPE = 16,
+    // A compare-and-swap, which code rightly starts from a plain read.
+    SWAPS = 32,
+    RESULT_IS_USED = 64,
+    // All of the warp must be at this very instruction.
+    ALIGNED = 128,
+    TRANSPOSED = 256,
+    SATURATES = 512,
+};
+
+struct Row {
+    Handler run;
+    // For an atomic or a reduction: the new value, from the old one and two operands.
+    u64 (*combine)(u64, u64, u64);
+    const Slot *slot;
+    // Added to an address, or else the row that a branch goes to.
+    s64 offset;
+    Slot guard;
+    u16 line, flags;
+    u8 flow, space, variant;
+    // An access has `count` elements of `size` bytes.
+    u8 size, count;
+    // For matrices: m, n and k, and the type and the registers of each of d, a, b and c.
+    u8 shape[3], type[4], registers[4];
+};
+
+enum Variant { UP, DOWN, BUTTERFLY, INDEXED, ALL, ANY, UNIFORM, COUNT, WAIT, ARRIVE, SIGNED };
+enum Element { F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4 };
+
+// ---- Memory
+typedef struct {
+    // When, which also tells the block. Zero where there has been no access.
+    u32 stamp;
+    u32 thread : 10, bytes : 4, manner : 3, line : 15;
+} __attribute__((aligned(8))) Access;
+
+enum Role { READ_ONLY, OUTPUT, SCRATCH, IN_SHARED, IN_LOCAL };
+
+typedef struct {
+    u8 *bytes;
+    u64 size;
+    // These have an entry for each granule. Read-only memory has none.
+    u8 *taint;
+    Access *written, *read, *read_before;
+    // For a shared or a local variable, where it starts in that memory.
+    u32 start;
+    u8 granule_bits, role;
+    // Until then its readers need no looking at, which spares their pages.
+    bool was_read;
+} Region;
+
+// ---- Findings
+enum Kind {
+    OUT_OF_BOUNDS,
+    MISALIGNED,
+    INPUT_WRITTEN,
+    UNINITIALISED,
+    PENDING_COPY,
+    RACE,
+    DIVERGENT_BARRIER,
+    BARRIER_AFTER_EXIT,
+    OWN_LANE_MISSING,
+    ABSENT_LANE,
+    PARTIAL_WARP,
+    BAD_INDEX,
+    BAD_SHIFT,
+    DEADLOCK,
+    ENDLESS_LOOP,
+    OUT_OF_TIME,
+    ASSERTION,
+    TRAP,
+    TOO_DEEP,
+    EXHAUSTED,
+    KINDS,
+};
+enum Action { READS, WRITES, UPDATES };
+
+typedef struct {
+    // Or the index, the mask or the lane that it is about.
+    u64 address;
+    u32 block, other_block, size;
+    // The other line is the earlier access of a race, or where a poisoned value was used.
+    u16 line, other_line, thread, other_thread;
+    u8 kind, action, other_action;
+    // Whether it could change a result, and whether it also was not allowed.
+    bool is_harmful, is_fault;
+} Finding;
+
+typedef struct {
+    u64 shared_requests, bank_conflicts, worst_ways, global_requests, excess_sectors;
+} Traffic;
+
+// ---- Ordering by fences and atomics
+enum { CLOCK_ENTRIES = 8, LOCATIONS = 1 << 16, PAGE_BITS = 6 };
+
+// The latest signal that is known at each of a few atomic locations. All up to `floor` count as
+// known too, so running out of entries can hide a race, but never invents one.
+typedef struct {
+    u32 floor, newest;
+    struct { u32 location, signal; } entry[CLOCK_ENTRIES];
+} Clock;
+
+// A fence, or a signal: an atomic write in a block that has had a fence.
+typedef struct Event {
+    struct Event *earlier;
+    // Its own time, and that of the last barrier and the last __syncwarp before it.
+    u32 stamp, barrier, synced;
+    Lanes lanes;
+    u32 location, signal;
+    u8 warp;
+    bool block_scope;
+} Event;
+
+// ---- A launch, and the threads of the host that work on it
+typedef struct {
+    const Row *rows;
+    // What every warp's slots start with. Only the poison is set again for each block.
+    const u32 *constants;
+    const Poison *poison;
+    Region *arrays;
+    const Region *shared, *locals;
+    // For each line, a bit for each kind of finding that is allowed there.
+    const u32 *allowed;
+    // The block that each page of stamps was given to.
+    u32 *owners;
+    // Only for a kernel with fences: a clock for each location, and each block's latest event.
+    Clock *clocks;
+    Event **events;
+    s32 (*print)(Warp *, u32 lane, u64 format, u64 arguments);
+    u32 slots, constant_slots, lines, array_count, shared_count, local_count;
+    u32 grid[3], block[3], blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;
+    u32 pages, resident_blocks, workers;
+    bool counts_traffic, polls, is_printing;
+    u32 next_block, next_page, signals;
+    // 1 after a fault, and 2 when time is up.
+    u32 stop;
+} Launch;
+
+typedef struct {
+    Launch *launch;
+    Finding *findings;
+    Traffic *traffic;
+    u8 *reached;
+    // For each line and kind, its finding.
+    u8 *known;
+    u64 steps, steps_at_fault, changes;
+    u32 findings_end;
+    bool has_fault;
+} Worker;
+
+// ---- Blocks and warps. Python never sees these.
+typedef struct {
+    Lanes arrived, waiting;
+    u32 expected, pc, votes, voters;
+    // For each warp, the time up to which its accesses come before this barrier.
+    u32 known[32];
+    Clock clock;
+} Barrier;
+
+typedef struct Block {
+    struct Block *next;
+    Worker *worker;
+    Warp *warps;
+    Region *shared;
+    u8 *memory, *taint;
+    u32 id, warp_count, now, last_barrier;
+    Lanes live_warps;
+    bool is_polling, has_fence, has_exits;
+    // For telling a loop that can never end.
+    u64 changes_seen, fingerprint;
+    u32 quiet_rounds;
+    bool is_stuck;
+    Barrier barriers[16];
+} Block;
+
+typedef struct {
+    u64 address;
+    u32 group;
+    u16 line;
+    u8 lane, size, taint;
+} Copy;
+
+struct Warp {
+    u32 (*value)[32];
+    Poison *poison;
+    // Handlers of arithmetic are built apart from the engine, and call it through this.
+    u32 (*name_origin)(Warp *, const Row *, Lanes);
+    Launch *launch;
+    Worker *worker;
+    Block *block;
+    u32 index, pc[32];
+    Lanes present, live, in_collective, at_barrier;
+    // Times: of the last __syncwarp of all lanes, and of any; of the last that joined two lanes;
+    // and up to which other warps are known through barriers that had only some of the warps.
+    u32 synced, last_sync, joined[32][32], known[32];
+    Clock clock;
+    u32 signals;
+    // The copies of cp.async that are under way, and the groups that each lane has committed.
+    Copy *copies;
+    u32 copy_count, copy_room, groups[32];
+    u64 polled[4];
+    u32 idle_polls;
+    // An index past an array's declared length, until the next access shows what it was for.
+    u32 suspect;
+};
+
+// ---- Reading and writing registers
+INLINE void *slot_at(Warp *warp, Slot slot) { return warp->value[slot & ~WIDE]; }
+INLINE Poison *poison_of(Warp *warp, Slot slot) { return &warp->poison[slot & ~WIDE]; }
+
+INLINE u64 get(Warp *warp, Slot slot, u32 lane)
+{
+    return slot & WIDE ? ((u64 *)slot_at(warp, slot))[lane] : warp->value[slot][lane];
+}
+
+INLINE void set_poison(Warp *warp, Slot slot, Lanes lanes, Lanes poisoned, u32 origin)
+{
+    Poison *poison = poison_of(warp, slot);
+    poison->lanes = (poison->lanes & ~lanes) | poisoned;
+    if (poisoned) poison->origin = origin;
+}
+
+INLINE void set(Warp *warp, Slot slot, u32 lane, u64 value, u32 origin)
+{
+    if (slot & WIDE) ((u64 *)slot_at(warp, slot))[lane] = value;
+    else warp->value[slot][lane] = value;
+    set_poison(warp, slot, 1u << lane, (u32)(origin != CLEAN) << lane, origin);
+}
+
+#define PUT(type, target, values, lanes)                                        \
+    if ((lanes) == ALL_LANES) __builtin_memcpy(target, values, sizeof(values)); \
+    else EACH_LANE if ((lanes) >> lane & 1) ((type *)(target))[lane] = (values)[lane]
+
+// The lanes in which a 32-bit slot is not zero.
+INLINE Lanes lanes_of(Warp *warp, Slot slot)
+{
+    typedef u32 Values __attribute__((ext_vector_type(32), aligned(4), may_alias));
+    typedef bool Bits __attribute__((ext_vector_type(32)));
+    return __builtin_bit_cast(Lanes, __builtin_convertvector(*(Values *)slot_at(warp, slot) != 0, Bits));
+}
+
+// Where the poison in these lanes of a slot came from, or CLEAN.
+INLINE u32 origin_of(Warp *warp, const Row *row, Slot slot, Lanes lanes)
+{
+    Poison *poison = poison_of(warp, slot);
+    if (__builtin_expect(!(lanes &= poison->lanes), 1)) return CLEAN;
+    return poison->origin ? poison->origin : warp->name_origin(warp, row, lanes);
+}
+
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT __attribute__((visibility("default")))
+#endif
+#define HANDLER(name) EXPORT void name(Warp *warp, const Row *row, Lanes lanes)
+
+void *calloc(__SIZE_TYPE__, __SIZE_TYPE__), *realloc(void *, __SIZE_TYPE__), free(void *);

@@ -1,0 +1,90 @@
+"""Builds the engine and the handlers of arithmetic on first use, and keeps them in the cache."""
+
+import contextlib
+import ctypes
+import functools
+import platform
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from gputool.emulator.engine import abi
+from gputool.emulator.errors import ToolchainError
+from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
+
+SOURCES = Path(__file__).parent
+_FLAGS = (
+    *("-std=gnu23", "-shared", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing"),
+    *("-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-fno-stack-protector"),
+    "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native",
+    # Python has the C library loaded, and zig would take many seconds to prepare its own.
+    *(["-nostdlib"] if sys.platform == "linux" else []),
+)
+# A handler is C in which this stands for its name.
+NAME = "HANDLER_NAME"
+
+
+class Native:
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain, self._addresses = toolchain, dict[str, int]()
+        version = digest(digest_of_files(SOURCES, "*.[ch]"), _FLAGS, toolchain.processor)
+        self._folder = toolchain.cache / f"engine-{version}"
+
+    @functools.cached_property
+    def engine(self) -> ctypes.CDLL:
+        library = self._load("engine") or self._build(
+            "engine", f'#include "engine.c"\n{abi.assertions()}'
+        )
+        library.work.restype = library.peek.restype = ctypes.c_bool
+        address, lane = ctypes.c_uint64, ctypes.c_uint32
+        library.peek.argtypes = (ctypes.c_void_p, lane, address, ctypes.c_uint32, ctypes.c_void_p)
+        return library
+
+    def addresses(self, handlers: Iterable[str]) -> dict[str, int]:
+        """Each is the name of one of the engine's own, or C. New ones are built in one go."""
+        missing = {}
+        for handler in dict.fromkeys(handlers).keys() - self._addresses.keys():
+            is_own = handler.isidentifier()
+            name = handler if is_own else f"handler_{digest(handler)}"
+            if library := self.engine if is_own else self._library_with(name):
+                self._addresses[handler] = _address(library, name)
+            else:
+                missing[name] = handler
+        if missing:
+            code = "".join(text.replace(NAME, name) for name, text in sorted(missing.items()))
+            batch = digest(code)
+            library = self._build(batch, f'#include "handlers.h"\n{code}', missing)
+            self._addresses |= {text: _address(library, name) for name, text in missing.items()}
+        return self._addresses
+
+    def _library_with(self, name: str) -> ctypes.CDLL | None:
+        with contextlib.suppress(OSError):
+            return self._load((self._folder / name).read_text())
+        return None
+
+    def _load(self, batch: str) -> ctypes.CDLL | None:
+        """None also for a file that a crash or a full disk has damaged."""
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(str(self._folder / f"{batch}.so"))
+        return None
+
+    def _build(self, batch: str, code: str, handlers: Iterable[str] = ()) -> ctypes.CDLL:
+        """Files are renamed into place, so that other processes see them whole or not at all."""
+        with self._toolchain.workshop() as place:
+            (folder := Path(place)).joinpath("unit.c").write_text(code)
+            words = ("cc", *_FLAGS, f"-I{SOURCES}", "unit.c", "-o", "unit.so")
+            if (done := self._toolchain.run(*words, folder=folder)).returncode:
+                raise ToolchainError(f"the engine does not build: {done.stderr[:2000]}")
+            self._folder.mkdir(exist_ok=True)
+            library = (folder / "unit.so").replace(self._folder / f"{batch}.so")
+            for name in handlers:
+                (folder / name).write_text(batch)
+                (folder / name).replace(self._folder / name)
+        try:
+            return ctypes.CDLL(str(library))
+        except OSError as error:
+            raise ToolchainError(f"the engine does not load: {error}") from None
+
+
+def _address(library: ctypes.CDLL, name: str) -> int:
+    return ctypes.cast(library[name], ctypes.c_void_p).value or 0

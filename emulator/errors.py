@@ -1,0 +1,13 @@
+"""Why a kernel cannot be emulated."""
+
+
+class BadSource(Exception):
+    """The source or its PTX is wrong, and no compiler would take it."""
+
+
+class Unsupported(Exception):
+    """The kernel may be right, but it needs what the emulator does not have."""
+
+
+class ToolchainError(Exception):
+    """The machine is at fault: the compiler does not start, or the engine does not build."""

@@ -1,0 +1,1 @@
+"""From PTX text to the rows that the engine runs."""

@@ -1,0 +1,157 @@
+"""Gives each variable its place. engine.h says how an address is made up."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gputool.emulator.engine.abi import Layout
+from gputool.emulator.errors import BadSource, Unsupported
+from gputool.emulator.ptx.literals import literal_bits
+from gputool.emulator.ptx.syntax import NAME, Module, Variable
+
+SHARED_BASE = Layout.SHARED_WINDOW << Layout.ARRAY_BITS
+LOCAL_BASE = Layout.LOCAL_WINDOW << Layout.ARRAY_BITS
+# No access can reach this window.
+FUNCTION_BASE = 3 << Layout.ARRAY_BITS
+MIDDLE = 1 << Layout.VARIABLE_BITS - 1
+# A shared address has 32 bits.
+MAX_SHARED_VARIABLES = 2 ** (32 - Layout.VARIABLE_BITS) - 2
+# A card's limit for one thread.
+MAX_LOCAL_BYTES = 2**19
+MAX_GLOBAL_BYTES = 2**31
+
+
+class Extent(NamedTuple):
+    """A shared or a local variable."""
+
+    name: str
+    start: int
+    # None for the dynamic shared memory.
+    nbytes: int | None
+
+
+def array_address(index: int) -> int:
+    return (Layout.FIRST_ARRAY + index << Layout.ARRAY_BITS) + (1 << Layout.ARRAY_BITS - 1)
+
+
+def _variable_address(index: int) -> int:
+    return (index + 1 << Layout.VARIABLE_BITS) + MIDDLE
+
+
+def split(address: int) -> tuple[int, int, int]:
+    """The window, which array or variable in it, and the offset from the start of that."""
+    window, within = divmod(address, 1 << Layout.ARRAY_BITS)
+    if window >= Layout.FIRST_ARRAY:
+        index = window - Layout.FIRST_ARRAY
+        return Layout.FIRST_ARRAY, index, address - array_address(index)
+    index, offset = divmod(within, 1 << Layout.VARIABLE_BITS)
+    return window, index - 1, offset - MIDDLE
+
+
+def rounded_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+@dataclass
+class Globals:
+    """A module's `.global` and `.const` variables, which all its kernels share."""
+
+    module: Module
+    variables: list[Variable] = field(default_factory=list)
+    # The leading bytes of each. The rest are zero.
+    initial: dict[str, bytes] = field(default_factory=dict)
+    # Those whose address is taken.
+    functions: list[str] = field(default_factory=list)
+    _addresses: dict[str, int] = field(default_factory=dict)
+
+    def address(self, variable: Variable) -> int:
+        if variable.name not in self._addresses:
+            if variable.is_extern:
+                raise Unsupported(f"the variable `{variable.name}`, which another file defines")
+            if variable.nbytes > MAX_GLOBAL_BYTES:
+                raise Unsupported(f"`{variable.name}`, a variable of over 2 GiB")
+            self._addresses[variable.name] = array_address(index := len(self.variables))
+            self.variables.append(variable)
+            data = self.initial[variable.name] = self._initial_bytes(variable)
+            length = max(variable.length or 0, -(-len(data) // variable.element_bytes))
+            self.variables[index] = variable._replace(length=length)
+        return self._addresses[variable.name]
+
+    def function_address(self, name: str) -> int:
+        self.functions += [] if name in self.functions else [name]
+        return FUNCTION_BASE + 16 * (self.functions.index(name) + 1)
+
+    def _initial_bytes(self, variable: Variable) -> bytes:
+        size = variable.element_bytes // variable.lanes
+        items = filter(None, map(str.strip, re.split(r"[{},]", variable.initial)))
+        values = (self._value(item, variable.type) % 256**size for item in items)
+        return b"".join(value.to_bytes(size, "little") for value in values)
+
+    def _value(self, item: str, kind: str) -> int:
+        if found := re.fullmatch(r"(0x[fF]{2}(?:00)*)\((.*)\)", item):
+            return self._value(found[2], "u64") >> 4 * (len(found[1]) - 4)
+        if not (found := re.fullmatch(rf"(?:generic\()?({NAME})\)?\s*([-+].*)?", item)):
+            return literal_bits(item, kind)
+        if found[1] in self.module.functions:
+            return self.function_address(found[1])
+        if (variable := self.module.variables.get(found[1])) is None:
+            raise BadSource(f"`{found[1]}` is not declared")
+        return self.address(variable) + literal_bits(found[2] or "0", "u64")
+
+
+@dataclass
+class SharedMemory:
+    """One kernel's. All its `extern` arrays are the same memory, which comes last."""
+
+    variables: list[Extent] = field(default_factory=list)
+    static_bytes: int = 0
+    _addresses: dict[object, int] = field(default_factory=dict)
+
+    def address(self, variable: Variable, owner: object) -> int:
+        is_dynamic = variable.is_extern or variable.length is None
+        if (key := None if is_dynamic else (owner, variable.name)) not in self._addresses:
+            if len(self.variables) == MAX_SHARED_VARIABLES:
+                raise Unsupported(f"over {MAX_SHARED_VARIABLES} shared variables")
+            self._addresses[key] = _variable_address(len(self.variables))
+            start = sum(rounded_up(one.nbytes or 0, 16) for one in self.variables)
+            self.variables.append(
+                Extent(variable.name, start, None if is_dynamic else variable.nbytes)
+            )
+            if not is_dynamic:
+                self.static_bytes = (
+                    rounded_up(self.static_bytes, variable.alignment) + variable.nbytes
+                )
+        return self._addresses[key]
+
+
+@dataclass
+class Frame:
+    """A thread's local memory and parameters, as a stack."""
+
+    variables: list[Extent] = field(default_factory=list)
+    top: int = 0
+    nbytes: int = 0
+    _indices: dict[tuple[int, int], int] = field(default_factory=dict)
+
+    def push(self, variable: Variable) -> int:
+        start = rounded_up(self.top, max(min(variable.alignment, 16), 4))
+        self.top = start + rounded_up(variable.nbytes, 4)
+        self.nbytes = max(self.nbytes, self.top)
+        if self.nbytes > MAX_LOCAL_BYTES:
+            raise Unsupported("over 512 KiB of local memory for each thread")
+        index = self._indices.setdefault((start, variable.nbytes), len(self.variables))
+        self.variables[index : index + 1] = [Extent(variable.name, start, variable.nbytes)]
+        return LOCAL_BASE + _variable_address(index)
+
+    def offset_of(self, address: int, nbytes: int) -> int | None:
+        """Where in the frame these bytes are, if they lie inside one of its variables."""
+        window, index, offset = split(address)
+        if window != Layout.LOCAL_WINDOW or not 0 <= index < len(self.variables):
+            return None
+        variable = self.variables[index]
+        return variable.start + offset if 0 <= offset <= (variable.nbytes or 0) - nbytes else None
+
+
+def extents_end(variables: Sequence[Extent]) -> int:
+    return max((rounded_up(one.start + (one.nbytes or 0), 16) for one in variables), default=0)

@@ -1,0 +1,99 @@
+"""Barriers, and what the lanes of a warp do together."""
+
+from collections.abc import Callable
+
+from gputool.emulator.engine.abi import Flag, Flow, Variant
+from gputool.emulator.ptx import arithmetic, formulas
+from gputool.emulator.ptx.builder import Builder
+from gputool.emulator.ptx.code import Register
+from gputool.emulator.ptx.moves import Operands
+from gputool.emulator.ptx.opcodes import Opcode
+
+_SHUFFLES = {
+    "up": Variant.UP,
+    "down": Variant.DOWN,
+    "bfly": Variant.BUTTERFLY,
+    "idx": Variant.INDEXED,
+}
+_VOTES = {"all": Variant.ALL, "any": Variant.ANY, "uni": Variant.UNIFORM, "ballot": Variant.COUNT}
+_TALLIES = {"and": Variant.ALL, "or": Variant.ANY, "popc": Variant.COUNT}
+
+
+def _barrier(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    if opcode.take("warp"):
+        opcode.need("sync")
+        (mask,) = operands
+        builder.emit("sync_warp", [builder.source(mask, "b32")], flow=Flow.COLLECTIVE)
+        return
+    opcode.take("cta")
+    flags = Flag.ALIGNED if opcode.take("aligned") or opcode.mnemonic == "bar" else 0
+    action, result, vote = opcode.need("sync", "arrive", "red"), "_", "0"
+    variant = Variant.ARRIVE if action == "arrive" else Variant.WAIT
+    if action == "red":
+        variant = _TALLIES[opcode.need(*_TALLIES)]
+        result, *operands, vote = operands
+    name, threads, *_ = *operands, "0"
+    slots = [builder.source(name, "u32"), builder.source(threads, "u32"), builder.target(result)]
+    slots.append(builder.predicate(vote))
+    builder.emit("", slots, slots[2:3], Flow.BARRIER, flags, variant=variant)
+
+
+def _with_mask(builder: Builder, opcode: Opcode, operands: Operands) -> tuple[Register, Operands]:
+    """The forms without .sync take whichever lanes are there."""
+    if opcode.take("sync"):
+        return builder.source(operands[-1], "b32"), operands[:-1]
+    builder.emit("active_lanes", mask := [Register(False)], mask)
+    return mask[0], operands
+
+
+def _shuffle(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    kind, variant = opcode.type("b32", "f32"), _SHUFFLES[opcode.need(*_SHUFFLES)]
+    mask, (targets, value, lane, bounds) = _with_mask(builder, opcode, operands)
+    sources = [
+        builder.source(value, kind),
+        builder.source(lane, "b32"),
+        builder.source(bounds, "b32"),
+    ]
+    results = builder.targets(targets, 2)
+    builder.emit("shuffle", [mask, *results, *sources], results, Flow.COLLECTIVE, variant=variant)
+
+
+def _vote(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    opcode.type("pred", "b32")
+    variant = _VOTES[opcode.need(*_VOTES)]
+    mask, (target, vote) = _with_mask(builder, opcode, operands)
+    slots = [mask, result := builder.target(target), builder.predicate(vote)]
+    builder.emit("vote", slots, [result], Flow.COLLECTIVE, variant=variant)
+
+
+def _match(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    kind, variant = opcode.type("b32", "b64"), _VOTES[opcode.need("all", "any")]
+    mask, (targets, value) = _with_mask(builder, opcode, operands)
+    slots = [mask, *(results := builder.targets(targets, 2)), builder.source(value, kind)]
+    builder.emit("match", slots, results, Flow.COLLECTIVE, variant=variant)
+
+
+def _reduce(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    kind = opcode.type("u32", "s32", "b32")
+    formula = arithmetic.formula_of(
+        f"{opcode.need('add', 'min', 'max', 'and', 'or', 'xor')}.{kind}"
+    )
+    mask, (target, value) = _with_mask(builder, opcode, operands)
+    slots = [mask, result := builder.target(target), builder.source(value, kind)]
+    builder.emit("reduce", slots, [result], Flow.COLLECTIVE, combine=formulas.combiner(formula))
+
+
+def _active_mask(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    opcode.type("b32")
+    (target,) = operands
+    builder.emit("active_lanes", result := [builder.target(target)], result)
+
+
+INSTRUCTIONS: dict[str, Callable[[Builder, Opcode, Operands], None]] = {
+    **dict.fromkeys(("bar", "barrier"), _barrier),
+    "shfl": _shuffle,
+    "vote": _vote,
+    "match": _match,
+    "redux": _reduce,
+    "activemask": _active_mask,
+}

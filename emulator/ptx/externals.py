@@ -1,0 +1,97 @@
+"""Calls of functions that PTX only declares: maths, printf, assert, and the compiler's checks."""
+
+import re
+from collections.abc import Sequence
+
+from gputool.emulator.engine.abi import Flow, Kind
+from gputool.emulator.errors import BadSource, Unsupported
+from gputool.emulator.ptx import library
+from gputool.emulator.ptx.accesses import load_local, store_local
+from gputool.emulator.ptx.builder import Builder
+from gputool.emulator.ptx.code import Register
+from gputool.emulator.ptx.opcodes import BITS
+from gputool.emulator.ptx.syntax import Function
+
+# The front end puts a call of this, with a number, in place of a body that does not compile.
+UNBUILT = "gt_unbuilt_"
+# Each of clang's checks, its handler here, and the argument that failed it.
+_CHECKS = {
+    "__ubsan_handle_out_of_bounds": ("bad_index", 1),
+    "__ubsan_handle_shift_out_of_bounds": ("bad_shift", 2),
+}
+
+
+class Unbuilt(BadSource):
+    """The kernel needs a function that did not compile. The argument is its number."""
+
+
+def readable(symbol: str) -> str:
+    """The last name in a mangled C++ symbol, before any template arguments."""
+    name, rest = symbol, re.sub(r"^_Z[ZNLK]*", "", symbol)
+    if symbol.startswith("_ZZ") and (own := re.findall(r"E(\d+)(\w+?)(?=E\d|$)", symbol)):
+        return str(own[-1][1][: int(own[-1][0])])
+    while symbol.startswith("_Z") and (length := re.match(r"L?(\d{1,4})", rest)):
+        name, rest = rest[length.end() :][: int(length[1])], rest[length.end() + int(length[1]) :]
+        if not symbol.startswith("_ZN"):
+            break
+    return name
+
+
+def stop(builder: Builder, kind: Kind) -> None:
+    builder.emit("give_up", variant=kind)
+    builder.emit("", flow=Flow.EXIT)
+
+
+def fits(
+    builder: Builder, function: Function, results: Sequence[str], arguments: Sequence[str]
+) -> bool:
+    if (len(results), len(arguments)) != (len(function.results), len(function.parameters)):
+        return False
+    formals = (*function.results, *function.parameters)
+    return all(
+        formal.space == "reg" or _offset(builder, actual, formal.nbytes) is not None
+        for formal, actual in zip(formals, (*results, *arguments), strict=True)
+    )
+
+
+def _offset(builder: Builder, name: str, nbytes: int) -> int | None:
+    address = builder.named(name)
+    return builder.frame.offset_of(address, nbytes) if isinstance(address, int) else None
+
+
+def _argument(builder: Builder, name: str, kind: str) -> Register:
+    if (offset := _offset(builder, name, BITS[kind] // 8)) is None:
+        return builder.source(name, kind)
+    load_local(builder, register := Register(BITS[kind] == 64), offset, kind)
+    return register
+
+
+def _return(builder: Builder, results: Sequence[str], register: Register, kind: str) -> None:
+    for name in results:
+        if (offset := _offset(builder, name, BITS[kind] // 8)) is None:
+            raise ValueError(f"`{name}` is not a parameter of {BITS[kind]} bits")
+        store_local(builder, register, offset, kind)
+
+
+def call(
+    builder: Builder, function: Function, results: Sequence[str], arguments: Sequence[str]
+) -> None:
+    name = function.name
+    if formula := library.formula_of(name):
+        pairs = zip(arguments, formula.source_types.values(), strict=True)
+        sources, kind = [_argument(builder, *pair) for pair in pairs], formula.result_types["d"]
+        builder.apply(formula, [result := Register(BITS[kind] == 64)], sources)
+        _return(builder, results, result, kind)
+    elif name == "vprintf":
+        text, values = (_argument(builder, one, "u64") for one in arguments)
+        builder.emit("print", [result := Register(False), text, values], [result])
+        _return(builder, results, result, "s32")
+    elif name == "__assertfail":
+        stop(builder, Kind.ASSERTION)
+    elif name in _CHECKS:
+        handler, index = _CHECKS[name]
+        builder.emit(handler, [_argument(builder, arguments[index], "u64")])
+    elif found := re.search(rf"{UNBUILT}(\d+)_", name):
+        raise Unbuilt(int(found[1]))
+    else:
+        raise Unsupported(f"the function `{readable(name).removeprefix('__nv_')}`")

@@ -1,0 +1,252 @@
+"""Writes the rows of one kernel, with every call inlined."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from gputool.emulator.engine.abi import Flow, Kind
+from gputool.emulator.errors import BadSource, Unsupported
+from gputool.emulator.ptx import accesses, arithmetic, collectives, externals, matrices, moves
+from gputool.emulator.ptx.addresses import Globals
+from gputool.emulator.ptx.builder import Builder, Scope
+from gputool.emulator.ptx.code import Label, Register
+from gputool.emulator.ptx.formulas import Formula
+from gputool.emulator.ptx.opcodes import Opcode
+from gputool.emulator.ptx.syntax import NAME, Function, Line, Statement, split_operands
+
+_INSTRUCTIONS = {
+    **moves.INSTRUCTIONS,
+    **accesses.INSTRUCTIONS,
+    **collectives.INSTRUCTIONS,
+    **matrices.INSTRUCTIONS,
+}
+# A function that calls itself is unrolled so deep, or to about so many rows.
+MAX_RECURSION, RECURSION_ROWS = 24, 2**15
+MAX_CALL_DEPTH = 100
+# As many as the engine's records have room for.
+MAX_LINES = 2**15
+_EQUAL = Formula("pred d", "u64 a, u64 b", "d = a == b;")
+
+
+@functools.lru_cache(1024)
+def _writes(function: Function) -> Counter[str]:
+    firsts = (one.operands[0] for one in function.body if one.operands and one.opcode != ":")
+    return Counter(re.findall(NAME, " ".join(first for first in firsts if first[0] != "[")))
+
+
+class Lowering:
+    def __init__(self, shared_by_kernels: Globals, is_users: Callable[[str], bool]) -> None:
+        """A row gets the innermost line that is in a file which `is_users`."""
+        self.builder, self._is_users = Builder(shared_by_kernels), functools.cache(is_users)
+        self.lines = {Line("", 0): 0}
+        self._calls: list[Function] = []
+
+    def kernel(self, entry: Function) -> list[int]:
+        """Returns where in the frame each parameter is."""
+        builder, starts = self.builder, []
+        for parameter in entry.parameters:
+            builder.declare(parameter._replace(space="param"), entry)
+            starts.append(builder.frame.variables[-1].start)
+        self._inline(entry, None)
+        builder.emit("", flow=Flow.EXIT)
+        # Code that the compiler gave no line belongs with what follows it.
+        following = builder.line
+        for row in reversed(builder.code.rows):
+            following = row.line = row.line or following
+        return starts
+
+    def _inline(self, function: Function, end: Label | None) -> None:
+        builder, outer = self.builder, (self.builder.writes, self.builder.line)
+        builder.writes, tops = _writes(function), [builder.frame.top]
+        self._calls.append(function)
+        scopes = self._scopes(function.body)
+        builder.scope, targets = next(scopes), list[str]()
+        tables: dict[str, Sequence[str]] = {}
+        for statement in function.body:
+            try:
+                match statement.opcode:
+                    case "{":
+                        builder.scope, tops = next(scopes), [*tops, builder.frame.top]
+                    case "}":
+                        builder.scope, builder.frame.top = (
+                            builder.scope.parent or Scope(),
+                            tops.pop(),
+                        )
+                    case ":":
+                        targets[:] = statement.operands
+                        builder.code.place(builder.scope.label(targets[0]))
+                    case ".":
+                        self._declare(statement, function)
+                    case ".branchtargets":
+                        tables[targets[0]] = statement.operands
+                    case _:
+                        builder.line = self._line_of(statement.lines, outer[1])
+                        self._instruction(statement, end, tables)
+            except (ValueError, IndexError, OverflowError) as error:
+                reason = (
+                    "its operands do not fit"
+                    if re.search("unpack|zip|range", str(error))
+                    else error
+                )
+                raise BadSource(f"{self._where()}bad PTX `{statement}`: {reason}") from None
+            except Unsupported as error:
+                is_placed = len(error.args) > 1
+                raise error if is_placed else Unsupported(error.args[0], self._where()) from None
+        self._calls.pop()
+        (builder.writes, builder.line), builder.frame.top = (
+            (outer[0], outer[1] or builder.line),
+            tops[0],
+        )
+
+    def _scopes(self, body: Sequence[Statement]) -> Iterator[Scope]:
+        """In the order in which they open, each with its labels."""
+        scopes = [current := Scope(self.builder.scope)]
+        for statement in body:
+            if statement.opcode == "{":
+                scopes.append(current := Scope(current))
+            elif statement.opcode == "}":
+                current = current.parent or current
+            elif statement.opcode == ":":
+                current.labels[statement.operands[0]] = Label()
+        return iter(scopes)
+
+    def _where(self) -> str:
+        line = list(self.lines)[self.builder.line]
+        return f"{line}: " if line.number else ""
+
+    def _line_of(self, lines: Sequence[Line], of_the_call: int) -> int:
+        own = next((one for one in lines if self._is_users(one.file)), None)
+        if own is None or not own.number:
+            return of_the_call if own is None else 0
+        if own not in self.lines and len(self.lines) == MAX_LINES:
+            raise Unsupported(f"a kernel of over {MAX_LINES:,} lines")
+        return self.lines.setdefault(own, len(self.lines))
+
+    def _declare(self, statement: Statement, function: Function) -> None:
+        builder = self.builder
+        for variable in statement.declared:
+            builder.declare(variable, function)
+            if variable.space == "local" and len(self._calls) > 1:
+                first = builder.code.word(builder.frame.top - (variable.nbytes + 3) // 4 * 4)
+                builder.emit("forget", [first], offset=(variable.nbytes + 3) // 4)
+
+    def _instruction(
+        self, statement: Statement, end: Label | None, tables: dict[str, Sequence[str]]
+    ) -> None:
+        builder, (text, operands, guard, *_) = self.builder, statement
+        if guard:
+            condition, is_negated = builder.value(guard.lstrip("!"), "pred"), guard[0] == "!"
+            if isinstance(condition, Register):
+                builder.guard, builder.is_negated = builder.predicate(guard.lstrip("!")), is_negated
+            elif bool(condition) == is_negated:
+                return
+        mnemonic = text.partition(".")[0]
+        if mnemonic in _INSTRUCTIONS:
+            _INSTRUCTIONS[mnemonic](builder, opcode := Opcode(text), operands)
+            opcode.finish()
+        elif mnemonic in ("bra", "brx", "call", "ret", "exit", "trap", "brkpt"):
+            (opcode := Opcode(text)).ignore("uni", "idx")
+            opcode.finish()
+            self._control(mnemonic, operands, end, tables)
+        elif not self._folds(text, operands):
+            builder.compute(
+                arithmetic.formula_of(text, bool(operands) and "|" in operands[0]), operands
+            )
+        builder.guard, builder.is_negated = None, False
+
+    def _folds(self, text: str, operands: Sequence[str]) -> bool:
+        """So that the address of a local variable stays known."""
+        if text not in ("add.u64", "add.s64") or len(operands) != 3:
+            return False
+        a, b = (self.builder.value(one, "u64") for one in operands[1:])
+        return isinstance(a, int) and isinstance(b, int) and self.builder.fold(operands[0], a + b)
+
+    def _control(
+        self,
+        mnemonic: str,
+        operands: Sequence[str],
+        end: Label | None,
+        tables: dict[str, Sequence[str]],
+    ) -> None:
+        builder = self.builder
+        if mnemonic == "bra":
+            builder.emit("", flow=Flow.BRANCH, target=builder.scope.label(operands[0]))
+        elif mnemonic == "ret" and end:
+            builder.emit("", flow=Flow.BRANCH, target=end)
+        elif mnemonic in ("ret", "exit"):
+            builder.emit("", flow=Flow.EXIT)
+        elif mnemonic in ("trap", "brkpt"):
+            externals.stop(builder, Kind.TRAP)
+        else:
+            after = Label()
+            if builder.guard:
+                builder.is_negated = not builder.is_negated
+                builder.emit("", flow=Flow.BRANCH, target=after)
+                builder.guard, builder.is_negated = None, False
+            if mnemonic == "call":
+                self._call(operands, after)
+            else:
+                index = builder.source(operands[0], "u32")
+                for i, name in enumerate(tables.get(operands[1], ())):
+                    self._branch_if(index, i, builder.scope.label(name), is_equal=True)
+                externals.stop(builder, Kind.TRAP)
+            builder.code.place(after)
+
+    def _branch_if(self, register: Register, value: int, target: Label, is_equal: bool) -> None:
+        builder, test = self.builder, Register(False)
+        builder.apply(_EQUAL, [test], [register, builder.code.constant(value, True)])
+        builder.guard, builder.is_negated = test, not is_equal
+        builder.emit("", flow=Flow.BRANCH, target=target)
+        builder.guard, builder.is_negated = None, False
+
+    def _call(self, operands: Sequence[str], after: Label) -> None:
+        builder, known = self.builder, self.builder.globals
+        results, name, arguments, *_ = *(["()"] * (operands[0][0] != "(")), *operands, "()"
+        passed = split_operands(results[1:-1]), split_operands(arguments.strip("()"))
+        if function := known.module.functions.get(name):
+            return self._enter(function, *passed)
+        # Through a pointer, it may be any function of that shape whose address is taken.
+        pointer = builder.source(name, "u64")
+        for variable in known.module.variables.values():
+            if variable.space != "shared" and re.search(r"(^|[{ ])_Z", variable.initial):
+                known.address(variable)
+        for function in map(known.module.functions.__getitem__, list(known.functions)):
+            if (
+                function.text
+                and not function.is_entry
+                and externals.fits(builder, function, *passed)
+            ):
+                self._branch_if(
+                    pointer, known.function_address(function.name), other := Label(), False
+                )
+                self._enter(function, *passed)
+                builder.emit("", flow=Flow.BRANCH, target=after)
+                builder.code.place(other)
+        return externals.stop(builder, Kind.TOO_DEEP)
+
+    def _enter(self, function: Function, results: Sequence[str], arguments: Sequence[str]) -> None:
+        builder, depth = self.builder, self._calls.count(function)
+        if function.text is None:
+            return externals.call(builder, function, results, arguments)
+        is_long = depth > 1 and len(builder.code.rows) > RECURSION_ROWS
+        if depth >= MAX_RECURSION or is_long or len(self._calls) > MAX_CALL_DEPTH:
+            return externals.stop(builder, Kind.TOO_DEEP)
+        if not externals.fits(builder, function, results, arguments):
+            raise ValueError(f"{function.name} takes other arguments")
+        caller, callee = builder.scope, Scope()
+        formals = (*function.results, *function.parameters)
+        for i, (formal, actual) in enumerate(zip(formals, (*results, *arguments), strict=True)):
+            callee.variables[formal.name] = formal
+            is_vector, is_copied = formal.lanes > 1, formal.space == "reg" and i >= len(results)
+            for axis, part in zip("xyzw", builder.parts(actual), strict=False):
+                value = builder.value(part, formal.type)
+                name = (
+                    f"{formal.name}.{axis}" if is_vector and formal.space == "reg" else formal.name
+                )
+                callee.values[name] = builder.copy_of(value, formal.type) if is_copied else value
+        builder.scope = callee
+        self._inline(function, end := Label())
+        builder.code.place(end)
+        builder.scope = caller
+        return None

@@ -1,0 +1,58 @@
+"""An opcode taken apart. Whatever its reader leaves over is refused by name."""
+
+from gputool.emulator.errors import Unsupported
+
+BITS = {f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)}
+BITS |= {"pred": 1, "b128": 128, "f16": 16, "bf16": 16, "tf32": 32, "f32": 32, "f64": 64}
+BITS |= {"f16x2": 32, "bf16x2": 32, "e4m3x2": 16, "e5m2x2": 16, "s4": 4, "u4": 4}
+
+_NEWER = {
+    "wgmma": "wgmma (sm_90)",
+    "bulk": "TMA (sm_90)",
+    "tensormap": "TMA (sm_90)",
+    "cluster": "clusters (sm_90)",
+    "shared::cluster": "clusters (sm_90)",
+    "mapa": "clusters (sm_90)",
+    "tex": "textures",
+    "tld4": "textures",
+    "suld": "surfaces",
+    "sust": "surfaces",
+}
+
+
+class Opcode:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.mnemonic, *parts = text.split(".")
+        self.types = [part for part in parts if part in BITS]
+        self._modifiers = [part for part in parts if part not in BITS]
+
+    def take(self, *choices: str) -> str:
+        """The first of its modifiers that is among the choices, or nothing."""
+        found = next((one for one in self._modifiers if one in choices), "")
+        if found:
+            self._modifiers.remove(found)
+        return found
+
+    def need(self, *choices: str) -> str:
+        if not (found := self.take(*choices)):
+            raise self.unknown()
+        return found
+
+    def ignore(self, *prefixes: str) -> None:
+        """For hints, which change no result."""
+        self._modifiers = [one for one in self._modifiers if not one.startswith(prefixes)]
+
+    def type(self, *choices: str) -> str:
+        """Its only type."""
+        if len(self.types) != 1 or self.types[0] not in choices:
+            raise self.unknown()
+        return self.types[0]
+
+    def finish(self) -> None:
+        if self._modifiers:
+            raise self.unknown()
+
+    def unknown(self) -> Unsupported:
+        feature = next((_NEWER[part] for part in self.text.split(".") if part in _NEWER), None)
+        return Unsupported(f"{feature}: `{self.text}`" if feature else f"`{self.text[:80]}`")

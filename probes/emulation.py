@@ -1,0 +1,106 @@
+"""Fits a job's cases to the emulator, and sums up what it saw of them."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gputool.probes.cases import CasePlan, Job, Settings, Sizing, plan_cases
+from gputool.probes.cost import forecast
+from gputool.probes.evaluation import Cost
+from gputool.probes.harness import Outcome
+from gputool.probes.values import Case
+from gputool.spec.problem import Problem
+from gputool.spec.quotations import lines_of
+
+# Up to this much work a case runs unoptimised, which is about so many times slower.
+UNOPTIMISED_WORK, UNOPTIMISED_COST = 2**18, 8
+# For all of a job's cases but its ladders, and for the top of a ladder.
+JOB_WORK, RUNG_WORK = 2**26, 2**26
+# Instructions of a warp in one rung, which take about a second.
+RUNG_STEPS = 2**25
+# The job that leads a variant gets more, and `thorough` more again.
+LEADING_SHARE, THOROUGH_SHARE = 2, 64
+# For the case whose traffic is counted.
+COUNTED_WORK = 2**25
+
+
+def _cost(case: Case) -> float:
+    return case.problem.work * (1 if case.is_optimised else UNOPTIMISED_COST)
+
+
+def _built_to_suit(case: Case) -> Case:
+    return dataclasses.replace(case, is_optimised=case.problem.work > UNOPTIMISED_WORK)
+
+
+def _halved(job: Job, device: Mapping[str, Any], settings: Settings, work: float) -> Problem:
+    """The job's own sizes, each halved in turn until they are cheap, which keeps them aligned."""
+    shapes, problem = job.shapes(device, settings.seed), job.problem
+    sizes = dict(problem.sizes)
+    while (
+        problem.work > work
+        and shapes.free
+        and sizes[longest := max(shapes.free, key=sizes.__getitem__)] > 1
+    ):
+        sizes[longest] //= 2
+        problem = shapes.nearest(sizes)
+    return problem
+
+
+def plan_emulated_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:
+    """No case is repeated, as a race is found whether or not it goes wrong."""
+    full, own = plan_cases(job, device, settings), job.problem
+    share = (
+        THOROUGH_SHARE if settings.thorough else LEADING_SHARE if job.sizing is Sizing.ALL else 1
+    )
+    if job.sizing is not Sizing.GIVEN:
+        own = _halved(job, device, settings, COUNTED_WORK * share / LEADING_SHARE)
+    counted = Case(
+        own,
+        settings.case or "normal",
+        {**own.scalar_choices()[0], **settings.scalars},
+        settings.seed,
+    )
+    cases = [
+        _built_to_suit(case)
+        for case in full.cases
+        if job.sizing is Sizing.GIVEN or case.problem != job.problem
+    ]
+    # The cheapest are kept, in their order. The first is never left out.
+    left, kept = float(JOB_WORK * share), set[int]()
+    for i in sorted(range(len(cases)), key=lambda i: _cost(cases[i])):
+        if (left := left - _cost(cases[i])) >= 0 or not kept:
+            kept.add(i)
+    plan = CasePlan([case for i, case in enumerate(cases) if i in kept], skipped=full.skipped)
+    plan.cases = [case for case in plan.cases if not (case == counted and case.is_optimised)]
+    plan.counted = counted
+    if lost := len(cases) - len(kept):
+        plan.skipped.append(
+            f"the emulator's budget of work leaves out the {lost} costliest of {len(cases)} cases"
+        )
+    for ladder in full.ladders:
+        plan.ladders.append([case for case in ladder if case.problem.work <= RUNG_WORK * share])
+    return plan
+
+
+def is_past_budget(rungs: Sequence[Outcome], settings: Settings) -> bool:
+    """Whether the next rung of a ladder would be. Unlike times, steps are the same everywhere."""
+    steps = [Cost(one.observation.steps) for one in rungs if one.observation]
+    return forecast(steps).seconds > RUNG_STEPS * (THOROUGH_SHARE if settings.thorough else 1)
+
+
+def notes_of(outcomes: Sequence[Outcome]) -> list[str]:
+    notes: dict[str, str] = {}
+    for outcome in outcomes:
+        notes = outcome.observation.notes | notes if outcome.observation else notes
+    return [notes[key] for key in sorted(notes)]
+
+
+def unreached(outcomes: Sequence[Outcome], source: str) -> dict[str, str]:
+    """The text of each line that has code, and that none of these runs reached."""
+    seen = [outcome.observation for outcome in outcomes if outcome.observation]
+    missed = set().union(*(one.lines for one in seen)).difference(*(one.reached for one in seen))
+    return {
+        place: text
+        for place, text in lines_of(source).items()
+        if place in missed and text.strip("{}; ")
+    }
