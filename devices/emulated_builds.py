@@ -93,7 +93,7 @@ def build_for(program: Program) -> Build:
                 entry: module.kernel(name) for entry, name in zip(entries, names, strict=False)
             }
         except Unbuilt as error:
-            raise source.failure_of(error.args[0]) from None
+            raise source.failure_of(*error.args) from None
     remarks = [
         f"a device function that the kernel does not call was left out: {one}"
         for one in source.unbuilt[:3]

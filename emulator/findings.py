@@ -100,7 +100,8 @@ class Witness:
             case Kind.DEADLOCK:
                 mask_text = f" for the lanes {found.address:#010x}" if found.address else ""
                 others = f", but {self._thread(found.other_thread, None)} waits at {there}"
-                return f"deadlock: {thread} waits at {here}{mask_text}{others if found.other_line else ''}"
+                others = others if found.other_line else ""
+                return f"deadlock: {thread} waits at {here}{mask_text}{others}"
         number = found.address - (found.address >> 63 << 64)
         mask_text = f"{found.address:#010x}"
         return _PLAIN[kind].format(

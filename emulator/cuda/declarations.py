@@ -33,17 +33,18 @@ def _hidden(found: re.Match[str]) -> str:
     return " " * len(found[0])
 
 
-def users_spans(text: str) -> Iterator[tuple[int, int]]:
-    """The stretches that are not from system headers, each from its line marker on."""
+def spans_outside(text: str, folders: tuple[str, ...]) -> Iterator[tuple[int, int]]:
+    """The stretches that come from no file in these folders, each from its line marker on."""
     markers = list(MARKER.finditer(text))
     ends = [*(marker.start() for marker in markers[1:]), len(text)]
-    return ((one.start(), end) for one, end in zip(markers, ends, strict=False) if not one[3])
+    pairs = zip(markers, ends, strict=False)
+    return ((marker.start(), end) for marker, end in pairs if not marker[2].startswith(folders))
 
 
-def declarations(text: str) -> list[Declaration]:
-    """Those outside system headers, each member before its class. None if brackets do not pair."""
+def declarations(text: str, skipped: tuple[str, ...]) -> list[Declaration]:
+    """Those outside these folders, each member before its class. None if brackets do not pair."""
     code = ""
-    for start, end in users_spans(text):
+    for start, end in spans_outside(text, skipped):
         code += " " * (start - len(code)) + _OPAQUE.sub(_hidden, text[start:end])
     closing, opened = {}, []
     for mark in re.finditer(r"[][(){}]", code):

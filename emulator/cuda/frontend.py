@@ -49,6 +49,7 @@ _WRITING = (
 )
 # A missing header is taken as empty, and listed.
 _LISTING = tuple(f"-Xclang={word}" for word in ("-MG", "-dependency-file", "used.d", "-MT", "unit"))
+_LIBRARIES = ("cub", "thrust", "cuda", "nv", "cutlass", "cute")
 _LACKING = {
     r"kernel launch from|cudaConfigureCall|reference to __global__": "launches from a kernel",
     r"cluster|__cvta_generic_to_cluster": "clusters (sm_90)",
@@ -90,10 +91,9 @@ class Source:
         """`wanted` are the addresses of kernels and variables. Errors in the `appendix` stand."""
         self._toolchain, own = toolchain, _for_clang(flags)
         # Findings name the user's line that called into these.
-        self.libraries = (
-            *map(str, headers.folders(toolchain)),
-            *(w[2:] for w in own if w[:2] == "-I" and Path(w[2:], "cub").is_dir()),
-        )
+        sound = tuple(map(str, headers.folders(toolchain)))
+        searched = [word[2:] for word in own if word.startswith("-I")]
+        self.libraries = (*sound, *(f"{one}/{name}/" for one in searched for name in _LIBRARIES))
         pointers = (
             f"__device__ void *{WANTED}{i} = (void *){one};\n" for i, one in enumerate(wanted)
         )
@@ -109,43 +109,34 @@ class Source:
             self.missing_headers = [
                 name for name in listed if not (folder / name.replace("\\ ", " ")).exists()
             ]
-            self._unit = Unit((folder / "unit.cu").read_text("utf-8", "replace"))
-            ir = self._read(folder, [word for word in own if word.startswith("-std")])
+            self._unit = Unit(
+                "unit.cu", (folder / "unit.cu").read_text("utf-8", "replace"), sound, self.libraries
+            )
+            standard = [word for word in own if word.startswith("-std")]
+            included = self._precompiled(self._unit.split_off_headers(), folder, standard)
+            self._read(self._unit, folder, [*standard, *included])
+            ir = (folder / "output").read_text("utf-8", "replace")
         self._ir = intermediate.with_vector_copies(intermediate.only_what_is_used(ir))
 
-    def _read(self, folder: Path, flags: Sequence[str]) -> str:
-        unit = self._unit
-        flags = [*flags, *self._precompiled(unit.split_off_headers(), folder, flags)]
+    def _read(self, unit: Unit, folder: Path, flags: Sequence[str]) -> None:
+        """Into the file `output`, leaving out more on each pass."""
         unit.empty_host_functions()
         for passes in range(1, MAX_PASSES + 1):
-            (folder / "unit.cu").write_text(unit.text, "utf-8")
-            words = ("clang", *_DEVICE, *_READING, *flags, "unit.cu", "-o", "-")
+            (folder / unit.name).write_text(unit.text, "utf-8")
+            words = ("clang", *_DEVICE, *_READING, *flags, unit.name, "-o", "output")
             if not (done := self._toolchain.run(*words, folder=folder)).returncode:
-                break
+                return
             errors = unit.errors(done.stderr)
             if passes == MAX_PASSES or not unit.give_up(errors):
                 raise self._failure("\n".join(one.text for one in errors[:3]) or done.stderr)
-        return done.stdout
 
-    def _precompiled(self, text: str, folder: Path, flags: Sequence[str]) -> list[str]:
-        """The flags that bring in these headers. libc++ takes seconds to read from its text."""
-        toolchain, text = self._toolchain, re.sub(r"\n\s*\n", "\n", text)
-        kept = toolchain.cache / f"{digest(text, _DEVICE, _READING, flags, toolchain.home)}.pch"
-        if not kept.exists():
-            (folder / "headers.cu").write_text(text, "utf-8")
-            words = (
-                "clang",
-                *_DEVICE,
-                *_READING,
-                *flags,
-                *_PRECOMPILING,
-                "headers.cu",
-                "-o",
-                "pch",
-            )
-            if (done := toolchain.run(*words, folder=folder)).returncode:
-                raise BadSource(f"a macro or a flag breaks a header: {done.stderr.strip()[:2000]}")
-            (folder / "pch").replace(kept)
+    def _precompiled(self, unit: Unit, folder: Path, flags: Sequence[str]) -> list[str]:
+        """The flags that bring in these headers. libc++ and CUB take seconds to read as text."""
+        toolchain = self._toolchain
+        key = digest(re.sub(r"\n\s*\n", "\n", unit.text), _DEVICE, _READING, flags, toolchain.home)
+        if not (kept := toolchain.cache / f"{key}.pch").exists():
+            self._read(unit, folder, [*flags, *_PRECOMPILING])
+            (folder / "output").replace(kept)
             with contextlib.suppress(OSError):
                 files = sorted(toolchain.cache.glob("*.pch"), key=lambda file: file.stat().st_mtime)
                 for file in files[:-PRECOMPILED_KEPT]:
@@ -158,8 +149,10 @@ class Source:
         """The error of each device function that was left out."""
         return self._unit.unbuilt
 
-    def failure_of(self, index: int) -> Exception:
-        """For a body that was left out, and that the kernel turns out to need."""
+    def failure_of(self, name: str, index: int) -> Exception:
+        """For a body that was left out of this unit, and that the kernel turns out to need."""
+        if name != Path(self._unit.name).stem:
+            return Unsupported("a function of a library, which clang does not build")
         return self._failure(self._unit.given_up[index][1])
 
     def _failure(self, error: str) -> Exception:

@@ -8,6 +8,13 @@ from gputool.emulator.toolchain import Toolchain, digest
 OURS = Path(__file__).with_name("include")
 PRELUDE = OURS / "gputool_emulator" / "prelude.h"
 _ASYNCHRONOUS = "gputool_emulator/asynchronous.h"
+_PYTORCH = (
+    "torch/extension.h",
+    "torch/all.h",
+    "torch/types.h",
+    "ATen/ATen.h",
+    "ATen/cuda/CUDAContext.h",
+)
 # Headers that only bring others, or nothing that the prelude lacks.
 _ALIASES = {
     **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "builtin_types.h"), ()),
@@ -21,6 +28,8 @@ _ALIASES = {
         for name in ("reduce", "scan", "memcpy_async")
     },
     "cuda_pipeline.h": ("cuda_pipeline_primitives.h",),
+    # PyTorch's are for host code, but kernels rely on what they bring along.
+    **dict.fromkeys(_PYTORCH, ("cuda_bf16.h", "algorithm", "cfloat", "limits", "type_traits")),
     "cufft.h": ("cuComplex.h",),
 }
 # The wheel's libc++ has no __config_site.

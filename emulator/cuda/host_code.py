@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gputool.emulator.cuda.declarations import MARKER, Declaration, declarations, users_spans
+from gputool.emulator.cuda.declarations import MARKER, Declaration, declarations, spans_outside
 from gputool.emulator.ptx.externals import UNBUILT
 from gputool.emulator.ptx.syntax import Line
 
 # What follows this is not the user's, and is never taken out.
 END = "namespace gt_end_of_source {}"
-_DIAGNOSTIC = re.compile(r"(?m)^(?:unit\.cu:(\d+):(\d+): |.*?: )??((?:fatal )?error|note): (.*)")
+_DIAGNOSTIC = re.compile(r"(?m)^(?:(\w+\.cu):(\d+):(\d+): |.*?: )??((?:fatal )?error|note): (.*)")
 
 
 @dataclass
@@ -37,10 +37,15 @@ def _edited(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
 
 @dataclass
 class Unit:
+    name: str
     text: str
+    # The folders of the headers that need no mending.
+    sound: tuple[str, ...]
+    # Those, and the folders of other headers that are not the user's own.
+    libraries: tuple[str, ...]
     # Each declaration that was given up, with its error. An unbuilt body names its index.
     given_up: list[tuple[str, str]] = field(default_factory=list)
-    # The first line of the error of each device function among them.
+    # The first line of the error of each of the user's device functions among them.
     unbuilt: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -48,18 +53,16 @@ class Unit:
         self.text = MARKER.sub(r'\n# \1 "\2"\3', self.text)
 
     def _declarations(self) -> list[Declaration]:
-        return declarations(self.text[: self.text.rfind(END)])
+        return declarations(self.text.partition(END)[0], self.sound)
 
-    def split_off_headers(self) -> str:
-        """The system headers before the user's first line, which are the same in many units."""
-        spans = users_spans(self.text)
-        first = next(
-            start
-            for start, end in spans
-            if re.search(r"\n *[^#\s]|\n#pragma", self.text[start:end])
-        )
+    def split_off_headers(self) -> "Unit":
+        """The libraries' headers before the user's first line, which many units have alike."""
+        spans = spans_outside(self.text, libraries := self.libraries)
+        has_code = re.compile(r"\n *[^#\s]|\n#pragma").search
+        first = next(start for start, end in spans if has_code(self.text, start, end))
         headers, self.text = self.text[:first], self.text[first:]
-        return MARKER.sub(lambda marker: marker[0] if marker[3] else "", headers)
+        headers = MARKER.sub(lambda mark: mark[0] if mark[2].startswith(libraries) else "", headers)
+        return Unit("headers.cu", headers.rstrip() + "\n", self.sound, libraries)
 
     def empty_host_functions(self) -> None:
         # The preprocessor leaves macros in this pragma, and they are no longer defined.
@@ -73,9 +76,9 @@ class Unit:
             (found.start() + 1, int(found[1]), found[2]) for found in MARKER.finditer(self.text)
         ]
         errors: list[Error] = []
-        for row, column, level, message in _DIAGNOSTIC.findall(log):
+        for name, row, column, level, message in _DIAGNOSTIC.findall(log):
             place, offset = "", None
-            if row:
+            if name == self.name:
                 offset = starts[min(int(row), len(starts)) - 1] + int(column) - 1
                 marked, number, file = markers[max(bisect.bisect(markers, (offset,)) - 1, 0)]
                 number += int(row) - bisect.bisect(starts, marked) - 1
@@ -96,6 +99,7 @@ class Unit:
         A device function only loses its body, as without it another overload might be called.
         """
         found, edits = self._declarations(), dict[Declaration, tuple[int, int, str]]()
+        users = list(spans_outside(self.text, self.libraries))
         for error in errors:
             offset = error.offsets[-1] if error.offsets else -1
             holders = (one for one in found if one.start <= offset < one.end and not one.is_field)
@@ -106,11 +110,12 @@ class Unit:
                 (holder.start, holder.end, ""),
             )
             if holder.is_device and holder.body and offset > holder.body and UNBUILT not in code:
-                name = f"{UNBUILT}{len(self.given_up)}_"
+                name = f"{UNBUILT}{self.name.removesuffix('.cu')}_{len(self.given_up)}_"
                 call = f"{{ __attribute__((device)) void {name}(); {name}(); }}"
                 edits[holder] = holder.body, holder.end, call
             self.given_up.append((code, error.text))
-            self.unbuilt += [error.text.partition("\n")[0]] if holder.is_device else []
+            if holder.is_device and any(start <= offset < end for start, end in users):
+                self.unbuilt.append(error.text.partition("\n")[0])
         self.text = _edited(self.text, edits.values())
         return bool(edits)
 

@@ -22,7 +22,7 @@ _CHECKS = {
 
 
 class Unbuilt(BadSource):
-    """The kernel needs a function that did not compile. The argument is its number."""
+    """The kernel needs a function that did not compile. The arguments are its unit and number."""
 
 
 def readable(symbol: str) -> str:
@@ -91,7 +91,7 @@ def call(
     elif name in _CHECKS:
         handler, index = _CHECKS[name]
         builder.emit(handler, [_argument(builder, arguments[index], "u64")])
-    elif found := re.search(rf"{UNBUILT}(\d+)_", name):
-        raise Unbuilt(int(found[1]))
+    elif found := re.search(rf"{UNBUILT}([a-z]+)_(\d+)_", name):
+        raise Unbuilt(found[1], int(found[2]))
     else:
         raise Unsupported(f"the function `{readable(name).removeprefix('__nv_')}`")

@@ -3,6 +3,7 @@ enum cudaError { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation, 
 typedef cudaError cudaError_t;
 typedef struct CUstream_st *cudaStream_t;
 typedef struct CUevent_st *cudaEvent_t;
+enum cudaSharedMemConfig { cudaSharedMemBankSizeDefault, cudaSharedMemBankSizeFourByte, cudaSharedMemBankSizeEightByte };
 enum cudaRoundMode { cudaRoundNearest, cudaRoundZero, cudaRoundPosInf, cudaRoundMinInf };
 
 // These are declared only, so that a kernel which calls one is refused by name.
