@@ -13,14 +13,29 @@ from gputool.spec.errors import UsageError
 from gputool.spec.loader import spec_from_mapping
 from gputool.spec.model import KernelSpec
 from gputool.spec.schema import SourceText
+from gputool.spec.triton_source import standing_alone
 
 
 def define(**keys: Any) -> KernelSpec:
     """A kernel for `verify`, `tune`, `bench` and `load`, from the keys of `kernel.yaml`.
 
-    `source` is text, with a `language`, or a Path. Functions may be callables, and types NumPy's.
+    `source` is text, with a `language`, or a Path, or a @triton.jit function. Functions may be
+    callables, and types NumPy's.
     """
+    if hasattr(keys.get("source"), "fn"):
+        keys = _of_triton(keys["source"]) | {k: x for k, x in keys.items() if k != "source"}
     return spec_from_mapping(_as_yaml(keys), Path(DEFINED), RUNTIMES, DEFINED)
+
+
+def _of_triton(function: Any) -> dict[str, Any]:
+    """Workers read it from its file, or from its text if it is at the top of no file."""
+    while hasattr(function, "fn"):
+        function = function.fn
+    file, name = function.__code__.co_filename, function.__name__
+    keys = {"name": name, "entry": name, "language": "triton"}
+    if "." not in function.__qualname__ and Path(file).suffix == ".py" and Path(file).is_file():
+        return keys | {"source": Path(file).resolve()}
+    return keys | {"source": standing_alone(function)}
 
 
 def _as_yaml(value: Any, key: object = None) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.calling import tensors
 from gputool.calling.arguments import Call, Sorter, check_outputs_are_arrays, host_array
 from gputool.calling.backends import check_not_forked, is_forked
 from gputool.calling.preparation import CallInfo, Prepared, Preparer
@@ -28,8 +29,8 @@ class Kernel:
     """Call it with the kernel's arguments as keywords.
 
     It returns the output array, or a dict of them by name if the kernel has several. They are
-    device arrays if all the arrays in the call are, and NumPy arrays otherwise. An output that is
-    passed in is written in place.
+    device arrays if all the arrays in the call are, and NumPy arrays otherwise. A call with PyTorch
+    tensors returns tensors. An output that is passed in is written in place.
     """
 
     def __init__(self, spec: KernelSpec, backend: Backend, preparer: Preparer) -> None:
@@ -57,6 +58,8 @@ class Kernel:
     def to_device(self, array: Any) -> Any:
         """A CuPy or pyopencl copy of a NumPy array, on this kernel's device."""
         check_not_forked(self.device)
+        if tensors.foreign_among({"": array}, self._backend):
+            array = tensors.borrowed("the array", array, self._backend)
         return (
             array if self._backend.owner_of(array) else to_device(self._backend, host_array(array))
         )
@@ -76,6 +79,15 @@ class Kernel:
             names = ", ".join(f"{array.name}=..." for array in self._spec.arrays)
             raise UsageError(f"{self._spec.name}: pass the arguments by keyword: {names}.")
         check_not_forked(self.device)
+        if foreign := tensors.foreign_among(given, self._backend):
+            with tensors.on_callers_stream(foreign, self._backend):
+                own = {k: tensors.borrowed(k, x, self._backend) for k, x in foreign.items()}
+                outputs = tensors.answered(self._call(given | own), given, foreign)
+        else:
+            outputs = self._call(given)
+        return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+
+    def _call(self, given: Mapping[str, Any]) -> dict[str, Any]:
         call = self._sorter.sort(self._kept, given)
         with self._lock:
             prepared = self._preparer.prepare(call)
@@ -89,7 +101,7 @@ class Kernel:
                     raise
                 prepared = self._preparer.without_library(call, prepared.info.route, fault)
                 outputs = self._run(prepared, call)
-        return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+        return outputs
 
     def _check_indices(self, prepared: Prepared, call: Call, given: Mapping[str, Any]) -> None:
         names = [name for name in prepared.index_arrays if name in call.arrays]

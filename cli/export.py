@@ -10,7 +10,9 @@ from gputool.spec.errors import UsageError, unknown
 
 def export(
     profile: Annotated[Path, typer.Argument(help="A profile that `tune` wrote.")],
-    form: Annotated[str, typer.Option("--format", metavar="NAME", help="header, json or t4.")],
+    form: Annotated[
+        str, typer.Option("--format", metavar="NAME", help="header, json, t4 or triton.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: print it]")
     ] = None,

@@ -9,7 +9,9 @@ from gputool.cli import options
 
 
 def init(
-    source: Annotated[Path, typer.Argument(help="A .cl, .cu or .hip file, or a T1 .json file.")],
+    source: Annotated[
+        Path, typer.Argument(help="A .cl, .cu, .hip or Triton .py file, or a T1 .json file.")
+    ],
     entry: Annotated[
         str | None, typer.Option(metavar="NAME", help="The kernel, if the file has several.")
     ] = None,
@@ -33,9 +35,11 @@ def init(
     from gputool.scaffolding.draft import write
     from gputool.scaffolding.from_source import draft_from_source
     from gputool.scaffolding.from_t1 import draft_from_t1
+    from gputool.scaffolding.from_triton import draft_from_triton
     from gputool.spec.commands import command_line
 
-    drafter = draft_from_t1 if source.suffix.lower() == ".json" else draft_from_source
+    drafters = {".json": draft_from_t1, ".py": draft_from_triton}
+    drafter = drafters.get(source.suffix.lower(), draft_from_source)
     written = write(drafter(source, entry), output or source.parent)
     if as_json:
         terminal.print_json(written)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -20,11 +21,20 @@ from gputool.devices.cuda_signatures import (
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.signatures import mismatch
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.triton_kernels import (
+    HIDDEN_ARGUMENTS,
+    Compiled,
+    Specialisation,
+    TritonKernel,
+    no_residence,
+)
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
 # A CUDA kernel must opt into more shared memory than this.
 DEFAULT_SHARED_BYTES = 48 * 1024
+# CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, which does that.
+MAX_DYNAMIC_SHARED = 8
 # Clearing this much evicts the L2 cache, and lasts long enough for the host to queue the launches
 # behind it, which keeps launch latency out of the measured interval.
 SWEEP_BYTES = 2**28
@@ -107,6 +117,9 @@ class CupyBackend:
             raise KernelFault(Status.MACHINE_FAILED if is_memory else status, str(error)) from None
 
     def build(self, program: Program) -> Built:
+        if program.language == "triton":
+            own = {entry: self._triton_launcher(program, entry) for entry, _ in program.entries}
+            return Built(own, no_residence)
         names = name_expressions(program)
         # CuPy writes the source to a file in the locale's encoding.
         code = with_signature_checks(program).encode("ascii", "replace").decode()
@@ -151,6 +164,46 @@ class CupyBackend:
 
         return run
 
+    def _triton_launcher(self, program: Program, entry: str) -> Launcher:
+        kernel = TritonKernel(program, entry, int(self.info.architecture.removeprefix("sm_")))
+
+        @functools.cache
+        def loaded(specialisation: Specialisation, launch: Launch) -> tuple[Any, int]:
+            compiled, module = built(specialisation)
+            check_resources(
+                launch, compiled.shared_bytes, self.info.shared_bytes, self.info.max_block_size
+            )
+            function = module.get_function(compiled.name)
+            driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED, compiled.shared_bytes)
+            return function, compiled.shared_bytes
+
+        @functools.cache
+        def built(specialisation: Specialisation) -> tuple[Compiled, Any]:
+            compiled, module = kernel.compile(specialisation, is_emulated=False), cupy.cuda.Module()
+            module.load(compiled.code)
+            return compiled, module
+
+        def run(launch: Launch, arguments: Sequence[Any]) -> None:
+            addresses = [one.data.ptr if isinstance(one, cupy.ndarray) else 0 for one in arguments]
+            specialisation, passed = kernel.specialise(arguments, addresses)
+            with self._current(Status.LAUNCH_FAILED):
+                function, shared_bytes = loaded(specialisation, launch)
+                given = tuple(map(_passable, (*passed, *HIDDEN_ARGUMENTS)))
+                function(launch.grid, launch.block, given, shared_mem=shared_bytes)
+
+        return run
+
+    def from_dlpack(self, tensor: Any) -> Any:
+        with self._current():
+            return cupy.from_dlpack(tensor)
+
+    @contextlib.contextmanager
+    def on_stream(self, handle: int) -> Iterator[None]:
+        """Work goes on another library's stream."""
+        foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+        with self._current(), cupy.cuda.Stream.from_external(foreign):
+            yield
+
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
         nbytes = max(nbytes, 1)
         with self._current(Status.LAUNCH_FAILED):
@@ -193,7 +246,7 @@ class CupyBackend:
             buffer.data.memset_async(byte, nbytes)
 
     def wait_for_start(self) -> bool:
-        """All compiling is done in `build`."""
+        """All compiling is done before a launch is queued."""
         return True
 
     def finish(self) -> None:

@@ -11,22 +11,25 @@ import numpy as np
 
 from gputool.devices import host, machine
 from gputool.devices.capacity import check_resources
-from gputool.devices.emulated_builds import Build, build_for, translated_errors
+from gputool.devices.emulated_builds import Build, build_for, build_for_triton, translated_errors
 from gputool.devices.emulated_findings import allowed_kinds, first_faults, observation_of
 from gputool.devices.observations import Observation
-from gputool.devices.protocol import Buffer, Built, DeviceInfo, Residence
+from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.signatures import mismatch
+from gputool.devices.triton_kernels import HIDDEN_ARGUMENTS, TritonKernel, no_residence
 from gputool.devices.worker.child import last_deadline
 from gputool.emulator import launching
 from gputool.emulator.engine.abi import Role
 from gputool.emulator.kernel import MAX_BLOCK, Kernel
 from gputool.emulator.memory import Array as Tracked
+from gputool.emulator.ptx.externals import readable
 from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
 # sm_80's limits for a block: as declared in the source, and with dynamic memory.
 STATIC_SHARED_BYTES, SHARED_BYTES = 48 * 1024, 163 * 1024
 # Grids that are sized by the device then have several blocks, and are still quick to run.
 COMPUTE_UNITS = 8
+CAPABILITY = 80
 
 
 def list_devices(backend: str) -> list[DeviceInfo]:
@@ -39,7 +42,7 @@ def list_devices(backend: str) -> list[DeviceInfo]:
         vendor="gputool",
         driver=f"emulated on {platform.machine()}",
         runtime="PTX 7.8",
-        architecture="sm_80",
+        architecture=f"sm_{CAPABILITY}",
         compute_units=COMPUTE_UNITS,
         fp16=True,
         shared_bytes=SHARED_BYTES,
@@ -78,30 +81,46 @@ class EmulatedBackend(host.HostBackend):
         super().__init__(info)
         self._queue: list[Callable[[], None]] = []
         self._report, self._program = launching.Report(), Program("", "", ())
-        self._remarks: Sequence[str] = ()
+        # Those that the last run used.
+        self._builds: list[Build] = []
 
     def build(self, program: Program) -> Built:
+        if program.language == "triton":
+            launchers = {
+                entry: self._triton_launcher(program, entry) for entry, _ in program.entries
+            }
+            return Built(launchers, no_residence, self._track)
         build = build_for(program)
-
-        def launcher(kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> None:
-            static = kernel.shared.static_bytes
-            check_resources(
-                dataclasses.replace(launch, shared_memory=0),
-                static,
-                STATIC_SHARED_BYTES,
-                kernel.max_block,
-            )
-            check_resources(launch, static, SHARED_BYTES, kernel.max_block)
-            passed = [*map(_passed, arguments), *build.hidden_arguments]
-            shared_bytes = launch.shared_memory + build.shared_bytes
-            order = launching.Launch(launch.grid, launch.block, passed, shared_bytes)
-            self._queue.append(functools.partial(self._run, program, build, kernel, order))
-
-        launchers = {name: functools.partial(launcher, one) for name, one in build.kernels.items()}
+        launchers = dict.fromkeys(build.kernels, functools.partial(self._enqueue, program, build))
         return Built(launchers, functools.partial(self._fill_symbol, build), self._track)
 
+    def _triton_launcher(self, program: Program, entry: str) -> Launcher:
+        kernel = TritonKernel(program, entry, CAPABILITY)
+        built = functools.cache(functools.partial(build_for_triton, kernel, entry))
+
+        def launcher(launch: Launch, arguments: Sequence[Any]) -> None:
+            specialisation, passed = kernel.specialise(arguments)
+            self._enqueue(program, built(specialisation), launch, [*passed, *HIDDEN_ARGUMENTS])
+
+        return launcher
+
+    def _enqueue(
+        self, program: Program, build: Build, launch: Launch, arguments: Sequence[Any]
+    ) -> None:
+        kernel = build.kernels[launch.entry]
+        static, dynamic = kernel.shared.static_bytes, launch.shared_memory + build.shared_bytes
+        for nbytes, limit in ((0, STATIC_SHARED_BYTES), (dynamic, SHARED_BYTES)):
+            check_resources(
+                dataclasses.replace(launch, shared_memory=nbytes), static, limit, kernel.max_block
+            )
+        passed = list(map(_passed, arguments))
+        order = launching.Launch(
+            launch.grid, launch.block, passed, dynamic, program.language == "triton"
+        )
+        self._queue.append(functools.partial(self._run, program, build, kernel, order))
+
     def _track(self, arrays: Sequence[Array], buffers: dict[str, Buffer]) -> dict[str, Any]:
-        self._report = launching.Report()
+        self._report, self._builds = launching.Report(), []
         return {array.name: _tracked(array, buffers[array.name]) for array in arrays}
 
     def _fill_symbol(self, build: Build, formal: Formal, array: Array, buffer: Buffer) -> Residence:
@@ -120,7 +139,8 @@ class EmulatedBackend(host.HostBackend):
         self, program: Program, build: Build, kernel: Kernel, launch: launching.Launch
     ) -> None:
         report, shown = self._report, len(self._report.printed)
-        self._program, self._remarks = program, build.remarks
+        self._program = program
+        self._builds.append(build)
         allowed = {line: allowed_kinds(program.allowed, line) for line in kernel.lines}
         with translated_errors():
             where = (build.module.variables, report, allowed, machine.allowed_cores())
@@ -131,9 +151,15 @@ class EmulatedBackend(host.HostBackend):
             build.module.reset()
             raise fault
 
-    def observation(self) -> Observation:
-        """Of the last run."""
-        return observation_of(self._report, self._program, self._remarks)
+    def observation(self, keeps_variables: bool) -> Observation:
+        """Of the last run. Unless they are kept, the next finds its variables as they start."""
+        changed, remarks = set[str](), list[str]()
+        for build in self._builds:
+            changed.update(map(readable, set(build.module.changed()) - {*build.symbols.values()}))
+            remarks += build.remarks
+        for build in () if keeps_variables else self._builds:
+            build.module.reset()
+        return observation_of(self._report, self._program, remarks, sorted(changed))
 
     def finish(self) -> None:
         while self._queue:

@@ -12,6 +12,7 @@ from gputool.devices import machine
 from gputool.devices.cuda_signatures import mismatch_in_log, signature_checks
 from gputool.devices.folders import private_folder, why_unwritable
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.triton_kernels import Specialisation, TritonKernel
 from gputool.devices.worker.child import announce
 from gputool.emulator.cuda.frontend import WANTED, Source
 from gputool.emulator.engine.native import Native
@@ -34,8 +35,7 @@ class Build:
     symbols: Mapping[str, str] = field(default_factory=dict)
     # What the user should know of how it was built.
     remarks: Sequence[str] = ()
-    # What its compiler adds to every launch.
-    hidden_arguments: Sequence[bytes] = ()
+    # What Triton's compiler needs for itself.
     shared_bytes: int = 0
 
 
@@ -101,3 +101,12 @@ def build_for(program: Program) -> Build:
     if source.missing_headers:
         remarks.append(f"not found, and taken as empty: {', '.join(source.missing_headers)}")
     return Build(module, kernels, dict(zip(symbols, names[len(entries) :], strict=True)), remarks)
+
+
+def build_for_triton(kernel: TritonKernel, entry: str, specialisation: Specialisation) -> Build:
+    compiled = kernel.compile(specialisation, is_emulated=True)
+    with translated_errors():
+        module = Module(native(), compiled.code, True, kernel.is_users)
+        return Build(
+            module, {entry: module.kernel(compiled.name)}, shared_bytes=compiled.shared_bytes
+        )

@@ -65,10 +65,13 @@ def _note(found: Finding, program: Program) -> str | None:
     return None if is_routine or program.is_optimised else found.message
 
 
-def observation_of(report: Report, program: Program, remarks: Sequence[str]) -> Observation:
+def observation_of(
+    report: Report, program: Program, remarks: Sequence[str], changed: Sequence[str]
+) -> Observation:
     notes = {remark: remark for remark in remarks}
-    for found in report.findings:
-        if not found.is_fault and (note := _note(found, program)):
+    # What follows a fault is mostly its doing.
+    for found in () if any(one.is_fault for one in report.findings) else report.findings:
+        if note := _note(found, program):
             notes.setdefault(f"{found.kind.name} {found.line}", note)
     traffic = [
         LineTraffic(at.name, at.number, **vars(one)) for at, one in sorted(report.traffic.items())
@@ -76,4 +79,4 @@ def observation_of(report: Report, program: Program, remarks: Sequence[str]) -> 
     lines, reached = (
         frozenset(str(one) for one in own if one.number) for own in (report.lines, report.reached)
     )
-    return Observation(notes, traffic, lines, reached, report.steps)
+    return Observation(notes, traffic, lines, reached, report.steps, changed)

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +12,14 @@ from gputool.devices.status import KernelFault, Status
 from gputool.spec.functions import PythonFunction
 from gputool.spec.plan import Array, Launch, Memory, Plan, Program, span_bytes
 from gputool.spec.scalars import unpacked
+from gputool.spec.tensors import (
+    call_with_what_it_takes,
+    imported,
+    is_on_host,
+    is_tensor,
+    library_of,
+    to_numpy,
+)
 
 # Queues one launch. A Python function may return its outputs instead of writing them.
 Step = Callable[[], Any]
@@ -26,7 +33,7 @@ def _not_installed(error: ImportError) -> KernelFault:
 
 def _call_python(function: Callable[..., Any], keywords: Mapping[str, Any]) -> Any:
     try:
-        return function(**keywords)
+        return call_with_what_it_takes(function, keywords)
     except ImportError as error:
         raise _not_installed(error) from error
     except NotImplementedError as error:
@@ -144,11 +151,14 @@ class Executable:
             outputs = [array for array in plan.arrays if array.role in ("out", "inout")]
             for array in outputs:
                 target = self._backend.as_array(buffers[array.name], array)
-                # NumPy and CuPy both take any library's tensor this way.
-                library = sys.modules[type(target).__module__.partition(".")[0]]
+                library = library_of(target)
                 try:
                     result = returned[array.name] if isinstance(returned, dict) else returned
-                    target[...] = library.from_dlpack(result).reshape(array.shape)
+                    if is_tensor(result) and not is_on_host(result) and library is not np:
+                        result = imported(result, library.from_dlpack)
+                    else:
+                        result = library.asarray(to_numpy(result))
+                    target[...] = result.reshape(array.shape)
                 except Exception as error:
                     problem = f"what it returned is not the output {array.name}: {error}"
                     raise KernelFault(Status.LAUNCH_FAILED, problem) from error

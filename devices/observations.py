@@ -1,5 +1,6 @@
 """What an emulator sees of a run, besides its faults."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 
@@ -28,3 +29,5 @@ class Observation:
     reached: frozenset[str] = frozenset()
     # Instructions, each run by up to 32 threads.
     steps: int = 0
+    # The __device__ variables that it left other than they start.
+    changed: Sequence[str] = ()

@@ -78,7 +78,7 @@ _TABLE = (
     Runtime(
         "cuda",
         "gputool.devices.cuda",
-        ("cuda", "portable"),
+        ("cuda", "portable", "triton"),
         partial(_missing_cupy, "rocm"),
         "CUDA needs an NVIDIA GPU, and gputool's `cuda12` or `cuda13` extra.",
         worker_environment=_NO_TF32,
@@ -108,11 +108,11 @@ _TABLE = (
     Runtime(
         "emu",
         "gputool.devices.emulated",
-        ("cuda", "portable"),
+        ("cuda", "portable", "triton"),
         partial(missing_package, "ziglang"),
-        "With no GPU, gputool's `emulate` extra verifies CUDA on the CPU.",
+        "With no GPU, gputool's `emulate` extra verifies CUDA and Triton on the CPU.",
         simulated=True,
-        emulates=("cuda",),
+        emulates=("cuda", "triton"),
     ),
 )
 RUNTIMES = {runtime.name: runtime for runtime in _TABLE}

@@ -19,7 +19,8 @@ _PLAIN = {
     "at {there}. All must reach the same __syncthreads()",
     Kind.OWN_LANE_MISSING: "bad mask at {here}: {thread} is not in its own mask, {mask}",
     Kind.PARTIAL_WARP: "a whole warp must run {here}, but only the lanes {mask} are left",
-    Kind.BAD_INDEX: "index past the declared length at {here}: {thread} has {number}",
+    Kind.BAD_INDEX: "out of bounds at {here}: {thread} uses the index {number}, which is outside "
+    "the length that the array is declared with",
     Kind.BAD_SHIFT: "a shift by {number} at {here}, which C++ leaves undefined",
     Kind.ENDLESS_LOOP: "deadlock: {thread} loops at {here}, and nothing is left that could end it",
     Kind.OUT_OF_TIME: "{thread} was still running at {here} when its time was up",
@@ -64,7 +65,7 @@ class Witness:
     def _message(self, kind: Kind, found: abi.Finding) -> str:
         here, there = self._at(found.line), self._at(found.other_line)
         thread, verb = self._thread(found.thread, found.block), _VERBS[Action(found.action)]
-        place, extent = self._place(found.address)
+        place, extent = self._place(found.address, found.size)
         used = f"The value is used at {there}" if found.other_line else "The value is not used"
         match kind:
             case Kind.OUT_OF_BOUNDS:
@@ -125,23 +126,24 @@ class Witness:
         own = f"thread {_coordinates(thread, self.block)}"
         return own if block is None else f"{own} of block {_coordinates(block, self.grid)}"
 
-    def _place(self, address: int) -> tuple[str, str]:
+    def _place(self, address: int, size: int) -> tuple[str, str]:
         """What is there, and how large that is."""
         window, index, offset = split(address)
         if window == Layout.FIRST_ARRAY and index < len(self.arrays):
             array = self.arrays[index]
             if array.itemsize > 1:
                 length = array.data.size // array.itemsize
+                first, count = offset // array.itemsize, size // array.itemsize
                 return (
-                    f"{array.name}[{offset // array.itemsize}]",
+                    f"{array.name}[{first}{f':{first + count}' if count > 1 else ''}]",
                     f", and {array.name} has {length:,} element{'s' * (length != 1)}",
                 )
             return f"byte {offset} of {array.name}", f", which has {array.data.size:,} bytes"
         if window == Layout.SHARED_WINDOW and 0 <= index < len(self.kernel.shared.variables):
             name, _, nbytes = self.kernel.shared.variables[index]
-            size = self.dynamic_bytes if nbytes is None else nbytes
+            room = self.dynamic_bytes if nbytes is None else nbytes
             key = " by `shared_memory`" if nbytes is None else ""
-            return f"byte {offset} of shared {readable(name)}", f", which has {size:,} bytes{key}"
+            return f"byte {offset} of shared {readable(name)}", f", which has {room:,} bytes{key}"
         if window == Layout.LOCAL_WINDOW:
             return "local memory", " outside its variables"
         return f"the address {address:#x}", ", which is in no array"

@@ -36,6 +36,8 @@ class Launch:
     # An array, or the bytes of a value, for each parameter.
     arguments: Sequence[Array | bytes]
     shared_bytes: int = 0
+    # For a compiler that deals a block's work to its threads, and has several read one element.
+    trusts_blocks: bool = False
 
 
 @dataclass
@@ -161,6 +163,7 @@ class _State:
             resident_blocks=MULTIPROCESSORS * min(RESIDENT_BLOCKS, RESIDENT_THREADS // threads),
             counts_traffic=kernel.is_optimised,
             polls=kernel.polls,
+            trusts_blocks=launch.trusts_blocks,
             is_printing=len(report.printed) < printing.MAX_CHARACTERS,
         )
         if kernel.has_fences:

@@ -36,6 +36,16 @@ class Module:
         index = split(self._globals.address(self.parsed.variables[symbol]))[1]
         return self.variables[index]
 
+    def changed(self) -> list[str]:
+        """The symbols of the variables that no longer have their first values."""
+        pairs = zip(self._globals.variables, self._variables, strict=False)
+        starts = ((one.name, array.data, self._globals.initial[one.name]) for one, array in pairs)
+        return [
+            name
+            for name, data, start in starts
+            if data[: len(start)].tobytes() != start or data[len(start) :].any()
+        ]
+
     def reset(self) -> None:
         """As after a fault on a card, where the module has to be loaded again."""
         self._variables.clear()

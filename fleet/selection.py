@@ -134,8 +134,10 @@ class Selector:
             if name not in simulators
         )
         wanted = " or ".join(sorted(languages or ["any"]))
-        fitting = (name for name in able if wanted in (name, *RUNTIMES[name].emulates))
+        fitting = (name for name in able if wanted in {*RUNTIMES[name].languages} - {"portable"})
         advice = [RUNTIMES[name].advice for name in fitting if not self.devices([name])]
+        if self._timed and any(wanted in one.emulates for one in RUNTIMES.values()):
+            advice.append("The emulator can verify it, but its times would mean nothing.")
         advice += [
             f"{d} is not usable: {d.problem}" for d in self.devices(set(able) & set(simulators))
         ]

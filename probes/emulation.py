@@ -1,6 +1,7 @@
 """Fits a job's cases to the emulator, and sums up what it saw of them."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from gputool.probes.cost import forecast
 from gputool.probes.evaluation import Cost
 from gputool.probes.harness import Outcome
 from gputool.probes.values import Case
+from gputool.spec.errors import UsageError
+from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
 from gputool.spec.quotations import lines_of
 
@@ -20,6 +23,8 @@ JOB_WORK, RUNG_WORK = 2**26, 2**26
 RUNG_STEPS = 2**25
 # The job that leads a variant gets more, and `thorough` more again.
 LEADING_SHARE, THOROUGH_SHARE = 2, 64
+# For each job, and twice that for one that leads.
+TRITON_BUILDS = 6
 # For the case whose traffic is counted.
 COUNTED_WORK = 2**25
 
@@ -79,6 +84,52 @@ def plan_emulated_cases(job: Job, device: Mapping[str, Any], settings: Settings)
         )
     for ladder in full.ladders:
         plan.ladders.append([case for case in ladder if case.problem.work <= RUNG_WORK * share])
+    return (
+        _with_few_builds(plan, job, device, settings) if job.variant.language == "triton" else plan
+    )
+
+
+def _traits(case: Case, job: Job, device: Mapping[str, Any]) -> frozenset[object]:
+    """What Triton builds apart for: each constant, and whether an integer is 1 or aligned."""
+    try:
+        plan = make_plan(case.problem, job.configuration, device, case.scalars)
+    except UsageError:
+        return frozenset()
+    whole = {name: int(one) for name, one in plan.scalars.items() if one.dtype.kind in "iu"}
+    classes = ((name, one == 1, one % 16 == 0) for name, one in whole.items())
+    return frozenset((*plan.program.constants, *classes))
+
+
+def _with_few_builds(
+    plan: CasePlan, job: Job, device: Mapping[str, Any], settings: Settings
+) -> CasePlan:
+    """A build costs far more than a case. Those kept have the most new traits, or cases."""
+    rungs = [case for ladder in plan.ladders for case in ladder]
+    traits = {
+        case: _traits(case, job, device) for case in (*plan.cases, *rungs, plan.counted) if case
+    }
+    counts = Counter(traits.values())
+    kept = {traits[case] for case in (plan.counted, *plan.cases[:1]) if case} | {
+        counts.most_common(1)[0][0]
+    }
+    allowed = len(counts) if settings.thorough else TRITON_BUILDS * (1 + (job.sizing is Sizing.ALL))
+    while len(kept) < min(allowed, len(counts)):
+        seen = frozenset[object]().union(*kept)
+        kept.add(
+            max(
+                (one for one in counts if one not in kept),
+                key=lambda one: (len(one - seen), counts[one]),
+            )
+        )
+    if len(kept) < len(counts):
+        plan.skipped.append(
+            f"the emulator's budget covers {len(kept)} of Triton's {len(counts)} builds"
+        )
+    # Triton has one kind of build.
+    plan.cases = [
+        dataclasses.replace(one, is_optimised=True) for one in plan.cases if traits[one] in kept
+    ]
+    plan.ladders = [[one for one in ladder if traits[one] in kept] for ladder in plan.ladders]
     return plan
 
 

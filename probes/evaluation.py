@@ -18,6 +18,7 @@ from gputool.spec.errors import UsageError
 from gputool.spec.functions import PythonFunction
 from gputool.spec.plan import Array, Value
 from gputool.spec.scalars import unpacked
+from gputool.spec.tensors import to_numpy
 
 if TYPE_CHECKING:
     from gputool.spec.problem import Problem
@@ -186,8 +187,9 @@ def _comparable(result: NDArray[Any], array: Array) -> NDArray[Any]:
 
 def _numbers(value: Any, name: str, culprit: str, may_be_complex: bool) -> NDArray[Any]:
     try:
-        result = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
+        result = to_numpy(value)
+        result = widened(result) if result.dtype.isbuiltin == 2 else result
+    except (ValueError, TypeError, RuntimeError, BufferError, KeyError):
         result = np.array(None)
     if not np.can_cast(result.dtype, np.clongdouble if may_be_complex else np.longdouble):
         raise UsageError(f"{culprit} returned {str(value)[:40]} for {name}. Return real numbers.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,10 @@ LIBRARY_TOLERANCE = Tolerance(normwise=True)
 KEPT_OUTPUT_ELEMENTS = 2**21
 PRINTED_CHARACTERS = 2**13
 NOTES_SHOWN = 2
+TF32_ADVICE = (
+    "It is within the bound for TF32, which tl.dot uses on float32 by default. "
+    'Pass it input_precision="ieee", or allow that with `tolerance: {tf32: true}`.'
+)
 
 
 @dataclass(frozen=True)
@@ -133,33 +138,37 @@ class Harness:
         tolerance, memory, milliseconds = LIBRARY_TOLERANCE, worker.arena.memory, None
         if isinstance(subject, Configuration):
             tolerance = case.problem.spec.variants[subject.variant].tolerance
-        lasting = ", ".join(array.name for array in plan.arrays if array.initial is not None)
-        for is_first in (True, False) if lasting else (True,):
+        lasting = [array.name for array in plan.arrays if array.initial is not None]
+        for is_first in (True, False):
             guards.stage(memory, regions, expectation, is_first)
             try:
                 milliseconds = None
                 with self._watched(plan) as watched:
                     milliseconds = worker.run(watched, regions, limit_s)
                 status, message = self._judge(regions, expectation, tolerance)
+                if status.kind in ("wrong_value", "precision") and _may_use_tf32(plan, tolerance):
+                    lenient = tolerance.model_copy(update={"tf32": True})
+                    if self._judge(regions, expectation, lenient)[0] is Status.RIGHT:
+                        message += f"\n{TF32_ADVICE}"
             except KernelFault as fault:
                 status, message = fault.status, fault.message
             if status.is_failure and not is_first:
-                message += f"\nThis is launch 2. Launch 1 was right: see how it leaves {lasting}."
-            if not status.is_right:
+                names = ", ".join(lasting)
+                message += f"\nThis is launch 2. Launch 1 was right: see how it leaves {names}."
+            is_silent = status.kind == "build_failure" or (self.sanitizer and status.is_failure)
+            seen = None if is_silent else worker.observation(is_first and status.is_right)
+            lasting += seen.changed if seen else ()
+            if not (status.is_right and lasting):
                 break
         outputs = {}
         is_kept = self.keeps_any_output or case.problem.elements <= KEPT_OUTPUT_ELEMENTS
         if status.kind and is_kept and milliseconds is not None:
             left = symptoms.read_outputs(memory, regions, expectation)
             outputs = {name: field.copy() for name, field in left.items()}
-        is_silent = status.kind == "build_failure" or (self.sanitizer and status.is_failure)
         printed = "" if is_silent else worker.process.log()[-PRINTED_CHARACTERS:]
-        seen = worker.observation() if status.is_checked and not is_silent else None
         if worker.device.is_emulated and status.is_failure:
             # What was harmless so far as the emulator could tell may still explain a wrong value.
-            notes = (
-                [*seen.notes.values()][:NOTES_SHOWN] if seen and milliseconds is not None else []
-            )
+            notes = [*seen.notes.values()][:NOTES_SHOWN] if seen and milliseconds else []
             message = "\n".join([message, *(f"Note: {note}" for note in notes)])
             message = quote_lines(message, plan.program.text)
         cost = expectation.cost
@@ -196,6 +205,17 @@ class Harness:
                 )
             except KernelFault as found:
                 raise KernelFault(found.status, quote_lines(found.message, program.text)) from None
+
+
+def _may_use_tf32(plan: Plan, tolerance: Tolerance) -> bool:
+    has_dot = plan.program.language == "triton" and re.search(
+        r"\bdot\((?!.*ieee)", plan.program.text
+    )
+    return (
+        bool(has_dot)
+        and not tolerance.tf32
+        and any(a.dtype == "float32" and a.role != "out" for a in plan.arrays)
+    )
 
 
 def _outside_scale(case: Case) -> str | None:

@@ -16,6 +16,8 @@ from gputool.spec.problem import Problem
 from gputool.spec.schema import Tolerance
 
 SAFETY = 16
+# It has 10 bits of fraction, and a tensor core drops the rest without rounding.
+TF32_ROUNDOFF = 2**-10
 # How many times the reference's own float32 error a kernel may have, and only be warned.
 OWN_ERROR_FACTOR = 4
 # Rounds of nudging after which the bound is tried again. A large case stops by itself.
@@ -58,7 +60,13 @@ def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
     """That of the coarsest float array. Small floats are summed in float32 unless declared."""
     roundoffs = [row.computed_in.roundoff for one in problem.arrays for row in rows_of(one.dtype)]
     coarsest = max(roundoffs) or DTYPES["float32"].roundoff
-    return DTYPES[tolerance.accumulator].roundoff if tolerance.accumulator else coarsest
+    summed = DTYPES[tolerance.accumulator].roundoff if tolerance.accumulator else coarsest
+    # TF32 rounds each factor once, so its error must not grow with the depth as the bound does.
+    return (
+        max(summed, TF32_ROUNDOFF / math.sqrt(reduction_depth(problem)))
+        if tolerance.tf32
+        else summed
+    )
 
 
 class Judge:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from gputool.profiles.profile import Entry, Profile
+from gputool.profiles.triton_export import to_triton
 from gputool.spec.plan import Value
 
 _HEADER_TYPES = """\
@@ -120,4 +121,9 @@ def to_header(profile: Profile) -> str:
     return "\n".join(lines)
 
 
-EXPORTERS: dict[str, Callable[[Profile], str]] = {"header": to_header, "json": to_json, "t4": to_t4}
+EXPORTERS: dict[str, Callable[[Profile], str]] = {
+    "header": to_header,
+    "json": to_json,
+    "t4": to_t4,
+    "triton": to_triton,
+}

@@ -1,6 +1,8 @@
 """Drafts a kernel's description from its signature."""
 
+import functools
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +23,24 @@ _IMAGE_TYPES = {"f": "float32", "h": "float16", "i": "int32", "ui": "uint32"}
 def draft_from_source(path: Path, entry: str | None) -> Draft:
     readable = {suffix: name for suffix, name in LANGUAGES.items() if name != "python"}
     if (ending := path.suffix.lower()) not in readable:
-        raise UsageError(f"{path}: {unknown('file ending', ending, [*readable, '.json'])}")
+        raise UsageError(f"{path}: {unknown('file ending', ending, [*readable, '.py', '.json'])}")
     source = preprocess(path, readable[ending])
     declarations = Declarations(source.code)
     kernels = declarations.kernels
+    entry = chosen_kernel(path, kernels, entry, "__kernel or __global__")
+    return _Drafter(source, declarations, kernels[entry]).draft(path)
+
+
+def chosen_kernel(path: Path, kernels: Collection[str], entry: str | None, kind: str) -> str:
     if not kernels:
-        raise UsageError(f"{path}: it defines no __kernel or __global__ function.")
+        raise UsageError(f"{path}: it defines no {kind} function.")
     if entry is None and len(kernels) > 1:
         raise UsageError(
             f"{path} has several kernels. Name one with `entry=`: {', '.join(kernels)}."
         )
     if (entry := entry or next(iter(kernels))) not in kernels:
         raise UsageError(f"{path}: {unknown('kernel', entry, kernels)}")
-    return _Drafter(source, declarations, kernels[entry]).draft(path)
+    return entry
 
 
 class _Drafter:
@@ -80,7 +87,12 @@ class _Drafter:
             for (size, is_per_group), items in zip(self._layout.axes, block, strict=True)
         ]
         extent = DEFAULT_EXTENTS[min(len(sizes), len(DEFAULT_EXTENTS)) - 1]
-        has_shared = re.search(r"\bextern\s+__shared__", kernel.body)
+        # It may be declared in a helper, or at the top of the file.
+        others = (
+            one.body for one in self._declarations.kernels.values() if one.name != kernel.name
+        )
+        own = functools.reduce(lambda code, body: code.replace(body, ""), others, self._source.code)
+        has_shared = re.search(r"\bextern\s+__shared__", own + kernel.body)
         keys = {
             "entry": guess(f"{kernel.name}<{', '.join(template)}>", "the template's arguments")
             if template

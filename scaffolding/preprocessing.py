@@ -8,6 +8,7 @@ from typing import Any
 
 import pcpp
 
+from gputool.emulator.cuda.declarations import declarations
 from gputool.spec.sources import read_kernel_source
 
 _COMMENTS_AND_TEXT = re.compile(r"""/\*[\s\S]*?\*/|//.*|"(?:\\.|[^"\\\n])*"|'\\?.'""")
@@ -68,6 +69,7 @@ def preprocess(path: Path, language: str) -> Source:
     preprocessor.parse(re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll(.*)", r"(\1);", text))
     preprocessor.write(expanded)
     code = expanded.getvalue()
+    code = _without_host_functions(code) if language in ("cuda", "hip") else code
     # Neither a member nor a function.
     used = re.findall(r"(?<![\w.:])(?<!->)[A-Za-z_]\w*\b(?!\s*(?:\(|::))", code, re.ASCII)
     names = dict.fromkeys([*filter(_LIKE_A_MACRO.fullmatch, used), *preprocessor.compared])
@@ -76,6 +78,17 @@ def preprocess(path: Path, language: str) -> Source:
         [name for name in names if not (_BUILT_IN.fullmatch(name) or _is_declared(name, code))],
         {name: int(value) for name, value in _DEFAULT.findall(text)},
     )
+
+
+def _without_host_functions(code: str) -> str:
+    marked = f'\n# 1 "source"\n{code}'
+    for one in sorted(declarations(marked, ()), key=lambda one: -one.start):
+        is_host = one.body and not re.search(
+            r"__device__|__global__|constexpr", marked[one.start : one.body]
+        )
+        if is_host and not one.is_device:
+            marked = f"{marked[: one.start]}{' ' * (one.end - one.start)}{marked[one.end :]}"
+    return marked[len(marked) - len(code) :]
 
 
 def _is_declared(name: str, code: str) -> bool:

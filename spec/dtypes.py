@@ -30,7 +30,12 @@ class DType:
     module: str = "numpy"
 
     def spelt_in(self, language: str) -> str:
-        own = {"opencl": self.opencl, "portable": self.portable, "hip": self.hip}
+        own = {
+            "triton": f"tl.{self.name}",
+            "opencl": self.opencl,
+            "portable": self.portable,
+            "hip": self.hip,
+        }
         return own.get(language) or self.cuda
 
     @functools.cached_property

@@ -20,6 +20,7 @@ from typing import Any
 import cloudpickle
 
 from gputool.spec.errors import UsageError, unknown
+from gputool.spec.tensors import call_with_what_it_takes
 
 # What each folder's files have imported from that folder.
 _neighbours: dict[Path, dict[str, types.ModuleType]] = defaultdict(dict)
@@ -136,7 +137,8 @@ class PythonFunction:
             named, takes_any = _keywords(function)
             wanted = {*named, *arguments} if takes_any else named
             with _among_neighbours(self.path.parent):
-                return function(**{key: x for key, x in available.items() if key in wanted})
+                given = {key: x for key, x in available.items() if key in wanted}
+                return call_with_what_it_takes(function, given)
         except _NoSuchFunction as error:
             raise UsageError(f"{self.where}: {error}") from None
         except MemoryError:
@@ -152,7 +154,7 @@ class PythonFunction:
             f"{name}{list(value.shape)}" if getattr(value, "shape", ()) else f"{name}={value}"
             for name, value in arguments.items()
         )
-        is_refused = isinstance(error, TypeError) and len(frames) == 1
+        is_refused = isinstance(error, TypeError) and not lines and len(frames) <= 2
         advice = "Its parameters must be among these keywords" if is_refused else "It was given"
         return (
             f"{self.where}: {self.name} raised {type(error).__name__}: {error} ({place}). "

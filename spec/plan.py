@@ -93,6 +93,8 @@ class Program:
     symbols: tuple[Formal, ...] = ()
     # The text and the entries for launches that have other macros.
     others: tuple[tuple[str, Entries], ...] = ()
+    # For Triton, in place of macros: values for `tl.constexpr` arguments, num_warps and num_stages.
+    constants: tuple[tuple[str, Value], ...] = ()
     # These two are for the emulator.
     allowed: tuple[Allowance, ...] = ()
     is_optimised: bool = True

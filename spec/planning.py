@@ -22,6 +22,7 @@ from gputool.spec.model import (
 )
 from gputool.spec.plan import Formal, Launch, Memory, Plan, Program, Value
 from gputool.spec.problem import Problem
+from gputool.spec.triton_source import LAUNCH_OPTIONS
 
 
 def unmet_requirement(
@@ -63,7 +64,7 @@ def make_plan(
     arrays = variant.scratch + variant.local_arrays
     formals = _formals(problem, (*variant.scalars, *arrays), variant.language)
     local_bytes = {one.name: problem.array(one, names).nbytes for one in variant.local_arrays}
-    launches = []
+    launches, constants = [], tuple[tuple[str, Value], ...]()
     # The entry points that are wanted with each set of macros.
     builds: dict[str, dict[tuple[str, tuple[Formal, ...]], None]] = {}
     for rule in (rule for rule in variant.launches if rule.when.value(names)):
@@ -74,7 +75,11 @@ def make_plan(
         builds.setdefault(header, {})[entry, passed] = None
         local = tuple((name, local_bytes[name]) for name in rule.arguments if name in local_bytes)
         build = list(builds).index(header)
-        launches.append(Launch(entry, rule.arguments, *_geometry(rule, names), local, build))
+        block, grid, shared = _geometry(rule, names)
+        if variant.language == "triton":
+            constants = _triton_constants(variant.source, names, defined)
+            block = (32 * int((LAUNCH_OPTIONS | defined)["num_warps"]), 1, 1)[: len(block)]
+        launches.append(Launch(entry, rule.arguments, block, grid, shared, local, build))
     (text, entries), *others = (
         (header + variant.source, tuple(wanted))
         for header, wanted in (builds or {_header(variant, macros): {}}).items()
@@ -83,7 +88,7 @@ def make_plan(
     language, path = variant.language, variant.source_path
     own_scalars = {one.name: problem.scalar_values(one, names)[0] for one in variant.scalars}
     keywords = {**problem.options, **configuration.parameters} if language == "python" else {}
-    rest = (None, symbols, tuple(others), variant.allowed)
+    rest = (None, symbols, tuple(others), constants, variant.allowed)
     return Plan(
         Program(language, text, entries, variant.flags, path, *rest),
         problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
@@ -111,10 +116,23 @@ def _geometry(
 
 def _header(variant: Variant, macros: Mapping[str, Value]) -> str:
     """Not -D flags: those would also rewrite the compiler's own headers."""
-    if variant.language == "python":
+    if variant.language in ("python", "triton"):
         return ""
     taken = {n for rule in variant.launches for n in templates.shadowed(rule.entry, variant.source)}
     return "".join(f"#define {name} {text}\n" for name, text in macros.items() if name not in taken)
+
+
+def _triton_constants(
+    source: str, names: Mapping[str, Any], macros: Mapping[str, Value]
+) -> tuple[tuple[str, Value], ...]:
+    """A size or an option is one only if a `tl.constexpr` has its name, as each costs a build."""
+    wanted = _constexprs(source)
+    return tuple(({name: names[name] for name in names if name in wanted} | dict(macros)).items())
+
+
+@functools.lru_cache(16)
+def _constexprs(source: str) -> set[str]:
+    return set(re.findall(r"(\w+)\s*:\s*[\"']?[\w.]*constexpr\b", source))
 
 
 def _literal(text: str) -> Formal:

@@ -249,6 +249,7 @@ class Tolerance(Section):
     absolute: float = Field(default=0, ge=0, allow_inf_nan=False)
     normwise: bool = False
     accumulator: Annotated[str, AfterValidator(_float_type)] | None = None
+    tf32: bool = False
     reason: str = ""
 
 
@@ -273,7 +274,7 @@ class Implementation(Section):
     description: str = ""
     extends: str | None = None
     source: Annotated[str | list[str], PlainValidator(_source)] | None = None
-    language: Literal["opencl", "cuda", "hip", "portable"] | None = None
+    language: Literal["opencl", "cuda", "hip", "portable", "triton"] | None = None
     suits: OneOrMore[Literal["cpu", "gpu"]] = ["cpu", "gpu"]
     parameters: dict[Name, Choices] = Field(default={}, max_length=64)
     constraints: OneOrMore[Formula] = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from gputool.spec import arguments, schema
+from gputool.spec import arguments, schema, triton_source
 from gputool.spec.entries import function_of
 from gputool.spec.errors import unknown
 from gputool.spec.expressions import Expression
@@ -43,13 +43,17 @@ def language_of(scope: Scope, item: schema.Implementation) -> str:
     if item.source is None:
         raise scope.error("source", "this key is required. Name the kernel's source file.")
     if isinstance(item.source, schema.SourceText) and not item.language:
-        raise scope.error("language", "text needs one: opencl, cuda, hip or portable.")
+        raise scope.error("language", "text needs one: opencl, cuda, hip, portable or triton.")
     ending = "" if isinstance(item.source, schema.SourceText) else Path(_files(item)[-1]).suffix
     if not item.language and (ending := ending.lower()) not in LANGUAGES:
         raise scope.error(
             "source", f"{unknown('file ending', ending, LANGUAGES)} Or add `language`."
         )
-    return "python" if ending == ".py" else item.language or LANGUAGES[ending]
+    return (
+        "python"
+        if ending == ".py" and item.language != "triton"
+        else item.language or LANGUAGES[ending]
+    )
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class VariantLoader:
     def load(self, scope: Scope, item: schema.Implementation) -> Variant:
         language, kernel, types = language_of(scope, item), self.kernel, self.types
         source, source_path, searched = self._source(scope, item, language)
+        if language == "triton":
+            item = _with_triton_configurations(scope, item, source, source_path.resolve())
         scope.declare("parameters", [*DEVICE_NAMES, *item.parameters, *self.tuned])
         derived = {**self.tuned, **scope.derive(item.derived)}
         own = [one.name for one in item.scalars] + [one.name for one in item.scratch]
@@ -140,6 +146,10 @@ class VariantLoader:
                 files.append(path := existing_file(home, name, scope.prefix + "source"))
         if language == "python":
             return read_text(path), path, []
+        if language == "triton":
+            if isinstance(files[-1], str):
+                return triton_source.marked(files[-1], TEXT.name), home / TEXT, []
+            return triton_source.marked(read_text(path), path.name), path, []
         is_portable = language == "portable" or LANGUAGES.get(path.suffix) == "portable"
         try:
             return read_kernel_source(files, folders, is_portable, language == "opencl"), path, []
@@ -150,6 +160,27 @@ class VariantLoader:
         libraries = [folder for folder in folders if folder.resolve() != path.parent.resolve()]
         text = read_kernel_source(files, [path.parent], is_portable, False)
         return f"{text}// {libraries_digest(text, libraries)}\n", path, libraries
+
+
+def _with_triton_configurations(
+    scope: Scope, item: schema.Implementation, source: str, path: Path
+) -> schema.Implementation:
+    kernels = triton_source.kernels_in(
+        triton_source.parsed(text := triton_source.unmarked(source), path)
+    )
+    for entry in filter(None, [item.entry, *(launch.entry for launch in item.launches)]):
+        if entry not in kernels:
+            raise scope.error("entry", unknown("@triton.jit function", entry, kernels))
+    if (
+        item.parameters
+        or not item.entry
+        or not triton_source.decorator(kernels[item.entry], "autotune")
+    ):
+        return item
+    parameters, conditions = triton_source.autotuned(text, path, item.entry)
+    return item.model_copy(
+        update={"parameters": parameters, "constraints": item.constraints + conditions}
+    )
 
 
 def _allowance(scope: Scope, item: schema.Allowed, path: Path, source: str) -> Allowance:
@@ -172,6 +203,8 @@ def _check_entry(scope: Scope, entry: str, source: str, language: str) -> None:
     function = function_of(entry)
     if function != entry and language not in ("cuda", "hip"):
         raise scope.error("entry", f"{language} has no templates. Name the kernel alone.")
+    if language == "python" and re.search(rf"@triton\.jit.*\s+def {function}\b", source):
+        raise scope.error("language", f"{function} is a Triton kernel. Add `language: triton`.")
     # A name made by token pasting is left for the compiler to find.
     if "##" not in source and not re.search(rf"\b{function}\b", source):
         defined = re.findall(r"(?:void|def|KERNEL\(.*?\))\s+(\w+)\s*\(", source)
@@ -186,8 +219,11 @@ def _launch(
     language: str,
 ) -> LaunchRule:
     no_geometry: list[Value] | None = [1] if language == "python" else None
+    if language == "triton" and (own.block or variant.block or own.shared_memory or own.defines):
+        problem = "Triton works out its block and its shared memory, and has no `defines` by launch"
+        raise scope.error("block", f"{problem}. Remove it: `num_warps` is a parameter.")
     entry = own.entry or variant.entry
-    block = own.block or variant.block or no_geometry
+    block = [1] if language == "triton" else own.block or variant.block or no_geometry
     grid = own.grid or variant.grid or no_geometry
     if entry is None or block is None or grid is None:
         missing = "entry" if entry is None else "block" if block is None else "grid"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gputool.devices.protocol import open_backend
+from gputool.devices.runtimes import RUNTIMES
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.transfers import to_device
 from gputool.devices.worker.handle import Worker
@@ -14,6 +15,7 @@ from gputool.measuring.sampler import StoppingRule, sample_plan
 from gputool.spec.plan import PORTABLE_HEADER, Array, Formal, Launch, Plan, Program
 
 DEVICES = Selector("all").choose()
+DEVICES += [] if RUNTIMES["emu"].missing() else Selector("emu:0").choose()
 COUNT, BLOCK = 256, 64
 PORTABLE = """
 KERNEL(64) mirror(T factor, GLOBAL T *x)
@@ -91,7 +93,10 @@ def test_a_crash_costs_one_run(worker):
     python = "import ctypes\ndef mirror(**_):\n    ctypes.string_at(0)\n"
     with pytest.raises(KernelFault) as caught:
         run(worker, plan_for(worker.device, portable=wild, python=python))
-    assert caught.value.status in (Status.CRASHED, Status.LAUNCH_FAILED)
+    expected = (
+        [Status.BAD_ACCESS] if worker.device.is_emulated else [Status.CRASHED, Status.LAUNCH_FAILED]
+    )
+    assert caught.value.status in expected
     assert np.array_equal(run(worker, plan_for(worker.device)), MIRRORED)
 
 

@@ -6,6 +6,8 @@ from gputool.probes.report import Check, VerifyResult
 from gputool.spec.model import describe_configuration
 
 NOTES_SHOWN, LINES_SHOWN, UNREACHED_SHOWN = 6, 3, 5
+# Rows that do not start on a sector cost less than this for each request.
+LEAST_WASTE = 1
 CAVEAT = (
     "Emulated on the CPU, not run on a GPU. That does not prove that nvcc builds it, that it fits "
     "a card's registers, how exact a card's fast maths is, or its speed."
@@ -44,7 +46,9 @@ def _waste(line: LineTraffic) -> float:
 
 def _show_traffic(checks: list[Check]) -> None:
     worst: dict[tuple[str, int], tuple[LineTraffic, Check]] = {}
-    pairs = [(line, check) for check in checks for line in check.lines if _waste(line)]
+    pairs = [
+        (line, check) for check in checks for line in check.lines if _waste(line) >= LEAST_WASTE
+    ]
     for line, check in sorted(pairs, key=lambda pair: -_waste(pair[0])):
         worst.setdefault((line.file, line.line), (line, check))
     if worst:

@@ -121,10 +121,10 @@ class Worker:
         check_plan(plan, self.device)
         return self.call(Session.run, plan, regions, self.arena.memory.size, limit_s)
 
-    def observation(self) -> Observation | None:
+    def observation(self, keeps_variables: bool) -> Observation | None:
         """What an emulator saw of the last run."""
         is_there = self.device.is_emulated and self.process.running
-        return self.call(Session.observation) if is_there else None
+        return self.call(Session.observation, keeps_variables) if is_there else None
 
     def upload(self, regions: Sequence[Region]) -> None:
         self.call(Session.upload, regions, self.arena.memory.size)

@@ -110,8 +110,8 @@ class Session:
             elapsed += time.perf_counter() - start
         return elapsed * 1e3, returned
 
-    def observation(self) -> Observation:
-        seen: Observation = self.backend.observation()  # type: ignore[attr-defined]
+    def observation(self, keeps_variables: bool) -> Observation:
+        seen: Observation = self.backend.observation(keeps_variables)  # type: ignore[attr-defined]
         return seen
 
     def stopwatch(self, plan: Plan, limit_s: float, warm: bool) -> Callable[[], float]:

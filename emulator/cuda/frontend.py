@@ -160,6 +160,9 @@ class Source:
         for pattern, feature in _LACKING.items():
             if re.search(pattern, (first := error.partition("\n")[0]).partition("error:")[2]):
                 return Unsupported(feature, first.partition("error:")[0])
+        if lacking := [one for one in self.missing_headers if one.partition("/")[0] in _LIBRARIES]:
+            what = f"<{lacking[0]}>. Name the folder that holds it in `include`"
+            return Unsupported(what, error.partition("error:")[0])
         if self.missing_headers:
             names = ", ".join(self.missing_headers)
             error += f"\nNot found, and taken as empty: {names}. `include` adds folders to search."

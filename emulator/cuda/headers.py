@@ -15,6 +15,7 @@ _PYTORCH = (
     "ATen/ATen.h",
     "ATen/cuda/CUDAContext.h",
 )
+_STANDARD = "array cfloat climits cstddef cstdint limits tuple type_traits utility"
 # Headers that only bring others, or nothing that the prelude lacks.
 _ALIASES = {
     **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "builtin_types.h"), ()),
@@ -30,6 +31,7 @@ _ALIASES = {
     "cuda_pipeline.h": ("cuda_pipeline_primitives.h",),
     # PyTorch's are for host code, but kernels rely on what they bring along.
     **dict.fromkeys(_PYTORCH, ("cuda_bf16.h", "algorithm", "cfloat", "limits", "type_traits")),
+    **{f"cuda/std/{name}": ("gputool_emulator/standard.h",) for name in _STANDARD.split()},
     "cufft.h": ("cuComplex.h",),
 }
 # The wheel's libc++ has no __config_site.

@@ -121,7 +121,7 @@ class Launch(ctypes.Structure):
         (c_uint32 * 3, "grid block"),
         (c_uint32, "blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
         (c_uint32, "pages resident_blocks workers"),
-        (c_bool, "counts_traffic polls is_printing"),
+        (c_bool, "counts_traffic polls is_printing trusts_blocks"),
         (c_uint32, "next_block next_page signals stop"),
     )
 

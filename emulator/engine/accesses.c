@@ -161,6 +161,9 @@ HANDLER(wait_for_copies)
             place.region->written[(place.offset + at) >> place.region->granule_bits] = now;
         mark(warp, row, copy.lane, place, 0, copy.size, copy.taint);
     }
+    // A later copy to the same place is still under way.
+    for (u32 i = 0; kept < warp->copy_count && i < kept; ++i)
+        mark(warp, row, warp->copies[i].lane, locate(warp, warp->copies[i].address), 0, warp->copies[i].size, IN_FLIGHT);
     warp->copy_count = kept;
 }
 

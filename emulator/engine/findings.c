@@ -19,14 +19,22 @@ static void judge(Worker *worker, Finding *found)
     }
 }
 
+static bool is_within_warp(const Finding *found)
+{
+    return found->kind == RACE && found->block == found->other_block && found->thread / 32 == found->other_thread / 32;
+}
+
 // Returns its index, which serves as the origin of the poison that it gives rise to.
 static u32 report(Warp *warp, u32 lane, Finding found)
 {
     Worker *worker = warp->worker;
     u8 *index = &worker->known[found.line * KINDS + found.kind];
-    if (*index && (worker->findings[*index].is_fault || !found.is_harmful)) return *index;
     found.block = warp->block->id;
     found.thread = warp->index * 32 + lane;
+    // A __syncwarp would not mend a line that races with other warps too.
+    const Finding *known = &worker->findings[*index];
+    bool says_more = is_within_warp(known) && !is_within_warp(&found) && !is_allowed(worker->launch, &found);
+    if (*index && (known->is_fault ? !says_more : !found.is_harmful)) return *index;
     judge(worker, &found);
     if (!*index) {
         if (worker->findings_end >= (found.is_fault ? FINDINGS_END : NOTES_END)) return UNWRITTEN;

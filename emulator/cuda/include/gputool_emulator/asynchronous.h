@@ -62,8 +62,8 @@ template <> struct pipeline<thread_scope_thread> {
 
     __GT_MEMBER void producer_acquire() {}
     __GT_MEMBER void producer_commit() { __pipeline_commit(); ++__head; }
-    __GT_MEMBER void consumer_wait() { __pipeline_wait_prior(__head - __tail - 1); }
-    __GT_MEMBER void consumer_release() { ++__tail; }
+    __GT_MEMBER void consumer_wait() { __pipeline_wait_prior(__head - (__tail += __tail < __head)); }
+    __GT_MEMBER void consumer_release() {}
     __GT_MEMBER bool quit() { return true; }
     __GT_MEMBER void __take_copies() {}
 };

@@ -1,0 +1,100 @@
+"""Drafts the description of a @triton.jit function, without running its file."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Any
+
+from gputool.scaffolding.draft import Draft, Noted, guess, python_name
+from gputool.scaffolding.from_source import DEFAULT_EXTENTS, chosen_kernel
+from gputool.spec import triton_source
+from gputool.spec.sources import read_text
+
+_ROLES = {"load": "in", "store": "out"}
+_FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|factor")
+
+
+def draft_from_triton(path: Path, entry: str | None) -> Draft:
+    kernels = triton_source.kernels_in(triton_source.parsed(read_text(path), path))
+    function = kernels[name := chosen_kernel(path, kernels, entry, "@triton.jit")]
+    constants = [one.arg for one in function.args.args if "constexpr" in ast.unparse(one)]
+    passed = [one.arg for one in function.args.args if one.arg not in constants]
+    roles, code = _roles(function, passed), ast.unparse(function)
+    plain = [one for one in passed if one not in roles and not _FLOATS.search(one)]
+    sizes = [one for one in plain if not re.search("(?i)stride|seed", one)] or ["n"]
+    blocks = [one for one in constants if re.search("(?i)block|tile", one)]
+    rank = 1 + max(map(int, re.findall(r"program_id\((?:axis=)?(\d)", code)), default=0)
+    # A program that does not step by a block takes a row, and its block covers the columns.
+    is_by_rows = bool(blocks) and rank == 1 and not re.search(r"\*\s*\w*(BLOCK|TILE)", code, re.I)
+    sizes = ["rows", *sizes] if is_by_rows and len(sizes) == 1 else sizes
+    steps = zip(sizes[:rank], [*blocks, 1, 1, 1], strict=False)
+    grid = sizes[:1] if is_by_rows else [f"ceil_div({size}, {block})" for size, block in steps]
+    parameters = {
+        one: guess([64, 32, 128] if one in blocks else [1], "its values. The first is the default")
+        for one in constants
+        if not (is_by_rows and one in blocks)
+    }
+    parameters["num_warps"] = Noted([4, 8], "32 threads each")
+    defines = {one: guess(f"next_pow2({sizes[-1]})", "a whole row") for one in blocks if is_by_rows}
+    if tuning := triton_source.decorator(function, "autotune"):
+        # Its configurations hold where there are no `parameters`.
+        module = ast.unparse(triton_source.parsed(read_text(path), path))
+        tuned = re.findall(r"'(\w+)':", ast.unparse(tuning)) or re.findall(r"'(\w+)':", module)
+        defines |= {
+            one: guess(1, "its value") for one in constants if one not in {*tuned, *defines}
+        }
+        parameters = {}
+    extent = DEFAULT_EXTENTS[min(len(sizes), len(DEFAULT_EXTENTS)) - 1]
+    keys = {
+        "language": "triton",
+        "entry": name,
+        "sizes": {one: guess(extent, "a size, and its default") for one in sizes},
+        "parameters": parameters,
+        "defines": defines,
+        "grid": guess(grid, "programs"),
+        "arguments": [_argument(one, roles.get(one), sizes) for one in passed],
+    }
+    return Draft(path, name, keys)
+
+
+def _argument(name: str, role: str | None, sizes: list[str]) -> Any:
+    keys: dict[str, Any] = {"name": python_name(name)}
+    if role:
+        shaped = {"type": "float32", "shape": sizes[:2], "role": role}
+        return guess(keys | shaped, "the type, the shape and the role")
+    if name in sizes:
+        return keys | {"type": "int32", "value": name}
+    if _FLOATS.search(name):
+        return guess(keys | {"type": "float32", "value": 0.5}, "the value")
+    return guess(
+        keys | {"type": "int32", "value": sizes[-1] if "stride" in name.lower() else 1}, "the value"
+    )
+
+
+def _roles(function: ast.FunctionDef, passed: list[str]) -> dict[str, str]:
+    """Of the arguments that addresses start from."""
+    assigned = {
+        ast.unparse(node.targets[0]): node.value
+        for node in reversed(list(ast.walk(function)))
+        if isinstance(node, ast.Assign)
+    }
+
+    def base(node: ast.expr, depth: int = 0) -> str | None:
+        match node:
+            case ast.Name(name) if name in passed:
+                return name
+            case ast.Name(name) if name in assigned and depth < 20:
+                return base(assigned[name], depth + 1)
+            case ast.BinOp(left, ast.Add() | ast.Sub(), _) | ast.Subscript(left):
+                return base(left, depth)
+            case ast.Call(_, [first, *_]) | ast.Call(_, [], [ast.keyword(_, first), *_]):
+                return base(first, depth)
+        return None
+
+    roles: dict[str, str] = {}
+    for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):
+        action = ast.unparse(call.func).rpartition(".")[2]
+        role = "inout" if action.startswith("atomic_") else _ROLES.get(action)
+        if role and (name := base(call)):
+            roles[name] = role if roles.get(name, role) == role else "inout"
+    return {name: "in" for name in passed if re.search("(?i)ptr$", name)} | roles
