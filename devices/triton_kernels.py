@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import linecache
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -212,7 +213,8 @@ def _run_stages(
         importlib.import_module("triton._C.libtriton").ir,
     )
     # A stated PTX version spares it asking the assembler.
-    options = backend.parse_options(chosen | ({"ptx_version": 80} if is_emulated else {}))
+    with warnings.catch_warnings(action="ignore"):
+        options = backend.parse_options(chosen | ({"ptx_version": 80} if is_emulated else {}))
     stages: dict[str, Any] = {}
     backend.add_stages(stages, options, source.language)
     if is_emulated:

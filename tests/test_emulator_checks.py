@@ -173,7 +173,8 @@ def test_a_fault_is_found_on_its_line(name):
 GROUPS = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;"
 SWAP_LOOP = f"""{TILE} if (!t) s[0] = 0; __syncthreads();
 int old = *(int *)s, seen;
-do old = atomicCAS((int *)s, seen = old, __float_as_int(__int_as_float(old) + 1)); while (old != seen);
+do old = atomicCAS((int *)s, seen = old, __float_as_int(__int_as_float(old) + 1));
+while (old != seen);
 __syncthreads(); y[t] = s[0];"""
 LOCKED = """while (atomicCAS(&tickets, 0, 1));
 y[0] = parts[0] += 1; __threadfence(); atomicExch(&tickets, 0);"""
@@ -208,7 +209,8 @@ IDIOMS = {
     ),
     "named barrier": (HANDED_ON, 5, {}),
     "partial warp": (
-        "float v = 1; for (int d = 4; d; d /= 2) v += __shfl_down_sync(~0u, v, d); if (!t) y[0] = v;",
+        "float v = 1; for (int d = 4; d; d /= 2) v += __shfl_down_sync(~0u, v, d);"
+        "if (!t) y[0] = v;",
         8,
         {"block": 8},
     ),
@@ -218,7 +220,8 @@ IDIOMS = {
         {"grid": 5, "before": GROUPS},
     ),
     "tile": (
-        "y[t] = cg::reduce(cg::tiled_partition<16>(cg::this_thread_block()), x[t], cg::plus<float>());",
+        "auto tile = cg::tiled_partition<16>(cg::this_thread_block());"
+        "y[t] = cg::reduce(tile, x[t], cg::plus<float>());",
         120,
         {"before": GROUPS},
     ),
@@ -233,7 +236,8 @@ IDIOMS = {
         "B b; A *a = &b; y[t] = a->f();",
         2,
         {
-            "before": "struct A { __device__ virtual int f() { return 1; } }; struct B : A { __device__ int f() { return 2; } };"
+            "before": "struct A { __device__ virtual int f() { return 1; } };"
+            "struct B : A { __device__ int f() { return 2; } };"
         },
     ),
 }
@@ -265,7 +269,8 @@ def test_a_finding_is_allowed_on_its_line_alone():
 
 @pytest.mark.parametrize(("pitch", "conflicts", "ways"), [(32, 31, 32), (33, 0, 1), (34, 1, 2)])
 def test_traffic_is_counted_for_each_line(pitch, conflicts, ways):
-    body = f"__shared__ float s[32][{pitch}];\nfloat v = x[8 * t];\ns[t][0] = v; __syncwarp();\ny[t] = s[0][0];"
+    body = f"__shared__ float s[32][{pitch}];\nfloat v = x[8 * t];\n"
+    body += "s[t][0] = v; __syncwarp();\ny[t] = s[0][0];"
     lines = {one.line: one for one in run_cuda(body, block=32, is_optimised=True)[1].traffic}
     assert (lines[3].bank_conflicts, lines[3].worst_ways) == (conflicts, ways)
     assert (lines[2].excess_sectors, lines[4].excess_sectors, lines[4].bank_conflicts) == (28, 0, 0)

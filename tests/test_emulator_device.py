@@ -31,7 +31,8 @@ def cuda(kernel):
 
 
 def test_it_is_the_default_for_cuda_and_says_so(cuda):
-    body = 'if (n < 0)\nprintf("never");\n__shared__ float s[64][32]; s[threadIdx.x][0] = i < n ? x[i] : 0;\n'
+    body = 'if (n < 0)\nprintf("never");\n'
+    body += "__shared__ float s[64][32]; s[threadIdx.x][0] = i < n ? x[i] : 0;\n"
     folder = cuda(body + "__syncthreads(); if (i < n) y[i] = 2 * s[threadIdx.x][0];")
     said = run("verify", folder, "--sanitize").stdout
     assert "Emulated on the CPU, not run on a GPU" in said and "PASSED" in said
@@ -54,7 +55,8 @@ def test_a_finding_quotes_its_line_and_can_be_allowed(cuda):
 
 
 def test_one_configuration_that_is_refused_leaves_the_kernel_unchecked(cuda):
-    body = 'if (i < n) y[i] = 2 * x[i];\n#if BLOCK == 32\nasm volatile("wgmma.fence.sync.aligned;");\n#endif'
+    body = "if (i < n) y[i] = 2 * x[i];\n#if BLOCK == 32\n"
+    body += 'asm volatile("wgmma.fence.sync.aligned;");\n#endif'
     result = run_json("verify", cuda(body, parameters={"BLOCK": [64, 32]}), *ONE_CASE, expect=3)
     assert "wgmma" in result["unchecked"][0]["reason"] and not result["failures"]
 

@@ -177,7 +177,9 @@ def rounded(function, kind, mode="rn"):
     to_whole = {"rn": round, "rz": math.trunc, "rm": math.floor, "rp": math.ceil}[mode]
 
     def one(*row):
-        roughly = function(*map(np.float64, row))
+        roughly = function(
+            *(np.clip(x, -1.0, 1.0) if np.isfinite(x * 1.0) else np.float64(x) for x in row)
+        )
         if not all(map(math.isfinite, row)) or (function is operator.truediv and not row[1]):
             return roughly
         if not (value := function(*map(Fraction, row))):

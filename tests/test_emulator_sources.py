@@ -29,7 +29,7 @@ struct Scale {
     __device__ Scale(float f) : factor(f) {}
     __host__ __device__ float operator()(float x) const { return factor * x; }
 };
-template <class T, int N = (1 < 2)> void launch(T *x) { other<<<1, 1>>>(x); CHECK(library::sync()); }
+template <class T, int N = (1 < 2)> void launch(T *x) { other<<<1, 1>>>(x); CHECK(lib::sync()); }
 __global__ void other(float *x) { *x = library::missing(); }
 constexpr int twice(int n) { return 2 * n; }
 #define UNROLL 2
@@ -99,7 +99,8 @@ def test_maths_and_small_floats():
 
 def test_wmma_in_each_layout():
     body = """using namespace nvcuda::wmma;
-    fragment<matrix_a, 32, 8, 16, half, col_major> a; fragment<matrix_b, 32, 8, 16, half, row_major> b;
+    fragment<matrix_a, 32, 8, 16, half, col_major> a;
+    fragment<matrix_b, 32, 8, 16, half, row_major> b;
     fragment<accumulator, 32, 8, 16, float> c; fill_fragment(c, 1);
     load_matrix_sync(a, x, 32); load_matrix_sync(b, x + 512, 8); mma_sync(c, a, b, c);
     store_matrix_sync(y, c, 32, mem_col_major);"""
@@ -136,10 +137,12 @@ def test_declarations_never_overlap_in_part(words):
 
 SOUND = """.version 7.8
 .shared .align 4 .b8 s[128]; .const .u32 c[2] = {1, 2};
-.func (.param .b32 r) f(.param .b32 a) { .reg .b32 %x; ld.param.b32 %x, [a]; st.param.b32 [r], %x; ret; }
+.func (.param .b32 r) f(.param .b32 a)
+{ .reg .b32 %x; ld.param.b32 %x, [a]; st.param.b32 [r], %x; ret; }
 .entry k(.param .u64 p) { .reg .b32 %r<4>; .reg .b64 %d<2>; .reg .pred %p; .local .b8 l[16];
 ld.param.u64 %d0, [p]; mov.u32 %r0, %tid.x; mad.wide.u32 %d1, %r0, 4, %d0; ld.const.u32 %r1, [c+4];
-L: st.shared.u32 [s], %r1; bar.sync 0; shfl.sync.bfly.b32 %r2|%p, %r0, 1, 31, -1; st.local.u32 [l+4], %r2;
+L: st.shared.u32 [s], %r1; bar.sync 0; shfl.sync.bfly.b32 %r2|%p, %r0, 1, 31, -1;
+st.local.u32 [l+4], %r2;
 { .param .b32 a; .param .b32 r; st.param.b32 [a], %r2; call (r), f, (a); ld.param.b32 %r3, [r]; }
 ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r1}, [s]; cp.async.ca.shared.global [s+16], [%d0], 4;
 @!%p bra L; atom.add.u32 %r2, [%d1], %r3; ret; }"""

@@ -116,7 +116,8 @@ class Source:
             included = self._precompiled(self._unit.split_off_headers(), folder, standard)
             self._read(self._unit, folder, [*standard, *included])
             ir = (folder / "output").read_text("utf-8", "replace")
-        self._ir = intermediate.with_vector_copies(intermediate.only_what_is_used(ir))
+        ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
+        self._ir = intermediate.with_vector_copies(ir)
 
     def _read(self, unit: Unit, folder: Path, flags: Sequence[str]) -> None:
         """Into the file `output`, leaving out more on each pass."""

@@ -40,5 +40,13 @@ def with_vector_copies(ir: str) -> str:
     return _COPY.sub(vectorised, ir)
 
 
+def with_open_variables(ir: str, prefix: str) -> str:
+    """The host sets those that a variable with this prefix points to, even if they are static."""
+    for name in _SYMBOL.findall("".join(re.findall(rf"(?m)^@{prefix}\d+ =(.*)", ir))):
+        start = rf"(?m)^(@{re.escape(name)} = [\w ]*addrspace\(\d\)) (constant|global) "
+        ir = re.sub(start, r"\1 externally_initialized global ", ir)
+    return ir
+
+
 def without_checks(ir: str) -> str:
     return _CHECK.sub("", ir)
