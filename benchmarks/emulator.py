@@ -7,7 +7,6 @@ import statistics
 import time
 from pathlib import Path
 
-import psutil
 from harness import start_cold, timed_json
 
 import gputool
@@ -50,13 +49,10 @@ def launch(name, problem, configuration, runs=3):
     """The best seconds of a checked launch, and the most memory that its worker has had."""
     (device,) = Selector(name).choose()
     tool = next(iter(RUNTIMES[device.backend].sanitizers), None)
-    others = set(psutil.Process().children())
     with Worker(device) as worker, Oracle(device) as oracle:
-        worker.start()
-        (process,) = set(psutil.Process().children()) - others
         harness = Harness(worker, oracle, sanitizer=tool)
         outcomes = [harness.run(Case(problem), configuration, 600) for _ in range(runs)]
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        status = worker.process.call(10, Path("/proc/self/status").read_text)
     assert all(one.status.is_right for one in outcomes), outcomes
     peak_kib = int(status.split("VmHWM:")[1].split()[0])
     return min(one.milliseconds for one in outcomes) / 1e3, peak_kib / 1024

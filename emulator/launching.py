@@ -36,7 +36,7 @@ class Launch:
     # An array, or the bytes of a value, for each parameter.
     arguments: Sequence[Array | bytes]
     shared_bytes: int = 0
-    # For a compiler that deals a block's work to its threads, and has several read one element.
+    # For a compiler that deals a block's work to its threads, and lets several handle one element.
     trusts_blocks: bool = False
 
 
@@ -101,7 +101,7 @@ def run(
             wait(running, None if deadline == math.inf else deadline - time.monotonic())
         finally:
             state.launch.stop = state.launch.stop or _TIME_IS_UP
-    engine.end_launch(ctypes.byref(state.launch))
+    state.end()
     if not all(one.result() for one in running):
         raise MemoryError("the emulator has no memory for another block")
     witness = Witness(kernel, arrays, launch.grid, launch.block, launch.shared_bytes)
@@ -169,6 +169,11 @@ class _State:
         if kernel.has_fences:
             self.launch.clocks = self.keep(np.zeros(Layout.LOCATIONS * abi.CLOCK_BYTES, np.uint8))
             self.launch.events = self.keep(np.zeros(self.launch.blocks, np.uint64))
+
+    def end(self) -> None:
+        """The callback for printf keeps this object alive, and must not keep its records too."""
+        self._kernel.native.engine.end_launch(ctypes.byref(self.launch))
+        self._kept.clear()
 
     def keep(self, array: "np.ndarray[Any, Any]") -> int:
         self._kept.append(array)

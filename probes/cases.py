@@ -78,6 +78,8 @@ class CasePlan:
     skipped: list[str] = field(default_factory=list)
     # On the emulator, the one whose traffic is reported.
     counted: Case | None = None
+    # There, those that run however many steps the others have taken.
+    essential: set[Case] = field(default_factory=set)
 
 
 def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:

@@ -19,8 +19,8 @@ from gputool.spec.quotations import lines_of
 UNOPTIMISED_WORK, UNOPTIMISED_COST = 2**18, 8
 # For all of a job's cases but its ladders, and for the top of a ladder.
 JOB_WORK, RUNG_WORK = 2**26, 2**26
-# Instructions of a warp in one rung, which take about a second.
-RUNG_STEPS = 2**25
+# Instructions of a warp in one rung, which take about a second, and in a job's other cases.
+RUNG_STEPS, JOB_STEPS = 2**25, 2**28
 # The job that leads a variant gets more, and `thorough` more again.
 LEADING_SHARE, THOROUGH_SHARE = 2, 64
 # For each job, and twice that for one that leads.
@@ -77,7 +77,7 @@ def plan_emulated_cases(job: Job, device: Mapping[str, Any], settings: Settings)
             kept.add(i)
     plan = CasePlan([case for i, case in enumerate(cases) if i in kept], skipped=full.skipped)
     plan.cases = [case for case in plan.cases if not (case == counted and case.is_optimised)]
-    plan.counted = counted
+    plan.counted, plan.essential = counted, full.repeated
     if lost := len(cases) - len(kept):
         plan.skipped.append(
             f"the emulator's budget of work leaves out the {lost} costliest of {len(cases)} cases"
@@ -131,6 +131,12 @@ def _with_few_builds(
     ]
     plan.ladders = [[one for one in ladder if traits[one] in kept] for ladder in plan.ladders]
     return plan
+
+
+def is_ahead_of_budget(done: Sequence[Outcome], progress: float, settings: Settings) -> bool:
+    """Work does not count the padding of tiles. Where that is large, cases are thinned evenly."""
+    spent = sum(one.observation.steps for one in done if one.observation)
+    return spent > JOB_STEPS * (THOROUGH_SHARE if settings.thorough else 1) * (1 + progress) / 2
 
 
 def is_past_budget(rungs: Sequence[Outcome], settings: Settings) -> bool:

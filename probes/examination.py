@@ -10,7 +10,7 @@ from gputool.devices.observations import LineTraffic
 from gputool.devices.status import Status
 from gputool.probes.cases import CasePlan, Job, Settings, Sizing, plan_cases, plan_slow_cases
 from gputool.probes.cost import forecast, time_limit
-from gputool.probes.emulation import is_past_budget, plan_emulated_cases
+from gputool.probes.emulation import is_ahead_of_budget, is_past_budget, plan_emulated_cases
 from gputool.probes.evaluation import Cost
 from gputool.probes.harness import Harness, Outcome
 from gputool.probes.values import Case
@@ -115,7 +115,12 @@ class Examiner:
             self._result.skipped.append(f"{sizes}: {reason}" if sizes else reason)
 
     def _follow(self, plan: CasePlan) -> Iterator[Outcome]:
-        for case in plan.cases:
+        for i, case in enumerate(plan.cases):
+            is_spared = plan.counted and case not in plan.essential
+            done, progress = self._result.outcomes, i / len(plan.cases)
+            if is_spared and is_ahead_of_budget(done, progress, self._settings):
+                self._skip(case, "the emulator's budget of work leaves out some cases such as this")
+                continue
             yield from self._repeatedly(case, REPEATS if case in plan.repeated else 0)
         if plan.counted and (outcome := self.run(plan.counted)):
             self._result.traffic = outcome.observation.traffic if outcome.observation else []

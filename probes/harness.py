@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import Session
 from gputool.probes import guards, symptoms
+from gputool.probes.coarseness import coarser_arithmetic
 from gputool.probes.cost import host_obstacle, time_limit
 from gputool.probes.evaluation import Cost
 from gputool.probes.oracle import Oracle, OutOfReach
@@ -36,10 +36,6 @@ LIBRARY_TOLERANCE = Tolerance(normwise=True)
 KEPT_OUTPUT_ELEMENTS = 2**21
 PRINTED_CHARACTERS = 2**13
 NOTES_SHOWN = 2
-TF32_ADVICE = (
-    "It is within the bound for TF32, which tl.dot uses on float32 by default. "
-    'Pass it input_precision="ieee", or allow that with `tolerance: {tf32: true}`.'
-)
 
 
 @dataclass(frozen=True)
@@ -146,10 +142,11 @@ class Harness:
                 with self._watched(plan) as watched:
                     milliseconds = worker.run(watched, regions, limit_s)
                 status, message = self._judge(regions, expectation, tolerance)
-                if status.kind in ("wrong_value", "precision") and _may_use_tf32(plan, tolerance):
-                    lenient = tolerance.model_copy(update={"tf32": True})
+                is_close = status.kind in ("wrong_value", "precision")
+                for lenient, advice in coarser_arithmetic(plan, tolerance) if is_close else ():
                     if self._judge(regions, expectation, lenient)[0] is Status.RIGHT:
-                        message += f"\n{TF32_ADVICE}"
+                        message += f"\n{advice}"
+                        break
             except KernelFault as fault:
                 status, message = fault.status, fault.message
             if status.is_failure and not is_first:
@@ -205,17 +202,6 @@ class Harness:
                 )
             except KernelFault as found:
                 raise KernelFault(found.status, quote_lines(found.message, program.text)) from None
-
-
-def _may_use_tf32(plan: Plan, tolerance: Tolerance) -> bool:
-    has_dot = plan.program.language == "triton" and re.search(
-        r"\bdot\((?!.*ieee)", plan.program.text
-    )
-    return (
-        bool(has_dot)
-        and not tolerance.tf32
-        and any(a.dtype == "float32" and a.role != "out" for a in plan.arrays)
-    )
 
 
 def _outside_scale(case: Case) -> str | None:

@@ -60,7 +60,8 @@ def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
     """That of the coarsest float array. Small floats are summed in float32 unless declared."""
     roundoffs = [row.computed_in.roundoff for one in problem.arrays for row in rows_of(one.dtype)]
     coarsest = max(roundoffs) or DTYPES["float32"].roundoff
-    summed = DTYPES[tolerance.accumulator].roundoff if tolerance.accumulator else coarsest
+    named = problem.dtype if tolerance.accumulator == "real" else tolerance.accumulator
+    summed = (DTYPES[named].roundoff if named else 0) or coarsest
     # TF32 rounds each factor once, so its error must not grow with the depth as the bound does.
     return (
         max(summed, TF32_ROUNDOFF / math.sqrt(reduction_depth(problem)))

@@ -11,7 +11,7 @@ from gputool.spec import triton_source
 from gputool.spec.sources import read_text
 
 _ROLES = {"load": "in", "store": "out"}
-_FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|factor")
+_FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|factor|^offset$")
 
 
 def draft_from_triton(path: Path, entry: str | None) -> Draft:
@@ -21,8 +21,11 @@ def draft_from_triton(path: Path, entry: str | None) -> Draft:
     passed = [one.arg for one in function.args.args if one.arg not in constants]
     roles, code = _roles(function, passed), ast.unparse(function)
     plain = [one for one in passed if one not in roles and not _FLOATS.search(one)]
-    sizes = [one for one in plain if not re.search("(?i)stride|seed", one)] or ["n"]
     blocks = [one for one in constants if re.search("(?i)block|tile", one)]
+    # A constant that masks compare with is a size, whose value it takes by its name.
+    plain += [one for one in constants if one not in blocks and re.search(rf"< {one}\b", code)]
+    constants = [one for one in constants if one not in plain]
+    sizes = [one for one in plain if not re.search("(?i)stride|seed", one)] or ["n"]
     rank = 1 + max(map(int, re.findall(r"program_id\((?:axis=)?(\d)", code)), default=0)
     # A program that does not step by a block takes a row, and its block covers the columns.
     is_by_rows = bool(blocks) and rank == 1 and not re.search(r"\*\s*\w*(BLOCK|TILE)", code, re.I)

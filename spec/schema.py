@@ -51,7 +51,7 @@ def _choices(values: list[Value]) -> list[Value]:
 
 
 def _float_type(name: str) -> str:
-    if name not in (floats := [row.name for row in DTYPES.values() if row.is_float]):
+    if name not in (floats := [row.name for row in DTYPES.values() if row.is_float] + ["real"]):
         raise ValueError(unknown("float type", name, floats))
     return name
 

@@ -11,6 +11,7 @@ import importlib.metadata
 import inspect
 import re
 import symtable
+import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -108,6 +109,17 @@ def needed_for(text: str, path: Path, entry: str, keeps_autotune: bool) -> str:
     return "\n".join(line if row in rows else "" for row, line in enumerate(lines))
 
 
+def _with_first_imports(text: str, path: Path) -> str:
+    """Libraries pick imports for old Tritons by tests that need the whole library, and PyTorch."""
+    lines, plain = text.split("\n"), (ast.If, ast.Try, ast.Import, ast.ImportFrom)
+    for choice in (one for one in parsed(text, path).body if isinstance(one, ast.If)):
+        statements = (node for node in ast.walk(choice) if isinstance(node, ast.stmt))
+        rows = range(choice.lineno - 1, choice.body[0].lineno - 1)
+        if rows and all(isinstance(one, plain) for one in statements):
+            lines[rows.start : rows.stop] = ["if True:", *[""] * (len(rows) - 1)]
+    return "\n".join(lines)
+
+
 def standing_alone(function: Any) -> str:
     """The text of a function that is in no file's top level, with what it takes from around it.
 
@@ -146,13 +158,22 @@ def aimed_at(capability: int) -> Iterator[Any]:
 
 def wrappers(text: str, path: Path, entry: str, keeps_autotune: bool = False) -> list[Any]:
     """The function under each of its decorators, outermost first. The last is the JITFunction."""
+    needed = functools.partial(needed_for, path=path, entry=entry, keeps_autotune=keeps_autotune)
     try:
-        layers = [vars(run_module(path, needed_for(text, path, entry, keeps_autotune)))[entry]]
+        try:
+            module = run_module(path, needed(text))
+        except ModuleNotFoundError:
+            module = run_module(path, needed(_with_first_imports(text, path)))
     except UsageError:
         raise
     except Exception as error:
-        problem = f"what {entry} needs of this file raised {type(error).__name__}: {error}"
-        raise UsageError(f"{path}: {problem}") from None
+        frames = traceback.extract_tb(error.__traceback__)
+        line = next((f":{one.lineno}" for one in frames if one.filename == str(path)), "")
+        problem = f"{path.name}{line}: {entry} needs this, and it raised {error!r}"
+        if isinstance(error, ModuleNotFoundError):
+            raise DeviceError(f"{problem}. Install it, or add its folder to PYTHONPATH.") from None
+        raise UsageError(problem) from None
+    layers = [vars(module)[entry]]
     while not isinstance(layers[-1], import_triton().JITFunction):
         layers.append(getattr(layers[-1], "fn", None) or _not_triton(path, entry))
     return layers

@@ -181,7 +181,7 @@ typedef struct {
     u32 grid[3], block[3], blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;
     u32 pages, resident_blocks, workers;
     bool counts_traffic, polls, is_printing;
-    // Whether a race in global memory only counts between blocks.
+    // Whether a race only counts between blocks.
     bool trusts_blocks;
     u32 next_block, next_page, signals;
     // 1 after a fault, and 2 when time is up.

@@ -39,8 +39,7 @@ static void report_race(Warp *warp, u64 address, Access now, Access earlier)
         .other_line = earlier.line, .other_action = action_of(earlier),
         .other_thread = earlier.thread, .other_block = block_of(warp->launch, earlier),
     };
-    bool is_trusted = warp->launch->trusts_blocks && address >> ARRAY_BITS >= FIRST_ARRAY;
-    if (!is_trusted || found.other_block != warp->block->id) report(warp, now.thread % 32, found);
+    if (!warp->launch->trusts_blocks || found.other_block != warp->block->id) report(warp, now.thread % 32, found);
 }
 
 INLINE bool is_unordered(Warp *warp, const Region *region, Access now, Access earlier)

@@ -52,4 +52,6 @@ def test_a_baseline_may_return_a_tensor_or_a_scalar(total):
         "__global float *x, __global float *y", body, arrays, reference=total, baselines=baselines
     )
     result = gputool.bench(spec, max_time=0.2)
-    assert "theirs" in [one.name for case in result.cases for one in case.baselines if one.time_ms]
+    assert "theirs" in [
+        one.name for case in result.results for one in case.baselines if one.time_ms
+    ]

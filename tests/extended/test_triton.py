@@ -163,3 +163,18 @@ def test_another_version_is_refused(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", lambda name: "2.3.1")
     with pytest.raises(DeviceError, match=r"Triton 2\.3\.1 is installed.*triton==3\.9"):
         triton_source.import_triton()
+
+
+def test_a_sum_in_which_threads_differ_by_a_rounding_is_no_race():
+    body = "tl.load(x + at, mask=at < n, other=0.0); value += 0 * tl.sum(value * value)"
+    run("verify", folder(body, parameters={"BLOCK": [64]}), "--size", "n=50", "--case", "normal")
+
+
+def test_an_import_that_a_missing_library_would_choose():
+    plain = "from triton.language.extra import libdevice"
+    choice = f"if torch.is_new():\n    {plain}\nelse:\n    import old as libdevice"
+    source = folder(parameters={"BLOCK": [64]}) / "kernel.py"
+    source.write_text(source.read_text().replace(plain, choice))
+    run("verify", ".", *ONE_CASE)
+    source.write_text(source.read_text().replace("value = ", "value = torch.one * "))
+    assert "kernel.py:1: twice needs this" in run("verify", ".", *ONE_CASE, expect=3).stdout
