@@ -98,19 +98,15 @@ def cuda_stub(facts: Facts) -> Findings:
 
 
 def has_nvidia_card(facts: Facts) -> bool:
-    listed = any(device.vendor.startswith("NVIDIA") for device in facts.devices)
+    listed = any(one.kind == "gpu" and one.vendor.startswith("NVIDIA") for one in facts.devices)
     return bool(listed or nvidia_gpus(facts) or facts.nvidia_module_version)
 
 
 def expects_gpu(facts: Facts) -> bool:
     """Whether there is an NVIDIA or AMD compute GPU, working or not."""
-    makers = ("NVIDIA", "AMD", "Advanced Micro")
-    listed = any(
-        device.kind == "gpu" and device.vendor.startswith(makers) for device in facts.devices
-    )
-    return bool(
-        listed or nvidia_gpus(facts) or amd_compute_gpus(facts) or facts.nvidia_module_version
-    )
+    makers = (one.vendor for one in facts.devices if one.kind == "gpu")
+    has_amd = any(maker.startswith(("AMD", "Advanced Micro")) for maker in makers)
+    return has_amd or has_nvidia_card(facts) or bool(amd_compute_gpus(facts))
 
 
 def _has_usable(facts: Facts, backend: str) -> bool:

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from emulating import run_ptx
+from instruction_meanings import exact, flushed, inserted, looked_up, permuted, quotient, signed
 
 COUNT = 512
 TYPES = {
@@ -42,17 +43,6 @@ def values(kind):
         found[:200] = RNG.integers(-3, 70, 200).astype(dtype)
         found[200:260] = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0] * 20
     return RNG.permutation(found)
-
-
-def exact(function):
-    """On Python's integers, with the result wrapped."""
-    return lambda *columns: [
-        function(*row) for row in zip(*(c.tolist() for c in columns), strict=True)
-    ]
-
-
-def quotient(a, b):
-    return int(Fraction(a, b)) if b else -1
 
 
 def integer_cases():
@@ -151,26 +141,6 @@ def bit_cases():
     yield "setp.ne.and.b32", "pred", ["b32", "b32", "pred"], lambda a, b, c: (a != b) & c
 
 
-def signed(a, bits):
-    return (a + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1) if bits else 0
-
-
-def inserted(a, b, start, length):
-    mask = (1 << length % 256) - 1 << start % 256
-    return b & ~mask | a << start % 256 & mask
-
-
-def permuted(a, b, c):
-    source, nibbles = (b << 32 | a).to_bytes(8, "little"), [c >> 4 * i & 15 for i in range(4)]
-    picked = [source[n] if n < 8 else 255 * (source[n - 8] >> 7) for n in nibbles]
-    return int.from_bytes(bytes(picked), "little")
-
-
-def looked_up(a, b, c, table):
-    rows = ((a >> i & 1) << 2 | (b >> i & 1) << 1 | c >> i & 1 for i in range(32))
-    return sum((table >> row & 1) << i for i, row in enumerate(rows))
-
-
 def rounded(function, kind, mode="rn"):
     """The exact result, rounded once."""
     info = ml_dtypes.finfo(TYPES[kind])
@@ -235,10 +205,6 @@ def float_cases():
     yield "mul.ftz.f32", "f32", ["f32"] * 2, lambda a, b: flushed(flushed(a) * flushed(b))
     yield "set.lt.u32.f32", "u32", ["f32"] * 2, lambda a, b: exact(operator.neg)(a < b)
     yield "mul.f16x2", "b32", ["b32"] * 2, lambda a, b: a.view("f2") * b.view("f2")
-
-
-def flushed(a):
-    return np.where(np.abs(a) < 2.0**-126, a * 0, a)
 
 
 def clamped(function, kind):
