@@ -33,10 +33,6 @@ def _cost(case: Case) -> float:
     return case.problem.work * (1 if case.is_optimised else UNOPTIMISED_COST)
 
 
-def _built_to_suit(case: Case) -> Case:
-    return dataclasses.replace(case, is_optimised=case.problem.work > UNOPTIMISED_WORK)
-
-
 def _halved(job: Job, device: Mapping[str, Any], settings: Settings, work: float) -> Problem:
     """The job's own sizes, each halved in turn until they are cheap, which keeps them aligned."""
     shapes, problem = job.shapes(device, settings.seed), job.problem
@@ -65,10 +61,13 @@ def plan_emulated_cases(job: Job, device: Mapping[str, Any], settings: Settings)
         {**own.scalar_choices()[0], **settings.scalars},
         settings.seed,
     )
+    # An optimiser can hide a fault, so the smallest size runs without, even if that is not small.
+    least = min((case.problem.work for case in full.cases), default=0)
+    plain_work = max(UNOPTIMISED_WORK, least if least <= COUNTED_WORK else 0)
     cases = [
-        _built_to_suit(case)
+        dataclasses.replace(case, is_optimised=case.problem.work > plain_work)
         for case in full.cases
-        if job.sizing is Sizing.GIVEN or case.problem != job.problem
+        if own == job.problem or case.problem != job.problem
     ]
     # The cheapest are kept, in their order. The first is never left out.
     left, kept = float(JOB_WORK * share), set[int]()
@@ -109,18 +108,13 @@ def _with_few_builds(
         case: _traits(case, job, device) for case in (*plan.cases, *rungs, plan.counted) if case
     }
     counts = Counter(traits.values())
-    kept = {traits[case] for case in (plan.counted, *plan.cases[:1]) if case} | {
-        counts.most_common(1)[0][0]
-    }
+    kept = {traits[case] for case in (plan.counted, *plan.cases[:1]) if case}
+    kept.add(counts.most_common(1)[0][0])
     allowed = len(counts) if settings.thorough else TRITON_BUILDS * (1 + (job.sizing is Sizing.ALL))
     while len(kept) < min(allowed, len(counts)):
         seen = frozenset[object]().union(*kept)
-        kept.add(
-            max(
-                (one for one in counts if one not in kept),
-                key=lambda one: (len(one - seen), counts[one]),
-            )
-        )
+        others = (one for one in counts if one not in kept)
+        kept.add(max(others, key=lambda one: (len(one - seen), counts[one])))
     if len(kept) < len(counts):
         plan.skipped.append(
             f"the emulator's budget covers {len(kept)} of Triton's {len(counts)} builds"

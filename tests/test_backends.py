@@ -43,7 +43,7 @@ def test_a_new_back_end_verifies_and_times(toy):
 
 def test_oclgrind_is_listed_as_simulated_and_never_preferred(device):
     result = gputool.detect()
-    (simulator,) = (one for one in result.devices if one.simulated)
+    (simulator,) = (one for one in result.devices if one.simulated and not one.is_emulated)
     assert (
         simulator.id == "oclgrind:0" and simulator.usable and result.default_device != simulator.id
     )

@@ -34,7 +34,8 @@ def test_the_commands_in_the_readme_work(tmp_path):
     for line in lines:
         command, _, target = line.partition(">")
         words = shlex.split(command)
-        size = ["--size", "65x33x17" if "gemm" in words else "9x65"] * (words[0] in budgets)
+        extents = "65x33x17" if "gemm" in words else "99" if "histogram" in command else "9x65"
+        size = ["--size", extents] * (words[0] in budgets)
         printed = run(*words, *budgets.get(words[0], []), *size).stdout
         assert printed
         if target:

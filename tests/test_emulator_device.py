@@ -10,7 +10,11 @@ import gputool
 from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics import device_rules, system
 from gputool.fleet.selection import Selector
+from gputool.probes.cases import Job, Settings
+from gputool.probes.emulation import plan_emulated_cases
 from gputool.spec.errors import DeviceError, UsageError
+from gputool.spec.model import Configuration
+from gputool.spec.problem import Problem
 
 SOURCE = """__global__ void twice(int n, const float *x, float *y)
 {
@@ -24,8 +28,8 @@ ONE_CASE = ("--size", "n=100", "--case", "normal")
 @pytest.fixture
 def cuda(kernel):
     def write(body="if (i < n) y[i] = 2 * x[i];", before="", **keys):
-        sizes = {"n": {"default": 256, "max": 999}}
-        return kernel(body, source=before + SOURCE, language="cuda", sizes=sizes, **keys)
+        keys = {"sizes": {"n": {"default": 256, "max": 999}}} | keys
+        return kernel(body, source=before + SOURCE, language="cuda", **keys)
 
     return write
 
@@ -135,3 +139,12 @@ def test_load_runs_on_it_only_when_named():
         twice(x=x[:40])
     with pytest.raises((DeviceError, UsageError)):
         gputool.load(spec)
+
+
+@pytest.mark.parametrize("n", [256, 2**19])
+def test_a_kernel_of_one_size_gets_its_values_and_an_unoptimised_build(cuda, n):
+    spec = gputool.kernels.find_kernel(cuda(sizes={"n": {"default": n, "min": n, "max": n}}))
+    job = Job(Problem.create(spec), Configuration("default", {"BLOCK": 64}))
+    plan = plan_emulated_cases(job, {}, Settings())
+    assert len({case.name for case in plan.cases if not case.is_optimised}) > 5
+    assert plan.counted.is_optimised

@@ -1,6 +1,7 @@
 """Compiles a CUDA source to PTX."""
 
 import contextlib
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -142,7 +143,7 @@ class Source:
                 files = sorted(toolchain.cache.glob("*.pch"), key=lambda file: file.stat().st_mtime)
                 for file in files[:-PRECOMPILED_KEPT]:
                     file.unlink()
-        kept.touch()
+        os.utime(kept)
         return [f"-Xclang={word}" for word in ("-include-pch", kept, "-fno-validate-pch")]
 
     @property
