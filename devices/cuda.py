@@ -19,7 +19,7 @@ from gputool.devices.cuda_signatures import (
     with_signature_checks,
 )
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
-from gputool.devices.signatures import mismatch
+from gputool.devices.signatures import check_symbol_room
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.triton_kernels import (
     HIDDEN_ARGUMENTS,
@@ -141,9 +141,7 @@ class CupyBackend:
                 return cupy.ndarray((nbytes,), cupy.uint8, memory)
 
         self.download(variable(SIZE_OF + formal.name, 8), size := np.zeros(8, np.uint8))
-        if (room := int(size.view(np.uint64)[0])) < array.nbytes:
-            needed = f"{formal} of shape {list(array.shape)} has {array.nbytes} bytes"
-            raise mismatch(f"{needed}, but the source's has {room}. A size may need a `max`")
+        check_symbol_room(formal, array, int(size.view(np.uint64)[0]))
         self.copy(symbol := variable(formal.name, array.nbytes), buffer, array.nbytes)
         return Residence(None, functools.partial(self.copy, buffer, symbol, array.nbytes))
 

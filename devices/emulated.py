@@ -15,7 +15,7 @@ from gputool.devices.emulated_builds import Build, build_for, build_for_triton, 
 from gputool.devices.emulated_findings import allowed_kinds, first_faults, observation_of
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
-from gputool.devices.signatures import mismatch
+from gputool.devices.signatures import check_symbol_room
 from gputool.devices.triton_kernels import HIDDEN_ARGUMENTS, TritonKernel, no_residence
 from gputool.devices.worker.child import last_deadline
 from gputool.emulator import launching
@@ -126,11 +126,7 @@ class EmulatedBackend(host.HostBackend):
     def _fill_symbol(self, build: Build, formal: Formal, array: Array, buffer: Buffer) -> Residence:
         variable = build.module.variable(build.symbols[formal.name])
         data = buffer.data if isinstance(buffer, Tracked) else buffer
-        if variable.data.size < array.nbytes:
-            needed = f"{formal} of shape {list(array.shape)} has {array.nbytes} bytes"
-            raise mismatch(
-                f"{needed}, but the source's has {variable.data.size}. A size may need a `max`"
-            )
+        check_symbol_room(formal, array, variable.data.size)
         variable.itemsize = np.dtype(array.dtype).itemsize
         self.copy(variable.data, data, array.nbytes)
         return Residence(None, functools.partial(self.copy, data, variable.data, array.nbytes))

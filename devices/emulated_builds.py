@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -45,7 +44,7 @@ def toolchain() -> Toolchain:
     facts = machine.cpu_facts()
     features = f"{machine.cpu_name()} {facts.get('flags') or facts.get('Features')}"
     folder = private_folder() / "emulator" if why_unwritable(cache) else cache
-    return Toolchain(folder, hashlib.sha256(features.encode()).hexdigest())
+    return Toolchain(folder, features)
 
 
 @functools.cache

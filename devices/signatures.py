@@ -13,7 +13,7 @@ import numpy as np
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.dtypes import DTYPES, DType, rows_of
 from gputool.spec.errors import unknown
-from gputool.spec.plan import Formal, Memory
+from gputool.spec.plan import Array, Formal, Memory
 from gputool.spec.structs import is_vector
 
 # The first row that is spelt so.
@@ -54,6 +54,17 @@ def mismatch(problem: str) -> KernelFault:
     return KernelFault(Status.MISMATCHED, f"arguments: {problem}. Make the two agree.")
 
 
+def check_order(names: list[str], listed: list[str], declared: str) -> None:
+    if names != listed and sorted(names) == sorted(listed):
+        raise mismatch(f"they are listed as {', '.join(listed)}, but the order is {declared}")
+
+
+def check_symbol_room(formal: Formal, array: Array, room: int) -> None:
+    if room < array.nbytes:
+        needed = f"{formal} of shape {list(array.shape)} has {array.nbytes} bytes"
+        raise mismatch(f"{needed}, but the source's has {room}. A size may need a `max`")
+
+
 def check_signature(entry: str, parameters: list[Parameter], formals: Sequence[Formal]) -> None:
     # A last __local pointer that is not listed receives the dynamic shared memory.
     listed_locals = sum(formal.memory is Memory.LOCAL for formal in formals)
@@ -64,9 +75,7 @@ def check_signature(entry: str, parameters: list[Parameter], formals: Sequence[F
     if len(taken) != len(formals):
         advice = ". List each __local pointer with the role local" * (unlisted > 0)
         raise mismatch(f"{len(formals)} are listed, but {declared} takes {len(taken)}{advice}")
-    names, listed = [item.name for item in taken], [formal.name for formal in formals]
-    if names != listed and sorted(names) == sorted(listed):
-        raise mismatch(f"they are listed as {', '.join(listed)}, but the order is {declared}")
+    check_order([item.name for item in taken], [formal.name for formal in formals], declared)
     for position, (parameter, formal) in enumerate(zip(taken, formals, strict=True), 1):
         if parameter.type and not _accepts(parameter, formal):
             raise mismatch(f"argument {position} is {formal}, but the source has {declared}")

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gputool.devices.signatures import mismatch
+from gputool.devices.signatures import check_order, mismatch
 from gputool.devices.status import KernelFault, Status
 from gputool.spec import triton_source
 from gputool.spec.errors import DeviceError, UsageError
@@ -95,8 +95,7 @@ class TritonKernel:
         declared = f"{entry}({', '.join(names)})"
         if len(listed) > len(taken) or not all(one.has_default for one in taken[len(listed) :]):
             raise mismatch(f"{len(listed)} are listed, but {declared} takes {len(taken)}")
-        if names != listed and sorted(names) == sorted(listed):
-            raise mismatch(f"they are listed as {', '.join(listed)}, but the order is {declared}")
+        check_order(names, listed, declared)
         for one in (one for one in everything if one not in self._taken):
             if one.name not in self._constants | self._heuristics and not one.has_default:
                 advice = "Give it a value in `parameters` or `defines`"

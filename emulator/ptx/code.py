@@ -27,7 +27,6 @@ class Register:
 @dataclass(eq=False, slots=True)
 class Label:
     row: int = -1
-    is_target: bool = False
 
 
 @dataclass(slots=True)
@@ -71,8 +70,6 @@ class Code:
         if (at := len(self.rows)) == MAX_ROWS:
             raise Unsupported(f"a kernel of over {MAX_ROWS:,} instructions, with its calls inlined")
         self.rows.append(row)
-        if row.target:
-            row.target.is_target = True
         for register in (*row.slots, row.guard) if row.guard else row.slots:
             if register.first_row < 0:
                 register.first_row = at
