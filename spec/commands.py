@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 # Where the word on the command line is not the keyword.
 _WORDS = {"sizes": "size", "parameters": "set", "options": "option", "scalars": "scalar"}
-_WORDS |= {"baselines": "baseline", "inputs": "input"}
+_WORDS |= {"baselines": "baseline", "inputs": "input", "architectures": "arch"}
 # Stands for a kernel that has no file.
 DEFINED = "gputool.define"
 

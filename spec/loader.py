@@ -152,7 +152,10 @@ class _Loader:
             dtypes=self.dtypes(types),
             generic=bool(kernel.dtypes),
             sizes=kernel.sizes,
-            options={name: tuple(values) for name, values in kernel.options.items()},
+            options={name: tuple(one.values) for name, one in kernel.options.items()},
+            optional_options=frozenset(
+                name for name, one in kernel.options.items() if one.optional
+            ),
             derived={name: one for name, one in derived.items() if uses[name] <= set(shaping)},
             requires=scope.many("requires", kernel.requires),
             arguments=listed,

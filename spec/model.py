@@ -19,7 +19,7 @@ from gputool.spec.plan import Allowance, Memory, Value, assignments
 from gputool.spec.scalars import Tree
 
 # What a variant's expressions may know about the device.
-DEVICE_NAMES = ("device_units", "device_vector_bytes", "device_shared_bytes")
+DEVICE_NAMES = ("device_units", "device_vector_bytes", "device_shared_bytes", "device_capability")
 
 
 def digest(data: Any) -> str:
@@ -130,6 +130,8 @@ class KernelSpec:
     generic: bool
     sizes: Mapping[str, schema.Size]
     options: Mapping[str, tuple[Value, ...]]
+    # Those that a problem leaves out while they have their first value.
+    optional_options: frozenset[str]
     derived: Mapping[str, Expression]
     requires: tuple[Expression, ...]
     arguments: tuple[ScalarArgument | ArrayArgument, ...]

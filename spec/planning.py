@@ -87,7 +87,7 @@ def make_plan(
     symbols = tuple(formal for formal in formals.values() if formal.memory is Memory.SYMBOL)
     language, path = variant.language, variant.source_path
     own_scalars = {one.name: problem.scalar_values(one, names)[0] for one in variant.scalars}
-    keywords = {**problem.options, **configuration.parameters} if language == "python" else {}
+    keywords = {**problem.all_options, **configuration.parameters} if language == "python" else {}
     rest = (None, symbols, tuple(others), constants, variant.allowed)
     return Plan(
         Program(language, text, entries, variant.flags, path, *rest),
@@ -151,7 +151,7 @@ def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
         problem.arrays,
         problem.scalars(),
         (launch,),
-        problem.options,
+        problem.all_options,
         problem.aliases,
         problem.spec.fills_outputs,
     )
@@ -178,7 +178,9 @@ def _problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
     if problem.spec.generic:
         defines["REAL"] = DTYPES[problem.dtype].spelt_in(variant.language)
         defines["REAL_BYTES"] = DTYPES[problem.dtype].itemsize
-    for name, value in problem.options.items():
+        if _mentions(variant.source, "REAL_IS"):
+            defines[f"REAL_IS_{problem.dtype.upper()}"] = 1
+    for name, value in problem.all_options.items():
         # One build then serves every value of an option that the source does not test.
         if not _mentions(variant.source, name.upper()):
             continue

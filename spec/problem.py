@@ -33,6 +33,7 @@ class Given:
 class Problem:
     spec: KernelSpec
     dtype: str
+    # Less the optional ones that have their first value.
     options: Mapping[str, Value]
     sizes: Mapping[str, int]
     # The values of `spec.shaping`.
@@ -59,6 +60,9 @@ class Problem:
             if text not in choices:
                 raise UsageError(f"{spec.name}: {unknown(name, value, choices)}")
             chosen[name] = choices[text]
+        for name in spec.optional_options:
+            if chosen[name] == spec.options[name][0]:
+                del chosen[name]
         extents = {name: size.default for name, size in spec.sizes.items()}
         for name, extent in (sizes or {}).items():
             if name not in spec.sizes:
@@ -75,6 +79,10 @@ class Problem:
 
     def __str__(self) -> str:
         return describe_problem(self.spec.name, self.dtype, self.options, self.shown_sizes)
+
+    @property
+    def all_options(self) -> dict[str, Value]:
+        return {name: values[0] for name, values in self.spec.options.items()} | dict(self.options)
 
     @property
     def shown_sizes(self) -> dict[str, int]:
@@ -118,7 +126,7 @@ class Problem:
 
     @functools.cached_property
     def names(self) -> dict[str, Any]:
-        names = {"real_bytes": DTYPES[self.dtype].itemsize, **self.options, **self.sizes}
+        names = {"real_bytes": DTYPES[self.dtype].itemsize, **self.all_options, **self.sizes}
         names |= self.parameters
         for name, expression in self.spec.derived.items():
             try:

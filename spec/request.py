@@ -33,9 +33,15 @@ class Request:
 def every_problem(
     spec: KernelSpec, dtype: str | None, options: Mapping[str, Value]
 ) -> Iterator[Problem]:
-    """Each dtype with each combination of options, except where one was chosen."""
+    """Each dtype with each combination of options, except where one was chosen.
+
+    An optional option that was left open varies for the first dtype alone.
+    """
     open_options = {name: values for name, values in spec.options.items() if name not in options}
     for row in itertools.product(*open_options.values()):
         chosen = {**options, **dict(zip(open_options, row, strict=True))}
         for one_dtype in [dtype] if dtype else spec.dtypes:
-            yield Problem.create(spec, one_dtype, chosen)
+            problem = Problem.create(spec, one_dtype, chosen)
+            is_plain = spec.optional_options.isdisjoint(set(problem.options) - set(options))
+            if is_plain or one_dtype == (dtype or spec.dtypes[0]):
+                yield problem

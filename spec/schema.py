@@ -175,6 +175,16 @@ class Size(Section):
         return f"from {self.min} to {'2**63 - 1' if self.max is None else self.max}"
 
 
+class Option(Section):
+    values: Choices
+    optional: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_values(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"values": data}
+
+
 class InPlace(Section):
     of: Name
     when: Formula
@@ -298,7 +308,7 @@ class Kernel(Implementation):
     dtypes: OneOrMore[str] = []
     structs: dict[Name, Struct] = {}
     sizes: dict[Name, Size] = Field(default={}, max_length=24)
-    options: dict[Name, Choices] = {}
+    options: dict[Name, Option] = {}
     include: OneOrMore[str] = []
     arguments: list[Argument]
     any_shape: bool = False

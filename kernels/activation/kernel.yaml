@@ -1,6 +1,7 @@
 name: activation
 description: ReLU, GELU, sigmoid or tanh, element by element
 extends: ../include/elementwise.yaml
+dtypes: [float32, float64, bfloat16]
 entry: activation
 options:
   activation: [relu, gelu, sigmoid, tanh]

@@ -22,11 +22,11 @@ FUNCTION void store_spaced(GLOBAL real *row, number value, int64 col, int stride
 }
 
 // Runs `body` for each tap `i`, `j` that reaches `out_row`, `out_col` from `in_row`, `in_col`.
-#define FOR_REACHING_TAPS(...)                                                            \
+#define FOR_REACHING_TAPS(body)                                                           \
     for (int i = 0; i < window_h; ++i) {                                                  \
         int64 in_row, in_col;                                                             \
         if (!is_reached(out_row, i, stride_h, pad_h, dilation_h, &in_row)) continue;      \
         if (in_row < 0 || in_row >= height) continue;                                     \
         for (int j = 0; j < window_w; ++j)                                                \
-            if (is_reached(out_col, j, stride_w, pad_w, dilation_w, &in_col)) __VA_ARGS__ \
+            if (is_reached(out_col, j, stride_w, pad_w, dilation_w, &in_col)) body        \
     }

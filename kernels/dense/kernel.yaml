@@ -1,9 +1,10 @@
 name: dense
 description: y = activation(x weights + bias)
-dtypes: [float32, float64]
+dtypes: [float32, float64, float16, bfloat16]
 sizes: {m: 1024, n: 1024, k: 1024}
 options:
   activation: [relu, none, gelu, sigmoid, tanh]
+  tf32: {values: [0, 1], optional: true}
 include: [../include]
 fills_outputs: true
 arguments:
@@ -26,14 +27,30 @@ baselines:
 source: kernel.gpu
 parameters:
   FUSED: [1, 0]
+# A second launch would round 16-bit results twice.
+constraints: [FUSED or real_bytes > 2]
 launches:
-  - entry: dense
+  - &product
+    entry: dense
     grid: ["ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"]
-  - entry: finish
+  - &finish
+    entry: finish
     when: not FUSED
     arguments: [m, n, bias, y]
     block: [helper_threads]
     grid: ["ceil_div(m * ceil_div(n, number_width), helper_items)"]
 variants:
-  - {name: packed, extends: ../include/gemm_packed.yaml}
+  - name: packed
+    extends: ../include/gemm_packed.yaml
+    scratch:
+      - {name: wide_y, type: float32, shape: ["(real_bytes == 2) * m * n"]}
+  - name: tensor_core
+    extends: ../include/gemm_tensor_core.yaml
+    requires: [real_bytes == 2]
+    launches: &with_room [{<<: *product, shared_memory: room}, *finish]
+  - name: tensor_core_tf32
+    extends: ../include/gemm_tensor_core.yaml
+    requires: [real_bytes == 4 and tf32]
+    tolerance: {tf32: true, reason: The option tf32 asks for it.}
+    launches: *with_room
   - {name: register_tiled, extends: ../include/gemm_register_tiled.yaml}

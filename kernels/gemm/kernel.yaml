@@ -1,11 +1,13 @@
 name: gemm
 description: C = alpha A B + beta C, for one matrix or a batch
-dtypes: [float32, float64, float16]
+dtypes: [float32, float64, float16, bfloat16]
 sizes:
   batch: {default: 1, optional: true, verify_up_to: 3}
   m: 1024
   n: 1024
   k: 1024
+options:
+  tf32: {values: [0, 1], optional: true}
 include: [../include]
 fills_outputs: true
 arguments:
@@ -41,6 +43,19 @@ variants:
     scratch:
       - {name: wide_c, type: float32, shape: ["(real_bytes == 2) * batch * m * n"]}
 
+  - name: tensor_core
+    extends: ../include/gemm_tensor_core.yaml
+    <<: *blocked
+    requires: [real_bytes == 2]
+    shared_memory: room
+
+  - name: tensor_core_tf32
+    extends: ../include/gemm_tensor_core.yaml
+    <<: *blocked
+    requires: [real_bytes == 4 and tf32]
+    tolerance: {tf32: true, reason: The option tf32 asks for it.}
+    shared_memory: room
+
   - name: register_tiled
     description: Register and warp tiles, vector loads, double buffering
     extends: ../include/gemm_register_tiled.yaml
@@ -75,6 +90,102 @@ variants:
     description: For thin shapes, the depth shared among work-groups
     extends: ../include/gemm_register_tiled.yaml
     <<: *split_k
+
+  - name: few_rows_simd
+    description: For a vector or a few rows times a matrix, which is read once and in order
+    extends: thin.yaml
+    source: few_rows_simd.gpu
+    <<: &on_cpu
+      suits: cpu
+      language: opencl
+      defines: {SIMD: 1}
+      block: [1]
+    requires: [m <= 32]
+    parameters:
+      VECTOR_WIDTH: [8, 4, 16, 2]
+      STREAMS: [8, 4]
+      TILE_VECTORS: [2, 1, 3]
+      ROOM: [4096, 16384, 65536]
+      WAVES: [1, 4]
+      AHEAD: [1, 0]
+    derived:
+      helper_threads: 1
+      helper_items: 4096
+      vector_bytes: VECTOR_WIDTH * max(real_bytes, 4)
+      tile: TILE_VECTORS * VECTOR_WIDTH
+      height: m
+      # As many strips as the room needs, evened out.
+      width: tile * ceil_div(n, tile * ceil_div(n, tile * max(1, ROOM // (m * tile))))
+      pieces: batch * ceil_div(n, width)
+      slice: 64 * ceil_div(k, 64 * ceil_div(WAVES * device_units, pieces))
+    constraints:
+      - vector_bytes == min(device_vector_bytes, 64)
+      - (STREAMS + 1) * TILE_VECTORS < 16 + 16 * (vector_bytes != 32)
+      - (ROOM + 256) * max(real_bytes, 4) <= device_shared_bytes
+
+  - name: few_columns_simd
+    description: For a matrix, which is read once and in order, times a vector or a few columns
+    extends: thin.yaml
+    source: few_columns_simd.gpu
+    <<: *on_cpu
+    requires: [n <= 16]
+    parameters:
+      VECTOR_WIDTH: [8, 4, 16, 2]
+      STREAMS: [4, 8]
+      TILE_N: [1, 2, 4]
+      ROOM: [4096, 2048, 32768]
+      WAVES: [1, 4]
+      AHEAD: [0, 1]
+    derived:
+      helper_threads: 1
+      helper_items: 4096
+      vector_bytes: VECTOR_WIDTH * max(real_bytes, 4)
+      height: 256
+      width: n
+      pieces: batch * ceil_div(m, height)
+      slice: 1024 * ceil_div(k, 1024 * ceil_div(WAVES * device_units, pieces))
+    constraints:
+      - vector_bytes == min(device_vector_bytes, 64)
+      - (STREAMS + 1) * TILE_N < 16 + 16 * (vector_bytes != 32)
+      - (ROOM + 4096) * max(real_bytes, 4) <= device_shared_bytes
+
+  - name: few_rows
+    description: For a vector or a few rows times a matrix, with a quad for each work-item
+    extends: thin.yaml
+    source: few_rows.gpu
+    <<: &on_gpu
+      suits: gpu
+      block: [32 * WARPS]
+    requires: [m <= 32]
+    parameters:
+      TILE_M: [4, 1, 8]
+      WARPS: [8, 4]
+      WAVES: [8, 2]
+    derived:
+      helper_threads: 128
+      helper_items: 128
+      height: TILE_M
+      width: 512 // max(real_bytes, 4)
+      pieces: batch * ceil_div(m, height) * ceil_div(n, width)
+      slice: 128 * ceil_div(k, 128 * ceil_div(WAVES * device_units, pieces))
+
+  - name: few_columns
+    description: For a matrix times a vector or a few columns, with a warp for each row
+    extends: thin.yaml
+    source: few_columns.gpu
+    <<: *on_gpu
+    requires: [n <= 16]
+    parameters:
+      TILE_N: [4, 1, 8]
+      WARPS: [4, 8]
+      WAVES: [8, 2]
+    derived:
+      helper_threads: 128
+      helper_items: 128
+      height: WARPS
+      width: TILE_N
+      pieces: batch * ceil_div(m, height) * ceil_div(n, width)
+      slice: 1024 * ceil_div(k, 1024 * ceil_div(WAVES * device_units, pieces))
 
   - name: tiled
     description: Square tiles in shared memory

@@ -4,8 +4,8 @@
 #include "window.h"
 
 // c[i] = a[i] b[i]. Where `a_step` is 0, all products have the same a.
-KERNEL(GEMM_THREADS) multiply(int64 m, int64 n, int64 k, int64 a_step, const GLOBAL real *RESTRICT a,
-                              const GLOBAL real *RESTRICT b, GLOBAL real *c)
+GEMM_KERNEL multiply(int64 m, int64 n, int64 k, int64 a_step, const GLOBAL real *RESTRICT a,
+                     const GLOBAL real *RESTRICT b, GLOBAL real *c)
 {
     WORKSPACE space;
     int64 blocks = blocks_of(m, n), i = GROUP / blocks;

@@ -1,12 +1,14 @@
 // out = OPERATION(x, y), element by element. `out` may be x itself.
 #pragma once
-#include "pack.h"
+#include "batch.h"
 
-KERNEL(THREADS) binary(int64 n, const GLOBAL real *x, const GLOBAL real *y, GLOBAL real *out)
+KERNEL(THREADS) binary(int64 n, const GLOBAL storage *x, const GLOBAL storage *y,
+                       GLOBAL storage *out)
 {
-    FOR_MY_PACKS(n, {
-        Pack left = load_next(x + at, count, 0), right = load_next(y + at, count, 0);
-        EACH_LANE left.lane[lane] = OPERATION(left.lane[lane], right.lane[lane]);
-        store_final(out + at, left, count);
+    FOR_MY_BATCHES(n, {
+        Batch left = load_batch(x + at, count, 0);
+        Batch right = load_batch(y + at, count, 0);
+        EACH_NUMBER OF(left) = OPERATION(OF(left), OF(right));
+        store_batch(out + at, left, count);
     })
 }

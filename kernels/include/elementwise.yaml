@@ -1,4 +1,4 @@
-# For kernels that map n elements with FOR_MY_PACKS.
+# For kernels that map n elements with FOR_MY_BATCHES.
 dtypes: [float32, float64]
 sizes: {n: 33554432}
 any_shape: true

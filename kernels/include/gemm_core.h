@@ -1,20 +1,22 @@
-// The GEMM core for this kind of device, and a loop for the small kernels that run beside it.
-// Both cores give GEMM_THREADS, Workspace, blocks_of and multiply_block.
+// The GEMM core that a variant has chosen. Each gives GEMM_THREADS, Workspace, blocks_of and
+// multiply_block.
+// BLOCKS_PER_SM   on CUDA, how many blocks the compiler must leave registers for
 #pragma once
+#include "helpers.h"
 
 #if SIMD
 #include "gemm_packed.h"
 #define WORKSPACE LOCAL Workspace
-// These match helper_threads and helper_items in the cores' YAML files.
-#define HELPER_THREADS 1
-#define HELPER_ITEMS 4096
+#elif TENSOR_CORE
+#include "gemm_tensor_core.h"
+#define WORKSPACE Workspace
 #else
 #include "gemm_register_tiled.h"
 #define WORKSPACE SHARED Workspace
-#define HELPER_THREADS 128
-#define HELPER_ITEMS 128
 #endif
 
-#define FOR_MY_ITEMS(item, total)                                                     \
-    for (int64 item = GROUP * HELPER_ITEMS + THREAD;                                  \
-         item < smaller((GROUP + 1) * HELPER_ITEMS, total); item += HELPER_THREADS)
+#if BLOCKS_PER_SM > 1
+#define GEMM_KERNEL extern "C" __global__ void __launch_bounds__(GEMM_THREADS, BLOCKS_PER_SM)
+#else
+#define GEMM_KERNEL KERNEL(GEMM_THREADS)
+#endif

@@ -15,7 +15,7 @@ typedef struct {
     // Elements from one row to the next.
     int64 a_stride, b_stride, c_stride;
     const GLOBAL storage *bias;
-    // Laid out like C, for sums that are not finished. It is C itself unless C is float16.
+    // Laid out like C, for sums that are not finished. It is C itself unless C has 16 bits.
     GLOBAL real *partial;
 } Product;
 

@@ -1,41 +1,52 @@
-// Four neighbouring elements, which a GPU moves with one instruction.
+// A quadword: the QUAD neighbouring reals, 16 bytes, that a GPU moves with one instruction.
 #pragma once
 #include "real.h"
 
-typedef struct __attribute__((aligned(16))) { real lane[4]; } Quad;
+#define QUAD (REAL_BYTES == 8 ? 2 : 4)
 
-// Whether every row of a matrix starts where a quad may be read.
-FUNCTION bool quad_aligned(const GLOBAL storage *matrix, int64 stride)
+typedef struct __attribute__((aligned(16))) { real lane[QUAD]; } Quad;
+#if REAL_BYTES == 2
+// Moved as one word, as a compiler may split a struct of halves.
+typedef uint64 QuadBits;
+#else
+typedef Quad QuadBits;
+#endif
+typedef union { QuadBits bits; storage lane[QUAD]; } StoredQuad;
+
+#define EACH_OF_QUAD(i) UNROLLED for (int i = 0; i < QUAD; ++i)
+
+// Whether every row of a matrix starts at a multiple of `count` elements, a power of two.
+FUNCTION bool rows_aligned(const GLOBAL storage *matrix, int64 stride, int count)
 {
-    return (((uint64)matrix / sizeof(storage) | stride) & 3) == 0;
+    return (((uint64)matrix / sizeof(storage) | stride) & (count - 1)) == 0;
 }
 
-#if REAL_BYTES > 2
-FUNCTION Quad load_quad(const GLOBAL storage *from) { return *(const GLOBAL Quad *)from; }
-FUNCTION void store_quad(GLOBAL storage *to, Quad quad) { *(GLOBAL Quad *)to = quad; }
-#else
 FUNCTION Quad load_quad(const GLOBAL storage *from)
 {
+    StoredQuad stored = {*(const GLOBAL QuadBits *)from};
     Quad quad;
-    UNROLLED for (int i = 0; i < 4; ++i) quad.lane[i] = load(from + i);
+    EACH_OF_QUAD(i) quad.lane[i] = widened(stored.lane[i]);
     return quad;
 }
+
 FUNCTION void store_quad(GLOBAL storage *to, Quad quad)
 {
-    UNROLLED for (int i = 0; i < 4; ++i) store(to + i, quad.lane[i]);
+    StoredQuad stored;
+    EACH_OF_QUAD(i) stored.lane[i] = narrowed(quad.lane[i]);
+    *(GLOBAL QuadBits *)to = stored.bits;
 }
-#endif
 
 // The first `count` elements at any alignment, then zeros.
 FUNCTION Quad load_part(const GLOBAL storage *from, int64 count)
 {
+    if (count >= QUAD && rows_aligned(from, 0, QUAD)) return load_quad(from);
     Quad quad;
-    UNROLLED for (int i = 0; i < 4; ++i) quad.lane[i] = i < count ? load(from + i) : 0;
+    EACH_OF_QUAD(i) quad.lane[i] = i < count ? load(from + i) : 0;
     return quad;
 }
 
 FUNCTION void store_part(GLOBAL storage *to, Quad quad, int64 count)
 {
-    UNROLLED for (int i = 0; i < 4; ++i)
-        if (i < count) store(to + i, quad.lane[i]);
+    if (count >= QUAD && rows_aligned(to, 0, QUAD)) store_quad(to, quad);
+    else EACH_OF_QUAD(i) if (i < count) store(to + i, quad.lane[i]);
 }

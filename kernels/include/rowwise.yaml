@@ -14,5 +14,9 @@ variants:
       ROWS: [64, 1, 8, 512]
     grid: ["ceil_div(rows, ROWS)"]
   - extends: ../include/gpu.yaml
+    parameters:
+      ITEMS: [4, 1, 2, 8, 16]
+    # What is held fits in the registers of a thread, and of an SM.
+    constraints: ["ITEMS * VECTOR_WIDTH * max(real_bytes, 4) * max(THREADS, 256) <= 131072"]
     defines: {ROWS: 1}
     grid: [rows]

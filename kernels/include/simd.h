@@ -44,9 +44,27 @@ FUNCTION void store_reals(GLOBAL real *to, vector value, int64 count)
 #define load_vector load_reals
 #define store_vector store_reals
 #else
+#if REAL_IS_BFLOAT16
+typedef JOIN(uint, VECTOR_WIDTH) words;
+typedef JOIN(ushort, VECTOR_WIDTH) halves __attribute__((aligned(2)));
+FUNCTION vector load_narrow(const GLOBAL storage *from)
+{
+    words bits = __builtin_convertvector(*(const GLOBAL halves *)from, words);
+    return __builtin_astype(bits << 16, vector);
+}
+FUNCTION void store_narrow(GLOBAL storage *to, vector value)
+{
+    words bits = __builtin_astype(value, words);
+    *(GLOBAL halves *)to = __builtin_convertvector(BFLOAT16_BITS(value, bits), halves);
+}
+#else
+#define load_narrow(from) JOIN(vload_half, VECTOR_WIDTH)(0, (const GLOBAL half *)(from))
+#define store_narrow(to, value) JOIN(vstore_half, VECTOR_WIDTH)(value, 0, (GLOBAL half *)(to))
+#endif
+
 FUNCTION vector load_vector(const GLOBAL storage *from, int64 count, real rest)
 {
-    if (count >= VECTOR_WIDTH) return JOIN(vload_half, VECTOR_WIDTH)(0, (const GLOBAL half *)from);
+    if (count >= VECTOR_WIDTH) return load_narrow(from);
     Lanes lanes = {(vector)rest};
     ROLLED for (int i = 0; i < count; ++i) lanes.lane[i] = load(from + i);
     return lanes.whole;
@@ -55,7 +73,7 @@ FUNCTION vector load_vector(const GLOBAL storage *from, int64 count, real rest)
 FUNCTION void store_vector(GLOBAL storage *to, vector value, int64 count)
 {
     if (count >= VECTOR_WIDTH) {
-        JOIN(vstore_half, VECTOR_WIDTH)(value, 0, (GLOBAL half *)to);
+        store_narrow(to, value);
         return;
     }
     Lanes lanes = {value};

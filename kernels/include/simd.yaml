@@ -6,6 +6,6 @@ language: opencl
 defines: {SIMD: 1, THREADS: 1}
 parameters:
   VECTOR_WIDTH: [8, 4, 16, 2]
-constraints: ["VECTOR_WIDTH * real_bytes == min(device_vector_bytes, 64)"]
+constraints: ["VECTOR_WIDTH * max(real_bytes, 4) == min(device_vector_bytes, 64)"]
 derived: {on_cpu: 1}
 block: [1]

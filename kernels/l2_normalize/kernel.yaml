@@ -1,6 +1,7 @@
 name: l2_normalize
 description: Each row over its L2 norm, with the inverse norm clamped at 1e12
 extends: ../include/rowwise.yaml
+dtypes: [float32, float64, bfloat16]
 entry: l2_normalize
 parameters:
   RSQRT: [0, 1]

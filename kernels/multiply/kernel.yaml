@@ -1,6 +1,7 @@
 name: multiply
 description: out = x * y, element by element
 extends: ../include/elementwise.yaml
+dtypes: [float32, float64, bfloat16]
 entry: binary
 options:
   in_place: [0, 1]

@@ -49,7 +49,14 @@ launches:
     grid: [lines]
   - {entry: along_columns, when: axis == 0 and pieces == 1, arguments: *whole, grid: [across]}
   - {entry: along_columns, when: axis == 0 and pieces > 1, arguments: *first, grid: [across * pieces]}
-  - {entry: along_columns, when: axis == 0 and pieces > 1, arguments: *second, grid: [across]}
+  - entry: along_columns
+    when: axis == 0 and pieces > 1 and on_cpu
+    arguments: *second
+    grid: [across]
+  - entry: across_pieces
+    when: axis == 0 and pieces > 1 and not on_cpu
+    arguments: [lines, pieces, divisor, partial, y]
+    grid: ["ceil_div(lines, 32)"]
 variants:
   - extends: ../include/simd.yaml
     parameters:
@@ -65,5 +72,5 @@ variants:
       ITEMS: [1, 2]
     defines: {STREAMS: 4}
     derived:
-      pieces: min(SPLITS, ceil_div(length, 16 + 8192 * (axis != 0)))
+      pieces: min(SPLITS, ceil_div(length, 64 + 8192 * (axis != 0)))
       across: ceil_div(lines, ITEMS * THREADS * VECTOR_WIDTH)

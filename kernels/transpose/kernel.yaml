@@ -1,6 +1,6 @@
 name: transpose
 description: y = x', for any shape
-dtypes: [float32, float64]
+dtypes: [float32, float64, bfloat16]
 sizes: {rows: 8192, cols: 4096}
 include: [../include]
 fills_outputs: true
@@ -24,7 +24,7 @@ variants:
       BLOCK_ROWS: [64, 128, 256, 512]
       BLOCK_COLS: [64, 128, 256]
       STREAM: [1, 0]
-    constraints: ["BLOCK_COLS * (BLOCK_ROWS * real_bytes + 64) <= device_shared_bytes"]
+    constraints: ["BLOCK_COLS * (BLOCK_ROWS * max(real_bytes, 4) + 64) <= device_shared_bytes"]
     grid: ["ceil_div(rows, BLOCK_ROWS) * ceil_div(cols, BLOCK_COLS)"]
   - name: tiled
     description: Squares through shared memory
