@@ -154,7 +154,8 @@ class Kernel:
             elif isinstance(target, np.ndarray):
                 target[...] = value.reshape(target.shape)
             elif value.size:
-                target.set(value.reshape(target.shape))
+                with backend.current():
+                    target.set(value.reshape(target.shape))
             results[array.name] = target
         return results
 

@@ -60,6 +60,10 @@ def check_plan(plan: Plan, device: DeviceInfo) -> None:
                 raise KernelFault(
                     Status.PAST_CAPACITY, f"{what} {extents} is past the limit of {limits}"
                 )
+        items = max(groups * size for groups, size in zip(launch.grid, launch.block, strict=True))
+        if items > (device.max_grid_items or items):
+            problem = f"{items:,} work-items along an axis are past the limit of "
+            raise KernelFault(Status.PAST_CAPACITY, f"{problem}{device.max_grid_items:,}")
 
 
 def check_resources(launch: Launch, static_shared: int, max_shared: int, max_block: int) -> None:

@@ -9,15 +9,12 @@ from typing import Any
 
 import cupy
 import numpy as np
-from cupy.cuda import compiler, driver, runtime
+from cupy.cuda import driver, runtime
 
 from gputool.devices.capacity import check_resources, idle_pool_bytes
-from gputool.devices.cuda_signatures import (
-    SIZE_OF,
-    mismatch_in_log,
-    name_expressions,
-    with_signature_checks,
-)
+from gputool.devices.compilers import amd, nvidia, triton_resources
+from gputool.devices.compilers.resources import Binary, Resources
+from gputool.devices.cuda_signatures import SIZE_OF
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.signatures import check_symbol_room
 from gputool.devices.status import KernelFault, Status
@@ -33,8 +30,11 @@ from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
 # A CUDA kernel must opt into more shared memory than this.
 DEFAULT_SHARED_BYTES = 48 * 1024
-# CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, which does that.
-MAX_DYNAMIC_SHARED = 8
+# Of CUfunction_attribute, which HIP numbers alike. Setting the last one does that.
+MAX_BLOCK_SIZE, STATIC_SHARED, MAX_DYNAMIC_SHARED = 0, 1, 8
+# AMD's dispatch packet counts work-items in 32 bits.
+HIP_GRID_ITEMS = 2**32 - 1
+WATCHDOG = "the watchdog of a card that drives a display ended the launch"
 # Clearing this much evicts the L2 cache, and lasts long enough for the host to queue the launches
 # behind it, which keeps launch latency out of the measured interval.
 SWEEP_BYTES = 2**28
@@ -82,6 +82,8 @@ def _describe(backend: str, index: int) -> DeviceInfo:
         max_block=tuple(facts["maxThreadsDim"]),
         max_grid=tuple(facts["maxGridSize"]),
         pci_address="{pciDomainID:04x}:{pciBusID:02x}:{pciDeviceID:02x}".format(**facts),
+        partition=f"MIG-{facts['uuid'].hex()}" if b"MIG" in facts["name"] else None,
+        max_grid_items=HIP_GRID_ITEMS if runtime.is_hip else None,
         integrated=bool(facts["integrated"]),
     )
 
@@ -106,68 +108,97 @@ class CupyBackend:
         self.info = info
         # Not CuPy's default pool, whose idle blocks are the caller's to keep.
         self._pool = cupy.cuda.MemoryPool()
+        # This opens a context, so that a card which another process holds shows at once.
+        with self._current(Status.LAUNCH_FAILED):
+            runtime.memGetInfo()
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        """A thread that had no card stays on this one, as going back would open card 0."""
+        before = runtime.getDevice()
+        goes_back = before != self.info.index and (runtime.is_hip or driver.ctxGetCurrent())
+        runtime.setDevice(self.info.index)
+        try:
+            yield
+        finally:
+            if goes_back:
+                runtime.setDevice(before)
 
     @contextlib.contextmanager
     def _current(self, status: Status = Status.CRASHED) -> Iterator[None]:
         try:
-            with cupy.cuda.Device(self.info.index):
+            with self.current():
                 yield
         except self.errors as error:
+            if re.search("(?i)launch_?timeout", str(error)):
+                raise KernelFault(Status.HUNG, f"{WATCHDOG}: {error}") from None
             is_memory = re.search("(?i)out of memory", str(error))
             raise KernelFault(Status.MACHINE_FAILED if is_memory else status, str(error)) from None
 
     def build(self, program: Program) -> Built:
+        """Not by CuPy's RawModule, which would flush subnormal numbers to zero."""
         if program.language == "triton":
-            own = {entry: self._triton_launcher(program, entry) for entry, _ in program.entries}
-            return Built(own, no_residence)
-        names = name_expressions(program)
-        # CuPy writes the source to a file in the locale's encoding.
-        code = with_signature_checks(program).encode("ascii", "replace").decode()
+            made: dict[Launch, Compiled] = {}
+            own = {name: self._triton_launcher(program, name, made) for name, _ in program.entries}
+            return Built(own, no_residence, None, functools.partial(self._triton_resources, made))
+        compile_for = amd.build_code_object if runtime.is_hip else nvidia.build_cubin
+        binary = compile_for(program, self.info.architecture)
         with self._current(Status.BUILD_FAILED):
-            try:
-                module = cupy.RawModule(code=code, options=program.flags, name_expressions=names)
-                kernels = {entry: module.get_function(entry) for entry, _ in program.entries}
-                launchers = {entry: self._launcher(kernel) for entry, kernel in kernels.items()}
-                return Built(launchers, functools.partial(self._fill_symbol, module))
-            except compiler.CompileException as error:
-                log = str(error).strip()
-                raise mismatch_in_log(log) or KernelFault(Status.BUILD_FAILED, log) from None
+            (module := cupy.cuda.Module()).load(binary.code)
+            functions = {
+                name: module.get_function(binary.names[name]) for name, _ in program.entries
+            }
+            launchers = {name: self._launcher(function) for name, function in functions.items()}
+        house = functools.partial(self._fill_symbol, module, binary)
+        return Built(launchers, house, None, lambda launch: binary.at(launch, self.info.capability))
 
-    def _fill_symbol(self, module: Any, formal: Formal, array: Array, buffer: Buffer) -> Residence:
+    def _fill_symbol(
+        self, module: Any, binary: Binary, formal: Formal, array: Array, buffer: Buffer
+    ) -> Residence:
         def variable(name: str, nbytes: int) -> Buffer:
-            # get_global, unlike get_function, does not look a name expression up.
             with self._current(Status.LAUNCH_FAILED):
-                memory = module.get_global(module.module.mapping[f"&{name}"])
-                return cupy.ndarray((nbytes,), cupy.uint8, memory)
+                address = module.get_global_var(binary.names[f"&{name}"])
+                memory = cupy.cuda.UnownedMemory(address, nbytes, module, self.info.index)
+                return cupy.ndarray((nbytes,), cupy.uint8, cupy.cuda.MemoryPointer(memory, 0))
 
         self.download(variable(SIZE_OF + formal.name, 8), size := np.zeros(8, np.uint8))
         check_symbol_room(formal, array, int(size.view(np.uint64)[0]))
         self.copy(symbol := variable(formal.name, array.nbytes), buffer, array.nbytes)
         return Residence(None, functools.partial(self.copy, buffer, symbol, array.nbytes))
 
-    def _launcher(self, kernel: Any) -> Launcher:
-        static_shared, max_block_size = kernel.shared_size_bytes, kernel.max_threads_per_block
+    def _launcher(self, function: Any) -> Launcher:
+        static_shared = driver.funcGetAttribute(STATIC_SHARED, function.ptr)
+        max_block_size = driver.funcGetAttribute(MAX_BLOCK_SIZE, function.ptr)
 
         @functools.cache
         def prepare(launch: Launch) -> None:
             check_resources(launch, static_shared, self.info.shared_bytes, max_block_size)
             if static_shared + launch.shared_memory > DEFAULT_SHARED_BYTES and not runtime.is_hip:
-                kernel.max_dynamic_shared_size_bytes = self.info.shared_bytes - static_shared
+                most = self.info.shared_bytes - static_shared
+                driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED, most)
 
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
             with self._current(Status.LAUNCH_FAILED):
                 prepare(launch)
                 passed = tuple(map(_passable, arguments))
-                kernel(launch.grid, launch.block, passed, shared_mem=launch.shared_memory)
+                function(launch.grid, launch.block, passed, shared_mem=launch.shared_memory)
 
         return run
 
-    def _triton_launcher(self, program: Program, entry: str) -> Launcher:
-        kernel = TritonKernel(program, entry, int(self.info.architecture.removeprefix("sm_")))
+    def _triton_resources(self, made: dict[Launch, Compiled], launch: Launch) -> Resources | None:
+        if launch not in made:
+            return None
+        return triton_resources.resources_of(made[launch], launch, self.info.capability)
+
+    def _triton_launcher(
+        self, program: Program, entry: str, made: dict[Launch, Compiled]
+    ) -> Launcher:
+        kernel = TritonKernel(program, entry, self.info.capability)
 
         @functools.cache
         def loaded(specialisation: Specialisation, launch: Launch) -> tuple[Any, int]:
             compiled, module = built(specialisation)
+            made[launch] = compiled
             check_resources(
                 launch, compiled.shared_bytes, self.info.shared_bytes, self.info.max_block_size
             )

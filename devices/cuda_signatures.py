@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 
-from gputool.devices.signatures import mismatch
-from gputool.devices.status import KernelFault
+from gputool.devices.signatures import mismatch, missing_entry
+from gputool.devices.status import KernelFault, Status
 from gputool.spec.dtypes import rows_of
+from gputool.spec.entries import function_of
 from gputool.spec.plan import Formal, Program
 
 _MARK = "gputool-signature: "
@@ -59,15 +60,16 @@ def _accepts(code: str, formal: Formal) -> str:
             f"{code} >= {_POINTER} && ({code} < {_POINTER + _CLASS} || {code} % {_FLOAT} == {size})"
         )
     if formal.is_array:
-        # Other pointers, such as float4 and void, often read an array on purpose.
+        # Other pointers, such as float4, char and void, often read an array on purpose.
         own = f"{code} == {_POINTER + _FLOAT + row.itemsize * is_native}"
-        return f"{code} >= {_POINTER} && (!({code} & {_FLOAT}) || {own})"
+        other = (
+            f"({code} & {_CLASS}) || {code} == {_POINTER + 1}"
+            if is_native
+            else f"!({code} & {_FLOAT})"
+        )
+        return f"{code} >= {_POINTER} && ({other} || {own})"
     plain = _FLOAT if is_native and size == row.itemsize else _WHOLE
     return f"{code} == {plain + size} || {code} == {_CLASS + size}"
-
-
-def with_signature_checks(program: Program) -> str:
-    return program.text + signature_checks(program)
 
 
 def signature_checks(program: Program) -> str:
@@ -92,6 +94,16 @@ def name_expressions(program: Program) -> list[str]:
     return [*dict(program.entries), *symbols]
 
 
-def mismatch_in_log(log: str) -> KernelFault | None:
-    failed = re.search(rf"error.*{_MARK}([^\"\n]*)", log)
-    return mismatch(failed[1]) if failed else None
+def build_failure(log: str, program: Program) -> KernelFault:
+    """An error in the checks alone is a mistake in `kernel.yaml`, and is told as one."""
+    if failed := re.search(rf"error.*{_MARK}([^\"\n]*)", log):
+        return mismatch(failed[1])
+    first = next((line for line in log.splitlines() if "error" in line), "")
+    unknown = re.search(r"kernel\.yaml.*(?:identifier|no member(?: named)?) [\"'](\w+)", first)
+    for entry, _ in program.entries if unknown else ():
+        if unknown and unknown[1] in function_of(entry).split("::"):
+            kernels = re.findall(
+                r"(?s)(?:__global__|KERNEL\()[^;{]*?\b(?!__)(\w+)\s*\(", program.text
+            )
+            return missing_entry(entry, dict.fromkeys(k for k in kernels if k != unknown[1]))
+    return KernelFault(Status.BUILD_FAILED, log)

@@ -24,17 +24,24 @@ class Listing:
     devices: tuple[DeviceInfo, ...] = ()
 
 
-def try_runtime(runtime: Runtime, limit_s: float = DRIVER_LIMIT_S) -> list[Listing]:
-    """One driver that crashes can take others with it, so those get a second listing."""
+def try_runtime(
+    runtime: Runtime, limit_s: float = DRIVER_LIMIT_S, only: tuple[str, ...] = ()
+) -> list[Listing]:
+    """Devices that `only` does not name, if it names any, are left alone and left out.
+
+    One driver that crashes can take others with it, so those get a second listing.
+    """
     if reason := runtime.missing():
         return [Listing(runtime.name, Status.NOT_APPLICABLE, reason)]
-    first = _list(runtime, limit_s, {})
+    first = _list(runtime, limit_s, {}, only)
     if runtime.recover and first.status in (Status.CRASHED, Status.STALLED):
-        return [first, _list(runtime, limit_s, runtime.recover(limit_s))]
+        return [first, _list(runtime, limit_s, runtime.recover(limit_s), only)]
     return [first]
 
 
-def _list(runtime: Runtime, limit_s: float, environment: Environment) -> Listing:
+def _list(
+    runtime: Runtime, limit_s: float, environment: Environment, only: tuple[str, ...]
+) -> Listing:
     # A cached build would hide that PoCL has lost its linker.
     salt = zlib.crc32(str(shutil.which("ld")).encode())
     with Worker.for_any_device(runtime, environment, limit_s) as worker:
@@ -43,7 +50,7 @@ def _list(runtime: Runtime, limit_s: float, environment: Environment) -> Listing
         except KernelFault as fault:
             return Listing(runtime.name, fault.status, fault.message)
         devices = []
-        for device in listed:
+        for device in (one for one in listed if not only or one.id in only):
             problem = worker.try_device(device, salt)
             verdict = {
                 "usable": problem is None,

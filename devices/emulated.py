@@ -138,7 +138,7 @@ class EmulatedBackend(host.HostBackend):
         self._program = program
         self._builds.append(build)
         allowed = {line: allowed_kinds(program.allowed, line) for line in kernel.lines}
-        with translated_errors():
+        with translated_errors(program):
             where = (build.module.variables, report, allowed, machine.allowed_cores())
             launching.run(kernel, launch, *where, last_deadline())
         sys.stdout.write(report.printed[shown:])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import platformdirs
 
 from gputool.devices import machine
-from gputool.devices.cuda_signatures import mismatch_in_log, signature_checks
+from gputool.devices.cuda_signatures import build_failure, signature_checks
 from gputool.devices.folders import private_folder, why_unwritable
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.triton_kernels import Specialisation, TritonKernel
@@ -54,12 +54,11 @@ def native() -> Native:
 
 
 @contextlib.contextmanager
-def translated_errors() -> Iterator[None]:
+def translated_errors(program: Program) -> Iterator[None]:
     try:
         yield
     except BadSource as error:
-        log = str(error)
-        raise mismatch_in_log(log) or KernelFault(Status.BUILD_FAILED, log) from None
+        raise build_failure(str(error), program) from None
     except Unsupported as error:
         what, where, *_ = *error.args, ""
         raise KernelFault(
@@ -76,7 +75,7 @@ _source = functools.lru_cache(4)(Source)
 def build_for(program: Program) -> Build:
     entries, symbols = list(dict(program.entries)), [one.name for one in program.symbols]
     wanted = tuple(f"&{name}" for name in (*entries, *symbols))
-    with translated_errors():
+    with translated_errors(program):
         engine = native()
         source = _source(
             toolchain(), program.text, signature_checks(program), wanted, program.flags
@@ -104,7 +103,7 @@ def build_for(program: Program) -> Build:
 
 def build_for_triton(kernel: TritonKernel, entry: str, specialisation: Specialisation) -> Build:
     compiled = kernel.compile(specialisation, is_emulated=True)
-    with translated_errors():
+    with translated_errors(kernel.program):
         module = Module(native(), compiled.code, True, kernel.is_users)
         return Build(
             module, {entry: module.kernel(compiled.name)}, shared_bytes=compiled.shared_bytes

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputool.devices.compilers.resources import Resources, most_of
 from gputool.devices.protocol import Backend, Buffer, Built, LocalBytes
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.functions import PythonFunction
@@ -31,9 +32,12 @@ def _not_installed(error: ImportError) -> KernelFault:
     )
 
 
-def _call_python(function: Callable[..., Any], keywords: Mapping[str, Any]) -> Any:
+def _call_python(
+    backend: Backend, function: Callable[..., Any], keywords: Mapping[str, Any]
+) -> Any:
     try:
-        return call_with_what_it_takes(function, keywords)
+        with backend.current():
+            return call_with_what_it_takes(function, keywords)
     except ImportError as error:
         raise _not_installed(error) from error
     except NotImplementedError as error:
@@ -74,7 +78,9 @@ class Executable:
         try:
             for name, _ in program.entries:
                 function = PythonFunction(program.path, program.text, name, "", program.pickled)
-                self._functions[name] = function.resolve()
+                # Its module may make arrays as it loads.
+                with backend.current():
+                    self._functions[name] = function.resolve()
         except ImportError as error:
             raise _not_installed(error) from error
         except Exception as error:
@@ -102,6 +108,7 @@ class Executable:
         steps: list[Step] = [
             functools.partial(
                 _call_python,
+                self._backend,
                 self._functions[launch.entry],
                 common | {name: values[name] for name in launch.arguments},
             )
@@ -135,6 +142,10 @@ class Executable:
                 drains[formal.name] = residence.drain
         return list(drains.values())
 
+    def resources(self, plan: Plan) -> Resources | None:
+        launches = plan.launches if self._builds else ()
+        return most_of(self._builds[one.build].resources(one) for one in launches)
+
     def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> None:
         steps, drains = self.bind(plan, buffers)
         self.deliver(plan, buffers, run_steps(steps), drains)
@@ -147,7 +158,9 @@ class Executable:
     ) -> None:
         """Copies into the outputs what lies elsewhere. Nothing is timed on it."""
         run_steps(drains)
-        if returned is not None:
+        if returned is None:
+            return
+        with self._backend.current():
             outputs = [array for array in plan.arrays if array.role in ("out", "inout")]
             for array in outputs:
                 target = self._backend.as_array(buffers[array.name], array)

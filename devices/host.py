@@ -1,5 +1,6 @@
 """The `cpu` back end: Python functions over NumPy arrays, which is how CPU libraries are run."""
 
+import contextlib
 import platform
 import time
 from collections.abc import Callable
@@ -46,6 +47,9 @@ class HostBackend:
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
+
+    def current(self) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
 
     def build(self, program: Program) -> Built:
         raise KernelFault(

@@ -137,6 +137,9 @@ class OpenCLBackend:
         self._others: dict[Any, OpenCLBackend] = {queue: self}
         self._like = functools.lru_cache(LAYOUTS_KEPT)(self._build_like)
 
+    def current(self) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
+
     def build(self, program: Program) -> Built:
         kernels, launchers, kinds = self._compiler.kernels(program), {}, dict[Formal, str]()
         for entry, (kernel, parameters) in kernels.items():

@@ -1,9 +1,12 @@
 """What a back end provides. tests/test_conformance.py holds every one of them to this."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from gputool.devices.compilers.resources import Resources
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
@@ -12,6 +15,11 @@ Buffer = Any
 # Queues one launch. The arguments are buffers, NumPy scalars, `LocalBytes`, what a `Residence`
 # passes, and Python numbers, which take the type of their parameter.
 Launcher = Callable[[Launch, Sequence[Any]], None]
+
+
+def capability_of(architecture: str) -> int:
+    found = re.match(r"sm_(\d+)", architecture)
+    return int(found[1]) if found else 0
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,8 @@ class Built:
     house: Callable[[Formal, Array, Buffer], Residence]
     # For a back end that checks accesses: what to pass in one run in place of each array's buffer.
     track: Callable[[Sequence[Array], dict[str, Buffer]], dict[str, Any]] | None = None
+    # For a card: what a launch that has been made takes of it.
+    resources: Callable[[Launch], Resources | None] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,10 @@ class DeviceInfo:
     max_grid: tuple[int, ...] = (2**31 - 1,) * 3
     alignment_bytes: int = 256
     pci_address: str | None = None
+    # For one of several slices of a card, as MIG makes them, its UUID.
+    partition: str | None = None
+    # The most work-items along one axis of a launch, where that has a limit of its own.
+    max_grid_items: int | None = None
     integrated: bool = False
     simulated: bool = False
     usable: bool = True
@@ -79,7 +93,9 @@ class DeviceInfo:
     @property
     def hardware(self) -> str:
         """The same for devices that compete for the same silicon."""
-        return "cpu" if self.kind == "cpu" or self.is_emulated else self.pci_address or self.id
+        if self.kind == "cpu" or self.is_emulated:
+            return "cpu"
+        return self.partition or self.pci_address or self.id
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -88,9 +104,15 @@ class DeviceInfo:
             "device_units": self.compute_units,
             "device_vector_bytes": self.vector_bytes,
             "device_shared_bytes": self.shared_bytes,
+            "device_capability": self.capability,
             "device_blas": tuple(self.blas),
             "device_threads": self.thread_counts,
         }
+
+    @property
+    def capability(self) -> int:
+        """80 for sm_80, where CUDA source runs. Else 0."""
+        return capability_of(self.architecture) if self.runs("cuda") else 0
 
     @property
     def thread_counts(self) -> tuple[int, ...]:
@@ -121,6 +143,9 @@ class Backend(Protocol):
     info: DeviceInfo
     # What the runtime raises.
     errors: tuple[type[Exception], ...]
+
+    def current(self) -> AbstractContextManager[object]:
+        """Within this, a library that is called works on this device."""
 
     def build(self, program: Program) -> Built: ...
 

@@ -71,6 +71,8 @@ def _missing_cupy(other: str) -> str | None:
 
 # CuPy's matmul is a baseline for full float32.
 _NO_TF32 = {"CUPY_TF32": "0", "NVIDIA_TF32_OVERRIDE": "0"}
+# A launch that waits for its end would hang before its time limit began.
+_QUEUED = {"CUDA_LAUNCH_BLOCKING": "0", "HIP_LAUNCH_BLOCKING": "0", "AMD_SERIALIZE_KERNEL": "0"}
 _missing_pyopencl = partial(missing_package, "pyopencl")
 
 # In order of preference, where one card is seen through several.
@@ -81,10 +83,16 @@ _TABLE = (
         ("cuda", "portable", "triton"),
         partial(_missing_cupy, "rocm"),
         "CUDA needs an NVIDIA GPU, and gputool's `cuda12` or `cuda13` extra.",
-        worker_environment=_NO_TF32,
+        worker_environment=_NO_TF32 | _QUEUED,
         sanitizers=COMPUTE_SANITIZERS,
     ),
-    Runtime("hip", "gputool.devices.cuda", ("hip", "portable"), partial(_missing_cupy, "cuda")),
+    Runtime(
+        "hip",
+        "gputool.devices.cuda",
+        ("hip", "portable"),
+        partial(_missing_cupy, "cuda"),
+        worker_environment=_QUEUED,
+    ),
     Runtime(
         "opencl",
         "gputool.devices.opencl",

@@ -20,6 +20,8 @@ class Sanitizer:
     check_log: Callable[[str], None]
     # What to start a worker under, with a file for the log. Else the log is its standard error.
     command: Callable[[Path], tuple[str, ...]] | None = None
+    # For such a tool, what ends its log if it saw the whole run.
+    summary: str = ""
     # For the compiler, so that findings have lines.
     flags: tuple[str, ...] = ()
     # For a simulator: the environment that gives it a real device's capacity.
@@ -34,22 +36,35 @@ def _compute_sanitizer(options: tuple[str, ...], log: Path) -> tuple[str, ...]:
     tool = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
     if tool is None:
         raise DeviceError(
-            "`sanitize=` needs compute-sanitizer for CUDA source. It comes with the CUDA toolkit, "
+            "`sanitize=` needs compute-sanitizer on CUDA. It comes with the CUDA toolkit, "
             "or from `conda install -c conda-forge cuda-sanitizer-api`. Put it on PATH."
         )
     # Left to itself the tool writes to standard output, which carries the replies.
     return tool, *options, "--log-file", str(log)
 
 
+# Reports that are about the kernel, by what they mean.
+_FINDINGS = {
+    Status.RACE: r"Race |Potential \w+ hazard|Barrier error",
+    Status.BAD_ACCESS: r"Invalid |Out-of-range|Misaligned|Stack overflow|Illegal|Malloc/Free",
+    Status.LAUNCH_FAILED: r"Trace/breakpoint trap|Unknown Error|.*[Aa]ssert",
+}
+_ALL_CLEAR = r"COMPUTE-SANITIZER|ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards.*"
+
+
 def check_compute_sanitizer(log: str) -> None:
-    text = re.sub(r"(?m)^=+ ?", "", log)
-    if report := re.search(
-        r"(?ms)^(?:Error: |Warning: )?(Invalid |Race |Potential ).*?(?=^\s*$|\Z)", text
-    ):
-        places = dict.fromkeys(re.findall(r" in (\S+):(\d+)", report[0]))
-        if report[1] == "Invalid ":
-            raise finding_at(Status.BAD_ACCESS, report[0].splitlines()[0], list(places)[:2])
-        raise finding_at(Status.RACE, "Race in shared memory", list(places)[:2])
+    """Whatever it says besides all clear means that the run was not shown to be clean."""
+    text = re.sub(rf"(?m)^=+ ?({_ALL_CLEAR})?", "", log).strip()
+    for status, start in _FINDINGS.items():
+        pattern = rf"(?m)^(?:Error: |Warning: )?(?:{start})(?s:.*?)(?=^\s*$|\Z)"
+        if report := re.search(pattern, text):
+            places = dict.fromkeys(re.findall(r" in (\S+):(\d+)", report[0]))
+            is_hazard = status is Status.RACE and "Barrier" not in report[0]
+            headline = "Race in shared memory" if is_hazard else report[0].splitlines()[0]
+            raise finding_at(status, headline, list(places)[:2])
+    if text:
+        problem = f"compute-sanitizer could not check it: {text.splitlines()[0].rstrip('.')}"
+        raise KernelFault(Status.MACHINE_FAILED, problem)
 
 
 def finding_at(status: Status, headline: str, places: list[tuple[str, str]]) -> KernelFault:
@@ -62,6 +77,7 @@ COMPUTE_SANITIZERS = tuple(
         f"compute-sanitizer {check}",
         check_compute_sanitizer,
         partial(_compute_sanitizer, ("--tool", check, *extra)),
+        "SUMMARY:",
         ("-lineinfo",),
     )
     for check, extra in (("memcheck", ("--report-api-errors", "no")), ("racecheck", ()))

@@ -39,6 +39,8 @@ class Compiled:
     # PTX as text, or a cubin.
     code: Any
     shared_bytes: int
+    # For a card: what its assembler was given.
+    ptx: str = ""
 
 
 # Two pointers to scratch that only TMA and profiling use follow a kernel's own arguments.
@@ -68,11 +70,8 @@ def _as_faults() -> Iterator[None]:
 
 class TritonKernel:
     def __init__(self, program: Program, entry: str, capability: int) -> None:
-        self._formals, self._capability, self._path = (
-            dict(program.entries)[entry],
-            capability,
-            program.path,
-        )
+        self.program, self._path = program, program.path
+        self._formals, self._capability = dict(program.entries)[entry], capability
         with _as_faults(), triton_source.aimed_at(capability):
             text = triton_source.unmarked(program.text)
             *outer, self._function = triton_source.wrappers(text, program.path, entry)
@@ -179,7 +178,7 @@ class TritonKernel:
             raise KernelFault(
                 Status.NOT_EMULATED, "gputool cannot launch Triton's TMA or its warp specialisation"
             )
-        return Compiled(metadata["name"], code, metadata["shared"])
+        return Compiled(metadata["name"], code, metadata["shared"], metadata["ptx"])
 
     def _explained(self, error: BaseException) -> str:
         """Triton counts lines from the `def`, and puts the cause last."""
@@ -225,6 +224,7 @@ def _run_stages(
     backend.load_dialects(context)
     functions = backend.get_codegen_implementation(options)
     code = source.make_ir(target, options, functions, backend.get_module_map(), context)
-    for stage in stages.values():
+    for name, stage in stages.items():
         code = stage(code, metadata)
+        metadata |= {"ptx": code} if name == "ptx" else {}
     return metadata, code

@@ -180,6 +180,10 @@ def unusable_devices(facts: Facts) -> Findings:
             evidence = problem if facts.has_linker else "there is no `ld` on PATH"
             message = f"{device.id} cannot run kernels: PoCL needs a linker and the C libraries."
             yield Finding("pocl-no-linker", "error", message, evidence, _LINKER)
+        elif re.search("(?i)devices?_?unavailable", problem):
+            message = f"{device} is busy: it admits one process, and another has it."
+            remedy = "nvidia-smi  # shows the process. Wait for it, or choose another card"
+            yield Finding("device-busy", "warning", message, problem, remedy)
         elif problem and not _rocm_explains(facts, device.backend):
             message = f"{device} could not run a small test kernel."
             remedy = "Mend any other finding first; else reinstall this device's driver."

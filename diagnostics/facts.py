@@ -66,7 +66,10 @@ class Facts:
 
 
 def try_runtimes(
-    names: Iterable[str], blas: Callable[[], Sequence[Library]], limit_s: float = DRIVER_LIMIT_S
+    names: Iterable[str],
+    blas: Callable[[], Sequence[Library]],
+    limit_s: float = DRIVER_LIMIT_S,
+    only: tuple[str, ...] = (),
 ) -> list[Listing]:
     def with_libraries(device: DeviceInfo) -> DeviceInfo:
         labels = labelled_paths(blas())
@@ -74,7 +77,9 @@ def try_runtimes(
         return dataclasses.replace(device, blas=labels, usable=not problem, problem=problem)
 
     def listings(runtime: Runtime) -> list[Listing]:
-        found = try_runtime(runtime, limit_s)
+        found = try_runtime(
+            runtime, limit_s, tuple(one for one in only if one.startswith(f"{runtime.name}:"))
+        )
         if runtime.is_host:
             return [
                 dataclasses.replace(x, devices=tuple(map(with_libraries, x.devices))) for x in found

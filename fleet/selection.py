@@ -49,7 +49,11 @@ class Selector:
 
     def devices(self, backends: Collection[str]) -> list[DeviceInfo]:
         missing = [backend for backend in backends if backend not in self._listings]
-        found = try_runtimes(missing, lambda: inspect_blas(self._extra_blas, DRIVER_LIMIT_S)[0])
+        # The other cards of a server may be at work for someone else.
+        named = () if "all" in self._ids else tuple(self._ids)
+        found = try_runtimes(
+            missing, lambda: inspect_blas(self._extra_blas, DRIVER_LIMIT_S)[0], only=named
+        )
         self._listings |= {name: [one for one in found if one.backend == name] for name in missing}
         return [d for name in backends for one in self._listings[name] for d in one.devices]
 

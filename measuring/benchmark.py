@@ -56,7 +56,7 @@ class Benchmark:
                 raise own.fault
             if default != chosen:
                 untuned = Contender.checked(harness, self._case, default, self._limit_s)
-            libraries = self._libraries(stack, oracle)
+            libraries = self._libraries(stack, harness)
             others = [
                 one for one in (untuned, *libraries.values()) if not (one.fault or one is own)
             ]
@@ -98,7 +98,7 @@ class Benchmark:
             cpu=min(elsewhere, key=lambda one: one.time_ms, default=None),
         )
 
-    def _libraries(self, stack: contextlib.ExitStack, oracle: Oracle) -> dict[str, Contender]:
+    def _libraries(self, stack: contextlib.ExitStack, own: Harness) -> dict[str, Contender]:
         problem, device, settings = self._problem, self._device, self._settings
         wanted = settings.libraries
         candidates: list[tuple[str, DeviceInfo, Subject]] = []
@@ -122,7 +122,10 @@ class Benchmark:
                 word == "all" or name.lower().startswith(word) for word in wanted
             ):
                 # A process for each, since libraries bring thread pools that fight.
-                harness = Harness(stack.enter_context(Worker(where)), oracle)
+                harness = Harness(stack.enter_context(Worker(where)), own.oracle)
+                if where.kind == "gpu" and not harness.worker.can_start():
+                    # A card in exclusive mode admits one process.
+                    harness = own
                 ready[name] = Contender.checked(harness, self._case, subject, FIRST_CALL_LIMIT_S)
                 if ready[name].fault:
                     harness.worker.process.stop()

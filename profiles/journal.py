@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import pydantic
 
+from gputool.devices.compilers.resources import Resources
 from gputool.devices.protocol import DeviceInfo
 from gputool.profiles.profile import DeviceRecord
 from gputool.profiles.storage import HOME_REMEDY, home, unwritable
@@ -45,6 +46,8 @@ class Trial:
     transient: bool = False
     # Whether it is wrong only because warnings counted as failures. That is not journalled either.
     strictly: bool = False
+    # On CUDA and HIP, as `build` gives them.
+    resources: Resources | None = None
 
     @property
     def configuration(self) -> Configuration:

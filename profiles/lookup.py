@@ -38,7 +38,7 @@ def is_for(record: Entry | Crossover, device: DeviceInfo) -> bool:
 def computes(record: Entry | Crossover, problem: Problem) -> bool:
     """An option that was added after the record was stored is taken to be at its default."""
     defaults = {name: values[0] for name, values in problem.spec.options.items()}
-    return record.dtype == problem.dtype and defaults | record.options == problem.options
+    return record.dtype == problem.dtype and defaults | record.options == problem.all_options
 
 
 def distance(sizes: Mapping[str, int], problem: Problem) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gputool.devices.compilers.resources import Resources
 from gputool.probes.report import Failure
 from gputool.profiles.journal import Trial
 from gputool.profiles.profile import LibraryTime, Verification
@@ -21,6 +22,7 @@ class Leader:
     is_default: bool = False
     # Whether it is within noise of the winner.
     ties_with_best: bool = False
+    resources: Resources | None = None
 
 
 @dataclass

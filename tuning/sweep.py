@@ -254,4 +254,5 @@ class Sweep:
             gbps=per_second(self._problem.bytes_moved, trial.time_ms),
             is_default=trial.configuration == self._defaults[0],
             ties_with_best=trial is not winner and trial.time_ms - winner.time_ms <= noise,
+            resources=self._search.trials[trial.configuration].resources,
         )

@@ -12,6 +12,7 @@ from gputool.devices.protocol import DeviceInfo, host_device
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.suitability import default_of
 from gputool.devices.worker.handle import Worker, WorkerPool
+from gputool.devices.worker.session import Session
 from gputool.measuring.baselines import FIRST_CALL_LIMIT_S, baselines_on
 from gputool.measuring.contest import Contender, load_inputs, time_in_turn
 from gputool.measuring.sampler import StoppingRule, median, sample_plan, spread
@@ -143,7 +144,9 @@ class TrialRunner:
         if isinstance(cause, Outcome) and cause.status.is_right:
             try:
                 samples = self._samples(harness.worker, tried, cause, best_ms or math.inf, limit_s)
-                return _timed(tried, samples)
+                plan = plan_for(self._case, tried, self._device)
+                resources = harness.worker.call(Session.resources, plan)
+                return dataclasses.replace(_timed(tried, samples), resources=resources)
             except KernelFault as fault:
                 cause = fault
         if cause.status is Status.HUNG and limit_s < self._limit_s:

@@ -68,6 +68,11 @@ class Worker:
                 self.process.stop()
                 raise DeviceError(f"{self.device} could not be opened: {fault}") from None
 
+    def can_start(self) -> bool:
+        with contextlib.suppress(DeviceError):
+            self.start()
+        return self.process.running
+
     def try_device(self, device: DeviceInfo, salt: int) -> str | None:
         """Opens it, and returns why it cannot run a small kernel, if it cannot."""
 
@@ -148,7 +153,7 @@ class WorkerPool:
 
     def __enter__(self) -> Self:
         try:
-            opened = list(self._threads.map(_can_start, self.workers))
+            opened = list(self._threads.map(Worker.can_start, self.workers))
             # A GPU in exclusive mode admits one process. If none opened, the first says why.
             self.workers = list(itertools.compress(self.workers, opened)) or self.workers[:1]
             self.workers[0].start()
@@ -179,9 +184,3 @@ class WorkerPool:
                 idle.put(worker)
 
         return self._threads.map(on_an_idle_worker, items)
-
-
-def _can_start(worker: Worker) -> bool:
-    with contextlib.suppress(DeviceError):
-        worker.start()
-    return worker.process.running

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gputool.devices.compilers.resources import Resources
 from gputool.devices.executable import Executable, Step, run_steps
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
@@ -47,6 +48,10 @@ class Session:
 
     def build(self, program: Program) -> None:
         self.executable(program)
+
+    def resources(self, plan: Plan) -> Resources | None:
+        announce(self._housekeeping_s, "build")
+        return self.executable(plan.program).resources(plan)
 
     def _reserve(self, name: str, nbytes: int, guard: int) -> Buffer:
         if name not in self._allocations or self._allocations[name][0] != (nbytes, guard):

@@ -150,6 +150,14 @@ class Supervisor:
             self._log.seek(0 if whole else max(self._log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES, 0))
             return self._log.read().decode(errors="replace")
 
+    def end_cleanly(self, seconds: float) -> None:
+        """Lets the child exit by itself, so that a tool around it has its last word."""
+        if (process := self._process) and process.stdin:
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                process.stdin.close()
+                process.wait(seconds)
+        self.stop()
+
     def stop(self) -> None:
         with self._lock:
             process, self._process = self._process, None

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 # A line marker. The flag 3 says that a system header follows.
 MARKER = re.compile(r'\n# (\d+) "(.*)"(?: [12])?( 3)?(?: 4)?')
-_OPAQUE = re.compile(
-    r'(?m)^#.*|\bu?8?R"(\w*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<![\da-fA-F])\'(?:\\.|[^\'\\\n])+\''
-)
+QUOTED = r'\bu?8?R"(\w*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<![\da-fA-F])\'(?:\\.|[^\'\\\n])+\''
+_OPAQUE = re.compile(rf"(?m)^#.*|{QUOTED}")
 _MARK = re.compile(r"[][(){};]")
 _NOT_A_CALL = re.compile(
     r"\b(__attribute__|__declspec|alignas|decltype|noexcept|requires)\s*\(\)|\[\]"
@@ -46,6 +45,11 @@ def declarations(text: str, skipped: tuple[str, ...]) -> list[Declaration]:
     code = ""
     for start, end in spans_outside(text, skipped):
         code += " " * (start - len(code)) + _OPAQUE.sub(_hidden, text[start:end])
+    return declarations_in(code)
+
+
+def declarations_in(code: str) -> list[Declaration]:
+    """Of text that has no comments, quotes or directives."""
     closing, opened = {}, []
     for mark in re.finditer(r"[][(){}]", code):
         if mark[0] in "([{":

@@ -1,0 +1,1 @@
+"""The vendors' compilers for CUDA and HIP. None of them needs a GPU."""

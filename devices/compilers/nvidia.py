@@ -1,0 +1,131 @@
+"""Builds a CUDA program for a card, with its own flags and no others that change its results."""
+
+import ctypes
+import functools
+import re
+from collections.abc import Sequence
+
+from gputool.devices.compilers import nvidia_flags, nvidia_headers
+from gputool.devices.compilers.device_code import DeviceCode, errors_in, has_host_code
+from gputool.devices.compilers.nvcc import find_nvcc, with_nvcc
+from gputool.devices.compilers.resources import Binary, from_ptxas
+from gputool.devices.compilers.rtc import Attempt, RuntimeCompiler
+from gputool.devices.cuda_signatures import build_failure, name_expressions, signature_checks
+from gputool.devices.protocol import capability_of
+from gputool.devices.status import KernelFault
+from gputool.spec.entries import function_of
+from gputool.spec.errors import DeviceError
+from gputool.spec.plan import Program
+
+# Each takes out one layer of host code: what failed, and then what called that.
+MAX_PASSES = 30
+# From this version NVRTC may answer from a cache, and then says nothing of registers.
+FIRST_WITH_CACHE = (12, 9)
+
+
+@functools.cache
+def nvrtc() -> RuntimeCompiler:
+    try:
+        from cuda import pathfinder
+
+        return RuntimeCompiler(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path, "nvrtc")
+    except (ImportError, OSError, RuntimeError):
+        raise DeviceError(
+            "NVRTC, which compiles CUDA, is not installed. It is in gputool's `build`, `cuda12` "
+            "and `cuda13` extras, and needs no GPU."
+        ) from None
+
+
+def capabilities() -> list[int]:
+    nvrtc().call("GetNumSupportedArchs", ctypes.byref(count := ctypes.c_int()))
+    nvrtc().call("GetSupportedArchs", listed := (ctypes.c_int * count.value)())
+    return list(listed)
+
+
+class _Nvrtc:
+    """Builds the texts of one program, and remembers which headers they turned out to lack."""
+
+    def __init__(self, program: Program, architecture: str) -> None:
+        self._program = program
+        target, self._output = nvidia_flags.target_for(architecture, program.flags), "CUBIN"
+        if capability_of(architecture) > (newest := max(capabilities())):
+            # The driver compiles that for a card which is newer than NVRTC.
+            target, self._output = f"compute_{newest}", "PTX"
+        self._options = [
+            *nvidia_flags.for_nvrtc(program.flags),
+            *(f"-I{folder}" for folder in nvidia_headers.toolkit_folders()),
+            *(f"-arch={target}", "--ptxas-options=-v", "--device-as-default-execution-space"),
+            *(["--no-cache"] if nvrtc().version >= FIRST_WITH_CACHE else []),
+        ]
+        self._folders = re.findall(r"(?m)^(?:-I=?|--include-path=)(.+)", "\n".join(self._options))
+        self._headers = nvidia_headers.stand_ins(program.text, self._folders)
+
+    @property
+    def missing_headers(self) -> list[str]:
+        return [name for name in self._headers if not nvidia_headers.is_expected_to_lack(name)]
+
+    def implied_includes(self) -> str:
+        lines = "".join(f"#include <{one}>\n" for one in nvidia_headers.implied(self._program.text))
+        self._headers = nvidia_headers.stand_ins(lines, self._folders) | self._headers
+        return lines
+
+    def compile(self, text: str) -> Attempt:
+        text, wanted = text + signature_checks(self._program), name_expressions(self._program)
+        while True:
+            attempt = nvrtc().compile(text, self._options, wanted, self._headers, self._output)
+            lacking = re.search(r'(?:could not|cannot) open source file "(.+?)"', attempt.log)
+            if not lacking or lacking[1] in self._headers:
+                return attempt
+            self._headers[lacking[1]] = nvidia_headers.stand_in(lacking[1])
+
+    def failure(self, log: str) -> KernelFault:
+        if missing := self.missing_headers:
+            is_cudas = any(re.match(r"cuda|crt/|cub/|mma|cooperative", name) for name in missing)
+            advice = nvidia_headers.INSTALL if is_cudas else "`include` adds folders to search."
+            log += f"\nNot found, and taken as empty: {', '.join(missing)}. {advice}"
+        return build_failure(log, self._program)
+
+
+def build_cubin(program: Program, architecture: str) -> Binary:
+    """As it is if NVRTC takes that, else by nvcc if it has host code, else without that code."""
+    compiler = _Nvrtc(program, architecture)
+    attempt, remarks = compiler.compile(program.text), list[str]()
+    if not attempt.code and not errors_in(attempt.log):
+        raise compiler.failure(attempt.log)
+    if not attempt.code and has_host_code(program.text):
+        if whole := _by_nvcc(program, architecture):
+            return _binary(whole, ["it has host code, so nvcc built it"])
+        remarks.append("its host code was left out")
+    if not attempt.code:
+        attempt = _without_host_code(compiler, program)
+    if missing := compiler.missing_headers:
+        remarks.append(f"not found, and taken as empty: {', '.join(missing)}")
+    return _binary(attempt, remarks)
+
+
+def _binary(attempt: Attempt, remarks: Sequence[str]) -> Binary:
+    return Binary(attempt.code or b"", attempt.names or {}, from_ptxas(attempt.log), remarks)
+
+
+def _by_nvcc(program: Program, architecture: str) -> Attempt | None:
+    """None if it fails too, as it does without a host's header that the kernel has no need of."""
+    if not (nvcc := find_nvcc(nvrtc().version)):
+        return None
+    target = nvidia_flags.target_for(architecture, program.flags)
+    options = [*nvidia_flags.for_nvcc(program.flags), f"-arch={target}", "--ptxas-options=-v"]
+    text = program.text + signature_checks(program)
+    attempt = with_nvcc(nvcc, text, options, name_expressions(program))
+    return attempt if attempt.code else None
+
+
+def _without_host_code(compiler: _Nvrtc, program: Program) -> Attempt:
+    entries = [function_of(entry).rpartition("::")[2] for entry, _ in program.entries]
+    code, before = DeviceCode(program.text, entries), compiler.implied_includes()
+    for _ in range(MAX_PASSES):
+        if (attempt := compiler.compile(before + code.text)).code:
+            return attempt
+        if not (errors := errors_in(attempt.log)):
+            break
+        if lasting := code.give_up(errors):
+            raise compiler.failure(code.explained(lasting))
+    raise compiler.failure(attempt.log)
