@@ -1,8 +1,10 @@
 """Lets PoCL compile for a processor that is newer than its LLVM.
 
 LLVM calls such a processor "generic", which clang then refuses as a target, so that no kernel
-builds. The embedded PoCL has LLVM 14, and meets this on Zen 5. It has no setting for the name, so
-the name is replaced in its record of the device.
+builds. Or it takes it for an older one with no AVX-512, while PoCL links built-in functions that
+have it, and calls to them crash or go wrong. The embedded PoCL has LLVM 14, and meets the first on
+Zen 5 and the second on Zen 4. It has no setting for the name, so that is replaced in its record of
+the device.
 """
 
 import contextlib
@@ -15,7 +17,7 @@ from typing import Any
 
 from gputool.devices.machine import cpu_facts
 
-UNKNOWN = "generic"
+UNKNOWN, WITHOUT_AVX512 = "generic", ("znver1", "znver2", "znver3")
 # PoCL picks its library of built-in functions by the same flags, and vectors must pass alike.
 _TARGETS = {"avx512f": "skylake-avx512", "avx2": "haswell", "avx": "sandybridge"}
 # The name is the 80th word in PoCL 3.0.
@@ -24,8 +26,10 @@ _RECORD_WORDS = 128
 
 @functools.cache
 def name_unknown_processor(device: Any) -> None:
-    if "-x86_64-" in device.version and device.version.endswith(f"-{UNKNOWN}"):
-        rename_target(device, UNKNOWN, known_target())
+    named, known = device.version.rpartition("-")[2], known_target()
+    is_mistaken = named in WITHOUT_AVX512 and known == _TARGETS["avx512f"]
+    if "-x86_64-" in device.version and (named == UNKNOWN or is_mistaken):
+        rename_target(device, named, known)
 
 
 def known_target() -> str:
