@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from gputool.autotuning import tune as tune
     from gputool.benchmarking import bench as bench
+    from gputool.building import build as build
     from gputool.calling.kernel import Kernel as Kernel
     from gputool.calling.preparation import CallInfo as CallInfo
     from gputool.calling.preparation import ProfileWarning as ProfileWarning
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from gputool.diagnostics.inventory import DetectResult as DetectResult
     from gputool.loading import load as load
     from gputool.measuring.endurance import StressResult as StressResult
+    from gputool.probes.builds import BuildResult as BuildResult
     from gputool.probes.report import Failure as Failure
     from gputool.probes.report import VerifyResult as VerifyResult
     from gputool.profiles.bench_file import BenchResult as BenchResult
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "autotuning": "tune",
     "benchmarking": "bench",
+    "building": "build",
     "calling.kernel": "Kernel",
     "calling.preparation": "CallInfo ProfileWarning",
     "definition": "define",
@@ -48,6 +51,7 @@ _NAMES = {
     "diagnostics.finding": "Finding",
     "diagnostics.inventory": "DetectResult",
     "loading": "load",
+    "probes.builds": "BuildResult",
     "probes.report": "Failure VerifyResult",
     "profiles.bench_file": "BenchResult Measurement",
     "profiles.journal": "Trial",

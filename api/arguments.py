@@ -89,6 +89,7 @@ def requests(
     variant: str | None = None,
     parameters: Mapping[str, Value] | None = None,
     inputs: Inputs | None = None,
+    is_run: bool = True,
 ) -> list[Request]:
     if not isinstance(inputs, Mapping | None):
         raise UsageError('`inputs=` takes arrays or files by name, as in {"x": x}.')
@@ -99,7 +100,7 @@ def requests(
     if inputs and (len(specs) > 1 or len(listed) > 1):
         raise UsageError("`inputs=` is for one kernel at one size. Run the others apart.")
     for spec in specs:
-        for function in filter(None, (spec.reference, spec.check)):
+        for function in filter(None, (spec.reference, spec.check) if is_run else ()):
             function.check_is_written()
         chosen = _applicable(options or {}, "option", spec, specs)
         fixed = _applicable(parameters or {}, "parameter", spec, specs)

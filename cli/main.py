@@ -10,6 +10,7 @@ import typer
 import gputool
 from gputool.cli import (
     bench,
+    build,
     compare,
     detect,
     export,
@@ -39,6 +40,7 @@ for command in (
     detect.detect,
     kernels.kernels,
     init.init,
+    build.build,
     tune.tune,
     verify.verify,
     stress.stress,

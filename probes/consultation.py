@@ -23,7 +23,7 @@ def consult(run: Run, device: DeviceInfo, oracle: Oracle) -> tuple[Outcome, str]
     if failure.status not in _ABOUT_VALUES or run.case.problem.work > SLOW_TOOL_LIMIT:
         return failure, ""
     with contextlib.suppress(DeviceError):
-        tool, simulator = sanitizers_for(run.job.variant.language, device)[0]
+        tool, simulator = sanitizers_for(run.job.variant.language, device)[0][-1]
 
         def simulated(environment: dict[str, str]) -> Outcome:
             where = dataclasses.replace(

@@ -80,7 +80,7 @@ class Invocation:
 
     @classmethod
     def of(cls, problem: "Problem", scalars: Mapping[str, Value], arrays: Arrays) -> "Invocation":
-        keywords = {**problem.options, **problem.scalars(scalars)}
+        keywords = {**problem.all_options, **problem.scalars(scalars)}
         return cls(keywords, problem.names, arrays, problem.outputs, problem.aliases, str(problem))
 
     def call(self, function: PythonFunction, arrays: Arrays) -> Any:

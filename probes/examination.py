@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gputool.devices.machine import available_memory
 from gputool.devices.observations import LineTraffic
-from gputool.devices.status import Status
+from gputool.devices.status import KernelFault, Status
 from gputool.probes.cases import CasePlan, Job, Settings, Sizing, plan_cases, plan_slow_cases
 from gputool.probes.cost import forecast, time_limit
 from gputool.probes.emulation import is_ahead_of_budget, is_past_budget, plan_emulated_cases
@@ -63,9 +63,8 @@ class Examiner:
         start, result, harness = time.monotonic(), self._result, self._harness
         subject = (self._job, harness.worker.device.facts, self._settings)
         if harness.sanitizer:
-            outcomes = self._slowly(
-                plan := plan_slow_cases(*subject, not harness.is_second_opinion)
-            )
+            plan = plan_slow_cases(*subject, not harness.is_second_opinion)
+            outcomes = self._settled(plan) if harness.log_file else self._slowly(plan)
         else:
             planner = plan_emulated_cases if self._is_emulated else plan_cases
             outcomes = self._follow(plan := planner(*subject))
@@ -163,6 +162,27 @@ class Examiner:
             if outcome.status.is_failure:
                 return
             rungs.append(outcome)
+
+    def _settled(self, plan: CasePlan) -> Iterator[Outcome]:
+        """No run counts as clean before the tool's summary. A late report costs a second pass."""
+        clean = []
+        for outcome in self._slowly(plan):
+            if outcome.status.is_failure:
+                yield outcome
+                return
+            clean.append(outcome)
+        try:
+            self._harness.settle()
+        except KernelFault as late:
+            self._harness = dataclasses.replace(self._harness, settles=True)
+            again = (self.run(one.case, SANITIZED_LAUNCH_S) for one in clean)
+            found = next((one for one in again if one and one.status.is_failure), None)
+            if clean and (found or late.status.is_failure):
+                yield found or Outcome(clean[-1].case, late.status, late.message)
+            elif clean:
+                self._result.obstacle = Outcome(clean[-1].case, late.status, late.message)
+            return
+        yield from () if self._result.obstacle else clean
 
     def _slowly(self, plan: CasePlan) -> Iterator[Outcome]:
         """A tool that breaks down on a kernel which ran on the device says nothing about it."""

@@ -36,6 +36,7 @@ LIBRARY_TOLERANCE = Tolerance(normwise=True)
 KEPT_OUTPUT_ELEMENTS = 2**21
 PRINTED_CHARACTERS = 2**13
 NOTES_SHOWN = 2
+SUMMARY_LIMIT_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Harness:
     keeps_any_output: bool = False
     # Set once a run of this configuration has had a precision warning.
     has_warned: bool = False
+    # Whether a sanitizer is ended after each run, which is slow but leaves no report to come.
+    settles: bool = False
 
     def build(self, case: Case, subject: Subject) -> Outcome:
         try:
@@ -195,6 +198,8 @@ class Harness:
             yield dataclasses.replace(plan, program=program)
         finally:
             try:
+                if self.settles:
+                    self.settle()
                 tool.check_log(
                     file.read_bytes()[seen:].decode(errors="replace")
                     if file
@@ -202,6 +207,15 @@ class Harness:
                 )
             except KernelFault as found:
                 raise KernelFault(found.status, quote_lines(found.message, program.text)) from None
+
+    def settle(self) -> None:
+        """Ends a sanitizer that reports in its own time. Raises unless it calls every run clean."""
+        tool, file = self.sanitizer, self.log_file
+        if tool and file and self.worker.process.running:
+            self.worker.process.end_cleanly(SUMMARY_LIMIT_S)
+            tool.check_log(log := file.read_text(errors="replace"))
+            if tool.summary not in log:
+                raise KernelFault(Status.MACHINE_FAILED, f"{tool.name} ended with no summary")
 
 
 def _outside_scale(case: Case) -> str | None:

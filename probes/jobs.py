@@ -13,7 +13,7 @@ from gputool.fleet.handles import DeviceHandle
 from gputool.probes.cases import Job, Settings, Sizing
 from gputool.probes.coverage import Sample, covering_sample
 from gputool.probes.report import Coverage, Failure, Skip, VerifyResult
-from gputool.probes.shapes import Shapes
+from gputool.probes.suiting import suited
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import Entry, read_profile
@@ -21,7 +21,6 @@ from gputool.spec.commands import command_line
 from gputool.spec.dtypes import DTYPES
 from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration, KernelSpec, Variant
-from gputool.spec.planning import unmet_requirement
 from gputool.spec.problem import Problem
 from gputool.spec.request import Request, every_problem
 from gputool.spec.space import EmptySpace, Space
@@ -80,27 +79,28 @@ class JobPlanner:
         if not variants:
             raise UsageError(f"{spec.name}: no variant has all of {', '.join(request.parameters)}.")
         for variant in variants:
-            samples = {
-                problem: sample
+            problems = [
+                problem
                 for base in _choices(request)
                 for problem in self._sized(request, self._suited(base, variant, request))
-                if (sample := self._sample(problem, variant, request))
+            ]
+            # A variant that is made for only some dtypes or options has left nothing out.
+            obstacles = [variant_obstacle(one, variant, self._device) for one in problems]
+            for obstacle in obstacles if all(obstacles) else ():
+                self._skip(spec, f"variant {variant.name}", str(obstacle))
+            samples = {
+                problem: sample
+                for problem, obstacle in zip(problems, obstacles, strict=True)
+                if not obstacle and (sample := self._sample(problem, variant, request))
             }
             if samples:
                 self._pair_off(samples, request, ALL_PAIRS // len(variants))
 
     def _suited(self, problem: Problem, variant: Variant, request: Request) -> Problem:
-        """For a variant that needs special shapes, the nearest of them to the default sizes."""
-        if request.has_sizes or not unmet_requirement(problem, variant, self._device.facts):
-            return problem
-        first = Configuration(variant.name, variant.first_values)
-        shapes = Shapes(problem, first, self._device.facts, self._settings.seed, constrained=False)
-        return shapes.nearest({})
+        is_free = self._device.runs(variant.language) and not request.has_sizes
+        return suited(problem, variant, self._device.facts) if is_free else problem
 
     def _sample(self, problem: Problem, variant: Variant, request: Request) -> Sample | None:
-        if obstacle := variant_obstacle(problem, variant, self._device):
-            self._skip(problem.spec, f"variant {variant.name}", obstacle)
-            return None
         space = Space(problem, variant, self._device.facts, request.parameters)
         try:
             default = default_of(space, problem, self._device)

@@ -15,17 +15,30 @@ from gputool.devices.worker.handle import WorkerPool
 from gputool.spec.errors import DeviceError
 
 
-def sanitizers_for(language: str, device: DeviceInfo) -> list[tuple[Sanitizer, DeviceInfo]]:
-    """A simulator's, which needs no toolkit, or else those of the device's own runtime."""
+def sanitizers_for(
+    language: str, device: DeviceInfo
+) -> tuple[list[tuple[Sanitizer, DeviceInfo]], list[str]]:
+    """The device's own, which see the branches that it runs, a simulator's, and those missing.
+
+    Raises DeviceError if that leaves none.
+    """
+    found, missing = [], []
     for runtime in RUNTIMES.values():
-        if runtime.simulated and runtime.sanitizers and language in runtime.languages:
-            return [(tool, _simulating(runtime.name, tool, device)) for tool in runtime.sanitizers]
-    if not (tools := RUNTIMES[device.backend].sanitizers):
-        raise DeviceError(f"`sanitize=`: there is no sanitizer for {language} source.")
-    for tool in tools:
-        if tool.command:
-            tool.command(Path())  # raises if the tool is not installed
-    return [(tool, device) for tool in tools]
+        is_own = runtime.name == device.backend
+        try:
+            for tool in runtime.sanitizers if language in runtime.languages else ():
+                if runtime.simulated:
+                    found.append((tool, _simulating(runtime.name, tool, device)))
+                elif is_own and tool.command:
+                    tool.command(Path())  # raises if the tool is not installed
+                    found.append((tool, device))
+        except DeviceError as error:
+            missing.append(str(error))
+    if not found:
+        raise DeviceError(
+            "\n".join(missing) or f"`sanitize=`: there is no sanitizer for {language} source."
+        )
+    return found, missing
 
 
 @functools.cache

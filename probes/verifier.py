@@ -53,7 +53,11 @@ class Verifier:
         # Found first, so that a missing tool does not show only after minutes of checking.
         tools: dict[str, tuple[Sanitizer, DeviceInfo, list[Job]]] = {}
         for job in jobs if sanitized and not device.simulated else ():
-            for tool, where in sanitizers_for(job.variant.language, device):
+            found, missing = sanitizers_for(job.variant.language, device)
+            self._result.skipped += [
+                Skip(job.problem.spec.name, "one sanitizer", why) for why in missing
+            ]
+            for tool, where in found:
                 tools.setdefault(tool.name, (tool, where, []))[2].append(job)
         self._total = len(jobs) + sum(len(own) for _, _, own in tools.values())
         built_in = next(iter(RUNTIMES[device.backend].sanitizers), None)
@@ -83,7 +87,8 @@ class Verifier:
                 return examination
 
             def explained(worker: Worker, group: list[Run]) -> Explanation:
-                return explain(harness(worker), self.settings, group, runs, self._sanitized)
+                settling = dataclasses.replace(harness(worker), settles=log is not None)
+                return explain(settling, self.settings, group, runs, self._sanitized)
 
             examined = [self._record(done) for done in pool.map(examine, jobs)]
             runs = [Run(outcome, one.job) for one in examined for outcome in one.outcomes]

@@ -13,6 +13,7 @@ import yaml
 from hypothesis import settings
 
 import gputool
+from gputool.arguments import requests
 from gputool.cli.main import execute
 from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
@@ -22,6 +23,7 @@ from gputool.probes.cases import Job, Settings, Sizing
 from gputool.probes.examination import Examiner
 from gputool.probes.harness import Harness
 from gputool.probes.oracle import Oracle
+from gputool.probes.suiting import first_suited
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
 
@@ -82,11 +84,16 @@ def one_listing():
     """Trying the devices takes a process each time, and gives the same in the same environment."""
     try_runtime, found = facts.try_runtime, {}
 
-    def remembered(runtime, limit_s):
+    def remembered(runtime, limit_s, only):
         own = ("GPUTOOL_HOME", "PYTEST_CURRENT_TEST")
-        key = runtime.name, limit_s, *(item for item in os.environ.items() if item[0] not in own)
+        key = (
+            runtime.name,
+            limit_s,
+            only,
+            *(item for item in os.environ.items() if item[0] not in own),
+        )
         if key not in found:
-            found[key] = try_runtime(runtime, limit_s)
+            found[key] = try_runtime(runtime, limit_s, only)
         return found[key]
 
     with pytest.MonkeyPatch.context() as patch:
@@ -205,3 +212,7 @@ def run_json(*words, **how):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(run(*words, "--json", **how).stdout, parse_constant=refuse)
+
+
+def suited_problem(spec, variant, device):
+    return first_suited(requests(spec)[0], spec.variants[variant], device)

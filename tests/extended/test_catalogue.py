@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import suited_problem
 from scipy.special import expit, ndtr
 
 import gputool
@@ -15,14 +16,15 @@ from gputool.probes.examination import Examiner
 from gputool.probes.harness import Harness
 from gputool.probes.shapes import Shapes
 from gputool.probes.values import Case
-from gputool.spec.problem import Problem
 from gputool.spec.request import every_problem
 
 SPECS = find_kernels("all")
 VARIANTS = [
-    (spec, v.name) for spec in SPECS for v in spec.variants.values() if v.language != "python"
+    (spec, v.name)
+    for spec in SPECS
+    for v in spec.variants.values()
+    if v.language in ("opencl", "portable")
 ]
-THIN = {"m": 40, "n": 40}
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +54,12 @@ def check(worker, oracle, problem, variant):
     ("spec", "variant"), VARIANTS, ids=lambda item: getattr(item, "name", item)
 )
 def test_each_variant(worker, oracle, spec, variant):
-    check(
-        worker, oracle, Problem.create(spec, sizes=THIN if "split_k" in variant else None), variant
-    )
+    check(worker, oracle, suited_problem(spec, variant, worker.device), variant)
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_the_last_dtype_and_options(worker, oracle, spec):
-    check(worker, oracle, list(every_problem(spec, None, {}))[-1], None)
+    check(worker, oracle, list(every_problem(spec, spec.dtypes[-1], {}))[-1], None)
 
 
 @pytest.mark.parametrize("activation", ["gelu", "sigmoid", "tanh"])

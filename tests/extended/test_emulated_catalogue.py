@@ -1,7 +1,7 @@
 """Every GPU variant of the catalogue as CUDA. `verify all --device emu:0` goes much further."""
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, suited_problem
 
 import gputool
 from gputool.devices.status import Status
@@ -19,7 +19,7 @@ VARIANTS = [
     (spec, variant.name)
     for spec in find_kernels("all")
     for variant in spec.variants.values()
-    if variant.language == "portable" and "gpu" in variant.suits
+    if variant.language in ("portable", "cuda") and "gpu" in variant.suits
 ]
 
 
@@ -31,7 +31,7 @@ def emulator():
 
 @pytest.mark.parametrize(("spec", "variant"), VARIANTS, ids=lambda one: getattr(one, "name", one))
 def test_each_gpu_variant(emulator, oracle, spec, variant):
-    problem = Problem.create(spec, sizes={"m": 40, "n": 40} if "split_k" in variant else None)
+    problem = suited_problem(spec, variant, emulator.device)
     job = Job(problem, default_configuration(problem, emulator.device, variant))
     shapes, examiner = (
         job.shapes(emulator.device.facts, 0),
@@ -40,6 +40,31 @@ def test_each_gpu_variant(emulator, oracle, spec, variant):
     sizes = shapes.smallest() + shapes.past_a_tile(2**20) + shapes.past_a_tile(2**20, aligned=True)
     outcomes = list(filter(None, (examiner.run(Case(one, is_optimised=False)) for one in sizes)))
     assert outcomes and [one.message for one in outcomes if one.status is not Status.RIGHT] == []
+
+
+@pytest.mark.parametrize("kernel", ["gemm", "dense"])
+@pytest.mark.parametrize(
+    ("dtype", "tf32", "variant"),
+    [
+        ("bfloat16", 0, "tensor_core"),
+        ("float32", 1, "tensor_core_tf32"),
+        ("float32", 0, "register_tiled"),
+    ],
+)
+def test_the_main_loop_then_a_short_slab_with_clean_traffic(kernel, dtype, tf32, variant):
+    how = {"dtype": dtype, "options": {"tf32": tf32}, "device": "emu:0", "case": "normal"}
+    how["options"] |= {"activation": "gelu"} if kernel == "dense" else {}
+    parameters = {"BLOCK_M": 128, "BLOCK_N": 128}
+    problem = Problem.create(find_kernels(kernel)[0], dtype, how["options"])
+    default = default_configuration(problem, Selector("emu:0").choose()[0])
+    assert default.variant == variant and parameters.items() <= default.parameters.items()
+    sizes = [{"m": 128, "n": 128, "k": 256}, {"m": 136, "n": 264, "k": 200}]
+    result = gputool.verify(
+        kernel, variant=variant, parameters=default.parameters, sizes=sizes, **how
+    )
+    assert result and not result.warnings
+    lines = result.checks[0].lines
+    assert lines and not [one for one in lines if one.bank_conflicts or one.excess_sectors]
 
 
 def test_the_example():
