@@ -81,7 +81,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=5, help="of search for each kernel")
     parser.add_argument("--profile", type=Path, help="keep the winners in this file")
     arguments = parser.parse_args()
-    home, found = start_cold(), gputool.detect()
+    home, found = start_cold(bool(arguments.profile)), gputool.detect()
     device = next(d for d in found.devices if d.id == (arguments.device or found.default_device))
     copiers = [device, *(d for d in found.devices if d.id == "cpu" and device.kind == "cpu")]
     # As in gputool's own workers.

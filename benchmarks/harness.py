@@ -12,11 +12,13 @@ COMMAND = [sys.executable, "-P", "-m", "gputool.cli"]
 _FOLDERS = []
 
 
-def start_cold():
+def start_cold(keeps_home=False):
     """Gives this process and its children an empty home and compiler cache. Returns the home."""
     _FOLDERS.append(folder := tempfile.TemporaryDirectory())
-    os.environ["GPUTOOL_HOME"] = folder.name
-    os.environ["POCL_CACHE_DIR"] = str(Path(folder.name, "pocl"))
+    if not (keeps_home and "GPUTOOL_HOME" in os.environ):
+        os.environ["GPUTOOL_HOME"] = folder.name
+    for cache in ("POCL_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "TRITON_CACHE_DIR"):
+        os.environ[cache] = str(Path(folder.name, cache.lower()))
     return Path(folder.name)
 
 

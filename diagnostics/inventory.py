@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gputool.devices.discovery import DRIVER_LIMIT_S, best_device
 from gputool.devices.nvidia import Health
 from gputool.devices.protocol import DeviceInfo
-from gputool.diagnostics import device_rules, library_rules, process_rules
+from gputool.diagnostics import device_rules, gpu_rules, library_rules, process_rules
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.facts import Facts, gather
 from gputool.diagnostics.finding import Finding
@@ -81,7 +81,7 @@ def cards_of(facts: Facts) -> list[Card]:
 
 def summarize(facts: Facts, needs: Sequence[Need] = ()) -> DetectResult:
     default = best_device([device for device in facts.devices if not device.is_emulated])
-    if default and default.kind != "gpu" and device_rules.expects_gpu(facts):
+    if default and default.kind != "gpu" and gpu_rules.expects_gpu(facts):
         default = None
     return DetectResult(
         host=facts.host,

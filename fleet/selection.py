@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from gputool.devices.discovery import DRIVER_LIMIT_S, Listing, best_device
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
-from gputool.diagnostics import device_rules, process_rules, system
+from gputool.diagnostics import device_rules, gpu_rules, process_rules, system
 from gputool.diagnostics.blas import ExtraPaths, inspect_blas, requested_files
 from gputool.diagnostics.facts import Facts, gather, try_runtimes
 from gputool.spec.errors import DeviceError, UsageError, unknown
@@ -104,7 +104,7 @@ class Selector:
             return
         # These cost nothing to read, and spare a machine without a GPU the full diagnosis.
         suspected = gpus or system.read_pci_gpus() or system.has_nvidia_driver()
-        if suspected and device_rules.expects_gpu(self._facts):
+        if suspected and gpu_rules.expects_gpu(self._facts):
             raise self._error("This machine has a GPU, but it is not usable.", languages)
 
     def _stand_ins(self, languages: Languages) -> list[str]:
@@ -119,7 +119,7 @@ class Selector:
         if self.devices(["cuda"]):
             return True
         suspected = system.read_pci_gpus() or system.has_nvidia_driver()
-        return bool(suspected) and device_rules.has_nvidia_card(self._facts)
+        return bool(suspected) and gpu_rules.has_nvidia_card(self._facts)
 
     def _default(self, languages: Languages) -> DeviceInfo:
         simulators = [] if self._timed else self._stand_ins(languages)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gputool.devices.protocol import DeviceInfo
+from gputool.profiles.migration import migrated
 from gputool.profiles.profile import Crossover, DeviceRecord, Entry, location, read_profile
 from gputool.spec.model import KernelSpec
 from gputool.spec.problem import Problem
@@ -17,7 +18,8 @@ def entries_of(spec: KernelSpec, entries: Iterable[Entry], profile: Path) -> lis
     """Of several kernels with one name, only this one's. If it has moved, the name decides."""
     named = [entry for entry in entries if entry.kernel == spec.name]
     hashes = {variant.source_hash for variant in spec.variants.values()}
-    here = location(spec, profile)
+    if (here := location(spec, profile)) is None:
+        named = [migrated(entry, spec) for entry in named]
     own = [entry for entry in named if entry.path == here or entry.source_hash in hashes]
     return own or [entry for entry in named if (entry.path is None) == (here is None)]
 

@@ -19,7 +19,12 @@ from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
 from gputool.spec.space import Space
 
-FACTS = {"device_units": 2, "device_vector_bytes": 32, "device_shared_bytes": 2**15}
+FACTS = {
+    "device_units": 2,
+    "device_vector_bytes": 32,
+    "device_shared_bytes": 2**15,
+    "device_capability": 0,
+}
 GEMM = Job(
     Problem.create(find_kernel("gemm")), Configuration("naive", {"BLOCK_M": 8, "BLOCK_N": 32})
 )

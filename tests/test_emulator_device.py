@@ -8,7 +8,7 @@ from conftest import ROOT, N, array, run, run_json
 
 import gputool
 from gputool.devices.runtimes import RUNTIMES
-from gputool.diagnostics import device_rules, system
+from gputool.diagnostics import device_rules, gpu_rules, system
 from gputool.fleet.selection import Selector
 from gputool.probes.cases import Job, Settings
 from gputool.probes.emulation import plan_emulated_cases
@@ -108,7 +108,7 @@ def test_it_is_listed_but_is_no_gpu(cuda):
 
 def test_it_does_not_stand_in_for_a_broken_card(monkeypatch):
     monkeypatch.setattr(system, "has_nvidia_driver", lambda: True)
-    monkeypatch.setattr(device_rules, "nvidia_gpus", lambda facts: ["a card"])
+    monkeypatch.setattr(gpu_rules, "nvidia_gpus", lambda facts: ["a card"])
     monkeypatch.setattr(device_rules, "RULES", ())
     with pytest.raises(DeviceError, match="not usable"):
         Selector(None).choose({"cuda"})

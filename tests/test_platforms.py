@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from conftest import RIGHT, SMALL, run
 from test_conformance import plan_for
 
 import gputool
+from gputool.devices import pocl_target
 from gputool.devices.clock import tick_ms
 from gputool.devices.opencl import OpenCLBackend
 from gputool.devices.worker import session
@@ -119,3 +121,19 @@ print(gputool.load({str(kernel())!r}, device="opencl:0")(x=numpy.ones(3, "f")))
     cold = os.environ | {"POCL_CACHE_DIR": str(Path("cache").resolve())}
     printed = subprocess.check_output([sys.executable, "-P", "-c", script], text=True, env=cold)
     assert "unknown target CPU 'generic'" in printed and printed.endswith("[2. 2. 2.]\n")
+
+
+@pytest.mark.parametrize(
+    ("named", "flags", "renamed"),
+    [
+        ("znver3", "avx2 avx512f", ["skylake-avx512"]),
+        ("znver3", "avx2", []),
+        ("znver4", "avx512f", []),
+    ],
+)
+def test_zen_4_is_not_built_for_as_zen_3(named, flags, renamed, monkeypatch):
+    calls, device = [], Mock(version=f"OpenCL 1.2 PoCL HSTR: pthread-x86_64-pc-linux-gnu-{named}")
+    monkeypatch.setattr(pocl_target, "cpu_facts", lambda: {"flags": flags})
+    monkeypatch.setattr(pocl_target, "rename_target", lambda _, old, new: calls.append(new))
+    pocl_target.name_unknown_processor(device)
+    assert calls == renamed

@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from conftest import ROOT, run
@@ -13,11 +15,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gputool
-from gputool.profiles import profile, storage
+from gputool.kernels import find_kernel
+from gputool.profiles import lookup, profile, storage
 from gputool.profiles.bench_file import as_bench
 from gputool.profiles.export import to_header, to_t4
 from gputool.profiles.journal import read_journal
-from gputool.profiles.profile import Profile, read_profile, store_entry
+from gputool.profiles.profile import DeviceRecord, Profile, read_profile, store_entry
 from gputool.spec.documents import read_json
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
@@ -187,3 +190,26 @@ def test_unknown_keys_keep_their_spelling_at_any_depth(entry, tmp_path, name):
     store_entry(path, entry.model_copy(update={"parameters": {"A": 1}, "launches": [launch]}))
     assert read_profile(path).entries[0].launches == [launch]
     assert "cuda: 12.10" in path.read_text() and "ticket: 00123" in path.read_text()
+
+
+def test_every_entry_for_the_released_catalogue_is_still_used(entry, device):
+    for names, (source_hash, parameters) in read_json(FIXTURES / "catalogue.json").items():
+        kernel, variant = names.split()
+        old = {"kernel": kernel, "variant": variant, "parameters": parameters}
+        spec, old = find_kernel(kernel), entry.model_copy(update=old | {"source_hash": source_hash})
+        (now,) = lookup.entries_of(spec, [old], FIXTURES)
+        assert not lookup.staleness(now, spec, device)
+        assert parameters.items() <= now.parameters.items()
+
+
+def test_a_released_entry_runs_with_no_warning(entry, device, recwarn):
+    wide = entry.parameters | {"VECTOR_WIDTH": min(device.vector_bytes, 64) // 4, "TILE_M": 8}
+    wide |= {"TILE_VECTORS": 2} if device.vector_bytes != 32 else {"TILE_M": 6}
+    released = {"source_hash": read_json(FIXTURES / "catalogue.json")["gemm packed"][0]}
+    own = entry.model_copy(
+        update={"device": DeviceRecord.of(device), "parameters": wide, **released}
+    )
+    store_entry(path := Path("old.yaml"), own)
+    gemm, a = gputool.load("gemm", path, device.id), np.ones((50, 50), "f4")
+    assert (gemm(a=a, b=a) == 50).all() and gemm.last_call.entry.parameters == wide
+    assert not recwarn.list

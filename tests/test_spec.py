@@ -149,3 +149,11 @@ def test_hashes_are_those_that_release_0_1_0_stored():
         "sha256:5b905c7f772a1ea38013fab5a692dd46",
         "sha256:c422a9f53b996318c5cfba6c5e788858",
     ]
+
+
+def test_an_optional_option_is_left_out_of_a_problem_at_its_first_value():
+    """So what was stored before `tf32` existed is still for the same problem."""
+    gemm = find_kernel("gemm")
+    plain, asked = (Problem.create(gemm, options={"tf32": value}) for value in (0, 1))
+    assert plain == Problem.create(gemm) and "tf32" not in str(plain) and not plain.names["tf32"]
+    assert asked.options == {"tf32": 1} and "tf32=1" in str(asked)

@@ -1,9 +1,14 @@
+import dataclasses
+
+import numpy as np
+import pytest
 from conftest import run_json
 
+from gputool.devices.protocol import host_device
 from gputool.devices.suitability import default_configuration
 from gputool.devices.worker.handle import Worker
 from gputool.kernels import find_kernel
-from gputool.measuring import stress
+from gputool.measuring import memory_check, stress
 from gputool.spec.problem import Problem
 
 
@@ -13,16 +18,35 @@ def test_a_sound_device_passes():
     assert device["samples"][0]["gflops"] > 0
 
 
-def test_one_flipped_bit_in_memory_is_a_mismatch(device):
+def flip_a_bit(session):
+    session.backend.download(session.kept[0], host := np.empty(memory_check.BLOCK_BYTES, np.uint8))
+    host[1001] ^= 4
+    session.backend.upload(session.kept[0], host)
+
+
+@pytest.mark.parametrize("is_host", [False, True])
+def test_one_flipped_bit_in_memory_is_a_mismatch(device, is_host):
     result = stress.DeviceStress(device.id, device.name)
-    with Worker(device) as worker:
-        test = stress.MemoryTest(worker, result, seed=0)
+    with Worker(host_device() if is_host else device) as worker:
+        test = memory_check.MemoryTest(worker, result.fail, seed=0)
         test.turn(0)
         assert result.mismatches == 0
-        worker.arena.memory[1001] ^= 4
-        test._move(0, to_device=True)
+        worker.call(flip_a_bit)
         test.finish()
     assert result.mismatches == 1 and "block 0, byte 1000" in result.failures[0]
+
+
+def test_the_device_and_the_host_make_the_same_patterns(device):
+    with Worker(device) as worker:
+        for pattern in range(len(memory_check.PATTERNS)):
+            content = memory_check.Content(pattern, 517, 2**32 - 5)
+            worker.call(memory_check._write, content)
+            worker.call(memory_check._send, content)
+            assert worker.call(memory_check._check, content) is None
+            assert worker.call(
+                memory_check._check,
+                dataclasses.replace(content, pattern=pattern - 1 if pattern else 1),
+            )
 
 
 def test_one_wrong_input_element_shows_in_gemm(device):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 from gputool.cli.terminal import Status, count, figure, say, styled, table
+from gputool.cli.views.build import HEADINGS, cells
 from gputool.cli.views.rates import rate_of
 from gputool.cli.views.verify import show_failure
 from gputool.profiles.journal import Trial
@@ -115,6 +116,12 @@ def _show_leaders(sweep: SweepResult) -> None:
         *(h.replace(" ", "\n", 1) for h in times),
     ]
     table(headings, rows, right=range(1, len(headings)))
+    if taken := [
+        [row[0], *cells(x.resources)]
+        for row, x in zip(rows, sweep.leaders, strict=True)
+        if x.resources
+    ]:
+        table(["Configuration", *HEADINGS], taken, right=range(1, len(HEADINGS) + 1))
 
 
 def _difference(leader: Leader, best: Leader) -> str:

@@ -30,7 +30,7 @@ def _joined(flags: Sequence[str]) -> Iterator[str]:
     words = iter(
         word
         for flag in flags
-        for word in ([flag] if re.match(r"-[DI]\S", flag) else shlex.split(flag))
+        for word in ([flag] if re.match(r"-[DI]\S|[^-]", flag) else shlex.split(flag))
     )
     for word in words:
         if _WITH_VALUE.fullmatch(word):

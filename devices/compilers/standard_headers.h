@@ -9,9 +9,10 @@ typedef unsigned char uint8_t;
 typedef unsigned short uint16_t, ushort;
 typedef unsigned int uint32_t, uint;
 typedef unsigned long ulong;
-// As wide as a pointer, and the same types as the host's own.
-typedef decltype((char *)0 - (char *)0) int64_t, intptr_t, intmax_t, ssize_t;
-typedef size_t uint64_t, uintptr_t, uintmax_t;
+// As libcu++ has them under NVRTC, since a source may get both.
+typedef long long int64_t, intptr_t, intmax_t;
+typedef unsigned long long uint64_t, uintptr_t, uintmax_t;
+typedef decltype((char *)0 - (char *)0) ssize_t;
 
 #define CHAR_BIT 8
 #define SCHAR_MIN (-128)

@@ -21,7 +21,7 @@ flops: 2 * m * n * k
 bytes: real_bytes * (m * k + k * n + m * n + n)
 baselines:
   - {name: NumPy, backend: cpu, function: "../include/activations.py:dense_with_arrays"}
-  - {name: CuPy, backend: [cuda, hip], function: "../include/activations.py:dense_with_arrays"}
+  - {name: CuPy, backend: [cuda, hip], function: "../include/cublas.py:dense"}
   - {name: PyTorch, backend: [cpu, cuda], function: "../include/activations.py:dense_with_torch"}
 
 source: kernel.gpu

@@ -12,4 +12,4 @@ flops: 4 * rows * cols
 bytes: (rows * cols + rows) * real_bytes
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
-  - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
+  - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_cupy"}

@@ -1,42 +1,36 @@
 import ctypes
 import ctypes.util
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
+from gputool.kernels.include.activations import refuse_tf32
 
-def _gemm(library: Any, alpha: float, beta: float, a: Any, b: Any, c: Any) -> None:
-    # With two dimensions a library calls plain GEMM, which is faster than a batch of one.
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def numpy_gemm(alpha: float, beta: float, a: Any, b: Any, c: Any, **_: Any) -> None:
+    # With two dimensions NumPy calls plain GEMM, which is faster than a batch of one.
     if len(a) == 1:
         a, b, c = a[0], b[0], c[0]
-    if beta == 0:
-        library.matmul(a, b, out=c)
+    if a.itemsize == 2:
+        c[...] = alpha * (a.astype("f4") @ b.astype("f4")) + (beta * c.astype("f4") if beta else 0)
+    elif beta == 0:
+        numpy.matmul(a, b, out=c)
         if alpha != 1:
             c *= alpha
     else:
         c *= beta
-        c += alpha * library.matmul(a, b)
+        c += alpha * (a @ b)
 
 
-def numpy_gemm(alpha: float, beta: float, a: Any, b: Any, c: Any, **_: Any) -> None:
-    if a.dtype == numpy.float16:
-        c[...] = alpha * (a.astype("f4") @ b.astype("f4")) + (beta * c.astype("f4") if beta else 0)
-    else:
-        _gemm(numpy, alpha, beta, a, b, c)
-
-
-def cupy_gemm(alpha: float, beta: float, a: Any, b: Any, c: Any, **_: Any) -> None:
-    import cupy
-
-    _gemm(cupy, alpha, beta, a, b, c)
-
-
-def torch_gemm(alpha: float, beta: float, a: Any, b: Any, c: Any, **_: Any) -> None:
-    import torch
-
-    a, b, c = map(torch.from_dlpack, (a, b, c))
-    torch.baddbmm(c, a, b, beta=beta, alpha=alpha, out=c)
+def torch_gemm(
+    alpha: float, beta: float, a: "Tensor", b: "Tensor", c: "Tensor", tf32: int, **_: Any
+) -> None:
+    refuse_tf32(tf32 and a.is_cuda)
+    c.baddbmm_(a, b, beta=beta, alpha=alpha)
 
 
 @functools.cache
@@ -47,8 +41,8 @@ def _clblast() -> ctypes.CDLL:
 
 
 def clblast_gemm(alpha: float, beta: float, a: Any, b: Any, c: Any, **_: Any) -> None:
-    if a.dtype == numpy.float16:
-        raise NotImplementedError("CLBlast sums float16 in float16")
+    if a.dtype.itemsize == 2:
+        raise NotImplementedError("CLBlast cannot sum 16-bit numbers in float32")
     letter, real = ("S", ctypes.c_float) if a.dtype == numpy.float32 else ("D", ctypes.c_double)
     (batch, m, k), n, size = a.shape, b.shape[2], ctypes.c_size_t
     row_major, as_stored = 101, 111

@@ -27,8 +27,8 @@ flops: 2 * batch * m * n * k
 bytes: real_bytes * batch * (m * k + k * n + m * n)
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:numpy_gemm"}
-  - {name: cuBLAS, backend: cuda, function: "baselines.py:cupy_gemm"}
-  - {name: hipBLAS, backend: hip, function: "baselines.py:cupy_gemm"}
+  - {name: cuBLAS, backend: cuda, function: "../include/cublas.py:gemm"}
+  - {name: hipBLAS, backend: hip, function: "../include/cublas.py:gemm"}
   - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:torch_gemm"}
   - {name: CLBlast, backend: opencl, function: "baselines.py:clblast_gemm", slow: true}
 

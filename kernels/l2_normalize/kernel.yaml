@@ -16,5 +16,5 @@ flops: 3 * rows * cols
 bytes: 2 * rows * cols * real_bytes
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
-  - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
+  - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_cupy"}
   - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:with_torch"}

@@ -1,13 +1,16 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def with_arrays(x: Any, y: Any, out: Any, **_: Any) -> None:
     numpy.multiply(x, y, out=out)
 
 
-def with_torch(x: Any, y: Any, out: Any, **_: Any) -> None:
+def with_torch(x: "Tensor", y: "Tensor", out: "Tensor", **_: Any) -> None:
     import torch
 
-    torch.multiply(torch.from_dlpack(x), torch.from_dlpack(y), out=torch.from_dlpack(out))
+    torch.multiply(x, y, out=out)

@@ -16,4 +16,4 @@ flops: 8 * n
 bytes: 3 * n * real_bytes
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
-  - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
+  - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_cupy"}

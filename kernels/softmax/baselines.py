@@ -1,6 +1,9 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def with_arrays(x: Any, y: Any, **_: Any) -> None:
@@ -15,7 +18,7 @@ def with_scipy(x: Any, **_: Any) -> Any:
     return softmax(x, axis=1)
 
 
-def with_torch(x: Any, y: Any, **_: Any) -> None:
+def with_torch(x: "Tensor", y: "Tensor", **_: Any) -> None:
     import torch
 
-    torch.softmax(torch.from_dlpack(x), 1, out=torch.from_dlpack(y))
+    torch.softmax(x, 1, out=y)

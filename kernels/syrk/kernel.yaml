@@ -15,7 +15,7 @@ flops: n * (n + 1) * k
 bytes: real_bytes * (k * n + n * n)
 baselines:
   - {name: NumPy, backend: cpu, function: "baselines.py:with_arrays"}
-  - {name: CuPy, backend: [cuda, hip], function: "baselines.py:with_arrays"}
+  - {name: CuPy, backend: [cuda, hip], function: "../include/cublas.py:syrk"}
   - {name: PyTorch, backend: [cpu, cuda], function: "baselines.py:with_torch"}
 
 source: kernel.gpu

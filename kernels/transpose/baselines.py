@@ -1,11 +1,12 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def with_arrays(x: Any, y: Any, **_: Any) -> None:
     y[...] = x.T
 
 
-def with_torch(x: Any, y: Any, **_: Any) -> None:
-    import torch
-
-    torch.from_dlpack(y).copy_(torch.from_dlpack(x).T)
+def with_torch(x: "Tensor", y: "Tensor", **_: Any) -> None:
+    y.copy_(x.T)

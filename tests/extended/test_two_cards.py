@@ -1,0 +1,116 @@
+"""The CUDA back end's use of devices, contexts and streams, on a double of CuPy. No card runs."""
+
+import fcntl
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, run, run_json
+
+SOURCE = """
+__global__ void twice(int n, const float *x, float *y)
+{
+    int i = blockIdx.x * BLOCK + threadIdx.x;
+    BODY
+}
+"""
+QUICK = ("--size", 100, "--case", "normal")
+
+
+@pytest.fixture
+def cards(tmp_path):
+    return {"TWO_CARDS": str(tmp_path), "PYTHONPATH": str(ROOT / "tests/two_cards")}
+
+
+@pytest.fixture
+def twice(kernel):
+    library = [{"name": "CuPy", "backend": "cuda", "function": "library.py:twice"}]
+    sizes, parameters = {"n": {"default": 100, "max": 200}}, {"BLOCK": [64, 32]}
+    Path("twice").mkdir()
+    Path("twice/library.py").write_text("def twice(x, y, **_):\n    y[...] = 2 * x\n")
+    return kernel(
+        source=SOURCE, language="cuda", baselines=library, sizes=sizes, parameters=parameters
+    )
+
+
+def opened():
+    return set(Path("opened").read_text().split())
+
+
+def python(script, cards):
+    return subprocess.run([sys.executable, "-P", *script], env=os.environ | cards, check=True)
+
+
+def test_it_conforms_on_the_second_card(cards):
+    tests = ROOT / "tests/test_conformance.py"
+    python(["-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", tests, "-k", "cuda:1"], cards)
+
+
+def test_a_sweep_and_its_library_leave_the_first_card_alone(cards, twice):
+    Path("exclusive-1").touch()
+    (sweep,) = run_json("tune", twice, "--device", "cuda:1", env=cards)["results"]
+    assert sweep["library"]["name"] == "CuPy" and len(sweep["trials"]) == 2
+    taken = {"registers": 40, "spill_bytes": 0, "shared_bytes": 0, "blocks_per_sm": 24}
+    assert taken.items() <= sweep["trials"][0]["resources"].items()
+    shown = run("tune", twice, "--device", "cuda:1", env=cards).stdout
+    assert "2 of them from the journal" in shown and "Registers" in shown and "75%" in shown
+    timed = run_json("bench", twice, "--device", "cuda:1", "--max-time", 0.01, env=cards)
+    assert [peer["name"] for peer in timed["results"][0]["baselines"]] == ["CuPy"]
+    assert opened() == {"1"}
+
+
+def test_a_card_that_another_process_holds_is_busy_and_the_other_works(cards, twice):
+    with Path("exclusive-0").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert run_json("verify", twice, *QUICK, env=cards)["devices"].keys() == {"cuda:1"}
+        found = run_json("detect", env=cards)
+        assert "device-busy" in [finding["code"] for finding in found["findings"]]
+        run("verify", twice, *QUICK, "--device", "cuda:0", env=cards, expect=3)
+
+
+def test_two_cards_share_a_sweep(cards, twice):
+    result = run_json("tune", twice, "--device", "cuda:0,cuda:1", env=cards)
+    assert len(result["results"]) == 1 and len(result["results"][0]["trials"]) == 2
+
+
+CALLS = """
+import cupy, gputool, numpy, pytest
+twice, x = gputool.load("twice", device="cuda:1"), numpy.arange(100, dtype="f")
+cupy.cuda.runtime.setDevice(0)
+elsewhere = cupy.asarray(x)
+assert (twice(x=x) == 2 * x).all() and cupy.cuda.runtime.getDevice() == 0
+with pytest.raises(gputool.UsageError, match="on device 0"):
+    twice(x=elsewhere)
+cupy.cuda.runtime.setDevice(1)
+with cupy.cuda.Stream() as stream:
+    y = twice(x=3 * cupy.asarray(x))
+    assert len(stream.queue) > 1 and (y.get() == 6 * x).all()
+    assert (twice(x=x, y=cupy.asarray(x)).get() == 2 * x).all() and (twice(x=x) == 2 * x).all()
+"""
+
+
+def test_a_call_keeps_the_callers_card_and_stream(cards, twice):
+    python(["-c", CALLS], cards)
+
+
+@pytest.mark.parametrize(
+    ("ending", "code", "said"),
+    [
+        ("ERROR SUMMARY: 0 errors", 0, "PASSED"),
+        ("", 3, "no summary"),
+        ("Error: Device not supported\nERROR SUMMARY: 1 error", 3, "Device not supported"),
+        ("Out-of-range shared or local address\nERROR SUMMARY: 1 error", 1, "Out-of-range"),
+    ],
+)
+def test_a_sanitizer_is_heard_to_its_end(cards, twice, ending, code, said):
+    Path("ending").write_text("".join(f"========= {line}\n" for line in ending.splitlines()))
+    (tool := Path("compute-sanitizer")).write_text(
+        '#!/bin/sh\nwhile [ "$1" != --log-file ]; do shift; done\nlog=$2\nshift 2\n'
+        f': >"$log"\n"$@"\ncat "{Path("ending").resolve()}" >>"$log"\n'
+    )
+    tool.chmod(0o755)
+    cards["PATH"] = f"{Path.cwd()}:{os.environ['PATH']}"
+    done = run("verify", twice, *QUICK, "--device", "cuda:1", "--sanitize", env=cards, expect=code)
+    assert said in done.stdout + done.stderr

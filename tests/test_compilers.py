@@ -1,0 +1,41 @@
+"""What is made of users' flags, and of the vendors' logs."""
+
+import pytest
+
+from gputool.devices.compilers import nvidia_flags
+from gputool.devices.sanitizers import check_compute_sanitizer
+from gputool.devices.status import KernelFault, Status
+
+
+@pytest.mark.parametrize(
+    ("flags", "kept"),
+    [
+        (["-O3", "-g", "-lcublas", "-lineinfo"], ["-lineinfo"]),
+        (["-gencode", "arch=compute_80,code=sm_80", "-arch sm_70", "-DA=1"], ["-DA=1"]),
+        (["-Xcompiler", "-fPIC", "-D", "B", "-I", "/some folder"], ["-DB", "-I/some folder"]),
+        (["--expt-relaxed-constexpr", "-Xptxas", "-O2"], ["--ptxas-options=-O2"]),
+        (["-maxrregcount 64", "--use_fast_math"], ["-maxrregcount=64", "--use_fast_math"]),
+    ],
+)
+def test_nvccs_flags_as_nvrtc_takes_them(flags, kept):
+    assert nvidia_flags.for_nvrtc(flags) == [*kept, "--std=c++17"]
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("Internal Sanitizer Error: The Sanitizer failed", Status.MACHINE_FAILED),
+        ("Error: Device not supported. Please refer to the manual", Status.MACHINE_FAILED),
+        ("Out-of-range shared or local address", Status.BAD_ACCESS),
+        ("Stack overflow", Status.BAD_ACCESS),
+        ("Invalid __global__ write of size 4 bytes", Status.BAD_ACCESS),
+        ("Error: Race reported between Write access at k+0x10 in k.cu:4", Status.RACE),
+        ("Something that a later version says", Status.MACHINE_FAILED),
+    ],
+)
+def test_only_all_clear_is_a_clean_log(line, status):
+    start = "========= COMPUTE-SANITIZER\n"
+    check_compute_sanitizer(f"{start}========= ERROR SUMMARY: 0 errors\n")
+    with pytest.raises(KernelFault) as caught:
+        check_compute_sanitizer(f"{start}========= {line}\n=========\n")
+    assert caught.value.status is status
