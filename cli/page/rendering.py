@@ -12,6 +12,7 @@ import gputool
 from gputool.cli.page import charts
 from gputool.cli.page.inputs import Inputs
 from gputool.cli.terminal import figure, printable
+from gputool.cli.views import build
 from gputool.cli.views.rates import rate_of
 from gputool.devices.capacity import format_bytes
 from gputool.spec.model import describe_configuration
@@ -65,6 +66,8 @@ def render_page(inputs: Inputs) -> str:
             inputs=inputs,
             version=gputool.__version__,
             describe=describe_configuration,
+            resource_headings=build.HEADINGS,
+            resource_cells=build.cells,
             draw_map=charts.wrong_elements,
             entries=[entry for profile in inputs.profiles for entry in profile.entries],
             measurements=[one for bench in inputs.benches for one in bench.results],

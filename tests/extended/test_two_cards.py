@@ -1,6 +1,7 @@
 """The CUDA back end's use of devices, contexts and streams, on a double of CuPy. No card runs."""
 
 import fcntl
+import json
 import os
 import subprocess
 import sys
@@ -50,7 +51,12 @@ def test_it_conforms_on_the_second_card(cards):
 
 def test_a_sweep_and_its_library_leave_the_first_card_alone(cards, twice):
     Path("exclusive-1").touch()
-    (sweep,) = run_json("tune", twice, "--device", "cuda:1", env=cards)["results"]
+    Path("tune.json").write_text(
+        run("tune", twice, "--device", "cuda:1", "--json", env=cards).stdout
+    )
+    (sweep,) = json.loads(Path("tune.json").read_text())["results"]
+    run("report", "tune.json")
+    assert "Occupancy" in (page := Path("report.html").read_text()) and ">75%" in page
     assert sweep["library"]["name"] == "CuPy" and len(sweep["trials"]) == 2
     taken = {"registers": 40, "spill_bytes": 0, "shared_bytes": 0, "blocks_per_sm": 24}
     assert taken.items() <= sweep["trials"][0]["resources"].items()
