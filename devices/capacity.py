@@ -9,7 +9,7 @@ from gputool.spec.dtypes import Element, rows_of
 from gputool.spec.plan import Array, Launch, Plan
 
 # Left for guards, the runtime and other programs.
-USABLE_SHARE_OF_MEMORY = 0.9
+USABLE_SHARE_OF_MEMORY, ALLOCATION_MARGIN = 0.9, 2**20
 
 
 def format_bytes(count: float) -> str:
@@ -32,7 +32,7 @@ def idle_pool_bytes(device: DeviceInfo) -> int:
 def storage_obstacle(arrays: Sequence[Array], device: DeviceInfo) -> str | None:
     """Why the device cannot hold these arrays, if it cannot."""
     for array in arrays:
-        if array.nbytes > device.max_allocation_bytes - 2**20:
+        if array.nbytes > device.max_allocation_bytes - ALLOCATION_MARGIN:
             return (
                 f"the array {array.name} needs {format_bytes(array.nbytes)} of memory, and "
                 f"{device.id} allows {format_bytes(device.max_allocation_bytes)} for one"

@@ -131,6 +131,7 @@ class OpenCLBackend:
         self.queue = queue
         self.context = queue.context
         self._platform: str = queue.device.platform.name
+        self.shares_host_memory = info.kind == "cpu" or info.integrated
         self._first_event: Any = None
         self._last_event: Any = None
         self._compiler = Compiler(info, self.context)
@@ -203,6 +204,17 @@ class OpenCLBackend:
             if pool.managed_bytes > before and idle > idle_pool_bytes(self.info):
                 pool.free_held()
             return buffer
+
+    def borrow(self, host: Bytes, is_written: bool) -> Buffer:
+        access = cl.mem_flags.READ_WRITE if is_written else cl.mem_flags.READ_ONLY
+        with faults(Status.LAUNCH_FAILED):
+            return cl.Buffer(self.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
+
+    def show_to_host(self, borrowed: Buffer, nbytes: int) -> None:
+        """A driver may have worked on a copy, and must bring that back when it is mapped."""
+        with faults(Status.CRASHED):
+            how = (cl.map_flags.READ, 0, (nbytes,), np.uint8)
+            cl.enqueue_map_buffer(self.queue, borrowed, *how, is_blocking=False)[0].base.release()
 
     def release_idle(self) -> None:
         for backend in self._others.values():

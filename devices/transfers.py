@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.devices.executable import Executable
+from gputool.devices.lending import Loans
 from gputool.devices.protocol import Backend, Buffer
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Array, Bytes, Plan, span_bytes
@@ -59,27 +60,51 @@ def call_with_arrays(
     pooled: bool = True,
     phase_ended: Callable[[str], None] = lambda _: None,
 ) -> dict[str, Any]:
-    """Returns the outputs by name. Device arrays in `given` are used where they are."""
+    """Returns the outputs by name. Arrays that the device can reach are used where they are."""
     buffers: dict[str, Buffer] = {}
+    loans = Loans(backend, plan)
     try:
+        _lend(loans, plan, given, buffers, returns_host)
         uploads = _place(backend, executable, plan, given, buffers, pooled)
-        _separate(backend, plan, given, buffers, pooled)
+        _separate(backend, plan, given, buffers, pooled, loans)
         phase_ended("allocate")
         for array in uploads:
             backend.upload(buffers[array.name], _laid_out(given[array.name], array))
         phase_ended("upload")
         executable.run(plan, buffers)
         phase_ended("kernel")
+        loans.collect()
         outputs = {
-            array.name: _collect(backend, array, buffers, given, shapes[array.name], returns_host)
+            array.name: given.get(array.name, loans.arrays[array.name].reshape(shapes[array.name]))
+            if array.name in loans.arrays
+            else _collect(backend, array, buffers, given, shapes[array.name], returns_host)
             for array in plan.arrays
             if array.role in ("out", "inout")
         }
         phase_ended("download")
         return outputs
     finally:
+        loans.end()
         # A traceback keeps this frame alive, and must not keep the buffers out of the pool.
         buffers.clear()
+
+
+def _lend(
+    loans: Loans,
+    plan: Plan,
+    given: Mapping[str, Any],
+    buffers: dict[str, Buffer],
+    returns_host: bool,
+) -> None:
+    for array in plan.arrays:
+        value = given.get(array.name)
+        if value is None and loans and returns_host and array.role in ("out", "inout"):
+            value = loans.new_output(array)
+        if isinstance(value, np.ndarray):
+            if array.role != "in" and not value.flags.writeable:
+                raise UsageError(f"The array {array.name} is an output, but is read-only.")
+            if loans.takes(value) and _is_laid_out(value, array):
+                buffers[array.name] = loans.lend(array, value)
 
 
 def _in_place(backend: Backend, value: Any, array: Array) -> bool:
@@ -106,13 +131,11 @@ def _place(
 ) -> list[Array]:
     """Finds a buffer for each array. Returns those still to be uploaded."""
     uploads = []
-    for array in plan.arrays:
+    for array in [one for one in plan.arrays if one.name not in buffers]:
         if array.initial is not None:
             buffers[array.name] = executable.lasting_scratch(array)
             continue
         value = given.get(array.name)
-        if isinstance(value, np.ndarray) and array.role != "in" and not value.flags.writeable:
-            raise UsageError(f"The array {array.name} is an output, but is read-only.")
         if value is not None and _in_place(backend, value, array):
             buffers[array.name] = backend.as_buffer(value)
             continue
@@ -126,7 +149,12 @@ def _place(
 
 
 def _separate(
-    backend: Backend, plan: Plan, given: Mapping[str, Any], buffers: dict[str, Buffer], pooled: bool
+    backend: Backend,
+    plan: Plan,
+    given: Mapping[str, Any],
+    buffers: dict[str, Buffer],
+    pooled: bool,
+    loans: Loans,
 ) -> None:
     """Copies each input that an output lies over, as in `gemm(a=d, b=e, c=d)`."""
     passed = [array for array in plan.arrays if array.name in given]
@@ -136,11 +164,12 @@ def _separate(
                 continue
             if other.role != "in":
                 raise UsageError(f"The outputs {output.name} and {other.name} share memory.")
-            if _in_place(backend, given[other.name], other):
-                source, buffers[other.name] = (
-                    buffers[other.name],
-                    backend.allocate(other.nbytes, pooled),
-                )
+            if other.name in loans.arrays:
+                buffers[other.name] = backend.allocate(other.nbytes, pooled)
+                backend.upload(buffers[other.name], span_bytes(given[other.name]))
+            elif _in_place(backend, given[other.name], other):
+                source = buffers[other.name]
+                buffers[other.name] = backend.allocate(other.nbytes, pooled)
                 backend.copy(buffers[other.name], source, other.nbytes)
 
 

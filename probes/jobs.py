@@ -184,7 +184,7 @@ class JobPlanner:
                 continue
             if not lookup.is_for(entry, self._device):
                 self._skip(spec, what, f"it was tuned on another device, {entry.device}")
-            elif stale := lookup.staleness(entry, spec, self._device):
+            elif stale := lookup.staleness(entry, spec, self._device.facts):
                 self._stale(spec, entry, path, stale)
             elif not known:
                 self._stale(

@@ -62,7 +62,7 @@ class Chooser:
         shipped = lookup.nearest_first(lookup.shipped_entries(self._spec, device), problem, device)
         doubts = []
         for entry in own + shipped:
-            if stale := lookup.staleness(entry, self._spec, device):
+            if stale := lookup.staleness(entry, self._spec, device.facts):
                 doubts += [f"{self.path} is stale: {stale}"] if entry in own else []
             elif fits(problem, configuration := entry.configuration, device):
                 if entry in own and entry.device.driver != device.driver:

@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Callable, Mapping
 
+from gputool.profiles.c_text import c_string
 from gputool.profiles.profile import Entry, Profile
 from gputool.profiles.triton_export import to_triton
 from gputool.spec.plan import Value
 
 _HEADER_TYPES = """\
-/* Written by gputool export. Valid C99 and C++. */
+/* Written by gputool export. Valid C99 and C++.
+   Each entry holds only for the sizes that it was tuned at: at others, its parameters and its grid
+   may give wrong results. For any size, export the format `c`. */
 #ifndef GPUTOOL_PROFILE_H
 #define GPUTOOL_PROFILE_H
 
@@ -60,19 +63,13 @@ def to_t4(profile: Profile) -> str:
     return json.dumps({**document, "results": results}, indent=2) + "\n"
 
 
-def _string(text: object) -> str:
-    """Octal for all but plain characters, which also rules out trigraphs."""
-    plain = rb"[^A-Za-z0-9 _.,:;=+()\[\]<>@#-]"
-    return '"' + re.sub(plain, lambda m: b"\\%03o" % m[0][0], str(text).encode()).decode() + '"'
-
-
 def _is_whole(value: Value) -> bool:
     return isinstance(value, int) and abs(value) < 2**63
 
 
 def _values(name: str, values: Mapping[str, Value]) -> str:
     rows = [
-        f"{{{_string(k)}, {_string(v)}, {v if _is_whole(v) else 0}}}" for k, v in values.items()
+        f"{{{c_string(k)}, {c_string(v)}, {v if _is_whole(v) else 0}}}" for k, v in values.items()
     ]
     return f"static const gputool_value {name}[] = {{{', '.join([*rows, '{0, 0, 0}'])}}};"
 
@@ -82,7 +79,7 @@ def _launches(name: str, entry: Entry) -> str:
         return "{" + ", ".join(map(str, [*extents, 1, 1, 1][:3])) + "}"
 
     rows = [
-        f"{{{_string(run.entry)}, {triple(run.block)}, {triple(run.grid)}, {run.shared_memory}}}"
+        f"{{{c_string(run.entry)}, {triple(run.block)}, {triple(run.grid)}, {run.shared_memory}}}"
         for run in entry.launches
     ]
     rows.append("{0, {0, 0, 0}, {0, 0, 0}, 0}")
@@ -107,14 +104,14 @@ def to_header(profile: Profile) -> str:
         prefix = _macro_prefix(entry, taken)
         for name, value in entry.parameters.items():
             is_number = _is_whole(value) or (isinstance(value, float) and abs(value) < 1e300)
-            lines.append(f"#define {prefix}_{name} {value if is_number else _string(value)}")
+            lines.append(f"#define {prefix}_{name} {value if is_number else c_string(value)}")
         lists = [f"gputool_{part}_{i}" for part in ("options", "sizes", "parameters", "launches")]
         settings: list[Mapping[str, Value]] = [entry.options, entry.sizes, entry.parameters]
         lines += map(_values, lists, settings)
         lines.append(_launches(lists[-1], entry) + "\n")
         device = entry.device
         texts = (entry.kernel, device.backend, device.name, device.driver, entry.dtype)
-        strings = map(_string, (*texts, entry.variant, entry.source_hash))
+        strings = map(c_string, (*texts, entry.variant, entry.source_hash))
         rows.append(f"    {{{', '.join(strings)},\n     {', '.join(lists)}, {entry.time_ms}}},")
     lines += [f"#define GPUTOOL_ENTRY_COUNT {len(rows)}"]
     lines += ["static const gputool_entry gputool_entries[] = {", *rows, "};", "", "#endif", ""]

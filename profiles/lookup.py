@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.profiles.migration import migrated
@@ -46,10 +47,12 @@ def computes(record: Entry | Crossover, problem: Problem) -> bool:
 def distance(sizes: Mapping[str, int], problem: Problem) -> float:
     """In ratios, since 64 is as far from 128 as 1024 is from 2048."""
     rules = problem.spec.sizes
-    return sum(
-        abs(math.log((sizes.get(name, rules[name].default) + 1) / (extent + 1)))
+    pairs = (
+        (sizes.get(name, rules[name].default) + 1.0, extent + 1.0)
         for name, extent in problem.sizes.items()
     )
+    # A product, which an exported header can match to the last bit.
+    return math.prod(max(pair) / min(pair) for pair in pairs)
 
 
 def nearest_first(entries: Iterable[Entry], problem: Problem, device: DeviceInfo) -> list[Entry]:
@@ -63,14 +66,14 @@ def nearest_first(entries: Iterable[Entry], problem: Problem, device: DeviceInfo
     )
 
 
-def staleness(entry: Entry, spec: KernelSpec, device: DeviceInfo) -> str | None:
+def staleness(entry: Entry, spec: KernelSpec, device: Mapping[str, Any]) -> str | None:
     """Why what was verified is no longer what this entry would run."""
     variant = spec.variants.get(entry.variant)
     if variant is None:
         return f"{spec.name} no longer has the variant {entry.variant}"
     if variant.source_hash != entry.source_hash:
         return f"the source of {spec.name} has changed since it was tuned"
-    listed = variant.values_on(device.facts)
+    listed = variant.values_on(device)
     if set(listed) != set(entry.parameters):
         return f"the parameters of {spec.name} have changed since it was tuned"
     for name, value in entry.parameters.items():

@@ -52,6 +52,29 @@ class DeviceRecord(Record):
         return f"{self.name} ({self.backend}, {self.compute_units} compute units)"
 
 
+class Capacity(Record):
+    """What an export needs to know of a device that may not be at hand."""
+
+    vector_bytes: Count
+    shared_bytes: Count
+    capability: Count
+    max_block_size: Count
+    max_block: Annotated[list[Count], Field(min_length=3)]
+    max_grid: Annotated[list[Count], Field(min_length=3)]
+    max_grid_items: Count | None = None
+    max_allocation_bytes: Count
+    memory_bytes: Count
+
+    @classmethod
+    def of(cls, device: DeviceInfo) -> "Capacity":
+        return cls.model_validate(device, from_attributes=True)
+
+    @property
+    def facts(self) -> dict[str, int]:
+        names = ("vector_bytes", "shared_bytes", "capability")
+        return {f"device_{name}": getattr(self, name) for name in names}
+
+
 class LaunchRecord(Record):
     entry: str
     block: Annotated[list[Count], Field(max_length=3)]
@@ -94,6 +117,7 @@ class Entry(Record):
     library: LibraryTime | None = None
     verified: Verification
     tuned: str = ""
+    capacity: Capacity | None = None
 
     @property
     def configuration(self) -> Configuration:

@@ -161,6 +161,7 @@ class _Loader:
             arguments=listed,
             any_shape=kernel.any_shape,
             fills_outputs=kernel.fills_outputs,
+            any_alignment=kernel.any_alignment,
             shaping=shaping,
             structs=types.structs,
             reference=self.functions.get("reference"),

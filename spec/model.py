@@ -137,6 +137,7 @@ class KernelSpec:
     arguments: tuple[ScalarArgument | ArrayArgument, ...]
     any_shape: bool
     fills_outputs: bool
+    any_alignment: bool
     # The parameters on which the arguments depend, each with a first value.
     shaping: Mapping[str, Value]
     structs: Mapping[str, np.dtype[Any]]

@@ -183,6 +183,8 @@ class Plan:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Whether outputs and scratch may start with any content.
     fills_outputs: bool = False
+    # Whether an array may start wherever one of its elements may.
+    any_alignment: bool = False
 
 
 def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

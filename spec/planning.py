@@ -59,7 +59,7 @@ def make_plan(
     for name, expression in variant.derived.items():
         names[name] = expression.value(names)
 
-    macros = {**_problem_defines(problem, variant), **configuration.parameters}
+    macros = {**problem_defines(problem, variant), **configuration.parameters}
     macros |= {name: expression.value(names) for name, expression in variant.defines.items()}
     arrays = variant.scratch + variant.local_arrays
     formals = _formals(problem, (*variant.scalars, *arrays), variant.language)
@@ -70,7 +70,7 @@ def make_plan(
     for rule in (rule for rule in variant.launches if rule.when.value(names)):
         defined = macros | {name: text.value(names) for name, text in rule.defines.items()}
         entry = templates.instantiated(rule.entry, names | defined)
-        header = _header(variant, defined)
+        header = header_of(variant, defined)
         passed = tuple(formals.get(name) or _literal(name) for name in rule.arguments)
         builds.setdefault(header, {})[entry, passed] = None
         local = tuple((name, local_bytes[name]) for name in rule.arguments if name in local_bytes)
@@ -82,7 +82,7 @@ def make_plan(
         launches.append(Launch(entry, rule.arguments, block, grid, shared, local, build))
     (text, entries), *others = (
         (header + variant.source, tuple(wanted))
-        for header, wanted in (builds or {_header(variant, macros): {}}).items()
+        for header, wanted in (builds or {header_of(variant, macros): {}}).items()
     )
     symbols = tuple(formal for formal in formals.values() if formal.memory is Memory.SYMBOL)
     language, path = variant.language, variant.source_path
@@ -97,6 +97,7 @@ def make_plan(
         keywords,
         problem.aliases,
         problem.spec.fills_outputs,
+        problem.spec.any_alignment,
     )
 
 
@@ -114,7 +115,7 @@ def _geometry(
     return block, grid, shared
 
 
-def _header(variant: Variant, macros: Mapping[str, Value]) -> str:
+def header_of(variant: Variant, macros: Mapping[str, Value]) -> str:
     """Not -D flags: those would also rewrite the compiler's own headers."""
     if variant.language in ("python", "triton"):
         return ""
@@ -173,7 +174,7 @@ def _mentions(source: str, macro: str) -> bool:
     return re.search(rf"\b{macro}(\b|_)", source) is not None
 
 
-def _problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
+def problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
     defines: dict[str, Value] = {}
     if problem.spec.generic:
         defines["REAL"] = DTYPES[problem.dtype].spelt_in(variant.language)

@@ -313,6 +313,7 @@ class Kernel(Implementation):
     arguments: list[Argument]
     any_shape: bool = False
     fills_outputs: bool = False
+    any_alignment: bool = False
     reference: Function | None = None
     check: Function | None = None
     inputs: Function | None = None

@@ -84,7 +84,8 @@ def test_only_a_kernel_that_fills_its_outputs_is_spared_the_zeroing(gemm, kernel
     for fills_outputs, fills in ((True, 0), (False, 1)):
         twice, calls = gputool.load(kernel(fills_outputs=fills_outputs), device="opencl:0"), []
         monkeypatch.setattr(twice._backend, "fill", lambda *_, calls=calls: calls.append(1))
-        assert twice(x=np.ones(64, "f4")).tolist() == [2] * 64 and len(calls) == fills
+        x = twice.to_device(np.ones(64, "f4"))
+        assert twice(x=x).get().tolist() == [2] * 64 and len(calls) == fills
 
 
 def test_device_results_do_not_share_memory(gemm):
@@ -298,7 +299,8 @@ def test_growing_arrays_do_not_fill_the_pool():
     printed = in_a_new_process("""
         n, pool, peak = 2**20, add._backend._pool, 0
         while (n := int(n * 1.04)) < 15 * 2**20:
-            add(x=(x := np.ones(n, "f4")), y=x)
+            add(x=(x := add.to_device(np.ones(n, "f4"))), y=x).finish()
+            del x
             peak = max(peak, pool.managed_bytes)
         del add
         print(peak >> 20, pool.managed_bytes)

@@ -198,7 +198,7 @@ def test_every_entry_for_the_released_catalogue_is_still_used(entry, device):
         old = {"kernel": kernel, "variant": variant, "parameters": parameters}
         spec, old = find_kernel(kernel), entry.model_copy(update=old | {"source_hash": source_hash})
         (now,) = lookup.entries_of(spec, [old], FIXTURES)
-        assert not lookup.staleness(now, spec, device)
+        assert not lookup.staleness(now, spec, device.facts)
         assert parameters.items() <= now.parameters.items()
 
 

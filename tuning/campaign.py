@@ -16,6 +16,7 @@ from gputool.probes.cost import check_fits, time_limit
 from gputool.profiles import lookup
 from gputool.profiles.journal import Journal
 from gputool.profiles.profile import (
+    Capacity,
     DeviceRecord,
     Entry,
     LaunchRecord,
@@ -185,4 +186,5 @@ class Campaign:
             library=result.library,
             verified=result.verified,
             tuned=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            capacity=Capacity.of(device),
         )

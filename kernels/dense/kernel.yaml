@@ -7,6 +7,7 @@ options:
   tf32: {values: [0, 1], optional: true}
 include: [../include]
 fills_outputs: true
+any_alignment: true
 arguments:
   - {name: m, type: int64, value: m}
   - {name: n, type: int64, value: n}

@@ -10,6 +10,7 @@ options:
   tf32: {values: [0, 1], optional: true}
 include: [../include]
 fills_outputs: true
+any_alignment: true
 arguments:
   - {name: batch, type: int64, value: batch}
   - {name: m, type: int64, value: m}

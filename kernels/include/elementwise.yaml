@@ -4,6 +4,7 @@ sizes: {n: 33554432}
 any_shape: true
 include: [../include]
 fills_outputs: true
+any_alignment: true
 source: kernel.gpu
 depth: 1
 variants:

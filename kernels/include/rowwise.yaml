@@ -3,6 +3,7 @@ dtypes: [float32, float64]
 sizes: {rows: 8192, cols: 4096}
 include: [../include]
 fills_outputs: true
+any_alignment: true
 source: kernel.gpu
 depth: cols
 arguments:

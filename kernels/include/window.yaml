@@ -22,6 +22,7 @@ derived:
 requires: ["out_h >= 1", "out_w >= 1"]
 include: [../include]
 fills_outputs: true
+any_alignment: true
 arguments:
   - {name: batch, type: int64, value: batch}
   - {name: channels, type: int64, value: channels}

@@ -10,6 +10,7 @@ derived:
   length: rows * cols // lines
 include: [../include]
 fills_outputs: true
+any_alignment: true
 arguments:
   - {name: lines, type: int64, value: lines}
   - {name: length, type: int64, value: length}

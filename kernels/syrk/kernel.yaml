@@ -4,6 +4,7 @@ dtypes: [float32, float64]
 sizes: {n: 1024, k: 2048}
 include: [../include]
 fills_outputs: true
+any_alignment: true
 arguments:
   - {name: n, type: int64, value: n}
   - {name: k, type: int64, value: k}

@@ -12,6 +12,7 @@ derived:
   pitch: row_stride + (row_stride == 0) * cols * col_stride
 include: [../include]
 fills_outputs: true
+any_alignment: true
 arguments:
   - {name: n, type: int64, value: n}
   - {name: cols, type: int64, value: cols}

@@ -4,6 +4,7 @@ dtypes: [float32, float64, bfloat16]
 sizes: {rows: 8192, cols: 4096}
 include: [../include]
 fills_outputs: true
+any_alignment: true
 arguments:
   - {name: rows, type: int64, value: rows}
   - {name: cols, type: int64, value: cols}

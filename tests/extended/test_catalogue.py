@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from conftest import suited_problem
 from scipy.special import expit, ndtr
+from test_in_place import at_offset
 
 import gputool
 from gputool.devices.protocol import host_device
@@ -96,3 +97,29 @@ def test_the_baselines_agree_with_the_references(device, oracle):
 def test_a_variant_that_does_not_fit_is_left_out_with_the_reason(name, variant, sizes, reason):
     result = gputool.verify(name, variant=variant, sizes=sizes, dtype="float32")
     assert not result.passed and reason in result.skipped[0].reason
+
+
+@pytest.mark.parametrize(
+    ("spec", "variant"), VARIANTS, ids=lambda item: getattr(item, "name", item)
+)
+def test_arrays_may_start_at_any_element(device, oracle, spec, variant):
+    """As `any_alignment` says."""
+    base = suited_problem(spec, variant, device)
+    chosen = default_configuration(base, device, variant)
+    (problem,) = Shapes(base, chosen, device.facts, seed=0).past_a_tile(aligned=True)
+    how = {"dtype": base.dtype, "variant": variant, "parameters": chosen.parameters, **base.options}
+    kernel, inputs = (
+        gputool.load(spec, device=device.id, **how),
+        oracle.expect(Case(problem)).inputs,
+    )
+    results = []
+    for offset in (0, 1):
+        arrays = {
+            one.name: at_offset(
+                np.array(inputs.get(one.name, 0) + np.zeros(one.shape), one.dtype),
+                offset * one.dtype.itemsize,
+            )
+            for one in problem.arrays
+        }
+        results.append(kernel(**arrays, **problem.sizes))
+    assert spec.any_alignment and np.allclose(*results, rtol=1e-4, atol=1e-4, equal_nan=True)

@@ -1,0 +1,1 @@
+"""Writes a C header that picks among a profile's entries as `gputool.load` does."""
