@@ -2,10 +2,11 @@
 # Everything that needs a GPU, most important first.
 #   benchmarks/on_gpu.sh OUT [DEVICE [PART...]]
 #
-# The parts are first, verify-1, verify-2, verify-3, sanitize and catalogue. The first has 8 minutes,
-# and each other under 10: a step that passes that or its own limit is ended, and counts as failed.
+# The parts, in order, are first, sanitize, catalogue, verify-1, verify-2 and verify-3. The first has 8
+# minutes, and each other under 10, so name those that you have time for. A step that passes its
+# limit is ended and fails, and one that its part has no time left for is not run.
 # OUT gets each step's output as it comes, summary.txt, the journals, and profile.yaml. With the
-# same OUT, a step that has passed is not run again, and a sweep resumes.
+# same OUT and DEVICE, a step that has passed is not run again, and a sweep resumes.
 # REHEARSAL=1 makes each step tiny, to try the script itself on any device.
 #
 # It needs CuPy, and no OpenCL. For a machine with no network, make the other wheels elsewhere, with
@@ -13,7 +14,8 @@
 #   pip wheel --no-deps -w wheels .
 #   pip download -d wheels cloudpickle filelock ml-dtypes nvidia-ml-py pcpp platformdirs psutil \
 #       pydantic pyyaml rich scipy threadpoolctl typer hypothesis pytest pytest-xdist
-# Leave out any that it has, and NumPy. The part `sanitize` needs compute-sanitizer on PATH.
+#   rm wheels/numpy-*
+# The part `sanitize` needs compute-sanitizer on PATH.
 set -u
 mkdir -p "${1:?name a folder for the results}" || exit 2
 out=$(cd "$1" && pwd) device=${2:-cuda:0} rehearsal=${REHEARSAL:-} failed=0
@@ -24,13 +26,17 @@ gputool=(python -P -m gputool.cli)
 on=(--device "$device") keep=(--profile "$out/profile.yaml")
 
 step() {
-    local name=$1 limit=$2 start=$SECONDS verdict=passed
+    local name=${rehearsal:+rehearsal-}$1 limit=$2 start=$SECONDS verdict=passed
     shift 2
-    grep -qs "^passed $name " "$out/summary.txt" && return
-    ((limit > deadline - start)) && limit=$((deadline > start ? deadline - start : 1))
-    timeout --kill-after 3 "$limit" "$@" >"$out/$name.txt" 2>&1 || verdict="FAILED($?)" failed=1
-    tail -n 15 "$out/$name.txt"
-    echo "$verdict $name in $((SECONDS - start)) s" | tee -a "$out/summary.txt"
+    grep -qsF "passed $name on $device " "$out/summary.txt" && return
+    ((limit > deadline - start)) && limit=$((deadline - start))
+    if ((limit < 10)); then
+        verdict="NOT RUN" failed=1
+    else
+        timeout --kill-after 3 "$limit" "$@" >"$out/$name.txt" 2>&1 || verdict="FAILED($?)" failed=1
+        tail -n 15 "$out/$name.txt"
+    fi
+    echo "$verdict $name on $device in $((SECONDS - start)) s" | tee -a "$out/summary.txt"
 }
 
 verify() {
@@ -55,17 +61,20 @@ names = [kernel["name"] for kernel in json.load(sys.stdin)["kernels"]][int(sys.a
 print(*names[: 1 if sys.argv[2] else None])' "$1" "$rehearsal"
 }
 
-((${#parts[@]})) || parts=(first verify-1 verify-2 verify-3 sanitize catalogue)
+((${#parts[@]})) || parts=(first sanitize catalogue verify-1 verify-2 verify-3)
+# Nothing else can work if this does not, and it says why.
+"${gputool[@]}" verify add --size 9 --case normal --dtype float32 --variant gpu --set ITEMS=1 "${on[@]}" >"$out/start.txt" 2>&1 ||
+    { cat "$out/start.txt" && exit 3; }
 for part in "${parts[@]}"; do
     deadline=$((SECONDS + 570))
     case $part in
     first)
-        deadline=$((SECONDS + 475))
-        step conformance 70 python -m pytest -q -n 0 tests/test_conformance.py -k "$device"
-        step detect 50 "${gputool[@]}" detect --verbose --measure "${on[@]}"
-        verify in-use 150 ""
-        gemm gemm-float32 130 square --dtype float32
-        gemm gemm-bfloat16 130 square --dtype bfloat16
+        deadline=$((SECONDS + 460))
+        step conformance 60 python -m pytest -q -n 0 tests/test_conformance.py -k "$device"
+        step detect 40 "${gputool[@]}" detect --verbose --measure "${on[@]}"
+        verify in-use 120 ""
+        gemm gemm-float32 120 square --dtype float32
+        gemm gemm-bfloat16 120 square --dtype bfloat16
         ;;
     verify-[123])
         names=$(third "${part#verify-}") || exit 2

@@ -16,11 +16,14 @@ def compare(
         str, typer.Option(metavar="PERCENT", help="The slowdown that counts as a regression.")
     ] = "10",
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown for CI.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 if it is undecided too.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Say what got slower between two bench runs.
 
-    Exit 1 on a regression past the threshold.
+    Exit 1 on a regression past the threshold. Where noise may hide one, it is undecided.
 
     \b
     Examples:
@@ -36,7 +39,7 @@ def compare(
     if not threshold.removesuffix("%").replace(".", "", 1).isdecimal():
         raise UsageError(f"--threshold must be a percentage such as 10 or 2.5, not '{threshold}'.")
     before, after = (as_bench(read_json(path), path) for path in (old, new))
-    result = compare_results(before, after, float(threshold.removesuffix("%")))
+    result = compare_results(before, after, float(threshold.removesuffix("%")), strict)
     if as_json:
         terminal.print_json(result)
     elif markdown:

@@ -20,6 +20,8 @@ from gputool.spec.commands import flag
 
 # Piped output is read by programs and log viewers, which do their own wrapping.
 PIPED_WIDTH = 200
+# Tables and progress are only for people, and fit a narrow log.
+LOG_WIDTH = 80
 # Without a terminal, progress that is not news is printed at most this often.
 QUIET_S = 10.0
 _KEYWORDS = "baselines|blas|case|device|max_time|max_trials|replay|require|sanitize|scheduler|sizes"
@@ -50,12 +52,11 @@ def styled(text: object, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def say(text: object = "", style: str = "", indent: int = 0) -> None:
-    """Prose, wrapped at words on a terminal."""
+def say(text: object = "", style: str = "", indent: int = 0, is_wrapped: bool = False) -> None:
+    """Prose, wrapped at words on a terminal. If `is_wrapped`, also elsewhere."""
     console = _console()
-    lines = (
-        styled(text, style).wrap(console, console.width - indent) if console.is_terminal else None
-    )
+    width = console.width if console.is_terminal else LOG_WIDTH * is_wrapped
+    lines = styled(text, style).wrap(console, width - indent) if width else None
     for line in lines or styled(text, style).split(allow_blank=True):
         line.rstrip()
         console.print(Text(" " * indent) + line, soft_wrap=True)
@@ -91,6 +92,7 @@ def table(
             )
         )
     console = _console()
+    console.width = console.width if console.is_terminal else LOG_WIDTH
     for line in console.render_lines(Padding(drawn, (0, 0, 0, 2), expand=False), pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
@@ -153,7 +155,8 @@ def working(if_interrupted: str = "") -> Iterator[Status]:
             bar.update(task, description=printable(text), total=total, completed=fraction)
         elif is_news or time.monotonic() - last_line > QUIET_S:
             last_line = time.monotonic()
-            note(text)
+            (line := styled(text)).truncate(LOG_WIDTH, overflow="ellipsis")
+            console.print(line, soft_wrap=True)
 
     notices, log = _Notices(show), logging.getLogger("gputool")
     log.addHandler(notices)

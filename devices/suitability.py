@@ -49,10 +49,12 @@ def default_configuration(
         check_types((array.dtype for array in problem.arrays), device)
     except KernelFault as lack:
         raise DeviceError(f"{problem} cannot run: {lack}.") from None
-    reasons = [variant_obstacle(problem, v, device) for v in problem.spec.variants.values()]
     named = [problem.spec.variant(variant_name)] if variant_name else []
+    reasons = [
+        variant_obstacle(problem, v, device) for v in named or problem.spec.variants.values()
+    ]
     for variant in named or preferred_variants(problem, device):
-        if not device.runs(variant.language):
+        if variant_obstacle(problem, variant, device):
             continue
         try:
             found = default_of(Space(problem, variant, device.facts), problem, device)
@@ -62,7 +64,8 @@ def default_configuration(
         except EmptySpace as error:
             reasons.append(str(error))
     because = "; ".join(dict.fromkeys(filter(None, reasons)))
-    raise UsageError(f"No configuration of {problem} can run on {device}: {because}.")
+    what = f"{problem}, as the variant {variant_name}," if variant_name else problem
+    raise UsageError(f"No configuration of {what} can run on {device}: {because}.")
 
 
 def preferred_variants(problem: Problem, device: DeviceInfo) -> list[Variant]:

@@ -51,6 +51,8 @@ class Comparison:
     environment: dict[str, tuple[str | None, str | None]]
     # Cases that were wrong or crashed in the new run.
     failures: list[str]
+    # Undecided where nothing failed, but noise may hide a regression.
+    verdict: Literal["passed", "failed", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,9 @@ def _by_case(result: BenchResult, with_device: bool) -> dict[tuple[object, ...],
     return cases
 
 
-def compare_results(old: BenchResult, new: BenchResult, threshold_percent: float) -> Comparison:
+def compare_results(
+    old: BenchResult, new: BenchResult, threshold_percent: float, strict: bool = False
+) -> Comparison:
     # One device on each side is compared as it is, and the difference is pointed out.
     several = any(len({one.device for one in side.results}) > 1 for side in (old, new))
     before, after = _by_case(old, several), _by_case(new, several)
@@ -135,8 +139,16 @@ def compare_results(old: BenchResult, new: BenchResult, threshold_percent: float
         key: (old.environment.get(key), new.environment.get(key))
         for key in old.environment | new.environment
     }
+    noisy = [case for case in cases if case.verdict == "noisy"]
+    may_be_slower = any(
+        one.noise is None or one.ratio * (1 + one.noise) > 1 + threshold_percent / 100
+        for one in noisy
+    )
+    is_undecided = may_be_slower or len(noisy) == len(cases)
+    has_failed = bool(new.failures) or any(case.verdict == "slower" for case in cases)
     return Comparison(
-        passed=not new.failures and all(case.verdict != "slower" for case in cases),
+        passed=not (has_failed or (strict and is_undecided)),
+        verdict="failed" if has_failed else "undecided" if is_undecided else "passed",
         threshold_percent=threshold_percent,
         cases=cases,
         only_old=only_old,

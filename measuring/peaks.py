@@ -1,19 +1,25 @@
 """Measures the most that a device can do."""
 
+import contextlib
 import functools
+import itertools
+import mmap
 import statistics
-from collections.abc import Callable
+import time
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from gputool.devices.blas import open_blas
 from gputool.devices.machine import available_memory
-from gputool.devices.protocol import DeviceInfo
+from gputool.devices.protocol import Backend, Buffer, DeviceInfo
 from gputool.devices.worker.child import announce
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import HOUSEKEEPING_S, Session
-from gputool.devices.worker.supervisor import call_in_child
+from gputool.devices.worker.supervisor import Supervisor
 from gputool.measuring import workloads
+from gputool.measuring.contest import SPIN_DOWN_S
 from gputool.measuring.sampler import StoppingRule, sample, wall_clock
 from gputool.profiles.peaks_file import Peaks, peaks_path, store_peaks
 from gputool.profiles.storage import check_writable
@@ -22,7 +28,9 @@ from gputool.profiles.storage import check_writable
 CACHE_MULTIPLE, COPY_BYTES = 8, 2**28
 # Each rate is the best of at least this many runs, as the first ones meet untouched pages.
 RUNS = StoppingRule(at_least=5, seconds=0.5)
-BLAS_SIZE = 1024
+TRANSFER_ROUNDS = StoppingRule(at_least=3, seconds=0.5)
+# A library's threads may share one core for the first tenth of a second.
+BLAS_SIZE, BLAS_ROUNDS, BLAS_TURN = 1024, 4, StoppingRule(at_least=1, seconds=0.15)
 
 
 def measure_peaks(device: DeviceInfo) -> Peaks:
@@ -33,27 +41,55 @@ def measure_peaks(device: DeviceInfo) -> Peaks:
     )
     with Worker(device) as worker:
         limits = worker.call(_measure_device, nbytes)
-    for label, path in device.blas.items():
-        # One process for each, as two libraries can bring OpenMP runtimes that clash.
-        rates = call_in_child(HOUSEKEEPING_S, _measure_blas, path, device.compute_units)
-        limits.blas_gflops[label] = rates["float32"]
-        for dtype, rate in rates.items():
-            limits.peak_gflops[dtype] = max(rate, limits.peak_gflops.get(dtype, 0))
+    for (label, dtype), rate in _measure_libraries(device).items():
+        limits.blas_gflops.update({label: rate} if dtype == "float32" else {})
+        limits.peak_gflops[dtype] = max(rate, limits.peak_gflops.get(dtype, 0))
     store_peaks(device, limits)
     return limits
 
 
-def _rate(amount: float, measure_ms: Callable[[], float]) -> float:
-    return float(f"{amount / min(sample(measure_ms, RUNS)) / 1e6:.4g}")
+def _rate(amount: float, samples_ms: Sequence[float]) -> float:
+    return float(f"{amount / min(samples_ms) / 1e6:.4g}")
 
 
-def _measure_blas(path: str, threads: int) -> dict[str, float]:
-    blas, rates = open_blas(path), {}
-    for dtype in ("float32", "float64"):
-        a, b, c = np.ones((3, BLAS_SIZE, BLAS_SIZE), dtype)
-        with blas.threads(threads):
-            rates[dtype] = _rate(2 * BLAS_SIZE**3, wall_clock(blas.gemm, 1, a, b, 0, c))
-    return rates
+def _measure_libraries(device: DeviceInfo) -> dict[tuple[str, str], float]:
+    """In turn, so that a slow spell of the machine hits each alike."""
+    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        # One process for each, as two libraries can bring OpenMP runtimes that clash.
+        children = {label: stack.enter_context(Supervisor()) for label in device.blas}
+        for _, (label, path) in itertools.product(range(BLAS_ROUNDS), device.blas.items()):
+            for dtype in ("float32", "float64"):
+                turn = (path, device.compute_units, dtype)
+                samples[label, dtype] += children[label].call(HOUSEKEEPING_S, _time_blas, *turn)
+            time.sleep(SPIN_DOWN_S if len(children) > 1 else 0)
+    return {key: _rate(2 * BLAS_SIZE**3, own) for key, own in samples.items()}
+
+
+_open_blas = functools.cache(open_blas)
+
+
+def _time_blas(path: str, threads: int, dtype: str) -> list[float]:
+    blas, (a, b, c) = _open_blas(path), np.ones((3, BLAS_SIZE, BLAS_SIZE), dtype)
+    with blas.threads(threads):
+        return sample(wall_clock(blas.gemm, 1, a, b, 0, c), BLAS_TURN)
+
+
+def _transfer_rates(backend: Backend, buffer: Buffer, nbytes: int) -> list[float]:
+    """Up and down, in turn, and from two places in a page.
+
+    On a CPU device they are memcpy, which slows where the target lies just past the source within
+    a page. So it does for an upload from where NumPy puts an array to where PoCL puts a buffer.
+    """
+    room = np.ones(nbytes + mmap.PAGESIZE, np.uint8)
+    hosts = [room[start:][:nbytes] for start in (0, mmap.PAGESIZE // 2)]
+    ways = [
+        wall_clock(move, buffer, host)
+        for move in (backend.upload, backend.download)
+        for host in hosts
+    ]
+    rounds = np.array(sample(lambda: [way() for way in ways], TRANSFER_ROUNDS))
+    return [_rate(nbytes, own.ravel().tolist()) for own in np.hsplit(rounds, 2)]
 
 
 def _measure_device(session: Session, nbytes: int) -> Peaks:
@@ -61,18 +97,16 @@ def _measure_device(session: Session, nbytes: int) -> Peaks:
 
     def device_rate(amount: float, work: workloads.Work) -> float:
         announce(HOUSEKEEPING_S, "measurement")
-        return _rate(amount, functools.partial(backend.time, work))
+        return _rate(amount, sample(functools.partial(backend.time, work), RUNS))
 
     source, target = backend.allocate(nbytes), backend.allocate(nbytes)
-    host = np.full(nbytes, 1, np.uint8)
-    upload = _rate(nbytes, wall_clock(backend.upload, source, host))
+    upload, download = _transfer_rates(backend, source, nbytes)
     bandwidth = max(
         device_rate(2 * nbytes, workloads.copy(backend, source, target, nbytes, settings))
         for settings in workloads.copy_settings(device)
     )
     if device.is_host:
         return Peaks(bandwidth)
-    download = _rate(nbytes, wall_clock(backend.download, source, host))
     peaks = {
         dtype: device_rate(*workloads.multiply_adds(backend, target, dtype))
         for dtype in (("float32", "float64") if device.fp64 else ("float32",))

@@ -54,24 +54,54 @@ class Trial:
         return Configuration(self.variant, self.parameters)
 
 
-_TRIAL = pydantic.TypeAdapter(Trial)
+@dataclass(frozen=True)
+class Subject:
+    """What a journal is of, which its name does not tell."""
+
+    kernel: str
+    dtype: str
+    options: Mapping[str, Value]
+    sizes: Mapping[str, pydantic.NonNegativeInt]
+    device: str
 
 
-def _records(path: Path) -> Iterator[dict[str, Any]]:
-    for line in path.read_bytes().splitlines() if path.exists() else []:
+_TRIAL, _SUBJECT = pydantic.TypeAdapter(Trial), pydantic.TypeAdapter(Subject)
+
+
+def journal_folder() -> Path:
+    return home() / "journals"
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def _records(content: bytes) -> Iterator[dict[str, Any]]:
+    for line in content.splitlines():
         with contextlib.suppress(ValueError, RecursionError):
             if isinstance(record := json.loads(line), dict):
                 yield record
 
 
+def subject_of(content: bytes) -> Subject | None:
+    for record in _records(content):
+        with contextlib.suppress(ValueError, KeyError):
+            return _SUBJECT.validate_python(record["subject"])
+    return None
+
+
 def read_journal(path: Path) -> list[tuple[str, Trial]]:
+    return trials_in(_content(path))
+
+
+def trials_in(content: bytes) -> list[tuple[str, Trial]]:
     """Each trial with its hash. A line that is torn, or from a newer format, costs only itself."""
     records = []
-    for record in _records(path):
+    for record in _records(content):
         with contextlib.suppress(ValueError, KeyError):
             trial = _TRIAL.validate_python(record)
             if record["format"] == FORMAT and (trial.status != "ok" or trial.time_ms is not None):
-                records.append((record["hash"], trial))
+                records.append((str(record["hash"]), trial))
     return records
 
 
@@ -80,6 +110,9 @@ class Journal:
 
     def __init__(self, problem: Problem, device: DeviceInfo) -> None:
         self._variants = problem.spec.variants
+        about = (problem.dtype, problem.options, problem.shown_sizes, device.name)
+        # It goes with the first trial that each run adds.
+        self._unwritten = {"subject": vars(Subject(problem.spec.name, *about))}
         self._locate(problem, device, problem.shown_sizes)
         # The name leaves out optional sizes that are at their default, and a default can change.
         # So the file belongs to the first defaults that use it, and others get one of their own.
@@ -91,7 +124,7 @@ class Journal:
         # Times and verdicts on a user's own arrays hold for those alone.
         subject += [problem.given.digest] if problem.given else []
         name = digest([subject, DeviceRecord.of(device).model_dump()]).partition(":")[2]
-        self.path = home() / "journals" / f"{name}.jsonl"
+        self.path = journal_folder() / f"{name}.jsonl"
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.open("ab").close()
@@ -100,7 +133,7 @@ class Journal:
 
     def _claim(self, defaults: Mapping[str, int]) -> object:
         """Returns the defaults that the file belongs to."""
-        for record in _records(self.path):
+        for record in _records(_content(self.path)):
             if "default_sizes" in record:
                 return record["default_sizes"]
         self._write({"format": FORMAT, "default_sizes": defaults})
@@ -117,8 +150,9 @@ class Journal:
         return [one for one in current.values() if not _MACHINE_FAILURE.search(one.reason or "")]
 
     def append(self, trial: Trial) -> None:
-        fields = _TRIAL.dump_python(trial, exclude_defaults=True)
+        fields = _TRIAL.dump_python(trial, exclude_defaults=True) | self._unwritten
         self._write({"format": FORMAT, "hash": self._variants[trial.variant].trial_hash, **fields})
+        self._unwritten = {}
 
     def _write(self, record: Mapping[str, object]) -> None:
         try:

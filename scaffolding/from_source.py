@@ -10,6 +10,7 @@ from gputool.scaffolding.declarations import Declarations, Declared, Signature
 from gputool.scaffolding.draft import Draft, Noted, guess, plain, python_name
 from gputool.scaffolding.layout import Layout, role_of
 from gputool.scaffolding.preprocessing import Source, preprocess
+from gputool.spec.entries import function_of
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.sources import LANGUAGES
 
@@ -27,6 +28,10 @@ def draft_from_source(path: Path, entry: str | None) -> Draft:
     source = preprocess(path, readable[ending])
     declarations = Declarations(source.code)
     kernels = declarations.kernels
+    if entry and "<" in entry:
+        raise UsageError(
+            f"`entry=` takes {function_of(entry)} alone. Its arguments go in the draft."
+        )
     entry = chosen_kernel(path, kernels, entry, "__kernel or __global__")
     return _Drafter(source, declarations, kernels[entry]).draft(path)
 

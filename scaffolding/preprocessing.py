@@ -98,6 +98,9 @@ def _is_declared(name: str, code: str) -> bool:
         rf"\b(?!(?:return|case|else|do)\b)[A-Za-z_]\w*\s+{name}\s*[,;=)\[>{{:]",
         rf"\b(float|double|half|void|u?(int|char|short|long))\d*\s*[*&]+\s*{name}\b",
         rf"\b(u?int|float|double|long|size_t)\s+\w+\s*{more},\s*{name}\s*{more};",
+        # After a template's arguments, where a statement starts; or a function, passed by name.
+        rf"(^|[;{{}}])\s*[\w:\s]+<[^;{{}}=?]*>\s*{name}\s*;",
+        rf"\b(?!(?:return|else)\b)[A-Za-z_]\w*[\s*&]+{name}\s*\([^;{{}}]*\)\s*{{",
         # Assigned to, indexed, or named after a struct or in an enum.
         rf"\b{name}\s*(\[|\.[A-Za-z_]|->|=(?!=))|}}\s*{name}\s*;",
         rf"\benum\b[^{{;]*{{[^}}]*\b{name}\b",

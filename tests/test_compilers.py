@@ -14,6 +14,7 @@ from gputool.devices.status import KernelFault, Status
         (["-gencode", "arch=compute_80,code=sm_80", "-arch sm_70", "-DA=1"], ["-DA=1"]),
         (["-Xcompiler", "-fPIC", "-D", "B", "-I", "/some folder"], ["-DB", "-I/some folder"]),
         (["--expt-relaxed-constexpr", "-Xptxas", "-O2"], ["--ptxas-options=-O2"]),
+        (["-MD -MT a.o -MF a.o.d -x cu -c", "-DC"], ["-DC"]),
         (["-maxrregcount 64", "--use_fast_math"], ["-maxrregcount=64", "--use_fast_math"]),
     ],
 )

@@ -16,6 +16,7 @@ from gputool.probes.cases import Sizing
 from gputool.scaffolding.draft import write
 from gputool.scaffolding.from_source import draft_from_source
 from gputool.scaffolding.from_t1 import draft_from_t1
+from gputool.scaffolding.preprocessing import preprocess
 from gputool.scaffolding.t1_expressions import values_of
 
 SAXPY = """\ufeff// __kernel void old(int gone) {\r
@@ -167,3 +168,12 @@ def test_the_guide_is_true():
     }
     exec(blocks["python"], names := {"__name__": "guide"})
     names["test_scale"]()
+
+
+def test_what_a_source_declares_is_not_taken_for_a_macro(tmp_path):
+    (path := tmp_path / "k.cu").write_text(
+        "__device__ float sum_op(float a, float b) { return a + b; }\n"
+        "__global__ void k(float *y) { wmma::fragment<wmma::matrix_a, 16, half> a_frag;\n"
+        "fill(a_frag); y[0] = reduce(y, sum_op); y[1] = 0 < y[2] && y[3] > tile_size; }"
+    )
+    assert preprocess(path, "cuda").undefined == ["tile_size"]

@@ -91,10 +91,16 @@ def _show_crossover(crossover: Crossover, result: BenchResult) -> None:
         "for device\narrays",
     ]
     table(headings, rows, right=(1, 2, 3))
+    for line in leads_of(crossover):
+        say(line)
+    say("The routes are stored for gputool.load(..., route=True).\n")
 
+
+def leads_of(crossover: Crossover) -> list[str]:
     def start(sizes: Mapping[str, int] | None) -> str:
         return f"from {assignments(sizes)}" if sizes else "not at the largest size timed"
 
-    say(f"The device beats the CPU, transfers counted: {start(crossover.device_beats_cpu_from)}.")
-    say(f"A library beats the kernel: {start(crossover.library_beats_kernel_from)}.")
-    say("The routes are stored for gputool.load(..., route=True).\n")
+    return [
+        f"The device beats the CPU, transfers counted: {start(crossover.device_beats_cpu_from)}.",
+        f"A library beats the kernel: {start(crossover.library_beats_kernel_from)}.",
+    ]

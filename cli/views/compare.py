@@ -8,6 +8,8 @@ from gputool.measuring.comparison import Change, Comparison
 
 _HEADINGS = ["Case", "Old ms", "New ms", "Change", "Noise", "Verdict"]
 _STYLES = {"slower": "bold red", "faster": "green", "same": "", "noisy": "yellow"}
+_STYLES |= {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
+_ADVICE = ".\nA longer `bench --max-time`, or a larger size, can decide it."
 
 
 def _row(change: Change) -> list[str]:
@@ -17,7 +19,7 @@ def _row(change: Change) -> list[str]:
         figure(change.new_ms),
         f"{change.ratio - 1:+.1%}",
         "?" if change.noise is None else f"±{change.noise:.0%}",
-        "too noisy to tell" if change.verdict == "noisy" else change.verdict,
+        "undecided" if change.verdict == "noisy" else change.verdict,
     ]
 
 
@@ -35,9 +37,10 @@ def _summary(result: Comparison) -> str:
         sum(c.verdict == verdict for c in result.cases) for verdict in ("slower", "noisy")
     )
     return (
-        f"{'PASSED' if result.passed else 'FAILED'}: {count(slower, 'regression')} past "
+        f"{result.verdict.upper()}: {count(slower, 'regression')} past "
         f"{result.threshold_percent:g}% in {count(len(result.cases), 'case')}"
         f"{f', {noisy} too noisy to tell' if noisy else ''}"
+        f"{_ADVICE if result.verdict == 'undecided' else ''}"
     )
 
 
@@ -45,8 +48,8 @@ def show_comparison(result: Comparison) -> None:
     rows = [[*(row := _row(c))[:-1], styled(row[-1], _STYLES[c.verdict])] for c in result.cases]
     table(_HEADINGS, rows, right=(1, 2, 3, 4))
     for remark in _remarks(result):
-        say(remark)
-    say(_summary(result), "bold green" if result.passed else "bold red")
+        say(remark, is_wrapped=True)
+    say(_summary(result), _STYLES[result.verdict])
 
 
 def _escaped(text: str) -> str:
@@ -59,5 +62,10 @@ def to_markdown(result: Comparison) -> str:
         ["---", *["---:"] * 4, "---"],
         *(map(_escaped, _row(c)) for c in result.cases),
     ]
-    lines = [f"**{_summary(result)}**", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
+    lines = [
+        f"**{' '.join(_summary(result).split())}**",
+        "",
+        *(f"| {' | '.join(row)} |" for row in rows),
+        "",
+    ]
     return "\n".join([*lines, *(f"- {_escaped(remark)}" for remark in _remarks(result))]).rstrip()

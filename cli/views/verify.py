@@ -55,19 +55,22 @@ def show_verification(result: VerifyResult) -> None:
     _show_kernels(result)
     if result.emulated:
         say(CAVEAT, "dim")
+    say(summary_of(result), "bold green" if result.passed else "bold red")
+
+
+def summary_of(result: VerifyResult) -> str:
     devices = ", ".join(f"{label} ({name})" for label, name in result.devices.items())
-    tally = [count(result.cases, "case") + f" on {devices}"]
-    tally += [
-        count(len(found), noun)
-        for found, noun in ((result.failures, "failure"), (result.warnings, "warning"))
-        if found
+    cases = count(result.cases, "case") + f" on {devices}"
+    found = [
+        count(len(listed), noun)
+        for listed, noun in ((result.failures, "failure"), (result.warnings, "warning"))
+        if listed
     ]
     if result.passed:
-        say(f"PASSED: {', '.join(tally)}", "bold green")
-    else:
-        nothing = " Nothing could be checked." if not result.cases and not result.failures else ""
-        verdict = "UNCHECKED" if result.unchecked and not result.failures else "FAILED"
-        say(f"{verdict}: {', '.join(tally)}.{nothing}", "bold red")
+        return f"PASSED: {', '.join([cases, *found])}"
+    nothing = " Nothing could be checked." if not result.cases and not result.failures else ""
+    verdict = "UNCHECKED" if result.unchecked and not result.failures else "FAILED"
+    return f"{verdict}: {' and '.join(found)}{' in ' if found else ''}{cases}.{nothing}"
 
 
 def _show_kernels(result: VerifyResult) -> None:

@@ -17,8 +17,8 @@ from gputool.spec.plan import Program
 
 # The most wavefronts on one SIMD, by the start of an architecture's name.
 _WAVES = {"gfx90a": 8, "gfx94": 8, "gfx95": 8, "gfx9": 10, "gfx101": 20, "gfx1": 16}
-# hiprtc has this one built in.
-_BUILT_IN = {"hip/hip_runtime.h": ""}
+# hiprtc has this one built in. An empty header crashes it.
+_BUILT_IN = {"hip/hip_runtime.h": "\n"}
 
 
 def _roots() -> list[Path]:

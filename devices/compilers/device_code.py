@@ -136,6 +136,13 @@ class DeviceCode:
             self.text[:start] + "= delete;" * (start == one.body) + rest + self.text[one.end :]
         )
 
+    def device_losses(self) -> list[str]:
+        return [
+            f"a device function that the kernel does not call was left out: {error.splitlines()[0]}"
+            for head, error in self._removed
+            if re.search(r"\b__(global|device)__\b", head)
+        ]
+
     def explained(self, error: Error) -> str:
         """After the errors of the declarations that it may only be missing."""
         chain, left = [error.text], list(self._removed)

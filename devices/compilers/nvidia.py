@@ -19,6 +19,7 @@ from gputool.spec.plan import Program
 
 # Each takes out one layer of host code: what failed, and then what called that.
 MAX_PASSES = 30
+LOSSES_SHOWN = 3
 # From this version NVRTC may answer from a cache, and then says nothing of registers.
 FIRST_WITH_CACHE = (12, 9)
 
@@ -93,11 +94,13 @@ def build_cubin(program: Program, architecture: str) -> Binary:
     if not attempt.code and not errors_in(attempt.log):
         raise compiler.failure(attempt.log)
     if not attempt.code and has_host_code(program.text):
-        if whole := _by_nvcc(program, architecture):
+        if (whole := _by_nvcc(program, architecture)) and whole.code:
             return _binary(whole, ["it has host code, so nvcc built it"])
+        refusal = whole and re.search(r".*\b(error|fatal)\b.*", whole.log)
+        remarks += [f"nvcc could not build it: {refusal[0].strip()}"] if refusal else []
         remarks.append("its host code was left out")
     if not attempt.code:
-        attempt = _without_host_code(compiler, program)
+        attempt = _without_host_code(compiler, program, remarks)
     if missing := compiler.missing_headers:
         remarks.append(f"not found, and taken as empty: {', '.join(missing)}")
     return _binary(attempt, remarks)
@@ -108,21 +111,21 @@ def _binary(attempt: Attempt, remarks: Sequence[str]) -> Binary:
 
 
 def _by_nvcc(program: Program, architecture: str) -> Attempt | None:
-    """None if it fails too, as it does without a host's header that the kernel has no need of."""
+    """It can fail for want of a host's header that the kernel has no need of."""
     if not (nvcc := find_nvcc(nvrtc().version)):
         return None
     target = nvidia_flags.target_for(architecture, program.flags)
     options = [*nvidia_flags.for_nvcc(program.flags), f"-arch={target}", "--ptxas-options=-v"]
     text = program.text + signature_checks(program)
-    attempt = with_nvcc(nvcc, text, options, name_expressions(program))
-    return attempt if attempt.code else None
+    return with_nvcc(nvcc, text, options, name_expressions(program))
 
 
-def _without_host_code(compiler: _Nvrtc, program: Program) -> Attempt:
+def _without_host_code(compiler: _Nvrtc, program: Program, remarks: list[str]) -> Attempt:
     entries = [function_of(entry).rpartition("::")[2] for entry, _ in program.entries]
     code, before = DeviceCode(program.text, entries), compiler.implied_includes()
     for _ in range(MAX_PASSES):
         if (attempt := compiler.compile(before + code.text)).code:
+            remarks += code.device_losses()[:LOSSES_SHOWN]
             return attempt
         if not (errors := errors_in(attempt.log)):
             break

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 # These take the next word as their value, unless they have an `=`.
 _WITH_VALUE = re.compile(
-    r"-[DUILlo]|-X\w+|-(arch|code|gencode|std|ccbin|include|isystem|maxrregcount|cudart|t|x)"
+    r"-[DUILlo]|-X\w+|-(arch|code|gencode|std|ccbin|include|isystem|maxrregcount|cudart|t|x|MT|MF)"
     r"|-(ftz|fmad|prec-div|prec-sqrt|rdc|diag-suppress)"
     r"|--(\w+-options|gpu-\w+|generate-code|std|\w+-macro|include-path|pre-include|threads)"
     r"|--(maxrregcount|ftz|fmad|prec-div|prec-sqrt|diag-suppress|optimize|compiler-bindir)"
@@ -14,9 +14,9 @@ _WITH_VALUE = re.compile(
 # About host code, linking or the target, which gputool names itself. Device code is always
 # optimised.
 _IGNORED = re.compile(
-    r"-O\d?|-[gc]|-m64|-shared|-[lL].*(?<!lineinfo)|-Wno-deprecated-gpu-targets|-res-usage"
+    r"-O\d?|-[gc]|-m64|-shared|-[lL].*(?<!lineinfo)|-Wno-deprecated-gpu-targets|-res-usage|-MM?D|-MP"
     r"|--?(cubin|ptx|debug|compile|resource-usage|forward-unknown-to-host-\w+)"
-    r"|(-o|-t|-x|--threads|--optimize|-ccbin|--compiler-bindir|-cudart|-Xcompiler|-Xlinker"
+    r"|(-o|-t|-x|-MT|-MF|--threads|--optimize|-ccbin|--compiler-bindir|-cudart|-Xcompiler|-Xlinker"
     r"|-Xfatbin|--compiler-options|--linker-options|--?arch|--?code|--?gencode|--gpu-\w+"
     r"|--generate-code)=.*"
 )

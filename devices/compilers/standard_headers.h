@@ -58,13 +58,13 @@ typedef decltype((char *)0 - (char *)0) ssize_t;
 #define DBL_MAX 1.7976931348623157e308
 
 #ifndef INFINITY
-#define INFINITY __builtin_huge_valf()
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #endif
 #ifndef NAN
-#define NAN __builtin_nanf("")
+#define NAN __builtin_bit_cast(float, 0x7fc00000)
 #endif
 #define HUGE_VALF INFINITY
-#define HUGE_VAL __builtin_huge_val()
+#define HUGE_VAL ((double)INFINITY)
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634
 #define M_LOG10E 0.4342944819032518

@@ -25,7 +25,11 @@ def target_named(name: str) -> DeviceInfo:
         architecture = f"sm_{found[1]}{found[2]}"
     sm = MULTIPROCESSORS.get(capability_of(architecture)) if found else None
     if not sm and not re.fullmatch(r"gfx[0-9a-f]{3,4}", architecture):
-        known = [*(f"sm_{number}" for number in sorted(MULTIPROCESSORS)), "gfx90a", "gfx1100"]
+        known = [
+            *(f"sm_{number}" for number in sorted(MULTIPROCESSORS) if number >= 75),
+            "gfx90a",
+            "gfx1100",
+        ]
         raise UsageError(f"`architectures=`: {unknown('architecture', name, known)}")
     return DeviceInfo(
         id=architecture,

@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import re
+from pathlib import Path
 
 import pytest
 from conftest import ROOT, compiled, run, run_json
@@ -133,3 +135,23 @@ def test_occupancy_is_that_of_nvidias_calculator(capability):
             capability, sm.warps, sm.shared_kib, sm.reserved, threads, registers, shared
         )
         assert own.blocks_per_sm == theirs, (threads, registers, shared)
+
+
+def test_every_macro_of_the_standard_headers_is_a_constant(kernel):
+    header = Path(nvidia_headers.__file__).with_name("standard_headers.h").read_text()
+    names = re.findall(r"(?m)^#define (\w+) ", header)
+    body = "".join(
+        f"{{ constexpr auto value = {name}; y[{i}] = value; }}\n" for i, name in enumerate(names)
+    )
+    source = "#include <math.h>\n#include <limits>\n"
+    source += "__global__ void twice(int n, float *x, float *y) {BODY}"
+    assert "INFINITY" in names
+    for text in (source, source.replace("#include <limits>\n", "")):
+        (one,) = gputool.build(kernel(body, source=text, language="cuda")).results
+        assert one.status == "ok", one.reason
+
+
+def test_a_device_function_that_is_left_out_is_named(written, monkeypatch):
+    monkeypatch.setenv("GPUTOOL_NVCC", "0")
+    (one,) = gputool.build(written("y[i] = 1; }\n__global__ void other() { broken;")).results
+    assert one.status == "ok" and '"broken" is undefined' in one.notes[-1]
