@@ -18,11 +18,13 @@ from gputool.spec.errors import UsageError, check_positive
 from gputool.spec.given import Inputs
 from gputool.spec.plan import Value
 from gputool.tuning.campaign import Campaign
+from gputool.tuning.guides import check_used
 from gputool.tuning.replay import Recording
 from gputool.tuning.replay import replay as run_replay
 from gputool.tuning.results import TuneResult
 from gputool.tuning.strategies import strategy_named
 from gputool.tuning.sweep import Budget, Listener
+from gputool.tuning.warm_start import read_guides
 
 # A replay has no clock to stop it.
 DEFAULT_REPLAY_TRIALS = 200
@@ -50,20 +52,26 @@ def tune(
     progress: Listener | None = None,
     strict: bool = False,
     inputs: Inputs | None = None,
+    warm_start: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
 ) -> TuneResult:
     """Finds the fastest right configuration for each kernel and size, and stores it in `profile`.
 
     `max_trials` is for each sweep and counts what the journal already has. `max_time` is for the
     searches together. `parameters` holds some parameters at one value. If `strict`, a configuration
     with a warning cannot win. `inputs` are arrays, or .npy files, on which to time and check.
+    `warm_start` are files of trials from elsewhere, which only guide the search.
     """
     check_positive(max_trials=max_trials, max_time=max_time, timeout=timeout)
     method, exhaustive = strategy_named(strategy), strategy == "exhaustive"
+    files = [warm_start] if isinstance(warm_start, str | os.PathLike) else warm_start or []
+    guides = {os.fspath(file): read_guides(Path(file)) for file in files}
     if replay is not None:
         if kernels or profile or (inputs is not None and len(inputs)):
             raise UsageError("`replay=` takes no kernel and writes no profile.")
         trials = max_trials or (None if exhaustive else DEFAULT_REPLAY_TRIALS)
-        return TuneResult([run_replay(Recording(Path(replay)), method, trials, seed)])
+        check_used(guides, [recording := Recording(Path(replay))])
+        given = [guide for own in guides.values() for guide in own]
+        return TuneResult([run_replay(recording, method, trials, seed, given)])
 
     requests = arguments.requests(kernels, sizes, dtype, options, variant, parameters, inputs)
     path = default_profile() if profile is None else Path(profile)
@@ -72,7 +80,7 @@ def tune(
     has_limit = max_time or max_trials or exhaustive
     budget = Budget(max_trials, max_time) if has_limit else None
     campaign = Campaign(
-        path, method, Settings(seed=seed, strict=strict, timeout=timeout), fresh, progress
+        path, method, Settings(seed=seed, strict=strict, timeout=timeout), fresh, progress, guides
     )
     with open_fleet(scheduler, device, blas, every=False, timed=True) as fleet:
         return campaign.run(fleet, requests, budget)

@@ -38,6 +38,10 @@ def tune(
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Search recorded timings, with no device.")
     ] = None,
+    warm_start: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Let trials from another device or size guide it."),
+    ] = None,
     device: options.Device = None,
     timeout: options.Timeout = None,
     blas: options.Blas = None,
@@ -54,6 +58,7 @@ def tune(
       gputool tune gemm -o tuned.yaml
       gputool tune gemm --size m=512,n=512,k=512 --dtype float64
       gputool tune my_kernel/ --strategy exhaustive
+      gputool tune gemm --warm-start other_card.json
       gputool tune --replay timings.csv --max-trials 100
     """
     from gputool.cli import terminal
@@ -74,6 +79,7 @@ def tune(
             inputs=options.parse_inputs(inputs),
             profile=output,
             replay=replay,
+            warm_start=warm_start or (),
             device=device,
             timeout=timeout,
             blas=blas or (),

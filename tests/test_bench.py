@@ -157,6 +157,9 @@ def test_the_report_holds_everything_and_keeps_text_as_text(kernel, tmp_path):
         "Search for",
         "effect on",
         "never_written",
+        "FAILED: 1 failure in",
+        "A library beats the kernel",
+        "±",
         "opencl:0",
     ):
         assert part in page
@@ -165,3 +168,36 @@ def test_the_report_holds_everything_and_keeps_text_as_text(kernel, tmp_path):
     assert len(images) == 6 and all(
         b"<svg" in base64.b64decode(one.partition(",")[2]) for one in images
     )
+
+
+def test_noise_that_may_hide_a_regression_is_undecided(tmp_path):
+    old = json.loads((FIXTURES / "bench.json").read_text())
+    for name, factor in (("old.json", 1), ("new.json", 1.5)):
+        for one in old["results"]:
+            one["samples_ms"] = [factor * sample for sample in (10, 25, 14, 40)]
+        (tmp_path / name).write_text(json.dumps(old))
+    shown = run("compare", "old.json", "new.json").stdout
+    assert "UNDECIDED" in shown and "PASSED" not in shown
+    assert max(map(len, shown.splitlines())) <= 80
+    result = run_json("compare", "old.json", "new.json", "--strict", expect=1)
+    assert (result["passed"], result["verdict"]) == (False, "undecided")
+    for one in old["results"]:
+        one["samples_ms"] = STEADY.tolist()
+    (tmp_path / "new.json").write_text(json.dumps(old))
+    assert "PASSED" in run("compare", "new.json", "new.json", "--strict").stdout
+
+
+def test_every_parameter_is_shown_and_the_one_that_matters_first(tmp_path):
+    rng, names = np.random.default_rng(0), [f"PARAMETER_{i}" for i in range(16)]
+    rows = {tuple(row) for row in rng.integers(1, 4, (300, 16)).tolist()}
+    lines = [",".join(map(str, [*row, row[14] ** 2 * (1 + row[3] / 5)])) for row in rows]
+    (tmp_path / "t.csv").write_text("\n".join([",".join([*names, "time_ms"]), *lines]))
+    words = ("tune", "--replay", "t.csv", "--strategy", "random")
+    assert max(map(len, run(*words).stdout.splitlines())) <= 80
+    (tmp_path / "t.json").write_text(run(*words, "--json").stdout)
+    run("report", "t.json")
+    images = re.findall(r'base64,([^"]*)"', (tmp_path / "report.html").read_text())
+    drawn = b"".join(map(base64.b64decode, images)).decode()
+    effects = re.findall(r">PARAMETER_(\d+): ([\d.]+)×", drawn)
+    assert len(effects) == 16 and [name for name, _ in effects[:2]] == ["14", "3"]
+    assert 8 < float(effects[0][1]) <= 9 and "default" not in drawn

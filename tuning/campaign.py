@@ -2,8 +2,9 @@
 
 import datetime
 import itertools
+import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,11 +31,13 @@ from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
 from gputool.spec.request import Request
 from gputool.spec.space import EmptySpace, Space
+from gputool.tuning.guides import Guide, check_used
 from gputool.tuning.results import SweepResult, TuneResult
 from gputool.tuning.runners import runners_on
 from gputool.tuning.search import Search
 from gputool.tuning.strategies.base import Strategy
 from gputool.tuning.sweep import Budget, Listener, Progress, Sweep
+from gputool.tuning.warm_start import from_entries, from_journals
 
 # With the final and the winner's verification, a sweep then takes about a minute.
 DEFAULT_SEARCH_S = 40.0
@@ -91,6 +94,8 @@ class Campaign:
     settings: Settings
     fresh: bool
     listener: Listener | None
+    # By the file that they came from.
+    guides: Mapping[str, Sequence[Guide]]
 
     def run(self, fleet: Fleet, requests: Sequence[Request], budget: Budget | None) -> TuneResult:
         # Sweeps that need the same hardware share a queue, and so the budget.
@@ -108,6 +113,8 @@ class Campaign:
                     left_out.append(f"{problem} on {handles[0].label}: {' '.join(notes)}")
         if not queues:
             raise UsageError("\n".join(["Nothing can be tuned.", *left_out]))
+        tasks = [task for queue in queues.values() for task in queue]
+        check_used(self.guides, [space for task in tasks for space in task.spaces.values()])
         seconds = max(DEFAULT_SEARCH_S, LEAST_SEARCH_S * max(map(len, queues.values())))
         shared = budget or Budget(None, seconds)
         results = side_by_side(lambda tasks: self._in_order(tasks, shared), list(queues.values()))
@@ -125,16 +132,22 @@ class Campaign:
             results.append(result)
         return results
 
-    def _seeds(
-        self, problem: Problem, device: DeviceInfo, stored: list[Entry]
-    ) -> list[Configuration]:
-        """Winners at nearby sizes. One whose source has changed is still a good place to start."""
-        if not self.fresh:
-            stored = read_profile(self.path, missing_ok=True).entries
-        entries = lookup.entries_of(problem.spec, stored, self.path)
-        entries += [] if self.fresh else lookup.shipped_entries(problem.spec, device)
-        nearest = lookup.nearest_first(entries, problem, device)[:NEIGHBOURS]
-        return [entry.configuration for entry in nearest]
+    def _entries(self, problem: Problem, device: DeviceInfo, stored: list[Entry]) -> list[Entry]:
+        """One whose source has changed is still a good place to start."""
+        if self.fresh:
+            return lookup.entries_of(problem.spec, stored, self.path)
+        entries = read_profile(self.path, missing_ok=True).entries
+        shipped = lookup.shipped_entries(problem.spec, device)
+        return lookup.entries_of(problem.spec, entries, self.path) + shipped
+
+    def _guides(self, problem: Problem, journal: Journal, foreign: list[Entry]) -> list[Guide]:
+        """Those that the user named come first."""
+        named = [guide for guides in self.guides.values() for guide in guides]
+        # A file of several kernels guides each by its own trials.
+        named = [one for one in named if one.kernel in ("", problem.spec.name)] or named
+        found = [] if self.fresh else [*from_journals(problem, journal), *from_entries(foreign)]
+        nearness = operator.methodcaller("remoteness", problem)
+        return [*sorted(named, key=nearness), *sorted(found, key=nearness)]
 
     def _sweep(self, task: _Task, budget: Budget, stored: list[Entry]) -> tuple[SweepResult, float]:
         problem, handle, listener = task.problem, task.handles[0], self.listener or (lambda _: None)
@@ -153,7 +166,12 @@ class Campaign:
             # Only now, as a run that this one waited for may have added to the journal.
             if not self.fresh:
                 sweep.resume(time_limit(problem, self.settings.timeout, chosen=True))
-            spent = sweep.run(runners, budget, self._seeds(problem, handle.device, stored))
+            entries = self._entries(problem, handle.device, stored)
+            own = lookup.nearest_first(entries, problem, handle.device)
+            foreign = [entry for entry in entries if entry not in own]
+            followed, leaders = search.follow(self._guides(problem, journal, foreign))
+            result.warm_start = list(map(str, followed))
+            spent = sweep.run(runners, budget, [e.configuration for e in own[:NEIGHBOURS]], leaders)
             if result.best:
                 stored.append(self._entry(problem, handle.device, result))
                 store_entry(self.path, stored[-1])

@@ -41,22 +41,31 @@ _TO_MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "ms": 1.0, "s": 1e3, ""
 
 
 def read_recording(path: Path) -> list[Row]:
+    return rows_in(unpacked_text(path), path)
+
+
+def unpacked_text(path: Path) -> str:
     content = read_bytes(path, MAX_RECORDING_BYTES)
     try:
         if content.startswith(b"\x1f\x8b"):
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_RECORDING_BYTES + 1)
         if len(content) > MAX_RECORDING_BYTES:
-            raise ValueError(f"unpacks to over {MAX_RECORDING_BYTES >> 20} MiB, the limit")
+            limit = f"{MAX_RECORDING_BYTES >> 20} MiB"
+            raise UsageError(f"{path}: unpacks to over {limit}, the limit.")
         if content.startswith(b"PK"):
-            raise ValueError("a spreadsheet or an archive cannot be read. Save it as CSV")
-        text = content.decode(json.detect_encoding(content))
-        rows = list(_from_json(text) if text.lstrip()[:1] in ("{", "[") else read_table(text))
-        _check(rows)
+            raise UsageError(f"{path}: a spreadsheet or an archive cannot be read. Save it as CSV.")
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
         raise UsageError(f"{path}: line {line} is not Unicode text. Save it as UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise UsageError(f"{path}: the gzip data is damaged: {error}.") from None
+
+
+def rows_in(text: str, path: Path) -> list[Row]:
+    try:
+        rows = list(_from_json(text) if text.lstrip()[:1] in ("{", "[") else read_table(text))
+        _check(rows)
     except (ValueError, csv.Error, RecursionError) as error:
         raise UsageError(f"{path}: {error}.") from None
     return rows

@@ -11,6 +11,7 @@ from gputool.spec.errors import UsageError
 from gputool.spec.model import ONLY_VARIANT
 from gputool.spec.schema import MAX_VALUES
 from gputool.spec.space import Grid, Point, Points
+from gputool.tuning.guides import Guide
 from gputool.tuning.recordings import read_recording
 from gputool.tuning.results import Leader, SweepResult
 from gputool.tuning.search import Search
@@ -52,9 +53,15 @@ class Recording(Grid):
 
 
 def replay(
-    recording: Recording, strategy: type[Strategy], max_trials: int | None, seed: int
+    recording: Recording,
+    strategy: type[Strategy],
+    max_trials: int | None,
+    seed: int,
+    guides: Sequence[Guide] = (),
 ) -> SweepResult:
     search = Search([recording], strategy, seed)
+    followed, first = search.follow(guides)
+    search.start_with(first)
     while len(search.trials) != max_trials and (asked := search.ask()):
         point = recording.point_of(asked.parameters)
         assert point is not None
@@ -70,6 +77,7 @@ def replay(
         measured=len(search.trials),
         trials=list(search.trials.values()),
         leaders=leaders,
+        warm_start=list(map(str, followed)),
         complete=len(search.trials) == len(recording.rows),
         optimum_ms=min((r.time_ms for r in recording.rows.values() if r.time_ms), default=None),
     )

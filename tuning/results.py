@@ -51,6 +51,8 @@ class SweepResult:
     optimum_ms: float | None = None
     # From the winner's verification.
     warnings: list[Failure] = field(default_factory=list)
+    # The trials from elsewhere that guided the search.
+    warm_start: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return describe_problem(self.kernel, self.dtype, self.options, self.sizes)

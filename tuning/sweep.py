@@ -77,11 +77,15 @@ class Sweep:
                 self._note(trial)
 
     def run(
-        self, runners: Sequence[PlacedRunner], budget: Budget, seeds: Sequence[Configuration]
+        self,
+        runners: Sequence[PlacedRunner],
+        budget: Budget,
+        seeds: Sequence[Configuration],
+        foreign: Sequence[Configuration],
     ) -> float:
         """Returns the seconds spent searching. The first of `seeds` also gets into the final."""
         self._budget, self._start = budget, time.monotonic()
-        self._search.start_with([self._defaults[0], *seeds, *self._defaults[1:]])
+        self._search.start_with([self._defaults[0], *seeds, *foreign, *self._defaults[1:]])
         self._report("searching")
         side_by_side(self._keep_busy, runners, self._stop)
         spent = time.monotonic() - self._start

@@ -16,12 +16,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from gputool.cli.page.effects import effects_in
 from gputool.cli.terminal import printable
 from gputool.cli.views.bench import WAYS
 from gputool.cli.views.rates import rate_of
 from gputool.probes.locations import ErrorMap
 from gputool.profiles.bench_file import Measurement, Phases
-from gputool.spec.plan import Value, assignments
+from gputool.spec.model import ONLY_VARIANT
+from gputool.spec.plan import assignments
 from gputool.tuning.results import SweepResult
 
 STYLE: dict[Any, Any] = {
@@ -39,7 +41,9 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "gputool",
 }
 WIDE = (5.6, 3.3)
-MAX_PARAMETERS, MAX_TICKS = 12, 12
+MAX_TICKS = 8
+# The panels of one chart of effects.
+PANEL_COLUMNS, PANELS = 3, 6
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,11 @@ def search_progress(sweep: SweepResult) -> Chart:
     numbered = list(enumerate(sweep.trials, 1))
     for variant in dict.fromkeys(trial.variant for trial in sweep.trials if trial.time_ms):
         own = [(i, t.time_ms) for i, t in numbered if t.variant == variant and t.time_ms]
-        axes.plot(*zip(*own, strict=True), ".", label=printable(variant))
+        axes.plot(
+            *zip(*own, strict=True),
+            ".",
+            label="trials" if variant == ONLY_VARIANT else printable(variant),
+        )
     best = np.fmin.accumulate([trial.time_ms or np.nan for trial in sweep.trials])
     axes.step(range(1, len(best) + 1), best, where="post", color="#222", label="best so far")
     if failed := [i for i, trial in numbered if not trial.time_ms]:
@@ -165,39 +173,36 @@ def search_progress(sweep: SweepResult) -> Chart:
         axes.plot(failed, [0.98] * len(failed), "x", color="C3", transform=top, label="failed")
     axes.set(xlabel="trial", ylabel="ms")
     _logarithmic(axes, "y")
-    figure.legend(loc="outside upper right", ncols=5)
+    figure.legend(loc="outside upper right", ncols=4)
     return _chart(f"Search for {sweep}", figure)
 
 
 def parameter_effects(sweep: SweepResult) -> Iterator[Chart]:
-    """Within the winning variant, every time at each value of each parameter."""
-    assert sweep.best is not None
-    times: dict[str, dict[Value, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for trial in sweep.trials:
-        for name, value in trial.parameters.items():
-            if trial.time_ms and trial.variant == sweep.best.variant:
-                times[name][value].append(trial.time_ms)
-    varied = [name for name in times if len(times[name]) > 1][:MAX_PARAMETERS]
-    if not varied:
-        return
-    columns = min(len(varied), 3)
-    rows = math.ceil(len(varied) / columns)
-    figure = Figure((WIDE[0], max(WIDE[1], 1.6 * rows)), layout="constrained")
-    for place, name in enumerate(varied):
-        axes = figure.add_subplot(rows, columns, place + 1)
-        values = sorted(times[name], key=lambda value: (isinstance(value, str), value))
-        for i, value in enumerate(values):
-            axes.plot(
-                [i] * len(times[name][value]), times[name][value], ".", color="#9bd", markersize=4
-            )
-        axes.plot([min(times[name][value]) for value in values], "o-", color="C0", markersize=3)
-        step = math.ceil(len(values) / MAX_TICKS)
-        axes.set_xticks(
-            range(0, len(values), step), [printable(v)[:16] for v in values[::step]], fontsize=7
+    """Every time at each value of each parameter, and a line through the best at each."""
+    effects = effects_in(sweep)
+    for first in range(0, len(effects), PANELS):
+        shown = effects[first : first + PANELS]
+        columns = min(len(effects), PANEL_COLUMNS)
+        figure = Figure(WIDE, layout="constrained")
+        rows = math.ceil(min(len(effects), PANELS) / columns)
+        for place, effect in enumerate(shown):
+            axes, times = figure.add_subplot(rows, columns, place + 1), effect.times
+            values = sorted(times, key=lambda value: (isinstance(value, str), value))
+            for i, value in enumerate(values):
+                axes.plot([i] * len(times[value]), times[value], ".", color="#9bd", markersize=4)
+            axes.plot([min(times[value]) for value in values], "o-", color="C0", markersize=3)
+            step = math.ceil(len(values) / MAX_TICKS)
+            ticks = [printable(value)[:16] for value in values[::step]]
+            axes.set_xticks(range(0, len(values), step), ticks, fontsize=7)
+            axes.set_title(f"{printable(effect.name)}: {effect.factor:.2f}×", fontsize=8)
+            axes.set(ylabel="" if place % columns else "ms", xmargin=0.1)
+            _logarithmic(axes, "y")
+        part = (
+            f", {first + 1} to {first + len(shown)} of {len(effects)}"
+            if len(effects) > PANELS
+            else ""
         )
-        axes.set(xlabel=printable(name), ylabel="" if place % columns else "ms")
-        _logarithmic(axes, "y")
-    yield _chart(f"Each parameter's effect on {sweep}", figure)
+        yield _chart(f"Each parameter's effect on {sweep}, largest first{part}", figure)
 
 
 def wrong_elements(found: ErrorMap) -> Chart:

@@ -13,8 +13,14 @@ from gputool.cli.page import charts
 from gputool.cli.page.inputs import Inputs
 from gputool.cli.terminal import figure, printable
 from gputool.cli.views import build
+from gputool.cli.views.bench import leads_of
 from gputool.cli.views.rates import rate_of
+from gputool.cli.views.tune import leader_name
+from gputool.cli.views.verify import summary_of
 from gputool.devices.capacity import format_bytes
+from gputool.measuring.sampler import spread
+from gputool.profiles.bench_file import BenchResult
+from gputool.profiles.profile import Crossover, Profile
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
 
@@ -45,6 +51,12 @@ def _search_charts(inputs: Inputs) -> Iterator[charts.Chart]:
         yield from charts.parameter_effects(sweep)
 
 
+def _crossovers(inputs: Inputs) -> list[Crossover]:
+    """A profile holds those of the bench that made them, and each is shown once."""
+    holders: list[Profile | BenchResult] = [*inputs.profiles, *inputs.benches]
+    return list({repr(one): one for holder in holders for one in holder.crossovers}.values())
+
+
 def _as_text(value: object) -> object:
     """What a macro returns is already escaped, and stays marked as such."""
     return value if hasattr(value, "__html__") else "" if value is None else printable(value)
@@ -68,6 +80,11 @@ def render_page(inputs: Inputs) -> str:
             describe=describe_configuration,
             resource_headings=build.HEADINGS,
             resource_cells=build.cells,
+            leader_name=leader_name,
+            leads_of=leads_of,
+            summary_of=summary_of,
+            spread=spread,
+            crossovers=_crossovers(inputs),
             draw_map=charts.wrong_elements,
             entries=[entry for profile in inputs.profiles for entry in profile.entries],
             measurements=[one for bench in inputs.benches for one in bench.results],

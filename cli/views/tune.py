@@ -56,7 +56,7 @@ def show_sweeps(result: TuneResult) -> None:
 
 def _show_sweep(sweep: SweepResult) -> None:
     where = f"{sweep.device} ({sweep.device_name})" if sweep.device_name else "recorded timings"
-    say(f"{sweep} on {where}", "bold")
+    say(f"{sweep} on {where}", "bold", is_wrapped=True)
     if sweep.best:
         _show_leaders(sweep)
     else:
@@ -73,6 +73,8 @@ def _show_sweep(sweep: SweepResult) -> None:
     if sweep.best and sweep.optimum_ms:
         share = sweep.optimum_ms / sweep.best.time_ms
         say(f"The best recorded is {figure(sweep.optimum_ms)} ms: a score of {share:.3f}.")
+    if sweep.warm_start:
+        say(f"Guided by {'; '.join(sweep.warm_start)}.", "dim", is_wrapped=True)
     for note in sweep.notes:
         say(note, "dim")
 
@@ -86,22 +88,17 @@ def _show_leaders(sweep: SweepResult) -> None:
     times = {heading: time for heading, time in peers.items() if time}
     is_long = len(sweep.best.parameters) > MAX_LISTED_PARAMETERS
     if is_long:
-        say(f"Best: {describe_configuration(sweep.best.variant, sweep.best.parameters)}")
+        say(
+            f"Best: {describe_configuration(sweep.best.variant, sweep.best.parameters)}",
+            is_wrapped=True,
+        )
     rows = []
     for leader in sweep.leaders:
-        marks = [
-            mark
-            for mark, holds in (("default", leader.is_default), ("tie", leader.ties_with_best))
-            if holds
-        ]
-        name = describe_configuration(leader.variant, leader.parameters)
-        if is_long and leader.variant == sweep.best.variant:
-            name = _difference(leader, sweep.best)
         spread = f" ±{leader.spread_ms / leader.time_ms:.0%}" if sweep.device_name else ""
         rows.append(
             [
                 styled(
-                    f"{name} ({', '.join(marks)})" if marks else name,
+                    leader_name(leader, sweep.best, is_long),
                     "green" if leader is sweep.best else "",
                 ),
                 figure(leader.time_ms) + spread,
@@ -124,9 +121,14 @@ def _show_leaders(sweep: SweepResult) -> None:
         table(["Configuration", *HEADINGS], taken, right=range(1, len(HEADINGS) + 1))
 
 
-def _difference(leader: Leader, best: Leader) -> str:
-    changed = {k: value for k, value in leader.parameters.items() if value != best.parameters[k]}
-    return f"with {assignments(changed)}" if changed else "best"
+def leader_name(leader: Leader, best: Leader, is_relative: bool) -> str:
+    name = describe_configuration(leader.variant, leader.parameters)
+    if is_relative and leader.variant == best.variant:
+        changed = {k: v for k, v in leader.parameters.items() if v != best.parameters.get(k)}
+        name = f"with {assignments(changed)}" if changed else "best"
+    holding = {"default": leader.is_default, "tie": leader.ties_with_best}
+    marks = ", ".join(mark for mark, holds in holding.items() if holds)
+    return f"{name} ({marks})" if marks else name
 
 
 def _show_failures(trials: list[Trial], briefly: bool) -> None:
@@ -137,7 +139,7 @@ def _show_failures(trials: list[Trial], briefly: bool) -> None:
         first = members[0]
         others = f" and {len(members) - 1:,} more" if len(members) > 1 else ""
         name = describe_configuration(first.variant, first.parameters)
-        say(f"{status}: {name}{others}", "yellow", indent=2)
+        say(f"{status}: {name}{others}", "yellow", indent=2, is_wrapped=True)
         if reason := _headline(first):
             say(reason, indent=4)
     if briefly and len(groups) > MAX_REASONS:

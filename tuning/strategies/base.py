@@ -7,6 +7,9 @@ import numpy as np
 
 from gputool.spec.space import Grid, Point
 
+# Milliseconds, or None for a point that failed.
+Times = dict[Point, float | None]
+
 
 class Strategy(ABC):
     """Proposes points of one space, each at most once. Several may be out at the same time."""
@@ -15,8 +18,9 @@ class Strategy(ABC):
         self.space = space
         self.rng = rng
         self.taken: set[Point] = set()
-        # Milliseconds, or None for a point that failed.
-        self.times: dict[Point, float | None] = {}
+        # Those that are taken, and have no time yet.
+        self.out: dict[Point, None] = {}
+        self.times: Times = {}
         # An empty batch means that a long search found no more.
         self.batches = itertools.takewhile(len, space.batches(rng))
 
@@ -24,6 +28,14 @@ class Strategy(ABC):
     def propose(self) -> Point | None:
         """A point that is not in `taken`, or None when there is none left."""
 
+    def guide(self, times: Times) -> None:  # noqa: B027
+        """Offers times from another device or size. Their points need not be valid here."""
+
+    def take(self, point: Point) -> None:
+        self.taken.add(point)
+        self.out[point] = None
+
     def tell(self, point: Point, time_ms: float | None) -> None:
         self.taken.add(point)
+        self.out.pop(point, None)
         self.times[point] = time_ms

@@ -1,77 +1,125 @@
-"""The default search: a Gaussian process over log times, asked for the expected improvement."""
+"""The default search: a Gaussian process over speeds, asked for the expected improvement."""
 
+import heapq
+import itertools
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gputool.spec.plan import Value
 from gputool.spec.space import Grid, Point, Points
-from gputool.tuning.strategies.base import Strategy
+from gputool.tuning.strategies.base import Strategy, Times
+from gputool.tuning.strategies.process import Floats, Likeness, Process, is_power_of_two
 
-RANDOM_TRIALS = 7
+# Each of the first trials is the roundest of DRAWS random points.
+RANDOM_TRIALS, DRAWS = 6, 10
 # Valid points held in memory, and how many of them are scored for one pick.
 POOL_POINTS = 50_000
 FIRST_BATCHES = 8
 CANDIDATES = 1500
-# The cost of a pick grows with the cube of this. Past it, the model sees the best and a sample.
-MAX_OBSERVATIONS = 300
-# How far apart two values of a parameter are: by rank, by being different at all, and by one
-# being a power of two.
-RANK_WEIGHT, IDENTITY_WEIGHT, POWER_WEIGHT = 1.0, 0.2, 0.5
-# Of the variance of the times, the part that is put down to noise.
-NOISE = 0.005
-# The squared length scale, for each parameter that varies.
-LENGTH = 1.5
+# The cost of a pick grows with the cube of this. Past it, the model sees the best and a sample,
+# and each fit serves several picks.
+MAX_OBSERVATIONS, PICKS_FROM_ONE_FIT = 200, 8
 # The targets are scaled by clipped times, which understates how good an unseen point can be.
-OPTIMISM = 1.4
+OPTIMISM = 1.5
+# The share of the trials whose speeds are told apart. The narrow one resolves the best, and the wide
+# one shows broad trends, so picks take them in turn. With a guide, it is always the wide one.
+NARROW_SHARE, WIDE_SHARE = 0.45, 0.9
 # One pick in this many is confined to the neighbours of the best.
 LOCAL_EVERY = 4
-Floats = NDArray[np.floating[Any]]
+# In standard deviations, what a value that is no power of two is first expected to cost, as
+# hardware favours those; and how far the guides together are first believed.
+ODDNESS_COST, GUIDE_TRUST = 0.8, 0.7
+# How far the trials may show each of those to be off.
+ODDNESS_DOUBT, GUIDE_DOUBT = 0.22, 0.3
+# A guide with fewer different times than this only has leaders to offer.
+LEAST_GUIDE = 8
+# So many of a guide's best are among the candidates for each pick.
+GUIDE_CANDIDATES = 30
 
 
-def _is_power_of_two(value: Value) -> bool:
-    """0 counts, so that a switch is not pushed to 1."""
-    return not isinstance(value, str) and (value <= 0 or math.log2(value).is_integer())
+def _targets(times: list[float | None], share: float) -> Floats:
+    """Lower is faster. All but the fastest `share` count as equally slow."""
+    speeds = np.array([1 / max(time, 1e-9) if time is not None else 0 for time in times])
+    floor = np.quantile(speeds[speeds > 0], 1 - share) if speeds.any() else 0
+    speeds = np.maximum(speeds, floor) if floor < speeds.max() else speeds
+    return np.asarray((speeds.mean() - speeds) / (speeds.std() or 1))
 
 
-def _squared_distances(values: tuple[Value, ...]) -> Floats:
-    """Between every two values of one parameter."""
-    numbers = [value for value in values if not isinstance(value, str)]
-    table = IDENTITY_WEIGHT * (1 - np.eye(len(values), dtype=np.float32))
-    if len(numbers) < len(values):
-        return np.asarray(table * (1 + RANK_WEIGHT / IDENTITY_WEIGHT / 2))
-    ranks = np.argsort(np.argsort(numbers)) / max(len(values) - 1, 1)
-    table += RANK_WEIGHT * np.subtract.outer(ranks, ranks) ** 2
-    if len(values) > 2:
-        powers = list(map(_is_power_of_two, numbers))
-        table += POWER_WEIGHT * np.not_equal.outer(powers, powers)
-    return np.asarray(table)
+def _expected_improvement(gain: Floats, deviation: Floats) -> Floats:
+    z = gain / deviation
+    below = np.array(list(map(math.erfc, (z / -math.sqrt(2)).tolist()))) / 2
+    return np.asarray(deviation * (z * below + np.exp(-z * z / 2) / math.sqrt(math.tau)))
 
 
 class ModelGuided(Strategy):
     def __init__(self, space: Grid, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
-        self._tables = [_squared_distances(values) for values in space.parameters.values()]
-        self._pool = np.empty((0, len(self._tables)), np.int16)
+        self._likeness = Likeness(space)
+        self._is_odd = [
+            np.array([not is_power_of_two(value) for value in values], float)
+            for values in space.parameters.values()
+        ]
+        self._pool = np.empty((0, len(space.parameters)), np.int16)
         self._picks = 0
+        self._ready: list[Point] = []
+        # The best so far in order, and an even sample of all.
+        self._leaders: dict[Point, float] = {}
+        self._sampled: list[Point] = []
+        self._guides: list[Process] = []
+        self._suggested = self._pool
+
+    def guide(self, times: Times) -> None:
+        if len(set(times.values()) - {None}) < LEAST_GUIDE:
+            return
+        every, half = list(times), MAX_OBSERVATIONS // 2
+        best = sorted(filter(times.get, times), key=lambda point: times[point] or 0)[:half]
+        drawn = [every[i] for i in self.rng.permutation(len(every))[:half]]
+        points = np.array(kept := list(dict.fromkeys(best + drawn)), np.int16)
+        targets = _targets([times[point] for point in kept], WIDE_SHARE)
+        self._guides.append(Process(self._likeness, points, np.empty((len(kept), 0)), targets))
+        suggested = np.concatenate(
+            [points[:GUIDE_CANDIDATES], *map(self.space.neighbours, best[:3])]
+        )
+        self._suggested = np.concatenate([self._suggested, suggested[self.space.valid(suggested)]])
+
+    def tell(self, point: Point, time_ms: float | None) -> None:
+        if point not in self.times:
+            if len(self._sampled) < MAX_OBSERVATIONS:
+                self._sampled.append(point)
+            elif (place := self.rng.integers(len(self.times) + 1)) < MAX_OBSERVATIONS:
+                self._sampled[place] = point
+        super().tell(point, time_ms)
+        self._leaders.pop(point, None)
+        if time_ms is not None:
+            self._leaders[point] = time_ms
+            best = heapq.nsmallest(MAX_OBSERVATIONS // 2, self._leaders.items(), lambda x: x[1])
+            self._leaders = dict(best)
 
     def propose(self) -> Point | None:
-        self._picks += 1
-        timed = {point: time for point, time in self.times.items() if time is not None}
-        if len(self.times) < RANDOM_TRIALS or len(set(timed.values())) < 2:
-            # Of two random points, the one with more powers of two, which hardware favours.
-            return max(self._sample(2), key=self._roundness, default=None)
-        leaders = sorted(timed, key=timed.__getitem__)
-        candidates = self._around(leaders[:1]) if self._picks % LOCAL_EVERY == 1 else []
-        candidates = candidates or self._sample(CANDIDATES) + self._around(leaders[:5])
-        if not candidates:
-            return None
-        return candidates[int(self._improvement(np.array(candidates), leaders).argmax())]
+        self._ready = [point for point in self._ready if point not in self.taken] or self._choose()
+        return self._ready.pop(0) if self._ready else None
 
-    def _roundness(self, point: Point) -> int:
-        return sum(map(_is_power_of_two, self.space.values_at(point).values()))
+    def _choose(self) -> list[Point]:
+        self._picks += 1
+        leaders, candidates = list(self._leaders), list[Point]()
+        is_early = len(self.times) < RANDOM_TRIALS or len(set(self._leaders.values())) < 2
+        if is_early and not (self._guides and leaders):
+            drawn = self._sample(DRAWS)
+            return drawn and [drawn[self._oddness(np.array(drawn, np.int16)).argmin()]]
+        if self._picks % LOCAL_EVERY == 1 and not is_early:
+            candidates = self._around(leaders[:1])
+        if not candidates:
+            candidates = self._sample(CANDIDATES) + self._around(leaders[:5])
+            candidates += self._untaken(self._suggested)
+        if not candidates:
+            return []
+        count = 1 if len(self.times) <= MAX_OBSERVATIONS else PICKS_FROM_ONE_FIT
+        order = np.argsort(-self._improvement(np.array(candidates, np.int16)), kind="stable")
+        return [candidates[i] for i in order[:count]]
+
+    def _oddness(self, points: Points) -> Floats:
+        each = (is_odd[points[:, column]] for column, is_odd in enumerate(self._is_odd))
+        return sum(each, np.zeros(len(points)))
 
     def _untaken(self, points: Points) -> list[Point]:
         return [point for point in map(tuple, points.tolist()) if point not in self.taken]
@@ -81,48 +129,40 @@ class ModelGuided(Strategy):
         return [found[i] for i in self.rng.permutation(len(found))[:CANDIDATES]]
 
     def _sample(self, count: int) -> list[Point]:
-        for _ in range(1 if len(self._pool) else FIRST_BATCHES):
-            if len(self._pool) < POOL_POINTS + len(self.taken):
-                self._pool = np.concatenate([self._pool, next(self.batches, self._pool[:0])])
-        # With this many drawn, `count` are untaken if the pool has them at all.
-        drawn = self.rng.choice(
-            len(self._pool), min(len(self._pool), count + len(self.taken)), False
+        """A point that is found taken leaves the pool, so that drawing never slows."""
+        while True:
+            for _ in range(1 if len(self._pool) else FIRST_BATCHES):
+                if len(self._pool) < POOL_POINTS:
+                    self._pool = np.concatenate([self._pool, next(self.batches, self._pool[:0])])
+            drawn = self.rng.choice(len(self._pool), min(len(self._pool), count), False)
+            points = list(map(tuple, self._pool[drawn].tolist()))
+            is_taken = np.array([point in self.taken for point in points], bool)
+            self._pool = np.delete(self._pool, drawn[is_taken], 0)
+            if not len(drawn) or not is_taken.all():
+                return list(itertools.compress(points, ~is_taken))
+
+    def _hints(self, points: Points) -> Floats:
+        none = np.empty((len(points), 0))
+        return np.column_stack(
+            [self._oddness(points), *(g.mean(points, none) for g in self._guides)]
         )
-        return self._untaken(self._pool[drawn])[:count]
 
-    def _covariance(self, left: Points, right: Points) -> Floats:
-        """Matern 5/2."""
-        squared = np.zeros((len(left), len(right)), np.float32)
-        varying = 0
-        for column, table in enumerate(self._tables):
-            if len(table) > 1:
-                squared += table[:, right[:, column]][left[:, column]]
-                varying += 1
-        distance = np.sqrt(squared * (5 / (LENGTH * varying)))
-        return np.asarray((1 + distance + distance * distance / 3) * np.exp(-distance))
-
-    def _improvement(self, candidates: Points, leaders: list[Point]) -> Floats:
-        # How slow the slow half is says nothing about where the best is, so it is clipped.
-        logs = {p: math.log(max(time, 1e-9)) for p, time in self.times.items() if time is not None}
-        clip = float(np.median(list(logs.values())))
-        if clip == min(logs.values()):
-            clip = max(logs.values())
-        observed = list(self.times)
-        if len(observed) > MAX_OBSERVATIONS:
-            sample = self.rng.permutation(len(observed))[: MAX_OBSERVATIONS // 2]
-            observed = list({*leaders[: MAX_OBSERVATIONS // 2], *(observed[i] for i in sample)})
+    def _improvement(self, candidates: Points) -> Floats:
+        is_crowded = len(self.times) > MAX_OBSERVATIONS
+        sampled = self._sampled[: MAX_OBSERVATIONS // 2] if is_crowded else self._sampled
         # A point that is still out counts as slow, which spreads a batch of picks.
-        observed += sorted(self.taken - set(self.times))
-        targets = np.array([min(logs.get(point, clip), clip) for point in observed])
-        targets = (targets - targets.mean()) / (targets.std() or 1)
-        points = np.array(observed)
-        covariance = self._covariance(points, points) + NOISE * np.eye(len(points))
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
-        whitened = whitening @ self._covariance(candidates, points).T
-        mean = (whitening @ targets) @ whitened
-        deviation = OPTIMISM * np.sqrt(
-            np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 1e-9)
+        observed = list(dict.fromkeys([*self._leaders, *sampled, *self.out]))
+        points, targets = (
+            np.array(observed, np.int16),
+            _targets(
+                list(map(self.times.get, observed)),
+                WIDE_SHARE if self._guides or not self._picks % 2 else NARROW_SHARE,
+            ),
         )
-        z = (targets.min() - mean) / deviation
-        below = np.array([math.erfc(value) / 2 for value in (z / -math.sqrt(2)).tolist()])
-        return np.asarray(deviation * (z * below + np.exp(-z * z / 2) / math.sqrt(math.tau)))
+        centre = (hints := self._hints(points)).mean(axis=0)
+        hints, wanted = hints - centre, self._hints(candidates) - centre
+        trust = np.array([ODDNESS_COST, *(GUIDE_TRUST / len(self._guides) for _ in self._guides)])
+        doubt = np.array([ODDNESS_DOUBT, *(GUIDE_DOUBT for _ in self._guides)])
+        process = Process(self._likeness, points, hints * doubt, targets - hints @ trust)
+        mean, deviation = process.predict(candidates, wanted * doubt)
+        return _expected_improvement(targets.min() - mean - wanted @ trust, OPTIMISM * deviation)

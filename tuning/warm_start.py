@@ -1,0 +1,94 @@
+"""Finds guides for a search: in the files that a user names, and in what gputool has stored."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gputool.profiles.journal import Journal, Trial, journal_folder, subject_of, trials_in
+from gputool.profiles.profile import Entry, read_profile
+from gputool.spec.documents import validate
+from gputool.spec.errors import UsageError
+from gputool.spec.model import ONLY_VARIANT, describe_problem
+from gputool.spec.problem import Problem
+from gputool.tuning.guides import Guide
+from gputool.tuning.recordings import rows_in, unpacked_text
+from gputool.tuning.results import TuneResult
+
+# Only the newest are looked through.
+MAX_JOURNALS = 300
+
+
+def read_guides(path: Path) -> list[Guide]:
+    """From a profile, a journal, the JSON of `tune`, or a recording."""
+    text = unpacked_text(path)
+    if re.match(r'\s*\{\s*"format":[^\n]*"(hash|default_sizes)":', text):
+        guides = [_from_journal(text.encode(), path.name)]
+    elif path.suffix.lower() in (".yaml", ".yml") or re.search(r'(?m)^\W*entries"?:', text):
+        guides = list(from_entries(read_profile(path).entries))
+    elif tuned := _tune_result(text, path):
+        guides = [
+            Guide(
+                f"{one} in {path.name}",
+                one.trials,
+                one.kernel if one.dtype else "",
+                one.dtype,
+                one.options,
+                one.sizes,
+            )
+            for one in tuned.results
+        ]
+    else:
+        rows = rows_in(text, path)
+        guides = [
+            Guide(path.name, [Trial(ONLY_VARIANT, r.parameters, r.status, r.time_ms) for r in rows])
+        ]
+    if not any(trial.time_ms for guide in guides for trial in guide.trials):
+        raise UsageError(f"{path}: it has no configuration with a time to start from.")
+    return guides
+
+
+def _tune_result(text: str, path: Path) -> TuneResult | None:
+    with contextlib.suppress(json.JSONDecodeError, RecursionError):
+        if (
+            '"trials"' in text
+            and isinstance(found := json.loads(text), dict)
+            and "profile" in found
+        ):
+            return validate(TuneResult, found, path)
+    return None
+
+
+def from_entries(entries: Iterable[Entry]) -> Iterator[Guide]:
+    for one in entries:
+        problem = describe_problem(one.kernel, one.dtype, one.options, one.sizes)
+        winner = Trial(one.variant, one.parameters, "ok", one.time_ms)
+        origin = f"the winner of {problem} on {one.device.name}"
+        yield Guide(origin, [winner], one.kernel, one.dtype, one.options, one.all_sizes)
+
+
+def _from_journal(content: bytes, name: str, without: Iterable[str] = ()) -> Guide:
+    """`without` are hashes whose trials are left out."""
+    left_out = set(without)
+    latest = {t.configuration: t for own, t in trials_in(content) if own not in left_out}
+    if not (about := subject_of(content)):
+        return Guide(name, list(latest.values()))
+    problem = describe_problem(about.kernel, about.dtype, about.options, about.sizes)
+    known = (about.kernel, about.dtype, about.options, about.sizes)
+    return Guide(f"{problem} on {about.device}", list(latest.values()), *known)
+
+
+def from_journals(problem: Problem, own: Journal) -> Iterator[Guide]:
+    """This kernel's, less the trials that `own` resumes. One from 0.1.0 is known by its hashes."""
+    hashes = [variant.trial_hash for variant in problem.spec.variants.values()]
+    signs = [f'"kernel": {json.dumps(problem.spec.name)}', *hashes]
+    ages = {}
+    for path in journal_folder().glob("*.jsonl"):
+        with contextlib.suppress(OSError):
+            ages[path] = -path.stat().st_mtime
+    for path in sorted(ages, key=ages.__getitem__)[:MAX_JOURNALS]:
+        with contextlib.suppress(OSError):
+            content = path.read_bytes()
+            if any(sign.encode() in content for sign in signs):
+                yield _from_journal(content, "an earlier sweep", hashes if path == own.path else ())
