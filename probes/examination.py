@@ -1,9 +1,11 @@
 """Takes one configuration through the cases that it is due."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from gputool.devices.machine import available_memory
 from gputool.devices.observations import LineTraffic
@@ -12,7 +14,7 @@ from gputool.probes.cases import CasePlan, Job, Settings, Sizing, plan_cases, pl
 from gputool.probes.cost import forecast, time_limit
 from gputool.probes.emulation import is_ahead_of_budget, is_past_budget, plan_emulated_cases
 from gputool.probes.evaluation import Cost
-from gputool.probes.harness import Harness, Outcome
+from gputool.probes.harness import Harness, Outcome, plan_for
 from gputool.probes.values import Case
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import assignments
@@ -28,11 +30,23 @@ FATAL = (Status.CRASHED, Status.LAUNCH_FAILED, Status.HUNG, Status.STALLED, Stat
 MAX_FATAL_FAILURES = 3
 # A rung that is forecast to take longer is skipped, and a reference that does is stopped.
 RUNG_LIMIT_S = 20.0
+LARGEST_LADDERS = 2
 THOROUGH_RUNG_LIMIT_S = 600.0
 # On the emulator a launch may take this many times as long.
 EMULATED_PATIENCE = 4
+# And this much more for each thread, as the work does not count those that only pad a tile.
+EMULATED_THREAD_S = 1e-4
 # Under a sanitizer: for all of a job's cases, and for one launch.
 SANITIZED_JOB_S, SANITIZED_LAUNCH_S = 10.0, 120.0
+
+
+class Part(Enum):
+    """Which of a job's cases. Two workers can share one."""
+
+    ALL = auto()
+    # The last ladders take about as long as all the rest.
+    MOST = auto()
+    LARGEST = auto()
 
 
 @dataclass
@@ -59,7 +73,7 @@ class Examiner:
         self._is_emulated = harness.worker.device.is_emulated
         self._result = Examination(job, sanitizer=getattr(harness.sanitizer, "name", None))
 
-    def examine(self, stop_at_first: bool = False) -> Examination:
+    def examine(self, stop_at_first: bool = False, part: Part = Part.ALL) -> Examination:
         start, result, harness = time.monotonic(), self._result, self._harness
         subject = (self._job, harness.worker.device.facts, self._settings)
         if harness.sanitizer:
@@ -67,7 +81,12 @@ class Examiner:
             outcomes = self._settled(plan) if harness.log_file else self._slowly(plan)
         else:
             planner = plan_emulated_cases if self._is_emulated else plan_cases
-            outcomes = self._follow(plan := planner(*subject))
+            plan = planner(*subject)
+            if part is Part.MOST:
+                plan.ladders = plan.ladders[:-LARGEST_LADDERS]
+            elif part is Part.LARGEST:
+                plan = CasePlan(ladders=plan.ladders[-LARGEST_LADDERS:])
+            outcomes = self._follow(plan)
         result.skipped += plan.skipped
         for outcome in outcomes:
             result.outcomes.append(outcome)
@@ -92,9 +111,9 @@ class Examiner:
         if result.obstacle:
             return None
         is_own = case.problem == job.problem
-        usual_s = time_limit(case.problem, None, is_own) * (
-            EMULATED_PATIENCE if self._is_emulated else 1
-        )
+        usual_s = time_limit(case.problem, None, is_own)
+        if self._is_emulated:
+            usual_s = EMULATED_PATIENCE * usual_s + EMULATED_THREAD_S * self._threads(case)
         limit_s = self._settings.timeout or max(at_least_s, usual_s)
         reference_limit_s = None if is_own else self._rung_limit_s
         outcome = self._harness.run(case, job.configuration, limit_s, reference_limit_s)
@@ -107,6 +126,13 @@ class Examiner:
         elif not outcome.status.is_checked:
             self._skip(case, outcome.message)
         return outcome if outcome.status.is_checked else None
+
+    def _threads(self, case: Case) -> int:
+        try:
+            plan = plan_for(case, self._job.configuration, self._harness.worker.device)
+        except KernelFault:
+            return 0
+        return sum(math.prod((*one.grid, *one.block)) for one in plan.launches)
 
     def _skip(self, case: Case, reason: str) -> None:
         reason, sizes = reason.rstrip("."), assignments(case.problem.shown_sizes)

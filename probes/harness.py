@@ -2,9 +2,12 @@
 
 import contextlib
 import dataclasses
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from gputool.devices.capacity import check_plan
 from gputool.devices.observations import Observation
@@ -25,7 +28,7 @@ from gputool.probes.reference import Expectation
 from gputool.probes.values import Case, inputs_that_get
 from gputool.spec.errors import UsageError
 from gputool.spec.model import Baseline, Configuration
-from gputool.spec.plan import Plan
+from gputool.spec.plan import Plan, span_bytes
 from gputool.spec.planning import baseline_plan, make_plan
 from gputool.spec.quotations import quote_lines
 from gputool.spec.schema import Tolerance
@@ -182,7 +185,17 @@ class Harness:
         if expectation.case.problem.spec.check:
             return symptoms.consult_check(memory, regions, expectation)
         outputs = symptoms.read_outputs(memory, regions, expectation)
-        return symptoms.judge_outputs(outputs, expectation, tolerance, self.strict, self.has_warned)
+        how = (tolerance, self.strict, self.has_warned)
+        if not self.oracle.holds(expectation.case):
+            return symptoms.judge_outputs(outputs, expectation, *how)
+        # Many configurations of a sweep leave the very same bits.
+        digests = (
+            hashlib.sha256(span_bytes(np.ascontiguousarray(one)).data).digest()
+            for one in outputs.values()
+        )
+        if (key := (*digests, repr(how))) not in expectation.verdicts:
+            expectation.verdicts[key] = symptoms.judge_outputs(outputs, expectation, *how)
+        return expectation.verdicts[key]
 
     @contextlib.contextmanager
     def _watched(self, plan: Plan) -> Iterator[Plan]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.devices.status import Status
 from gputool.probes import nudging
 from gputool.probes.evaluation import Cost, Invocation, complaint_of, inputs_from, outputs_of
 from gputool.probes.outputs import Arrays
@@ -46,6 +47,8 @@ class Expectation:
         if problem.spec.reference:
             self.want, self.cost = call(outputs_of, problem.spec.reference, self._invocation)
         self._spreads: dict[object, NDArray[Any]] = {}
+        # By the outputs that were judged, and how.
+        self.verdicts: dict[object, tuple[Status, str]] = {}
         self._depths: dict[str, float] = {}
 
     def complaint(self, outputs: Arrays) -> str:

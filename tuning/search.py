@@ -45,6 +45,7 @@ class Search:
             space.name: strategy(space, np.random.default_rng([abs(seed), i]))
             for i, space in enumerate(spaces)
         }
+        self.lookahead = strategy.lookahead
         self._open = list(self._strategies)
         self._best = dict.fromkeys(self._strategies, math.inf)
         self._queue: deque[Configuration] = deque()

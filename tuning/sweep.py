@@ -20,7 +20,9 @@ from gputool.tuning.search import Search
 from gputool.tuning.trials import HOPELESS_FACTOR, TrialRunner
 
 FINALISTS = 5
-SLOW_MS = 200.0
+SLOW_MS = 50.0
+# The more trials there were, the closer the best are, and the longer it takes to tell them apart.
+FINAL_S_PER_TRIAL, MAX_FINAL_S = 0.025, 6.0
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,9 @@ class Sweep:
     def _keep_busy(self, placed: PlacedRunner) -> None:
         label = placed.label
         # The default goes alone, so that there is a first result soon.
-        while batch := self._next_batch(placed.width if self._search.trials else 1):
+        while batch := self._next_batch(
+            placed.width * self._search.lookahead if self._search.trials else 1
+        ):
             try:
                 with placed.hardware:
                     for trial in placed.runner.measure(list(batch), self._best_ms):
@@ -221,7 +225,8 @@ class Sweep:
         # Timing a slow and hopeless one again would tell nothing new.
         close = [t for t in chosen if (t.time_ms or 0) < max(HOPELESS_FACTOR * best_ms, SLOW_MS)]
         self._report("timing")
-        final = runner.final([trial.configuration for trial in close])
+        seconds = min(FINAL_S_PER_TRIAL * len(self._search.trials), MAX_FINAL_S)
+        final = runner.final([trial.configuration for trial in close], seconds)
         for trial in final.trials:
             if trial.status != "ok":
                 self._record(trial, "timing")

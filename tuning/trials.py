@@ -20,7 +20,7 @@ from gputool.probes import diagnosis
 from gputool.probes.cases import Job, Settings
 from gputool.probes.cost import host_bytes, time_limit
 from gputool.probes.diagnosis import Run
-from gputool.probes.examination import Examiner
+from gputool.probes.examination import Examination, Examiner, Part
 from gputool.probes.explanation import Explanation
 from gputool.probes.harness import Harness, Outcome, plan_for
 from gputool.probes.oracle import Oracle
@@ -43,9 +43,9 @@ TOO_SLOW_FACTOR, TOO_SLOW_FLOOR_S = 10, 1.0
 HOPELESS_FACTOR = 3
 # Past this, first-run effects are small, and the checked run counts as a sample. It is the only
 # one for a configuration that is BEHIND_FACTOR times slower than the best.
-LONG_RUN_MS, BEHIND_FACTOR = 50.0, 1.4
+LONG_RUN_MS, BEHIND_FACTOR = 10.0, 1.4
 GLANCE, CLOSER_LOOK = StoppingRule(1, 2, 0.025), StoppingRule(2, 30, 0.1)
-FINAL_ROUNDS = StoppingRule(3, 15, 6.0)
+FINAL_ROUNDS = StoppingRule(3, 15)
 MAX_REASON = 2000
 # The configuration is not at fault, and may work another time.
 TRANSIENT = (Status.UNSUPPORTED, Status.OUT_OF_REACH, Status.MACHINE_FAILED)
@@ -173,7 +173,7 @@ class TrialRunner:
             samples += worker.call(sample_plan, plan, CLOSER_LOOK, limit_s)
         return samples
 
-    def final(self, finalists: Sequence[Configuration]) -> Final:
+    def final(self, finalists: Sequence[Configuration], seconds: float) -> Final:
         """Times them and the device's library again, in turn."""
         harness, device = Harness(self._pool.workers[0], self._oracle), self._device
         contenders = [Contender.of(harness, self._case, one) for one in finalists]
@@ -184,8 +184,9 @@ class TrialRunner:
                 if baseline.backend != device.backend:
                     harness = Harness(stack.enter_context(Worker(host_device())), self._oracle)
                 library.append(Contender.checked(harness, self._case, baseline, FIRST_CALL_LIMIT_S))
+            rounds = dataclasses.replace(FINAL_ROUNDS, seconds=seconds)
             time_in_turn(
-                [one for one in library if not one.fault] + contenders, FINAL_ROUNDS, self._limit_s
+                [one for one in library if not one.fault] + contenders, rounds, self._limit_s
             )
         trials = [
             self._failed(tried, timed.fault) if timed.fault else _timed(tried, timed.samples)
@@ -197,9 +198,24 @@ class TrialRunner:
 
     def verify(self, winner: Configuration) -> tuple[Verification, list[Failure]] | Trial:
         """Runs all of `verify`'s cases. Returns their record and warnings, or a failed trial."""
-        harness = Harness(self._pool.workers[0], self._oracle, self._settings.strict)
         job, device = Job(self._problem, winner), self._device.id
-        done = Examiner(harness, job, self._settings).examine(stop_at_first=True)
+
+        def examine(worker: Worker, part: Part) -> Examination:
+            with contextlib.ExitStack() as stack:
+                oracle = self._oracle
+                if part is Part.LARGEST:
+                    # References take most of the time, so it has a process of its own for them.
+                    oracle = stack.enter_context(self._stack.push(Oracle(self._device)))
+                harness = Harness(worker, oracle, self._settings.strict)
+                return Examiner(harness, job, self._settings).examine(True, part)
+
+        done, *others = self._pool.map(
+            examine, [Part.MOST, Part.LARGEST] if self.width() > 1 else [Part.ALL]
+        )
+        for other in others:
+            done.outcomes += other.outcomes
+            done.skipped = list(dict.fromkeys(done.skipped + other.skipped))
+            done.obstacle = done.obstacle or other.obstacle
         if outcome := next(iter(done.failures), done.obstacle):
             sizes, case = assignments(outcome.case.problem.shown_sizes), outcome.case.name
             return self._failed(winner, outcome, f" (at {sizes}, case {case})")

@@ -14,6 +14,9 @@ Times = dict[Point, float | None]
 class Strategy(ABC):
     """Proposes points of one space, each at most once. Several may be out at the same time."""
 
+    # How many points for each worker may be asked for before any is timed.
+    lookahead = 1
+
     def __init__(self, space: Grid, rng: np.random.Generator) -> None:
         self.space = space
         self.rng = rng

@@ -21,8 +21,8 @@ CANDIDATES = 1500
 MAX_OBSERVATIONS, PICKS_FROM_ONE_FIT = 200, 8
 # The targets are scaled by clipped times, which understates how good an unseen point can be.
 OPTIMISM = 1.5
-# The share of the trials whose speeds are told apart. The narrow one resolves the best, and the wide
-# one shows broad trends, so picks take them in turn. With a guide, it is always the wide one.
+# The share of the trials whose speeds are told apart. The narrow one resolves the best, and the
+# wide one shows broad trends, so picks take them in turn. With a guide, it is always the wide one.
 NARROW_SHARE, WIDE_SHARE = 0.45, 0.9
 # One pick in this many is confined to the neighbours of the best.
 LOCAL_EVERY = 4

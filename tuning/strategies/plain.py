@@ -8,6 +8,9 @@ from gputool.tuning.strategies.base import Strategy
 
 
 class Random(Strategy):
+    # Workers then seldom wait for each other's builds.
+    lookahead = 4
+
     def propose(self) -> Point | None:
         return next((point for point in self._points if point not in self.taken), None)
 

@@ -54,7 +54,7 @@ class Likeness:
 
 
 class Process:
-    """`hints` has a column for each thing that may predict the targets, with a weight of about ±1."""
+    """`hints` has a column for each thing that may predict the targets, by a weight near ±1."""
 
     def __init__(self, likeness: Likeness, points: Points, hints: Floats, targets: Floats) -> None:
         self._likeness, self._points, self._hints = likeness, points, hints
