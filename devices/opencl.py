@@ -15,6 +15,7 @@ from gputool.devices.clock import tick_ms
 from gputool.devices.oclgrind import PLATFORM as SIMULATOR
 from gputool.devices.opencl_images import image_of, sampler_of
 from gputool.devices.opencl_programs import Compiler, faults
+from gputool.devices.pages import LEAST_FOR_HUGE_PAGES, ask_for_huge_pages
 from gputool.devices.pocl_target import name_unknown_processor
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, LocalBytes, Residence
 from gputool.devices.runtimes import RUNTIMES
@@ -197,7 +198,13 @@ class OpenCLBackend:
     def allocate(self, nbytes: int, pooled: bool = False) -> Buffer:
         with faults(Status.LAUNCH_FAILED):
             if not pooled:
-                return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+                buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(nbytes, 1))
+                if self.info.kind == "cpu" and nbytes >= LEAST_FOR_HUGE_PAGES:
+                    how = (cl.map_flags.WRITE_INVALIDATE_REGION, 0, (nbytes,), np.uint8)
+                    mapped, _ = cl.enqueue_map_buffer(self.queue, buffer, *how)
+                    with mapped.base:
+                        ask_for_huge_pages(mapped.ctypes.data, nbytes)
+                return buffer
             pool = self._pool
             before, buffer = pool.managed_bytes, pool.allocate(max(nbytes, 1))
             idle = pool.managed_bytes - pool.active_bytes

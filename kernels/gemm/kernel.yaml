@@ -108,15 +108,19 @@ variants:
       TILE_VECTORS: [2, 1, 3]
       ROOM: [4096, 16384, 65536]
       WAVES: [1, 4]
-      AHEAD: [1, 0]
+      AHEAD: [1, 0, 24]
+      ACROSS: [1, 0]
     derived:
       helper_threads: 1
       helper_items: 4096
       vector_bytes: VECTOR_WIDTH * max(real_bytes, 4)
       tile: TILE_VECTORS * VECTOR_WIDTH
       height: m
-      # As many strips as the room needs, evened out.
-      width: tile * ceil_div(n, tile * ceil_div(n, tile * max(1, ROOM // (m * tile))))
+      # As many strips as the room needs, evened out. With ACROSS, each thread has its own, which
+      # saves cutting the depth and adding the slices.
+      sharers: max(1, ACROSS * device_units)
+      strips: sharers * ceil_div(n, sharers * tile * max(1, ROOM // (m * tile)))
+      width: tile * ceil_div(n, tile * strips)
       pieces: batch * ceil_div(n, width)
       slice: 64 * ceil_div(k, 64 * ceil_div(WAVES * device_units, pieces))
     constraints:
