@@ -28,13 +28,19 @@ def test_a_like_card_shortens_the_search(source):
     record("own.csv", (9, 3, 11)), record("other.csv", (10, 3, 10), scale=0.01)
     text = run("tune", "--replay", "other.csv", "--max-trials", 40, "--json").stdout
     Path("other.json").write_text(text), Path("other.utf16").write_text(text, "utf-16")
-    words = ("tune", "--replay", "own.csv", "--max-trials", 12)
-    (warm,), (cold,) = (
-        run_json(*words, *more)["results"] for more in (["--warm-start", source], [])
-    )
+    words = ("--replay", "own.csv", "--max-trials", 12, "--warm-start", source)
+    (warm,) = run_json("tune", *words)["results"]
     assert warm["trials"][0]["parameters"] == {"A": 10, "B": 3, "C": 10}
-    assert 1 <= warm["best"]["time_ms"] <= 1.25 < cold["best"]["time_ms"]
+    assert 1 <= warm["best"]["time_ms"] <= 1.25
     assert len(warm["trials"]) == 12 and source in warm["warm_start"][0]
+
+    def best(seed, **how):
+        tuned = gputool.tune(replay="own.csv", max_trials=12, seed=seed, **how)
+        return tuned.results[0].best.time_ms
+
+    # A cold search can be lucky with one seed.
+    slowest_warm = max(best(seed, warm_start=source) for seed in range(4))
+    assert slowest_warm <= 1.25 < sum(map(best, range(4))) / 4
 
 
 def test_a_misleading_card_is_got_over():

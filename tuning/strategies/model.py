@@ -8,7 +8,7 @@ import numpy as np
 
 from gputool.spec.space import Grid, Point, Points
 from gputool.tuning.strategies.base import Strategy, Times
-from gputool.tuning.strategies.process import Floats, Likeness, Process, is_power_of_two
+from gputool.tuning.strategies.process import Floats, Likeness, Process, oddities
 
 # Each of the first trials is the roundest of DRAWS random points.
 RANDOM_TRIALS, DRAWS = 6, 10
@@ -55,10 +55,7 @@ class ModelGuided(Strategy):
     def __init__(self, space: Grid, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
         self._likeness = Likeness(space)
-        self._is_odd = [
-            np.array([not is_power_of_two(value) for value in values], float)
-            for values in space.parameters.values()
-        ]
+        self._is_odd = [np.array(oddities(values), float) for values in space.parameters.values()]
         self._pool = np.empty((0, len(space.parameters)), np.int16)
         self._picks = 0
         self._ready: list[Point] = []

@@ -19,9 +19,11 @@ NOISE = 0.004
 LENGTH = 1.8
 
 
-def is_power_of_two(value: Value) -> bool:
-    """0 counts, so that a switch is not pushed to 1."""
-    return not isinstance(value, str) and (value <= 0 or math.log2(value).is_integer())
+def oddities(values: tuple[Value, ...]) -> list[bool]:
+    """Which values are sizes that are no power of two. A list 0, 1, 2 and on numbers choices."""
+    if set(values) == set(range(len(values))):
+        return [False] * len(values)
+    return [not isinstance(v, str) and v > 0 and not math.log2(v).is_integer() for v in values]
 
 
 def _squared_distances(values: tuple[Value, ...]) -> Floats:
@@ -33,8 +35,7 @@ def _squared_distances(values: tuple[Value, ...]) -> Floats:
     ranks = np.argsort(np.argsort(numbers)) / max(len(values) - 1, 1)
     table += RANK_WEIGHT * np.subtract.outer(ranks, ranks) ** 2
     if len(values) > 2:
-        powers = list(map(is_power_of_two, numbers))
-        table += POWER_WEIGHT * np.not_equal.outer(powers, powers)
+        table += POWER_WEIGHT * np.not_equal.outer(odd := oddities(values), odd)
     return np.asarray(table)
 
 
