@@ -78,8 +78,8 @@ def _time_blas(path: str, threads: int, dtype: str) -> list[float]:
 def _transfer_rates(backend: Backend, buffer: Buffer, nbytes: int) -> list[float]:
     """Up and down, in turn, and from two places in a page.
 
-    On a CPU device they are memcpy, which slows where the target lies just past the source within
-    a page. So it does for an upload from where NumPy puts an array to where PoCL puts a buffer.
+    On a CPU device they are memcpy, which some CPUs slow where the target lies just past the source
+    within a page. From one place, that would fall on one direction alone.
     """
     room = np.ones(nbytes + mmap.PAGESIZE, np.uint8)
     hosts = [room[start:][:nbytes] for start in (0, mmap.PAGESIZE // 2)]
