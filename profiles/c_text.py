@@ -2,11 +2,14 @@
 
 import re
 
-# The words of C and C++ that make likely names, and the fields that every problem has.
+# The words and macros of C and C++ that make likely names, and the fields that every problem has.
 _TAKEN = """
     auto bool case char class const default delete do double else enum float for if inline int long
-    new operator private public register return short signed static struct switch template this
+    new operator private public return short signed static struct switch template this
     union unsigned using virtual void volatile while I linux unix dtype backend driver compute_units
+    asm break catch continue explicit export extern false friend goto mutable namespace register
+    restrict sizeof throw true try typedef typename typeof xor complex errno stdin stdout stderr
+    BUFSIZ EOF INFINITY NAN NULL
 """
 
 

@@ -30,7 +30,8 @@ static void show(int found, const gputool_choice *c)
         printf("|%s %zu %s", r->entry, r->shared_memory, r->defines);
         for (unsigned i = 0; i < r->dimensions; ++i) printf(" %zux%zu", r->grid[i], r->block[i]);
         for (const gputool_argument *a = r->arguments; a < r->arguments + r->argument_count; ++a)
-            printf(" %s:%zu:%.0f", a->name, a->bytes, a->type[0] == 'i' ? a->value : 0);
+            printf(a->type[0] == 'u' ? " %s:%zu:%llu" : " %s:%zu:%lld", a->name, a->bytes,
+                   a->kind == GPUTOOL_SCALAR ? a->whole : 0);
     }
     printf("\f");
 }
@@ -76,7 +77,7 @@ def as_shown(problem, chosen, device):
         nbytes = {one.name: one.nbytes for one in plan.arrays} | dict(launch.local_arrays)
         for name in (plan.aliases.get(name, name) for name in launch.arguments):
             value = plan.scalars.get(name, np.int8(0))
-            whole = value if value.dtype.kind == "i" else 0
+            whole = value if value.dtype.kind in "iu" else 0
             text += f" {name}:{nbytes.get(name, value.nbytes)}:{whole}"
     return text
 
@@ -171,6 +172,50 @@ def test_a_users_kernel_with_every_kind_of_expression(kernel, device, compiler):
     problems += [base.resized({"n": n}) for n in (2**27, 2**31 - 64, 2**31, 2**62, -1)]
     problems += [Problem.create(base.spec, options={"mode": "exact"})]
     assert hold_equal(problems, device, compiler) == {"none", "default"}
+
+
+def test_whole_numbers_keep_every_bit(kernel, device):
+    values = {"uint64": [0x9E3779B97F4A7C15, 2**64 - 1], "int64": [-(2**63), 2**53 + 1, "-n"]}
+    scalars = [
+        {"name": f"{kind}_{i}", "type": kind, "value": value}
+        for kind, own in values.items()
+        for i, value in enumerate(own)
+    ]
+    how = {"arguments": [N, *scalars, array("x", "in"), array("y", "out")]}
+    base, rng = Problem.create(find_kernel(folder := kernel(**how))), np.random.default_rng(0)
+    export(list(entries_for(base, device, rng)), "--kernel", folder)
+    assert hold_equal([base], device) == {"default"}
+    base = Problem.create(find_kernel(folder := kernel(defines={"REST": f"{2**53 + 1} % n"})))
+    export(list(entries_for(base, device, rng)), "--kernel", folder)
+    assert "does not fit" in reasons("twice", [""], device)[0]
+
+
+def reasons(name, changes, device):
+    calls = "".join(
+        f'{{ gputool_{name}_problem p = gputool_{name}_defaults(); const char *d = "{device.name}";'
+        f'{change}; gputool_{name}_select(d, &p, &c); puts(c.reason ? c.reason : "fits"); }}'
+        for change in changes
+    )
+    main = f"int main(void) {{ static gputool_choice c; {calls} return 0; }}"
+    Path("why.c").write_text(f'#include <errno.h>\n#include "tuned.h"\n{main}\n')
+    subprocess.run(["cc", "-std=c99", *STRICT, "why.c", "-o", "why"], check=True)
+    return subprocess.check_output("./why", text=True).splitlines()
+
+
+def test_a_refusal_names_its_cause(kernel, device):
+    folder = kernel(options={"errno": [0, 1]}, requires=["n != 4097"])
+    base = Problem.create(find_kernel(folder))
+    export(list(entries_for(base, device, np.random.default_rng(0))), "--kernel", folder)
+    causes = {
+        "": "fits",
+        'd = "other"': "of this name",
+        'p.backend = "hip"': "this backend",
+        'p.dtype = "int8"': "has this dtype",
+        "p.errno_ = 1": "these options",
+        "p.n = 4097": "breaks a constraint",
+    }
+    for cause, reason in zip(causes.values(), reasons("twice", causes, device), strict=True):
+        assert cause in reason
 
 
 def test_what_is_left_out_is_said(kernel, device):

@@ -58,7 +58,7 @@ static void launch(cl_context context, cl_command_queue queue, const gputool_cho
     free(texts);
     for (int i = 0; i < run->argument_count; ++i) {
         const gputool_argument *one = &run->arguments[i];
-        const cl_long whole = (cl_long)one->value;
+        const cl_long whole = one->whole;
         const cl_float real = (cl_float)one->value;
         const void *scalar = strcmp(one->type, "int64") ? (const void *)&real : &whole;
         CHECKED(status = one->kind == GPUTOOL_SCALAR
@@ -72,7 +72,7 @@ static void launch(cl_context context, cl_command_queue queue, const gputool_cho
 static int multiply(cl_device_id device, const gputool_gemm_problem *problem,
                     const gputool_choice *choice)
 {
-    const gputool_argument c = {GPUTOOL_ARRAY, "c", "float32", problem->m * problem->n * 4, 0};
+    const gputool_argument c = {GPUTOOL_ARRAY, "c", "float32", problem->m * problem->n * 4, 0, 0};
     float *result = malloc(c.bytes);
     size_t wrong = 0;
     cl_context context;

@@ -15,6 +15,8 @@ typedef struct {
     const char *name, *type;
     size_t bytes;
     double value;
+    /* For an integer type, `value` with all 64 bits. Cast it to that type. */
+    long long whole;
 } gputool_argument;
 
 typedef struct {
@@ -53,6 +55,7 @@ typedef struct {
 typedef struct {
     gputool_key key;
     const long long *sizes;
+    /* 1 if it fits, 0 if not at these sizes, and -1 if it is for other options. */
     int (*fill)(const void *problem, gputool_choice *choice);
 } gputool_tuned;
 
@@ -121,11 +124,11 @@ static inline void gputool_append_number(char *text, double x, int is_float)
 }
 
 static inline void gputool_pass(gputool_run *run, gputool_kind kind, const char *name,
-                                const char *type, double bytes, double value)
+                                const char *type, double bytes, double value, long long whole)
 {
     gputool_argument *one = &run->arguments[run->argument_count++];
     one->kind = kind, one->name = name, one->type = type;
-    one->bytes = (size_t)bytes, one->value = value;
+    one->bytes = (size_t)bytes, one->value = value, one->whole = whole;
 }
 
 static inline int gputool_is(const char *given, const char *wanted)
@@ -155,26 +158,37 @@ static inline int gputool_nearest(const gputool_tuned *entries, int count, gputo
                                   const long long *sizes, int size_count, const void *problem,
                                   gputool_choice *choice)
 {
-    const char *reason = "the profile has no entry for this device and dtype";
+    /* By how far the likest entry got. */
+    static const char *const reasons[] = {
+        "no entry is for a device of this name, which may differ from driver to driver",
+        "no entry for this device has this backend and compute_units",
+        "no entry for this device has this dtype",
+        "no entry for this device and dtype has these options",
+        "at these sizes, each entry breaks a constraint or does not fit the device",
+    };
     const gputool_tuned *one, *best = NULL;
-    double least = 0;
-    int i, best_is_foreign = 0;
+    double least = 0, reached = 0;
+    int i, fits, best_is_foreign = 0;
     for (one = entries; one < entries + count; ++one) {
         int is_foreign = key.driver && !gputool_is(key.driver, one->key.driver);
         double distance = 1;
-        if (!gputool_is_named(key.name, one->key.name) || !gputool_is(key.dtype, one->key.dtype)
-            || (key.backend && !gputool_is(key.backend, one->key.backend))
+        if (!gputool_is_named(key.name, one->key.name)) continue;
+        reached = gputool_max(reached, 1);
+        if ((key.backend && !gputool_is(key.backend, one->key.backend))
             || (key.compute_units && key.compute_units != one->key.compute_units))
             continue;
-        reason = "no entry is valid for these sizes and options";
+        reached = gputool_max(reached, 2);
+        if (!gputool_is(key.dtype, one->key.dtype)) continue;
         for (i = 0; i < size_count; ++i) {
             double tuned = (double)one->sizes[i] + 1, asked = (double)sizes[i] + 1;
             distance *= gputool_max(tuned, asked) / gputool_min(tuned, asked);
         }
         if (best && (is_foreign == best_is_foreign ? distance >= least : is_foreign)) continue;
         gputool_refuse(choice, NULL);
-        if (one->fill(problem, choice)) best = one, least = distance, best_is_foreign = is_foreign;
+        fits = one->fill(problem, choice);
+        reached = gputool_max(reached, fits < 0 ? 3 : 4);
+        if (fits > 0) best = one, least = distance, best_is_foreign = is_foreign;
     }
-    gputool_refuse(choice, best ? NULL : reason);
+    gputool_refuse(choice, best ? NULL : reasons[(int)reached]);
     return best && best->fill(problem, choice);
 }

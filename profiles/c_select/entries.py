@@ -12,7 +12,14 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.capacity import ALLOCATION_MARGIN, USABLE_SHARE_OF_MEMORY
-from gputool.profiles.c_select.expressions import Open, Term, Unknown, code_of, translated
+from gputool.profiles.c_select.expressions import (
+    Open,
+    Term,
+    Unknown,
+    code_of,
+    translated,
+    whole_code_of,
+)
 from gputool.profiles.c_text import c_string, field_name
 from gputool.profiles.profile import Entry
 from gputool.spec import entries as templates
@@ -74,9 +81,8 @@ class EntryWriter:
         spec, variant = self._problem.spec, self.variant
         for name, value in self._problem.all_options.items():
             field, is_text = f"problem->{field_name(name)}", has_text(spec.options[name])
-            self._require(
-                f"gputool_is({field}, {c_string(value)})" if is_text else f"{field} == {value}"
-            )
+            same = f"gputool_is({field}, {c_string(value)})" if is_text else f"{field} == {value}"
+            self.lines.append(f"if (!({same})) return -1;")
         for name in spec.sizes:
             self._names[name] = self._hold(Open(f"(double)problem->{field_name(name)}"))
         for name, expression in (*spec.derived.items(), *variant.derived.items()):
@@ -117,11 +123,12 @@ class EntryWriter:
         ]
 
     def _note(
-        self, kind: str, one: ArrayArgument | ScalarArgument, nbytes: str, value: str
+        self, kind: str, one: ArrayArgument | ScalarArgument, nbytes: str, value: Term
     ) -> None:
         dtype = self._problem.dtype_of(one)
         words = c_string(one.name), c_string("" if dtype.names else dtype.name)
-        self._passed[one.name] = ", ".join([f"GPUTOOL_{kind}", *words, nbytes, value])
+        values = code_of(value), whole_code_of(value if dtype.kind in "iub" else 0)
+        self._passed[one.name] = ", ".join([f"GPUTOOL_{kind}", *words, nbytes, *values])
 
     def _array(self, one: ArrayArgument, kind: str) -> str:
         """Returns its bytes."""
@@ -138,7 +145,7 @@ class EntryWriter:
             self._require(" <= ".join(code_of(self._value(end)) for end in one.range))
         whole = f"{self._problem.dtype_of(one).itemsize}.0 * {span}"
         nbytes = code_of(self._hold(Open(f"gputool_count(&bad, {whole}, 0, (double)(size_t)-1)")))
-        self._note(kind, one, nbytes, code_of(self._value(one.initial)) if one.initial else "0")
+        self._note(kind, one, nbytes, self._fitted(one.initial, self._problem.dtype_of(one)))
         return nbytes
 
     def _scalar(self, one: ScalarArgument) -> None:
@@ -146,7 +153,7 @@ class EntryWriter:
         values = [self._fitted(tree, dtype) for tree in one.values]
         self._note("SCALAR", one, str(dtype.itemsize), values[0])
 
-    def _fitted(self, tree: object, dtype: np.dtype[Any]) -> str:
+    def _fitted(self, tree: object, dtype: np.dtype[Any]) -> Term:
         """Checks that each whole number in it fits its type. Returns it, if it is one number."""
         if isinstance(tree, dict):
             for name, part in tree.items():
@@ -159,9 +166,9 @@ class EntryWriter:
             term = self._value(tree)
             if isinstance(term, Open) and dtype.kind in "iub":
                 ends = DTYPES[dtype.name].limits
-                return self._count(tree, int(ends[0]), int(ends[1]))
-            return code_of(term)
-        return "0"
+                return Open(self._count(tree, int(ends[0]), int(ends[1])))
+            return term
+        return 0
 
     def _launch(
         self, rule: LaunchRule, macros: Mapping[str, Term], local: Mapping[str, str]
@@ -195,7 +202,8 @@ class EntryWriter:
         self._texts(rule, {**macros, **{k: self._value(text) for k, text in rule.defines.items()}})
         for name in rule.arguments:
             kind = "int32" if name.lstrip("-").isdigit() else "float32"
-            literal = f'GPUTOOL_SCALAR, {c_string(name)}, "{kind}", 4, {name}'
+            literal = f'GPUTOOL_SCALAR, {c_string(name)}, "{kind}", 4, {name}, '
+            literal += name if kind == "int32" else "0"
             self.lines.append(f"gputool_pass(run, {self._passed.get(name, literal)});")
 
     def _texts(self, rule: LaunchRule, macros: Mapping[str, Term]) -> None:

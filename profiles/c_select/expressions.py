@@ -47,6 +47,15 @@ def code_of(term: Term) -> str:
     return f"gputool_div({math.copysign(1, term)}, 0)" if math.isinf(term) else f"({float(term)!r})"
 
 
+def whole_code_of(term: Term) -> str:
+    """As a long long, with bits that a double lacks. An open term is known to be in range."""
+    if isinstance(term, Open):
+        return f"(long long){term.code}"
+    # The least long long has no literal.
+    signed = (int(term) + 2**63) % 2**64 - 2**63
+    return f"{signed}LL" if signed >= 0 else f"{signed + 1}LL - 1"
+
+
 def translated(expression: Expression, names: Mapping[str, Term], is_exact: bool = True) -> Term:
     """An exact one sets C's `bad` where Python's would raise. A condition is never exact."""
     if missing := expression.names - set(names):
@@ -68,9 +77,9 @@ class _Translator:
     def read(self, node: ast.expr) -> Term:
         match node:
             case ast.Constant(int() | float() | str() as value):
-                return value
+                return self._operand(value)
             case ast.Name(name):
-                return self.names[name]
+                return self._operand(self.names[name])
             case ast.UnaryOp(ast.Not(), operand):
                 return Open(f"(double)({code_of(self.read(operand))} == 0)")
             case ast.UnaryOp(sign, operand):
@@ -90,6 +99,10 @@ class _Translator:
                 call = functools.partial(self._call, function)
                 return functools.reduce(call, map(self.read, operands))
         raise AssertionError(f"unchecked node {node}")
+
+    def _operand(self, term: Term) -> Term:
+        is_rounded = isinstance(term, int) and float(term) != term
+        return self._checked(code_of(term), False) if is_rounded else term
 
     def _checked(self, code: str, is_float: bool) -> Open:
         return Open(f"gputool_exact(&bad, {code})" if self.is_exact else f"({code})", is_float)
