@@ -12,7 +12,7 @@ from gputool.probes.consultation import consult
 from gputool.probes.diagnosis import Run
 from gputool.probes.examination import Examiner
 from gputool.probes.harness import Harness, Outcome
-from gputool.probes.hints import Investigation
+from gputool.probes.hints import Investigation, size_limit
 from gputool.probes.locations import ErrorMap
 from gputool.probes.oracle import OutOfReach
 from gputool.probes.outputs import Arrays
@@ -60,6 +60,10 @@ def explain(
         unsound = {run.job.configuration for run in own if run.outcome.status.is_failure}
         sound = [c for c in dict.fromkeys(run.job.configuration for run in own) if c not in unsound]
         hints.append(Investigation(outcome, job, shapes, experiment).hint(sound))
+    elif outcome.status.kind == "build_failure":
+        tried = [run.outcome for run in runs if run.job.configuration == job.configuration]
+        failed = [one.case for one in tried if one.status is outcome.status]
+        hints.append(size_limit(failed, [one.case for one in tried if one.status.is_right]))
     found = Explanation(Run(outcome, job), group, " ".join(filter(None, hints)))
     with contextlib.suppress(OutOfReach):
         if (shown := evidence.most_telling(found.run, group)).outcome.outputs:

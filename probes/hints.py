@@ -22,6 +22,18 @@ COUNTER_LIMITS = {2**15: "16-bit", 2**16: "16-bit", 2**24: "24-bit or float", 2*
 WIDEST_VECTOR = 16
 
 
+def size_limit(failed: Sequence[Case], built: Sequence[Case]) -> str:
+    """For a configuration that only some sizes build."""
+    for name in failed[0].problem.sizes if failed and built else ():
+        most = max(case.problem.sizes[name] for case in built)
+        if all(case.problem.sizes[name] > most for case in failed):
+            return (
+                f"It builds at {name}={most}, the largest other that was tried. "
+                f"If the kernel is not meant for more, give {name} a `max`."
+            )
+    return ""
+
+
 class Investigation:
     def __init__(self, failure: Outcome, job: Job, shapes: Shapes, experiment: Experiment) -> None:
         self._failure, self._case, self._job = failure, failure.case, job

@@ -10,8 +10,9 @@ from gputool.scaffolding.from_source import DEFAULT_EXTENTS, chosen_kernel
 from gputool.spec import triton_source
 from gputool.spec.sources import read_text
 
+MAX_ROW = 8192
 _ROLES = {"load": "in", "store": "out"}
-_FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|factor|^offset$")
+_FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|factor|multipl|^offset$")
 
 
 def draft_from_triton(path: Path, entry: str | None) -> Draft:
@@ -20,7 +21,8 @@ def draft_from_triton(path: Path, entry: str | None) -> Draft:
     constants = [one.arg for one in function.args.args if "constexpr" in ast.unparse(one)]
     passed = [one.arg for one in function.args.args if one.arg not in constants]
     roles, code = _roles(function, passed), ast.unparse(function)
-    plain = [one for one in passed if one not in roles and not _FLOATS.search(one)]
+    floats = [one for one in passed if _is_float(one, code)]
+    plain = [one for one in passed if one not in roles and one not in floats]
     blocks = [one for one in constants if re.search("(?i)block|tile", one)]
     # A constant that masks compare with is a size, whose value it takes by its name.
     plain += [one for one in constants if one not in blocks and re.search(rf"< {one}\b", code)]
@@ -48,26 +50,34 @@ def draft_from_triton(path: Path, entry: str | None) -> Draft:
         }
         parameters = {}
     extent = DEFAULT_EXTENTS[min(len(sizes), len(DEFAULT_EXTENTS)) - 1]
+    longest = guess({"default": extent, "max": MAX_ROW}, "the longest row that one block takes")
+    capped = {sizes[-1]: longest} if is_by_rows else {}
     keys = {
         "language": "triton",
         "entry": name,
-        "sizes": {one: guess(extent, "a size, and its default") for one in sizes},
+        "sizes": {one: guess(extent, "a size, and its default") for one in sizes} | capped,
         "parameters": parameters,
         "defines": defines,
         "grid": guess(grid, "programs"),
-        "arguments": [_argument(one, roles.get(one), sizes) for one in passed],
+        "arguments": [_argument(one, roles.get(one), sizes, one in floats) for one in passed],
     }
     return Draft(path, name, keys)
 
 
-def _argument(name: str, role: str | None, sizes: list[str]) -> Any:
+def _is_float(name: str, code: str) -> bool:
+    """A size may be made a float too, as for a mean, but then a mask or a loop has it."""
+    is_bound = re.search(rf"(<=? |range\(.*)\b{name}\b", code)
+    return bool(_FLOATS.search(name) or (f" {name}.to(tl.float" in code and not is_bound))
+
+
+def _argument(name: str, role: str | None, sizes: list[str], is_float: bool) -> Any:
     keys: dict[str, Any] = {"name": python_name(name)}
     if role:
         shaped = {"type": "float32", "shape": sizes[:2], "role": role}
         return guess(keys | shaped, "the type, the shape and the role")
     if name in sizes:
         return keys | {"type": "int32", "value": name}
-    if _FLOATS.search(name):
+    if is_float:
         return guess(keys | {"type": "float32", "value": 0.5}, "the value")
     return guess(
         keys | {"type": "int32", "value": sizes[-1] if "stride" in name.lower() else 1}, "the value"

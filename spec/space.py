@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gputool.spec.errors import UsageError
 from gputool.spec.expressions import Expression
 from gputool.spec.model import Configuration, Variant
-from gputool.spec.plan import Value
+from gputool.spec.plan import Value, assignments
 from gputool.spec.planning import with_derived
 from gputool.spec.problem import Problem
 
@@ -84,7 +84,7 @@ class Space(Grid):
     ) -> None:
         overrides = {name: (value,) for name, value in (fixed or {}).items()}
         super().__init__(variant.name, variant.values_on(device) | overrides)
-        self.variant = variant
+        self.variant, self._held = variant, fixed or {}
         self._fixed = {**problem.names, **device}
         self._conditions = (*variant.requires, *variant.constraints)
         self._columns = [
@@ -160,9 +160,11 @@ class Space(Grid):
         if not found and culprit is not None:
             condition = culprit[1]
             extent = f" found in {PATIENCE_S:g} s" if searched > PATIENCE_S else ""
+            advice = "Loosen it, or list other values."
+            if self._held:
+                extent, advice = f"{extent} with {assignments(self._held)}", "Set other values."
             raise EmptySpace(
-                f"{condition.where}: '{condition}' leaves no valid configuration{extent}. "
-                "Loosen it, or list other values."
+                f"{condition.where}: '{condition}' leaves no valid configuration{extent}. {advice}"
             )
 
     def _binding_order(self) -> list[int]:

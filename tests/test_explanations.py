@@ -22,6 +22,13 @@ def test_a_fault_at_every_size_gets_no_hint(kernel):
     assert only_failure(kernel("if (i < n) y[i] = 3 * x[i];", **SMALL)).hint == ""
 
 
+def test_a_size_that_does_not_build_is_named(kernel):
+    body = f"#if LONG\n#error too long\n#endif\n{RIGHT}"
+    hint = only_failure(kernel(body, defines={"LONG": "n > 5000"}), case="normal").hint
+    assert hint.startswith("It builds at n=") and hint.endswith("give n a `max`.")
+    assert only_failure(kernel(body, defines={"LONG": 1}), **ONE_CASE).hint == ""
+
+
 def test_a_size_of_zero_is_not_called_a_partial_block(kernel):
     keys = serial("if (!n) return; float s = 0; for (int j = 0; j < n; ++j) s += x[j]; y[0] = s;")
     sizes = {"n": {"default": 64, "min": 0, "max": 999}}

@@ -89,7 +89,7 @@ def test_what_was_stored_in_format_1_guides(name):
         ("X,time_ms\n1,2\n2,3\n", "It has X=1, and here one is A=1 B=1 C=1"),
         ("A,time_ms\n1,\n", "no configuration with a time"),
         (json.dumps({"profile": None, "results": [{"trials": 3}]}), "results"),
-        ("", "no header"),
+        ("", "Expected a profile, a journal"),
     ],
 )
 def test_a_file_that_cannot_guide_is_refused(text, complaint):

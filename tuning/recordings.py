@@ -16,7 +16,7 @@ from gputool.profiles.journal import TrialStatus
 from gputool.spec.documents import read_bytes
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Value
-from gputool.tuning.tables import Row, read_table
+from gputool.tuning.tables import NoHeader, Row, read_table
 
 MAX_RECORDING_BYTES = 512 * 2**20
 # By Kernel Tuner's names for failures, and T4's.
@@ -62,10 +62,14 @@ def unpacked_text(path: Path) -> str:
         raise UsageError(f"{path}: the gzip data is damaged: {error}.") from None
 
 
-def rows_in(text: str, path: Path) -> list[Row]:
+def rows_in(text: str, path: Path, other_kinds: tuple[str, ...] = ()) -> list[Row]:
+    """`other_kinds` are the files that the caller has already ruled out."""
     try:
         rows = list(_from_json(text) if text.lstrip()[:1] in ("{", "[") else read_table(text))
         _check(rows)
+    except NoHeader as error:
+        kinds = ", ".join([*other_kinds, "a CSV file", "a Kernel Tuner cache"])
+        raise UsageError(f"{path}: {error}. Expected {kinds} or T4 results.") from None
     except (ValueError, csv.Error, RecursionError) as error:
         raise UsageError(f"{path}: {error}.") from None
     return rows

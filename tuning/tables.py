@@ -25,6 +25,10 @@ _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 Cells = list[tuple[str, dict[str, str]]]
 
 
+class NoHeader(ValueError):
+    """The text may be no table at all."""
+
+
 @dataclass(frozen=True)
 class Row:
     place: str
@@ -75,10 +79,7 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
         if TIME_COLUMN in _header(line, delimiter)
     ]
     if not candidates:
-        raise ValueError(
-            f"no header with a column {TIME_COLUMN}. Expected a CSV file, a Kernel Tuner cache or "
-            "T4 results"
-        )
+        raise NoHeader(f"no header with a column {TIME_COLUMN}")
     for top, delimiter in candidates:
         header, later = _header(lines[top], delimiter), lines[top + 1 : top + MAX_TITLE_ROWS]
         first = next((cells for line in later if any(cells := _split(line, delimiter))), [])

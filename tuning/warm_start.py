@@ -40,7 +40,7 @@ def read_guides(path: Path) -> list[Guide]:
             for one in tuned.results
         ]
     else:
-        rows = rows_in(text, path)
+        rows = rows_in(text, path, ("a profile", "a journal", "only the JSON of tune"))
         guides = [
             Guide(path.name, [Trial(ONLY_VARIANT, r.parameters, r.status, r.time_ms) for r in rows])
         ]

@@ -38,8 +38,8 @@ def show_bench(result: BenchResult) -> None:
 
 
 def _show_measurement(one: Measurement, device_name: str | None) -> None:
-    say(f"{one} on {one.device} ({device_name})", "bold")
-    say(describe_configuration(one.variant, one.parameters), indent=2)
+    say(f"{one} on {one.device} ({device_name})", "bold", is_wrapped=True)
+    say(describe_configuration(one.variant, one.parameters), indent=2, is_wrapped=True)
     own_rate, unit = rate_of(one)
     times = {"tuned" if one.tuned else "default" if one.is_default else "chosen": one.time_ms}
     if one.default and not one.is_default:

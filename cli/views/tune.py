@@ -76,7 +76,7 @@ def _show_sweep(sweep: SweepResult) -> None:
     if sweep.warm_start:
         say(f"Guided by {'; '.join(sweep.warm_start)}.", "dim", is_wrapped=True)
     for note in sweep.notes:
-        say(note, "dim")
+        say(note, "dim", is_wrapped=True)
 
 
 def _show_leaders(sweep: SweepResult) -> None:
@@ -125,7 +125,7 @@ def leader_name(leader: Leader, best: Leader, is_relative: bool) -> str:
     name = describe_configuration(leader.variant, leader.parameters)
     if is_relative and leader.variant == best.variant:
         changed = {k: v for k, v in leader.parameters.items() if v != best.parameters.get(k)}
-        name = f"with {assignments(changed)}" if changed else "best"
+        name = f"best with {assignments(changed)}" if changed else "best"
     holding = {"default": leader.is_default, "tie": leader.ties_with_best}
     marks = ", ".join(mark for mark, holds in holding.items() if holds)
     return f"{name} ({marks})" if marks else name

@@ -143,6 +143,20 @@ def test_init_drafts_a_kernel_that_verifies():
     run("verify", "twice", *ONE_CASE)
 
 
+def test_init_tells_a_factor_from_a_size_and_bounds_a_row():
+    Path("mean.py").write_text(
+        "import triton\nimport triton.language as tl\n@triton.jit\n"
+        "def mean(x, y, gain, cols, BLOCK: tl.constexpr):\n"
+        "    row, at = tl.program_id(0), tl.arange(0, BLOCK)\n"
+        "    total = tl.sum(tl.load(x + row * cols + at, mask=at < cols, other=0))\n"
+        "    tl.store(y + row, total * gain.to(tl.float32) / cols.to(tl.float32))\n"
+    )
+    run("init", "mean.py")
+    spec = find_kernel(Path("kernel.yaml"))
+    assert {name: rule.max for name, rule in spec.sizes.items()} == {"rows": None, "cols": 8192}
+    assert [one.type for one in spec.scalars] == ["float32", "int32"]
+
+
 def test_exported_configurations_are_chosen_by_size():
     profile = yaml.safe_load((ROOT / "tests/fixtures/format-1/profile.yaml").read_text())
     first = profile["entries"][0] | {"kernel": "it's"}
