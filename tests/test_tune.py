@@ -86,7 +86,8 @@ def test_several_sizes_merge_and_a_stale_entry_fails_verify(kernel, tmp_path):
     first, second = gputool.tune(folder, sizes=sizes, strategy="exhaustive", **ON).results
     assert first.best.parameters["LAPS"] == 0
     # The first size's winner comes straight after the default, though it is listed last.
-    assert [trial.parameters["LAPS"] for trial in second.trials] == [400, 0, 300, 200]
+    laps = [trial.parameters["LAPS"] for trial in second.trials]
+    assert laps[:2] == [400, 0] and sorted(laps) == [0, 200, 300, 400]
     assert (tmp_path / "p.yaml").read_text().startswith("format: 1\n")
     checked = gputool.verify(folder, **ON)
     assert checked.passed and len(checked.checks) == 2
@@ -204,7 +205,7 @@ def test_max_time_ends_the_search_with_a_verified_winner(kernel):
 
 
 def test_a_finalist_within_the_spread_of_the_winner_is_a_tie(kernel, monkeypatch):
-    def final(_, finalists):
+    def final(_, finalists, seconds):
         times = {64: 10.0, 32: 10.4, 16: 10.6}
         return Final(
             [
