@@ -116,7 +116,7 @@ def test_arrays_may_start_at_any_element(device, oracle, spec, variant):
     for offset in (0, 1):
         arrays = {
             one.name: at_offset(
-                np.array(inputs.get(one.name, 0) + np.zeros(one.shape), one.dtype),
+                np.array(np.resize(inputs.get(one.name, 0), one.shape), one.dtype),
                 offset * one.dtype.itemsize,
             )
             for one in problem.arrays
