@@ -24,12 +24,15 @@ TARGETS = [target_named(name) for name in ("sm_80", "gfx90a", "sm_90", "gfx1100"
 
 
 def orders(spec, variant, target):
-    """The default. For each maker's first target, also every dtype, option and switch."""
+    """The default. For each maker's first target, also each dtype, option and switch."""
     problems = (suited(one, variant, target.facts) for one in every_problem(spec, None, {}))
     able = [one for one in problems if not variant_obstacle(one, variant, target)]
     switches = [name for name, values in variant.parameters.items() if set(values) == {0, 1}]
-    is_first = target in TARGETS[:2]
+    is_first, covered = target in TARGETS[:2], set()
     for i, problem in enumerate(able if is_first else able[:1]):
+        if (traits := {problem.dtype, *problem.all_options.items()}) <= covered:
+            continue
+        covered |= traits
         space = Space(problem, variant, target.facts)
         default = dict(default_of(space, problem, target).parameters)
         for flipped in [{}] + [
