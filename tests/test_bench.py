@@ -26,6 +26,7 @@ def measurement(samples, side=8, **more):
     )
 
 
+@pytest.mark.slow
 def test_bench_times_libraries_and_phases_and_stores_routes(home):
     sizes = ["--size", "m=16,n=16,k=16", "--size", "m=64,n=64,k=64"]
     result = run_json(
@@ -50,6 +51,7 @@ def test_bench_times_libraries_and_phases_and_stores_routes(home):
     assert len(read_profile(home / "profile.yaml").crossovers[0].routes) == 2
 
 
+@pytest.mark.slow
 def test_a_wrong_kernel_or_library_is_not_timed(kernel):
     how = {"max_time": 0.05, "device": "opencl:0"}
     assert "never written" in gputool.bench(kernel("return;"), **how).failures[0]
@@ -126,6 +128,7 @@ def test_compare_exit_codes_and_remarks(tmp_path):
     assert "share no case" in run("compare", old, "new.json", expect=2).stderr
 
 
+@pytest.mark.slow
 def test_the_report_holds_everything_and_keeps_text_as_text(kernel, tmp_path):
     name = "<script>$x^$</script>"
     folder = kernel(

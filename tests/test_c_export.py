@@ -137,6 +137,7 @@ def test_the_example_picks_as_load_does(device):
     assert None in seen and len(seen) > 5
 
 
+@pytest.mark.slow
 def test_every_kernel_of_the_catalogue(device):
     rng, entries, problems = np.random.default_rng(1), [], []
     for spec in find_kernels("all"):

@@ -47,6 +47,7 @@ def test_a_driver_that_does_not_load_is_shown_as_text(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("action", "code"), [("abort()", "runtime-crashed"), ("pause()", "runtime-hung")]
 )
+@pytest.mark.slow
 def test_a_driver_that_dies_on_loading_is_a_finding_and_the_rest_works(
     tmp_path, monkeypatch, action, code
 ):
@@ -101,6 +102,7 @@ def test_a_cgroup_quota_limits_the_cores(tmp_path, monkeypatch):
     assert (machine.cpu_quota(), machine.allowed_cores()) == (0.5, 1)
 
 
+@pytest.mark.slow
 def test_measured_limits_are_stored():
     measured = gputool.detect(measure=True, device="opencl:0").limits["opencl:0"]
     assert (
@@ -160,6 +162,7 @@ def test_a_driver_registered_three_times_is_one_device_and_a_finding(tmp_path, m
 
 
 @pytest.mark.skipif(machine.affinity_cores() < 2, reason="one core cannot be narrowed")
+@pytest.mark.slow
 def test_openmp_that_binds_the_process_to_one_core():
     loaded = {"LD_PRELOAD": "libgomp.so.1"}
     for env, severities in ((loaded, []), (loaded | {"OMP_PROC_BIND": "true"}, ["warning"])):
@@ -168,6 +171,7 @@ def test_openmp_that_binds_the_process_to_one_core():
 
 
 @pytest.mark.parametrize("variable", ["HOME", "POCL_CACHE_DIR"])
+@pytest.mark.slow
 def test_a_compiler_cache_that_cannot_be_made_is_moved_and_named(
     kernel, tmp_path, monkeypatch, variable
 ):

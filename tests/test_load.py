@@ -221,6 +221,7 @@ def test_an_output_may_lie_over_an_input(device):
     assert np.array_equal(d if device == "cpu" else d.get(), x @ y)
 
 
+@pytest.mark.slow
 def test_device_arrays_that_overlap_in_part():
     transpose, x = gputool.load("transpose"), np.arange(768 * 512, dtype="f4")
     d = transpose.to_device(x[: 512 * 512].reshape(512, 512))
@@ -275,6 +276,7 @@ def test_an_index_past_its_range_is_refused():
         lookup_in(codes=np.uint8([[0, 2]]), dictionary=np.ones(2, "f4"), v=np.ones(2, "f4"))
 
 
+@pytest.mark.slow
 def test_empty_arrays_and_numpy_dtypes(gemm):
     assert gemm(a=A[:0], b=B).shape == (0, 45) and gemm.last_route == "empty"
     assert gemm(a=gemm.to_device(A[:0]), b=gemm.to_device(B)).get().shape == (0, 45)
@@ -295,6 +297,7 @@ def in_a_new_process(script):
     return subprocess.check_output(command, text=True, timeout=100)
 
 
+@pytest.mark.slow
 def test_growing_arrays_do_not_fill_the_pool():
     printed = in_a_new_process("""
         n, pool, peak = 2**20, add._backend._pool, 0

@@ -56,6 +56,7 @@ def test_a_sweep_survives_everything_and_stores_only_what_is_right(kernel, tmp_p
     assert (again.measured, again.reused, again.best.parameters["MODE"]) == (0, 7, 0)
 
 
+@pytest.mark.slow
 def test_the_journal_is_reused_until_the_kernel_changes(kernel, home):
     def counts(body=RIGHT, blocks=(64, 32), **how):
         folder = kernel(body, parameters={"BLOCK": list(blocks)}, **SMALL)
@@ -80,6 +81,7 @@ def test_with_nothing_right_the_profile_is_untouched(kernel, tmp_path):
     assert (tmp_path / "p.yaml").read_text() == before
 
 
+@pytest.mark.slow
 def test_several_sizes_merge_and_a_stale_entry_fails_verify(kernel, tmp_path):
     keys = {"parameters": {"BLOCK": [64], "LAPS": [400, 300, 200, 0]}, **SMALL}
     folder, sizes = kernel(LAPS, **keys), [{"n": 50_000}, {"n": 60_000}]
@@ -99,6 +101,7 @@ def test_several_sizes_merge_and_a_stale_entry_fails_verify(kernel, tmp_path):
 
 
 @pytest.mark.parametrize(("signal_number", "code"), [(9, -9), (2, 130)])
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_and_leaves_no_worker(kernel, home, signal_number, code):
     folder = kernel(parameters={"BLOCK": [64, 1, 2, 4, 8, 16, 32, 128]}, **SMALL)
     words = ["tune", str(folder), "-o", "p.yaml", "--device", "opencl:0"]
@@ -114,6 +117,7 @@ def test_a_killed_sweep_resumes_and_leaves_no_worker(kernel, home, signal_number
     assert (sweep["reused"], sweep["measured"]) == (finished, 8 - finished) and finished >= 1
 
 
+@pytest.mark.slow
 def test_concurrent_runs_lose_nothing(kernel, tmp_path):
     folder = kernel(parameters={"BLOCK": [64, 32]}, **SMALL)
     words = [*COMMAND, "tune", folder, "-o", "p.yaml", "--device", "opencl:0", "--json", "--size"]
@@ -124,6 +128,7 @@ def test_concurrent_runs_lose_nothing(kernel, tmp_path):
     assert sorted(entry["sizes"]["n"] for entry in entries) == [100, 200]
 
 
+@pytest.mark.slow
 def test_the_cpu_device_sweeps_libraries_and_threads():
     sizes = {"m": 96, "n": 64, "k": 80}
     (sweep,) = gputool.tune("gemm", sizes=sizes, device="cpu", profile="p.yaml").results

@@ -19,12 +19,14 @@ def test_outputs_far_below_one_are_judged_at_their_own_scale(kernel):
     assert failure.kind == "wrong_value" and "of the wrong sign" in failure.map.summary
 
 
+@pytest.mark.slow
 def test_a_long_elementwise_kernel_gets_no_allowance_for_sums(kernel):
     folder = kernel(each("2 * x[i] * (i > 1000000 ? 1.01f : 1)"), **UNBOUNDED)
     (failure,) = gputool.verify(folder, sizes={"n": 2**21}, case="normal", **ON).failures
     assert failure.kind == "wrong_value"
 
 
+@pytest.mark.slow
 def test_an_angle_that_comes_from_no_input_may_round(kernel):
     reference = "x * np.cos(np.arange(len(x)) * 0.7301)"
     folder = kernel(each("x[i] * cos(i * 0.7301f)"), reference, **SMALL)
@@ -99,6 +101,7 @@ def test_one_kernels_pass_does_not_cover_for_another_that_never_ran(kernel):
     assert not result["passed"] and "no case of large" in result["unchecked"][0]["reason"]
 
 
+@pytest.mark.slow
 def test_tune_shows_the_winners_warnings_and_strict_refuses_it(kernel):
     folder = kernel(
         each("x[i] > 0 ? x[i] : exp(x[i]) - 1"),

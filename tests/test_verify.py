@@ -94,6 +94,7 @@ def test_a_fault_is_named_shrunk_and_explained(kernel, name):
     assert smallest in (None, failure.sizes["n"])
 
 
+@pytest.mark.slow
 def test_an_index_that_passes_through_a_float_is_caught(kernel):
     folder = kernel("if (i < n) y[i] = 2 * x[(long)(float)i];", **UNBOUNDED)
     result = gputool.verify(folder, case="normal", **ON)
@@ -314,6 +315,7 @@ def test_flags_reach_the_compiler(kernel):
         assert result.cases and [failure.kind for failure in result.failures] == kinds
 
 
+@pytest.mark.slow
 def test_thorough_checks_configurations_that_the_sample_leaves_out(kernel):
     folder = kernel(parameters={"BLOCK": [64], "UNUSED": list(range(25))})
     words = ["verify", folder, "--size", "9", "--case", "normal"]
