@@ -13,12 +13,15 @@ _FOLDERS = []
 
 
 def start_cold(keeps_home=False):
-    """Gives this process and its children an empty home and compiler cache. Returns the home."""
+    """Gives this process and its children an empty home and compiler cache. Returns that folder.
+
+    With `keeps_home`, one that GPUTOOL_HOME names is used, and holds the cache for the next run.
+    """
     _FOLDERS.append(folder := tempfile.TemporaryDirectory())
     if not (keeps_home and "GPUTOOL_HOME" in os.environ):
         os.environ["GPUTOOL_HOME"] = folder.name
     for cache in ("POCL_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "TRITON_CACHE_DIR"):
-        os.environ[cache] = str(Path(folder.name, cache.lower()))
+        os.environ[cache] = str(Path(os.environ["GPUTOOL_HOME"], cache.lower()).absolute())
     return Path(folder.name)
 
 
