@@ -6,7 +6,7 @@ Each name is imported at its first use, so that the command's help does not wait
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from gputool.autotuning import tune as tune
