@@ -22,6 +22,14 @@ Extents = Mapping[str, int] | tuple[int, ...]
 Sizes = Mapping[str, int] | Sequence[Extents] | None
 
 
+def _are_sizes(sizes: object) -> bool:
+    if isinstance(sizes, Mapping | None):
+        return True
+    if not isinstance(sizes, Sequence) or isinstance(sizes, str):
+        return False
+    return all(isinstance(item, Mapping | tuple | list | np.ndarray) for item in sizes)
+
+
 def _by_name(extents: Extents, spec: KernelSpec, specs: Sequence[KernelSpec]) -> dict[str, int]:
     if not isinstance(extents, Mapping):
         names = [name for name, rule in spec.sizes.items() if not rule.optional]
@@ -93,7 +101,7 @@ def requests(
 ) -> list[Request]:
     if not isinstance(inputs, Mapping | None):
         raise UsageError('`inputs=` takes arrays or files by name, as in {"x": x}.')
-    if isinstance(sizes, np.ndarray):
+    if not _are_sizes(sizes):
         raise UsageError('`sizes=` takes sizes by name, as in {"n": 100}, or a list of those.')
     dtype, listed = dtype_name(dtype), [sizes] if isinstance(sizes, Mapping) else sizes or []
     specs, made = _narrowed(find_kernels(kernels), dtype, variant), []

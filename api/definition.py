@@ -1,6 +1,7 @@
 """`gputool.define`."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from gputool.spec.errors import UsageError
 from gputool.spec.loader import spec_from_mapping
 from gputool.spec.model import KernelSpec
 from gputool.spec.schema import SourceText
-from gputool.spec.triton_source import standing_alone
+from gputool.spec.triton_capture import capture
 
 
 def define(**keys: Any) -> KernelSpec:
@@ -22,20 +23,12 @@ def define(**keys: Any) -> KernelSpec:
     `source` is text, with a `language`, or a Path, or a @triton.jit function. Functions may be
     callables, and types NumPy's.
     """
-    if hasattr(keys.get("source"), "fn"):
-        keys = _of_triton(keys["source"]) | {k: x for k, x in keys.items() if k != "source"}
-    return spec_from_mapping(_as_yaml(keys), Path(DEFINED), RUNTIMES, DEFINED)
-
-
-def _of_triton(function: Any) -> dict[str, Any]:
-    """Workers read it from its file, or from its text if it is at the top of no file."""
-    while hasattr(function, "fn"):
-        function = function.fn
-    file, name = function.__code__.co_filename, function.__name__
-    keys = {"name": name, "entry": name, "language": "triton"}
-    if "." not in function.__qualname__ and Path(file).suffix == ".py" and Path(file).is_file():
-        return keys | {"source": Path(file).resolve()}
-    return keys | {"source": standing_alone(function)}
+    if not hasattr(keys.get("source"), "fn"):
+        return spec_from_mapping(_as_yaml(keys), Path(DEFINED), RUNTIMES, DEFINED)
+    captured = capture(keys.pop("source"))
+    implied = {"name": captured.name, "entry": captured.name, "language": "triton"}
+    keys = implied | _as_yaml(keys) | {"source": captured.source}
+    return spec_from_mapping(keys, Path(DEFINED), RUNTIMES, DEFINED, captured)
 
 
 def _as_yaml(value: Any, key: object = None) -> Any:
@@ -44,7 +37,8 @@ def _as_yaml(value: Any, key: object = None) -> Any:
             raise UsageError(
                 f"{DEFINED}: source: {value!r} has no kernel. For a file, give a Path."
             )
-        return SourceText(value)
+        # As `read_text` of a file that was saved on Windows leaves it.
+        return SourceText(value.removeprefix("\ufeff"))
     if isinstance(value, Mapping):
         # The keys of these are the user's names.
         is_named = key in ("sizes", "options", "parameters", "defines", "derived", "structs")
@@ -55,5 +49,14 @@ def _as_yaml(value: Any, key: object = None) -> Any:
     if isinstance(value, list | tuple | range):
         return [_as_yaml(item, "value" if key in ("value", "structs") else None) for item in value]
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        return np.dtype(value).name
+        return _type_name(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _type_name(dtype: Any) -> str:
+    try:
+        with warnings.catch_warnings(action="error", category=DeprecationWarning):
+            return str(np.dtype(dtype).name)
+    except (TypeError, DeprecationWarning):
+        problem = f"numpy.{dtype.__name__} stands for many types"
+        raise UsageError(f"{DEFINED}: {problem}. Name one, such as numpy.float32.") from None

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike
 from gputool.calling.backends import backend_for
 from gputool.calling.kernel import Kernel
 from gputool.calling.preparation import Preparer
+from gputool.devices.protocol import Backend
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.selection import Selector
 from gputool.kernels import Target, find_kernel
@@ -18,6 +20,9 @@ from gputool.spec.dtypes import dtype_name
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
+
+# Opening a driver changes the environment for a moment, which another thread must not see.
+_opening = threading.Lock()
 
 
 @functools.cache
@@ -62,10 +67,15 @@ def load(
     problem = Problem.create(spec, dtype, options)
     chooser = Chooser(spec, None if profile is None else Path(profile))
     languages = {variant.language for variant in spec.variants.values()}
+    with _opening:
+        backend = _backend(spec.name, languages, device, blas)
+    return Kernel(spec, backend, Preparer(problem, dtype, backend, chooser, route, variant, fixed))
+
+
+def _backend(kernel: str, languages: set[str], device: str | None, blas: ExtraPaths) -> Backend:
     devices = _selector(device, tuple(map(str, blas))).choose(languages)
     if len(devices) > 1:
         raise UsageError(f"gputool.load runs on one device, not on '{device}'.")
     if not any(map(devices[0].runs, languages)):
-        raise UsageError(f"{devices[0]} cannot run {spec.name}, which is {' or '.join(languages)}.")
-    backend = backend_for(devices[0])
-    return Kernel(spec, backend, Preparer(problem, dtype, backend, chooser, route, variant, fixed))
+        raise UsageError(f"{devices[0]} cannot run {kernel}, which is {' or '.join(languages)}.")
+    return backend_for(devices[0])

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputool.devices.protocol import Backend
 from gputool.spec.errors import UsageError
 from gputool.spec.model import KernelSpec
+from gputool.spec.tensors import host_array
 
 
 @dataclass(slots=True)
@@ -23,19 +23,6 @@ class Call:
     returns_host: bool
     # Equal for calls that one plan can serve.
     signature: tuple[object, ...]
-
-
-def host_array(value: Any, name: str = "the array") -> NDArray[Any]:
-    if type(value) is np.ndarray:
-        return value
-    if np.ma.is_masked(value):
-        raise UsageError(f"{name} has a mask, which a kernel cannot see. Pass its .filled().")
-    try:
-        if (array := np.asarray(value)).dtype == object:
-            raise TypeError(f"a {type(value).__name__} is not an array of numbers")
-        return array
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise UsageError(f"{name} cannot be made a NumPy array: {error}") from None
 
 
 class Sorter:
@@ -82,3 +69,12 @@ def _same_place(first: Backend, other: Backend) -> Backend:
     if first is not other and getattr(first, "context", None) != getattr(other, "context", None):
         raise UsageError("The arrays belong to different OpenCL contexts. Put them in one.")
     return first
+
+
+def check_elements_are_apart(name: str, output: Any) -> None:
+    """In a broadcast or a sliding window, results would overwrite each other."""
+    axes = [(n, abs(step)) for n, step in zip(output.shape, output.strides, strict=True) if n > 1]
+    itemsize = output.dtype.itemsize
+    span = itemsize + sum((n - 1) * step for n, step in axes)
+    if output.size and (span < output.size * itemsize or any(not step for _, step in axes)):
+        raise UsageError(f"{name} is an output, but its elements share memory. Pass a copy.")

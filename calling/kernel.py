@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.calling import tensors
-from gputool.calling.arguments import Call, Sorter, check_outputs_are_arrays, host_array
+from gputool.calling.arguments import Call, Sorter, check_outputs_are_arrays
 from gputool.calling.backends import check_not_forked, is_forked
 from gputool.calling.preparation import CallInfo, Prepared, Preparer
 from gputool.devices.protocol import Backend
@@ -23,6 +23,7 @@ from gputool.profiles.profile import KERNEL_ROUTE
 from gputool.spec.errors import UsageError
 from gputool.spec.model import KernelSpec
 from gputool.spec.preconditions import check_preconditions
+from gputool.spec.tensors import host_array
 
 
 class Kernel:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from gputool.calling.arguments import Call
+from gputool.calling.arguments import Call, check_elements_are_apart
 from gputool.devices.capacity import check_plan
 from gputool.devices.executable import Executable
 from gputool.devices.protocol import Backend, host_device, open_backend
@@ -124,6 +124,8 @@ class Preparer:
         if len(self._prepared) >= PLANS_KEPT:
             self._prepared.clear()
         outputs = tuple(array.name for array in problem.outputs)
+        for name in call.arrays.keys() & outputs:
+            check_elements_are_apart(name, call.arrays[name])
         prepared = Prepared(problem, shapes, outputs, arrays_to_check(problem), backend, info, work)
         self._prepared[call.signature] = prepared
         return prepared

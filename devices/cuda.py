@@ -1,7 +1,9 @@
 """The CUDA and HIP back ends. CuPy is built for one or the other, and has one API for both."""
 
 import contextlib
+import dataclasses
 import functools
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
@@ -18,13 +20,8 @@ from gputool.devices.cuda_signatures import SIZE_OF
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.signatures import check_symbol_room
 from gputool.devices.status import KernelFault, Status
-from gputool.devices.triton_kernels import (
-    HIDDEN_ARGUMENTS,
-    Compiled,
-    Specialisation,
-    TritonKernel,
-    no_residence,
-)
+from gputool.devices.triton_compiler import Compiled, Specialisation, Target
+from gputool.devices.triton_kernels import TritonKernel, no_residence
 from gputool.spec.errors import UsageError
 from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
@@ -138,9 +135,7 @@ class CupyBackend:
     def build(self, program: Program) -> Built:
         """Not by CuPy's RawModule, which would flush subnormal numbers to zero."""
         if program.language == "triton":
-            made: dict[Launch, Compiled] = {}
-            own = {name: self._triton_launcher(program, name, made) for name, _ in program.entries}
-            return Built(own, no_residence, None, functools.partial(self._triton_resources, made))
+            return self._build_triton(program)
         compile_for = amd.build_code_object if runtime.is_hip else nvidia.build_cubin
         binary = compile_for(program, self.info.architecture)
         with self._current(Status.BUILD_FAILED):
@@ -148,9 +143,18 @@ class CupyBackend:
             functions = {
                 name: module.get_function(binary.names[name]) for name, _ in program.entries
             }
-            launchers = {name: self._launcher(function) for name, function in functions.items()}
+            launchers = {
+                name: self._launcher(function, binary.names[name] in binary.syncing)
+                for name, function in functions.items()
+            }
         house = functools.partial(self._fill_symbol, module, binary)
-        return Built(launchers, house, None, lambda launch: binary.at(launch, self.info.capability))
+        has_wide_accesses = self.info.capability >= 100 or "wmma" in program.text
+        return Built(
+            launchers,
+            house,
+            resources=lambda launch: binary.at(launch, self.info.capability),
+            alignment_bytes=32 if has_wide_accesses else 16,
+        )
 
     def _fill_symbol(
         self, module: Any, binary: Binary, formal: Formal, array: Array, buffer: Buffer
@@ -166,61 +170,76 @@ class CupyBackend:
         self.copy(symbol := variable(formal.name, array.nbytes), buffer, array.nbytes)
         return Residence(None, functools.partial(self.copy, buffer, symbol, array.nbytes))
 
-    def _launcher(self, function: Any) -> Launcher:
+    def _launcher(self, function: Any, syncs_grid: bool) -> Launcher:
         static_shared = driver.funcGetAttribute(STATIC_SHARED, function.ptr)
         max_block_size = driver.funcGetAttribute(MAX_BLOCK_SIZE, function.ptr)
 
         @functools.cache
-        def prepare(launch: Launch) -> None:
+        def is_cooperative(launch: Launch) -> bool:
+            """It also makes the function ready for this launch."""
             check_resources(launch, static_shared, self.info.shared_bytes, max_block_size)
             if static_shared + launch.shared_memory > DEFAULT_SHARED_BYTES and not runtime.is_hip:
                 most = self.info.shared_bytes - static_shared
                 driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED, most)
+            cooperative = syncs_grid if launch.cooperative is None else launch.cooperative
+            if cooperative:
+                self._check_all_resident(function, launch)
+            return cooperative
 
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
             with self._current(Status.LAUNCH_FAILED):
-                prepare(launch)
-                passed = tuple(map(_passable, arguments))
-                function(launch.grid, launch.block, passed, shared_mem=launch.shared_memory)
+                function(
+                    launch.grid,
+                    launch.block,
+                    tuple(map(_passable, arguments)),
+                    shared_mem=launch.shared_memory,
+                    enable_cooperative_groups=is_cooperative(launch),
+                )
 
         return run
 
-    def _triton_resources(self, made: dict[Launch, Compiled], launch: Launch) -> Resources | None:
-        if launch not in made:
-            return None
-        return triton_resources.resources_of(made[launch], launch, self.info.capability)
+    def _check_all_resident(self, function: Any, launch: Launch) -> None:
+        """CuPy would shrink a grid that is too large, and launch it all the same."""
+        if runtime.is_hip:
+            raise KernelFault(Status.UNSUPPORTED, "CuPy has no cooperative launch on AMD's cards")
+        threads, blocks = math.prod(launch.block), math.prod(launch.grid)
+        most = self.info.compute_units * driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            function.ptr, threads, launch.shared_memory
+        )
+        if blocks > most:
+            problem = f"a cooperative launch of {blocks:,} blocks is past the limit of {most:,}"
+            raise KernelFault(Status.PAST_CAPACITY, f"{problem} that can be resident")
 
-    def _triton_launcher(
-        self, program: Program, entry: str, made: dict[Launch, Compiled]
-    ) -> Launcher:
-        kernel = TritonKernel(program, entry, self.info.capability)
-
-        @functools.cache
-        def loaded(specialisation: Specialisation, launch: Launch) -> tuple[Any, int]:
-            compiled, module = built(specialisation)
-            made[launch] = compiled
-            check_resources(
-                launch, compiled.shared_bytes, self.info.shared_bytes, self.info.max_block_size
-            )
-            function = module.get_function(compiled.name)
-            driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED, compiled.shared_bytes)
-            return function, compiled.shared_bytes
+    def _build_triton(self, program: Program) -> Built:
+        """Triton builds for each specialisation, at the first launch that has it."""
+        capability = self.info.capability
+        target = Target(capability, driver_major=runtime.driverGetVersion() // 1000)
+        kernels = {entry: TritonKernel(program, entry, target) for entry, _ in program.entries}
+        latest: dict[Launch, Compiled] = {}
 
         @functools.cache
-        def built(specialisation: Specialisation) -> tuple[Compiled, Any]:
-            compiled, module = kernel.compile(specialisation, is_emulated=False), cupy.cuda.Module()
-            module.load(compiled.code)
-            return compiled, module
-
-        def run(launch: Launch, arguments: Sequence[Any]) -> None:
-            addresses = [one.data.ptr if isinstance(one, cupy.ndarray) else 0 for one in arguments]
-            specialisation, passed = kernel.specialise(arguments, addresses)
+        def loaded(entry: str, specialisation: Specialisation) -> tuple[Compiled, Launcher]:
+            compiled = kernels[entry].compile(specialisation)
             with self._current(Status.LAUNCH_FAILED):
-                function, shared_bytes = loaded(specialisation, launch)
-                given = tuple(map(_passable, (*passed, *HIDDEN_ARGUMENTS)))
-                function(launch.grid, launch.block, given, shared_mem=shared_bytes)
+                (module := cupy.cuda.Module()).load(compiled.cubin)
+                function = module.get_function(compiled.name)
+                is_cooperative = bool(compiled.metadata.get("launch_cooperative_grid"))
+                return compiled, self._launcher(function, is_cooperative)
 
-        return run
+        def prepare(launch: Launch, arguments: Sequence[Any]) -> Callable[[], None]:
+            addresses = [x.data.ptr if isinstance(x, cupy.ndarray) else 0 for x in arguments]
+            specialisation, passed = kernels[launch.entry].specialise(arguments, addresses)
+            compiled, launcher = loaded(launch.entry, specialisation)
+            latest[launch] = compiled
+            whole = dataclasses.replace(launch, shared_memory=compiled.shared_bytes)
+            return functools.partial(launcher, whole, compiled.with_scratch(passed))
+
+        def resources(launch: Launch) -> Resources | None:
+            if launch not in latest:
+                return None
+            return triton_resources.resources_of(latest[launch], launch, capability)
+
+        return Built({}, no_residence, resources=resources, prepare=prepare)
 
     def from_dlpack(self, tensor: Any) -> Any:
         with self._current():

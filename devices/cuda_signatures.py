@@ -29,6 +29,8 @@ template <> struct gt_kind<void> {{ enum {{ gt_code = 1 }}; }};
 template <> struct gt_kind<float> {{ enum {{ gt_code = {_FLOAT} + 4 }}; }};
 template <> struct gt_kind<double> {{ enum {{ gt_code = {_FLOAT} + 8 }}; }};
 template <class gt_T> struct gt_kind<const gt_T> : gt_kind<gt_T> {{}};
+template <class gt_T> struct gt_kind<volatile gt_T> : gt_kind<gt_T> {{}};
+template <class gt_T> struct gt_kind<const volatile gt_T> : gt_kind<gt_T> {{}};
 template <class gt_T> struct gt_kind<gt_T *> {{
     enum {{ gt_code = {_POINTER} | gt_kind<gt_T>::gt_code }};
 }};

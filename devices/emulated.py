@@ -13,10 +13,12 @@ from gputool.devices import host, machine
 from gputool.devices.capacity import check_resources
 from gputool.devices.emulated_builds import Build, build_for, build_for_triton, translated_errors
 from gputool.devices.emulated_findings import allowed_kinds, first_faults, observation_of
+from gputool.devices.grid_sync import check_cooperative
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.signatures import check_symbol_room
-from gputool.devices.triton_kernels import HIDDEN_ARGUMENTS, TritonKernel, no_residence
+from gputool.devices.triton_compiler import Compiled, Specialisation, Target
+from gputool.devices.triton_kernels import TritonKernel, no_residence
 from gputool.devices.worker.child import last_deadline
 from gputool.emulator import launching
 from gputool.emulator.engine.abi import Role
@@ -95,12 +97,17 @@ class EmulatedBackend(host.HostBackend):
         return Built(launchers, functools.partial(self._fill_symbol, build), self._track)
 
     def _triton_launcher(self, program: Program, entry: str) -> Launcher:
-        kernel = TritonKernel(program, entry, CAPABILITY)
-        built = functools.cache(functools.partial(build_for_triton, kernel, entry))
+        kernel = TritonKernel(program, entry, Target(CAPABILITY, is_emulated=True))
+
+        @functools.cache
+        def built(specialisation: Specialisation) -> tuple[Compiled, Build]:
+            compiled = kernel.compile(specialisation)
+            return compiled, build_for_triton(kernel, entry, compiled)
 
         def launcher(launch: Launch, arguments: Sequence[Any]) -> None:
             specialisation, passed = kernel.specialise(arguments)
-            self._enqueue(program, built(specialisation), launch, [*passed, *HIDDEN_ARGUMENTS])
+            compiled, build = built(specialisation)
+            self._enqueue(program, build, launch, compiled.with_scratch(passed))
 
         return launcher
 
@@ -108,6 +115,7 @@ class EmulatedBackend(host.HostBackend):
         self, program: Program, build: Build, launch: Launch, arguments: Sequence[Any]
     ) -> None:
         kernel = build.kernels[launch.entry]
+        check_cooperative(launch, launch.entry in build.syncing)
         static, dynamic = kernel.shared.static_bytes, launch.shared_memory + build.shared_bytes
         for nbytes, limit in ((0, STATIC_SHARED_BYTES), (dynamic, SHARED_BYTES)):
             check_resources(
@@ -155,7 +163,9 @@ class EmulatedBackend(host.HostBackend):
             remarks += build.remarks
         for build in () if keeps_variables else self._builds:
             build.module.reset()
-        return observation_of(self._report, self._program, remarks, sorted(changed))
+        seen = observation_of(self._report, self._program, remarks, sorted(changed))
+        unchecked = [build.unchecked for build in self._builds if build.unchecked]
+        return dataclasses.replace(seen, unchecked=unchecked)
 
     def finish(self) -> None:
         while self._queue:

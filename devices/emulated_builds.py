@@ -2,17 +2,19 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import platformdirs
 
-from gputool.devices import machine
+from gputool.devices import grid_sync, machine
 from gputool.devices.cuda_signatures import build_failure, signature_checks
 from gputool.devices.folders import private_folder, why_unwritable
 from gputool.devices.status import KernelFault, Status
-from gputool.devices.triton_kernels import Specialisation, TritonKernel
+from gputool.devices.triton_compiler import Compiled
+from gputool.devices.triton_kernels import TritonKernel
 from gputool.devices.worker.child import announce
+from gputool.emulator.cache import Cache
 from gputool.emulator.cuda.frontend import WANTED, Source
 from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
@@ -36,15 +38,20 @@ class Build:
     remarks: Sequence[str] = ()
     # What Triton's compiler needs for itself.
     shared_bytes: int = 0
+    # Why a card would not run this code, if it would not.
+    unchecked: str | None = None
+    # The entries that sync their grid.
+    syncing: Collection[str] = ()
 
 
 @functools.cache
 def toolchain() -> Toolchain:
-    cache = platformdirs.user_cache_path("gputool", False) / "emulator"
+    usual = platformdirs.user_cache_path("gputool", False) / "emulator"
     facts = machine.cpu_facts()
     features = f"{machine.cpu_name()} {facts.get('flags') or facts.get('Features')}"
-    folder = private_folder() / "emulator" if why_unwritable(cache) else cache
-    return Toolchain(folder, features)
+    cache = Cache(private_folder() / "emulator" if why_unwritable(usual) else usual)
+    cache.tidy()
+    return Toolchain(cache, features)
 
 
 @functools.cache
@@ -98,13 +105,20 @@ def build_for(program: Program) -> Build:
     ]
     if source.missing_headers:
         remarks.append(f"not found, and taken as empty: {', '.join(source.missing_headers)}")
-    return Build(module, kernels, dict(zip(symbols, names[len(entries) :], strict=True)), remarks)
+    syncing = grid_sync.syncing_functions(ptx, grid_sync.ON_THE_EMULATOR)
+    return Build(
+        module,
+        kernels,
+        symbols=dict(zip(symbols, names[len(entries) :], strict=True)),
+        remarks=[*source.remarks, *remarks],
+        unchecked=source.unchecked,
+        syncing=[entry for entry, name in zip(entries, names, strict=False) if name in syncing],
+    )
 
 
-def build_for_triton(kernel: TritonKernel, entry: str, specialisation: Specialisation) -> Build:
-    compiled = kernel.compile(specialisation, is_emulated=True)
+def build_for_triton(kernel: TritonKernel, entry: str, compiled: Compiled) -> Build:
     with translated_errors(kernel.program):
-        module = Module(native(), compiled.code, True, kernel.is_users)
+        module = Module(native(), compiled.ptx, True, kernel.is_users)
         return Build(
             module, {entry: module.kernel(compiled.name)}, shared_bytes=compiled.shared_bytes
         )

@@ -77,7 +77,9 @@ class Executable:
             return
         try:
             for name, _ in program.entries:
-                function = PythonFunction(program.path, program.text, name, "", program.pickled)
+                function = PythonFunction(
+                    program.path, program.text, name, "", program.pickled, program.imports
+                )
                 # Its module may make arrays as it loads.
                 with backend.current():
                     self._functions[name] = function.resolve()
@@ -85,6 +87,10 @@ class Executable:
             raise _not_installed(error) from error
         except Exception as error:
             raise KernelFault(Status.BUILD_FAILED, f"{type(error).__name__}: {error}") from error
+
+    @functools.cached_property
+    def alignment_bytes(self) -> int:
+        return max((build.alignment_bytes for build in self._builds), default=1)
 
     def lasting_scratch(self, array: Array) -> Buffer:
         """It is given its initial values once, and again when its size changes."""
@@ -120,8 +126,10 @@ class Executable:
         if launch.local_arrays:
             values = {**values, **{name: LocalBytes(size) for name, size in launch.local_arrays}}
         arguments = [values[n] if n in values else json.loads(n) for n in launch.arguments]
-        launcher = self._builds[launch.build].launchers[launch.entry]
-        return functools.partial(launcher, launch, arguments)
+        build = self._builds[launch.build]
+        if build.prepare:
+            return build.prepare(launch, arguments)
+        return functools.partial(build.launchers[launch.entry], launch, arguments)
 
     def _house(self, plan: Plan, values: dict[str, Any]) -> list[Step]:
         """Puts images in place of their buffers among `values`, and fills the symbols."""

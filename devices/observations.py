@@ -31,3 +31,5 @@ class Observation:
     steps: int = 0
     # The __device__ variables that it left other than they start.
     changed: Sequence[str] = ()
+    # Why what ran is not the code that the user's cards would run.
+    unchecked: Sequence[str] = ()

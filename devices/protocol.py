@@ -45,6 +45,10 @@ class Built:
     track: Callable[[Sequence[Array], dict[str, Buffer]], dict[str, Any]] | None = None
     # For a card: what a launch that has been made takes of it.
     resources: Callable[[Launch], Resources | None] = lambda _: None
+    # What an array's address must be a multiple of, as a kernel may read it in vectors.
+    alignment_bytes: int = 1
+    # Where a launch needs work on the host that must not be timed: does that, and returns the rest.
+    prepare: Callable[[Launch, Sequence[Any]], Callable[[], None]] | None = None
 
 
 @dataclass(frozen=True)

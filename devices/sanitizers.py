@@ -40,13 +40,16 @@ def _compute_sanitizer(options: tuple[str, ...], log: Path) -> tuple[str, ...]:
             "or from `conda install -c conda-forge cuda-sanitizer-api`. Put it on PATH."
         )
     # Left to itself the tool writes to standard output, which carries the replies.
-    return tool, *options, "--log-file", str(log)
+    return tool, *options, "--show-backtrace", "device", "--log-file", str(log)
 
 
 # Reports that are about the kernel, by what they mean.
 _FINDINGS = {
     Status.RACE: r"Race |Potential \w+ hazard|Barrier error",
-    Status.BAD_ACCESS: r"Invalid |Out-of-range|Misaligned|Stack overflow|Illegal|Malloc/Free",
+    Status.DEADLOCKED: r"\S.*\bdeadlock\b|Deadlock ",
+    Status.BAD_ACCESS: (
+        r"(?:Potential i|I)nvalid |Out-of-range|Misaligned|Stack overflow|Illegal|Malloc/Free"
+    ),
     Status.LAUNCH_FAILED: r"Trace/breakpoint trap|Unknown Error|.*[Aa]ssert",
 }
 _ALL_CLEAR = r"COMPUTE-SANITIZER|ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards.*"
@@ -55,8 +58,10 @@ _ALL_CLEAR = r"COMPUTE-SANITIZER|ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 ha
 def check_compute_sanitizer(log: str) -> None:
     """Whatever it says besides all clear means that the run was not shown to be clean."""
     text = re.sub(rf"(?m)^=+ ?({_ALL_CLEAR})?", "", log).strip()
+    # The frames of the host's stack have lines too, which are not the kernel's.
+    text = re.sub(r"(?m)^ *(Saved host backtrace|Host Frame).*\n?", "", text).strip()
     for status, start in _FINDINGS.items():
-        pattern = rf"(?m)^(?:Error: |Warning: )?(?:{start})(?s:.*?)(?=^\s*$|\Z)"
+        pattern = rf"(?m)^(?:(?i:error|warning): )?(?:{start})(?s:.*?)(?=^\s*$|\Z)"
         if report := re.search(pattern, text):
             places = dict.fromkeys(re.findall(r" in (\S+):(\d+)", report[0]))
             is_hazard = status is Status.RACE and "Barrier" not in report[0]

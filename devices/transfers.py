@@ -67,11 +67,14 @@ def call_with_arrays(
         _lend(loans, plan, given, buffers, returns_host)
         uploads = _place(backend, executable, plan, given, buffers, pooled)
         _separate(backend, plan, given, buffers, pooled, loans)
+        misaligned = _realign(backend, executable, plan, given, buffers, pooled)
         phase_ended("allocate")
         for array in uploads:
             backend.upload(buffers[array.name], _laid_out(given[array.name], array))
         phase_ended("upload")
         executable.run(plan, buffers)
+        for array in misaligned:
+            backend.copy(backend.as_buffer(given[array.name]), buffers[array.name], array.nbytes)
         phase_ended("kernel")
         loans.collect()
         outputs = {
@@ -171,6 +174,31 @@ def _separate(
                 source = buffers[other.name]
                 buffers[other.name] = backend.allocate(other.nbytes, pooled)
                 backend.copy(buffers[other.name], source, other.nbytes)
+
+
+def _realign(
+    backend: Backend,
+    executable: Executable,
+    plan: Plan,
+    given: Mapping[str, Any],
+    buffers: dict[str, Buffer],
+    pooled: bool,
+) -> list[Array]:
+    """Copies each device array, such as `t[1:]`, that a vector load would fault on.
+
+    Such a fault ends the context, and PyTorch's with it. Returns the outputs among them.
+    """
+    if (alignment := executable.alignment_bytes) == 1:
+        return []
+    outputs = []
+    for array in plan.arrays:
+        if array.name in given and backend.address(buffers[array.name])[1] % alignment:
+            source = buffers[array.name]
+            buffers[array.name] = backend.allocate(array.nbytes, pooled)
+            backend.copy(buffers[array.name], source, array.nbytes)
+            if array.role != "in":
+                outputs.append(array)
+    return outputs
 
 
 def _overlap(backend: Backend, given: Mapping[str, Any], first: Array, second: Array) -> bool:

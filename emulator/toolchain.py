@@ -4,10 +4,10 @@ import hashlib
 import importlib.util
 import os
 import subprocess
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from gputool.emulator.cache import Cache
 from gputool.emulator.errors import ToolchainError
 
 
@@ -21,8 +21,7 @@ def digest_of_files(folder: Path, pattern: str) -> str:
 
 @dataclass(frozen=True)
 class Toolchain:
-    # Several processes, and machines with other processors, may share it.
-    cache: Path
+    cache: Cache
     # Differs between processors that cannot run each other's code.
     processor: str
 
@@ -50,11 +49,6 @@ class Toolchain:
             )
         except OSError as error:
             raise ToolchainError(f"the compiler does not start: {error}") from None
-
-    def workshop(self) -> "tempfile.TemporaryDirectory[str]":
-        """A folder from which files can be renamed into the cache."""
-        self.cache.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(prefix="building-", dir=self.cache)
 
 
 def _adds_headers(variable: str) -> bool:

@@ -5,11 +5,13 @@ import queue
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gputool.devices.compilers.resources import Resources
 from gputool.devices.compilers.targets import build_plan, compiler_for
 from gputool.devices.machine import allowed_cores
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.suitability import default_of
+from gputool.devices.worker.child import announce
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.devices.worker.supervisor import Supervisor, call_in_child
 from gputool.probes.harness import plan_for
@@ -18,7 +20,7 @@ from gputool.probes.suiting import first_suited
 from gputool.probes.values import Case
 from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration
-from gputool.spec.plan import Value
+from gputool.spec.plan import Plan, Value
 from gputool.spec.problem import Problem
 from gputool.spec.request import Request
 from gputool.spec.space import EmptySpace, Space
@@ -84,13 +86,18 @@ def _orders(request: Request, target: DeviceInfo, skipped: list[Skip]) -> Iterat
         skipped.append(Skip(request.spec.name, f"variant {variant.name} for {target.id}", found))
 
 
+def _in_child(plan: Plan, target: DeviceInfo) -> tuple[Resources | None, Sequence[str]]:
+    announce(BUILD_LIMIT_S, "build")
+    return build_plan(plan, target)
+
+
 def _build(compiler: Supervisor, order: Order) -> Build:
     problem, chosen, target = order
     named = (problem.spec.name, target.id, chosen.variant, chosen.parameters)
     blank = Build(*named, problem.dtype, problem.options, "ok")
     try:
         plan = plan_for(Case(problem), chosen, target)
-        resources, notes = compiler.call(BUILD_LIMIT_S, build_plan, plan, target)
+        resources, notes = compiler.call(BUILD_LIMIT_S, _in_child, plan, target)
     except KernelFault as fault:
         if fault.status is Status.MACHINE_FAILED:
             raise DeviceError(f"{problem.spec.name} could not be built: {fault}.") from None

@@ -143,6 +143,9 @@ class Verifier:
                 reason = f"{tool.name} could run no case of {spec.name}."
             if reason:
                 result.unchecked.append(Unchecked(self.label, reason))
+            for seen in filter(None, (outcome.observation for outcome in one.outcomes)):
+                reasons = (f"{spec.name}: {reason}." for reason in seen.unchecked)
+                result.unchecked += [Unchecked(self.label, reason) for reason in reasons]
         result.skipped = list(dict.fromkeys(result.skipped))
         result.unchecked = list(dict.fromkeys(result.unchecked))
 

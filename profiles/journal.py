@@ -141,13 +141,32 @@ class Journal:
 
     def trials(self) -> list[Trial]:
         """Those that still hold for today's source, spec and reference."""
-        current = {
-            trial.configuration: trial
-            for trial_hash, trial in read_journal(self.path)
-            if trial.variant in self._variants
-            and trial_hash == self._variants[trial.variant].trial_hash
-        }
+        records = read_journal(self.path)
+        adopted = self._adopt({trial_hash for trial_hash, _ in records})
+        current = {}
+        for trial_hash, trial in records:
+            # A failure may have been mended since, in a file that its hash did not cover.
+            if trial.status == "ok":
+                trial_hash = adopted.get(trial_hash, trial_hash)
+            variant = self._variants.get(trial.variant)
+            if variant and trial_hash == variant.trial_hash:
+                current[trial.configuration] = trial
         return [one for one in current.values() if not _MACHINE_FAILURE.search(one.reason or "")]
+
+    def _adopt(self, stored: set[str]) -> dict[str, str]:
+        """Ties each hash of 0.1.0 to today's, once, so that a later edit is noticed."""
+        adopted: dict[str, str] = {}
+        for record in _records(_content(self.path)):
+            if isinstance(record.get("adopted"), dict):
+                adopted |= record["adopted"]
+        new = {
+            variant.released_trial_hash: variant.trial_hash
+            for variant in self._variants.values()
+            if variant.released_trial_hash in stored - {variant.trial_hash, *adopted}
+        }
+        if new:
+            self._write({"format": FORMAT, "adopted": new})
+        return adopted | new
 
     def append(self, trial: Trial) -> None:
         fields = _TRIAL.dump_python(trial, exclude_defaults=True) | self._unwritten

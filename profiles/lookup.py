@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gputool.devices.protocol import DeviceInfo
-from gputool.profiles.migration import migrated
+from gputool.profiles.migration import migrated, with_todays_hash
 from gputool.profiles.profile import Crossover, DeviceRecord, Entry, location, read_profile
 from gputool.spec.model import KernelSpec
 from gputool.spec.problem import Problem
@@ -17,7 +17,7 @@ SHIPPED = Path(__file__).parent
 
 def entries_of(spec: KernelSpec, entries: Iterable[Entry], profile: Path) -> list[Entry]:
     """Of several kernels with one name, only this one's. If it has moved, the name decides."""
-    named = [entry for entry in entries if entry.kernel == spec.name]
+    named = [with_todays_hash(entry, spec) for entry in entries if entry.kernel == spec.name]
     hashes = {variant.source_hash for variant in spec.variants.values()}
     if (here := location(spec, profile)) is None:
         named = [migrated(entry, spec) for entry in named]

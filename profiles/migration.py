@@ -1,4 +1,4 @@
-"""Carries entries for a released catalogue over to today's.
+"""Carries the entries that a release stored over to today's hashes.
 
 A catalogue variant's source may change between releases, so long as each of its configurations
 still computes the same.
@@ -30,3 +30,11 @@ def migrated(entry: Entry, spec: KernelSpec) -> Entry:
     return entry.model_copy(
         update={"source_hash": variant.source_hash, "parameters": added | entry.parameters}
     )
+
+
+def with_todays_hash(entry: Entry, spec: KernelSpec) -> Entry:
+    """For a kernel whose hash has come to cover more, such as the modules that it imports."""
+    variant = spec.variants.get(entry.variant)
+    if not variant or entry.source_hash != variant.released_source_hash:
+        return entry
+    return entry.model_copy(update={"source_hash": variant.source_hash})

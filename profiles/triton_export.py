@@ -1,7 +1,8 @@
 """Writes a profile as a Python module of `triton.Config`s, which needs no gputool."""
 
 from gputool.profiles.profile import Entry, Profile
-from gputool.spec.triton_source import LAUNCH_OPTIONS
+from gputool.spec.plan import Value
+from gputool.spec.triton_loading import LAUNCH_OPTIONS, RARE_OPTIONS, SPELT_CONSTANT
 
 _MODULE = '''\
 """Written by gputool export. For a function that has no @triton.autotune:
@@ -14,6 +15,7 @@ import functools
 import math
 
 import triton
+import triton.language as tl
 
 # Each has the kernel, the device, the dtype, the options, the sizes, and the configuration.
 ENTRIES = [
@@ -25,10 +27,14 @@ ENTRIES = [
 def select(kernel, /, dtype=None, device=None, **wanted):
     """The one that was tuned at the nearest sizes. `wanted` are sizes and options."""
     dtype = dtype and str(dtype).removeprefix("torch.")
+    entries = [entry for entry in ENTRIES if entry[0] == kernel]
+    known = {{key for _, _, _, options, sizes, _ in entries for key in (*options, *sizes)}}
+    if entries and (unknown := wanted.keys() - known):
+        raise LookupError(f"{{kernel}} has {{sorted(known)}}, and not {{sorted(unknown)}}")
     fitting = [
         (sum(abs(math.log(max(wanted.get(k, n), 1) / max(n, 1))) for k, n in sizes.items()), config)
-        for name, card, tuned_for, options, sizes, config in ENTRIES
-        if name == kernel and dtype in (None, tuned_for) and device in (None, card)
+        for _, card, tuned_for, options, sizes, config in entries
+        if dtype in (None, tuned_for) and device in (None, card)
         if all(wanted.get(option, value) == value for option, value in options.items())
     ]
     if not fitting:
@@ -37,11 +43,17 @@ def select(kernel, /, dtype=None, device=None, **wanted):
 '''
 
 
+def _code(value: Value) -> str:
+    """Text stands for itself, unless it spells None, a truth value or one of Triton's types."""
+    is_spelt = isinstance(value, str) and SPELT_CONSTANT.fullmatch(value)
+    return str(value) if is_spelt else ascii(value)
+
+
 def _row(entry: Entry) -> str:
-    own = {name: value for name, value in entry.parameters.items() if name not in LAUNCH_OPTIONS}
-    options = (
-        f"{name}={entry.parameters.get(name, usual)!r}" for name, usual in LAUNCH_OPTIONS.items()
-    )
+    arguments = LAUNCH_OPTIONS | entry.parameters
+    names = [name for name in (*LAUNCH_OPTIONS, *RARE_OPTIONS) if name in arguments]
+    options = [f"{name}={_code(arguments.pop(name))}" for name in names]
+    own = ", ".join(f"{name!a}: {_code(value)}" for name, value in arguments.items())
     facts = (
         entry.kernel,
         entry.device.name,
@@ -49,9 +61,8 @@ def _row(entry: Entry) -> str:
         dict(entry.options),
         dict(entry.all_sizes),
     )
-    return (
-        f"    ({', '.join(map(ascii, facts))},\n     triton.Config({own!a}, {', '.join(options)})),"
-    )
+    config = f"triton.Config({{{own}}}, {', '.join(options)})"
+    return f"    ({', '.join(map(ascii, facts))},\n     {config}),"
 
 
 def to_triton(profile: Profile) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from gputool.scaffolding.draft import Draft, Noted, guess, python_name
 from gputool.scaffolding.from_source import DEFAULT_EXTENTS, chosen_kernel
 from gputool.spec import triton_source
-from gputool.spec.sources import read_text
+from gputool.spec.documents import read_text
 
 MAX_ROW = 8192
 _ROLES = {"load": "in", "store": "out"}

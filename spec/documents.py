@@ -16,6 +16,7 @@ from gputool.spec.errors import UsageError
 
 MAX_DEPTH = 32
 MAX_JSON_BYTES = 128 * 2**20
+MAX_SOURCE_BYTES = 4 * 2**20
 Model = TypeVar("Model")
 
 _TAG = "tag:yaml.org,2002:"
@@ -80,6 +81,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    """Line endings are normalized, so that a checkout on Windows has the same hash."""
+    text = read_bytes(path, MAX_SOURCE_BYTES).decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise UsageError(f"{path}: not UTF-8 text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path, remedy: str = "Save a command's JSON output.") -> Any:
@@ -175,6 +184,13 @@ def validate(model: type[Model], data: Any, path: Path | str) -> Model:
             problem = str(first["ctx"]["error"])
         elif first["type"] in ("model_type", "dataclass_type"):
             problem = "expected keys and values, as in `name: value`."
+        elif first["type"] == "too_long":
+            limit = first["ctx"]["max_length"]
+            problem = f"it has {len(first['input'])}, past the limit of {limit}."
+        elif first["type"] == "too_short":
+            problem = f"it needs at least {first['ctx']['min_length']}. Add one."
+        elif first["type"] == "dict_type":
+            problem = f"expected names and values, as in `n: 8`, not {str(first['input'])[:60]!r}."
         else:
             problem = f"{first['msg']}, not {str(first['input'])[:60]!r}."
         raise UsageError(f"{path}: {field and f'{field}: '}{problem}") from None

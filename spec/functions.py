@@ -5,7 +5,6 @@ import contextlib
 import functools
 import hashlib
 import inspect
-import linecache
 import pickle
 import sys
 import threading
@@ -20,45 +19,52 @@ from typing import Any
 import cloudpickle
 
 from gputool.spec.errors import UsageError, unknown
+from gputool.spec.imports import LocalModule, importing, package_of, show_source
 from gputool.spec.tensors import call_with_what_it_takes
 
-# What each folder's files have imported from that folder.
-_neighbours: dict[Path, dict[str, types.ModuleType]] = defaultdict(dict)
+Imports = tuple[LocalModule, ...]
+# What each folder's files have imported from that folder, for each state of those files.
+_neighbours: dict[tuple[Path, Imports], dict[str, types.ModuleType]] = defaultdict(dict)
 _importing = threading.RLock()
 
 
 @contextlib.contextmanager
-def _among_neighbours(folder: Path) -> Iterator[None]:
-    """Lets a file import those beside it, and no other kernel's files of the same name."""
-    with _importing:
-        own = _neighbours[folder]
-        hidden = {name: sys.modules[name] for name in own if name in sys.modules}
-        sys.modules.update(own)
+def _among_neighbours(path: Path, imports: Imports) -> Iterator[None]:
+    """Lets a file import those beside it, and no other kernel's files of the same name.
+
+    `imports` are those that its text names. Any other is found last on Python's path.
+    """
+    folders = [str(path.parent), str(package_of(path)[1])]
+    with _importing, importing(imports, loaded := _neighbours[path.parent, imports]):
         known = set(sys.modules)
-        sys.path.append(str(folder))
+        sys.path += folders
         try:
             yield
         finally:
             for name in sys.modules.keys() - known:
                 top = sys.modules.get(name.partition(".")[0])
                 places = getattr(top, "__path__", None) or [getattr(top, "__file__", None) or ""]
-                if any(Path(place).parent == folder for place in places):
-                    own[name] = sys.modules[name]
-            sys.path.remove(str(folder))
-            for name in own:
-                sys.modules.pop(name, None)
-            sys.modules.update(hidden)
+                if any(str(Path(place).parent) in folders for place in places):
+                    loaded[name] = sys.modules[name]
+            for folder in folders:
+                # The last, as the caller may have the same folder earlier on its path.
+                if folder in sys.path:
+                    del sys.path[-1 - sys.path[::-1].index(folder)]
 
 
 @functools.cache
-def run_module(path: Path, text: str) -> types.ModuleType:
-    """`path` is absolute, and need not exist: on a cluster, only the text travels."""
-    module = types.ModuleType(f"gputool_user_{abs(hash((path, text)))}")
-    module.__file__ = str(path)
+def run_module(
+    path: Path, text: str, imports: Imports = (), whole_text: str | None = None
+) -> types.ModuleType:
+    """`path` is absolute, and need not exist: on a cluster, only the text travels.
+
+    `whole_text` is the file's, where `text` leaves some of its lines blank.
+    """
+    module = types.ModuleType(f"gputool_user_{abs(hash((path, text, imports)))}")
+    module.__file__, module.__package__ = str(path), package_of(path)[0]
     sys.modules[module.__name__] = module
-    # For tracebacks and inspect.getsource. With no time stamp, it is never read again.
-    linecache.cache[str(path)] = (len(text), None, text.splitlines(True), str(path))
-    with _among_neighbours(path.parent):
+    show_source(path, whole_text or text)
+    with _among_neighbours(path, imports):
         exec(compile(text, path, "exec"), vars(module))
     return module
 
@@ -92,6 +98,7 @@ class PythonFunction:
     where: str
     # Set where it was given as a callable, and is not to be looked up in its file.
     pickled: bytes | None = None
+    imports: Imports = ()
 
     @classmethod
     def of(cls, function: Callable[..., Any], where: str) -> "PythonFunction":
@@ -109,7 +116,7 @@ class PythonFunction:
     def resolve(self) -> Any:
         if self.pickled:
             return _unpickled(self.pickled)
-        names = vars(run_module(self.path, self.text))
+        names = vars(run_module(self.path, self.text, self.imports))
         defined = [name for name, item in names.items() if callable(item)]
         if self.name not in defined:
             raise _NoSuchFunction(f"{self.path}: {unknown('function', self.name, defined)}")
@@ -136,7 +143,7 @@ class PythonFunction:
             function = self.resolve()
             named, takes_any = _keywords(function)
             wanted = {*named, *arguments} if takes_any else named
-            with _among_neighbours(self.path.parent):
+            with _among_neighbours(self.path, self.imports):
                 given = {key: x for key, x in available.items() if key in wanted}
                 return call_with_what_it_takes(function, given)
         except _NoSuchFunction as error:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+import tokenize
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,12 @@ from gputool.spec.inference import checked_shapes, infer_problem
 from gputool.spec.model import ArrayArgument, KernelSpec
 from gputool.spec.plan import Array, Value
 from gputool.spec.problem import Given, Problem
+from gputool.spec.tensors import host_array
 
 # Each an array, or the path of an .npy file.
 Inputs = Mapping[str, ArrayLike | str | os.PathLike[str]]
+# NumPy reads a header as Python, and passes on what that raises.
+_BAD_HEADER = (SyntaxError, tokenize.TokenError, TypeError, RecursionError, LookupError)
 
 
 def read_array(path: Path) -> NDArray[Any]:
@@ -28,7 +32,7 @@ def read_array(path: Path) -> NDArray[Any]:
         raise UsageError(f"{path}: no such file. Name an .npy file.")
     try:
         return np.asarray(np.lib.format.open_memmap(path, "r"))
-    except (ValueError, OSError, EOFError, OverflowError) as error:
+    except (ValueError, OSError, EOFError, OverflowError, *_BAD_HEADER) as error:
         advice = "Save one array of numbers with numpy.save, and 8-bit floats as .view('V1')."
         raise UsageError(f"{path}: not an .npy file of numbers: {error}. {advice}") from None
 
@@ -50,7 +54,7 @@ def given_problem(
         files[name] = Variable(name)
         if isinstance(value, str | os.PathLike):
             files[name], value = os.fspath(value), read_array(Path(value))
-        arrays[name] = _typed(np.asarray(value), base.dtype_of(arguments[name]))
+        arrays[name] = _typed(host_array(value, name), base.dtype_of(arguments[name]))
         if not arrays[name].size:
             raise UsageError(f"{spec.name}: {name} is empty, so there is nothing to check.")
     # The caller's strides would otherwise choose a layout.

@@ -24,6 +24,7 @@ from gputool.spec.scalars import mapped, packed
 from gputool.spec.scope import Scope
 from gputool.spec.sources import existing_file, read_function
 from gputool.spec.structs import Types
+from gputool.spec.triton_capture import CapturedKernel
 from gputool.spec.variants import VariantLoader, language_of
 
 MAX_SPEC_BYTES = 2**20
@@ -37,7 +38,11 @@ def load_spec(path: Path, backends: Collection[str], target: str | None = None) 
 
 
 def spec_from_mapping(
-    keys: Any, path: Path, backends: Collection[str], target: str | None = None
+    keys: Any,
+    path: Path,
+    backends: Collection[str],
+    target: str | None = None,
+    captured: CapturedKernel | None = None,
 ) -> KernelSpec:
     """`keys` are those of `kernel.yaml`, where a function may be a callable.
 
@@ -46,7 +51,7 @@ def spec_from_mapping(
     data = _extended(keys, path)
     if isinstance(data, dict) and isinstance(data.get("variants"), list):
         data = data | {"variants": [_extended(variant, path) for variant in data["variants"]]}
-    spec = _Loader(path, validate(schema.Kernel, data, path)).spec(target or str(path))
+    spec = _Loader(path, validate(schema.Kernel, data, path)).spec(target or str(path), captured)
     for name in {baseline.backend for baseline in spec.baselines} - set(backends):
         raise UsageError(f"{path}: baselines: {unknown('back end', name, backends)}")
     # Evaluates the defaults, so that a mistake in them shows before a device is opened.
@@ -122,7 +127,7 @@ class _Loader:
             return PythonFunction.of(target, self.scope.prefix + field)
         return read_function(target, self.path.parent, self.scope.prefix + field)
 
-    def spec(self, target: str) -> KernelSpec:
+    def spec(self, target: str, captured: CapturedKernel | None) -> KernelSpec:
         kernel, scope, variants = self.kernel, self.scope, self.variants()
         scope.declare("sizes", kernel.sizes)
         scope.declare("options", kernel.options)
@@ -143,7 +148,7 @@ class _Loader:
         listed, depth = self.arguments(wide, types, languages), wide.optional("depth", kernel.depth)
         shaping = _shaping(listed, depth, derived, common)
         tuned = {name: one for name, one in derived.items() if uses[name]}
-        loader = VariantLoader(self.path, kernel, types, self.functions, tuned)
+        loader = VariantLoader(self.path, kernel, types, self.functions, tuned, captured)
         return KernelSpec(
             name=kernel.name,
             description=kernel.description,

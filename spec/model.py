@@ -15,6 +15,7 @@ from gputool.spec.dtypes import Element
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
 from gputool.spec.functions import PythonFunction
+from gputool.spec.imports import LocalModule
 from gputool.spec.plan import Allowance, Memory, Value, assignments
 from gputool.spec.scalars import Tree
 
@@ -64,6 +65,7 @@ class LaunchRule:
     shared_memory: Expression
     when: Expression
     defines: Mapping[str, Expression]
+    cooperative: bool | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,13 @@ class Variant:
     constraints: tuple[Expression, ...]
     requires: tuple[Expression, ...]
     defines: Mapping[str, Expression]
+    # Without those that name headers which are pasted into the source.
     flags: tuple[str, ...]
+    # As `kernel.yaml` has them, for a program that builds the files itself.
+    written_flags: tuple[str, ...]
+    imports: tuple[LocalModule, ...]
+    # Of a Triton function that was given in place of a file.
+    pickled: bytes | None
     scratch: tuple[ArrayArgument, ...]
     local_arrays: tuple[ArrayArgument, ...]
     scalars: tuple[ScalarArgument, ...]
@@ -92,6 +100,9 @@ class Variant:
     source_hash: str
     # Also covers how a result is judged.
     trial_hash: str
+    # The same two as version 0.1.0 had them. It left out imported modules, and some headers.
+    released_source_hash: str
+    released_trial_hash: str
 
     @property
     def first_values(self) -> dict[str, Value]:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.spec.dtypes import Element, fields_of
+from gputool.spec.imports import LocalModule
 from gputool.spec.structs import describe
 
 Value = int | float | str
@@ -86,7 +87,7 @@ class Program:
     text: str
     entries: Entries
     flags: tuple[str, ...] = ()
-    # For Python: the file that the text is, or the one function, where a callable was given.
+    # For Python and Triton: the file that the text is, and the function, where that was given.
     path: Path = Path("<program>")
     pickled: bytes | None = None
     # The variables of the program that are arguments.
@@ -98,6 +99,8 @@ class Program:
     # These two are for the emulator.
     allowed: tuple[Allowance, ...] = ()
     is_optimised: bool = True
+    # For Python and Triton: the user's own modules that the text imports.
+    imports: tuple[LocalModule, ...] = ()
 
     @property
     def builds(self) -> list["Program"]:
@@ -167,6 +170,8 @@ class Launch:
     local_arrays: tuple[tuple[str, int], ...] = ()
     # Which of the program's builds it uses.
     build: int = 0
+    # Whether all its blocks must be resident at once. None leaves that to what the code does.
+    cooperative: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from gputool.spec.model import (
 )
 from gputool.spec.plan import Formal, Launch, Memory, Plan, Program, Value
 from gputool.spec.problem import Problem
-from gputool.spec.triton_source import LAUNCH_OPTIONS
+from gputool.spec.triton_loading import LAUNCH_OPTIONS
 
 
 def unmet_requirement(
@@ -79,18 +79,32 @@ def make_plan(
         if variant.language == "triton":
             constants = _triton_constants(variant.source, names, defined)
             block = (32 * int((LAUNCH_OPTIONS | defined)["num_warps"]), 1, 1)[: len(block)]
-        launches.append(Launch(entry, rule.arguments, block, grid, shared, local, build))
+        launches.append(
+            Launch(entry, rule.arguments, block, grid, shared, local, build, rule.cooperative)
+        )
     (text, entries), *others = (
         (header + variant.source, tuple(wanted))
         for header, wanted in (builds or {header_of(variant, macros): {}}).items()
     )
     symbols = tuple(formal for formal in formals.values() if formal.memory is Memory.SYMBOL)
-    language, path = variant.language, variant.source_path
+    language = variant.language
     own_scalars = {one.name: problem.scalar_values(one, names)[0] for one in variant.scalars}
     keywords = {**problem.all_options, **configuration.parameters} if language == "python" else {}
-    rest = (None, symbols, tuple(others), constants, variant.allowed)
+    program = Program(
+        language,
+        text,
+        entries,
+        flags=variant.flags,
+        path=variant.source_path,
+        pickled=variant.pickled,
+        symbols=symbols,
+        others=tuple(others),
+        constants=constants,
+        allowed=variant.allowed,
+        imports=variant.imports,
+    )
     return Plan(
-        Program(language, text, entries, variant.flags, path, *rest),
+        program,
         problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
         problem.scalars(scalars) | own_scalars,
         tuple(launches),
@@ -145,7 +159,14 @@ def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
     formals = _formals(problem, (), "python")
     function = baseline.function
     entries = ((function.name, tuple(formals.values())),)
-    program = Program("python", function.text, entries, (), function.path, function.pickled)
+    program = Program(
+        "python",
+        function.text,
+        entries,
+        path=function.path,
+        pickled=function.pickled,
+        imports=function.imports,
+    )
     launch = Launch(function.name, tuple(formals))
     return Plan(
         program,

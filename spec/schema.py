@@ -248,6 +248,7 @@ class Launch(Section):
     block: Geometry | None = None
     grid: Geometry | None = None
     shared_memory: Formula = 0
+    cooperative: bool | None = None
     # Inner lists are spliced in, so that launches can share a YAML anchor.
     arguments: Annotated[list[Passed], BeforeValidator(_spliced)] | None = None
     when: Formula = 1
@@ -298,6 +299,7 @@ class Implementation(Section):
     block: Geometry | None = None
     grid: Geometry | None = None
     shared_memory: Formula = 0
+    cooperative: bool | None = None
     launches: list[Launch] = []
     tolerance: Tolerance | None = None
     finite_only: bool = False

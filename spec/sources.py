@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gputool.spec.documents import read_bytes
+from gputool.spec.documents import read_text
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.functions import PythonFunction
+from gputool.spec.imports import local_imports
 from gputool.spec.plan import PORTABLE_HEADER
 
-MAX_SOURCE_BYTES = 4 * 2**20
 MAX_INCLUDES = 1000
 # What messages call a source that was given as text.
 TEXT = Path("source.txt")
@@ -22,9 +22,11 @@ LANGUAGES |= {".hip": "hip", ".gpu": "portable", ".py": "python"}
 _DIRECTIVE = re.compile(
     r'/\*[\s\S]*?\*/|//.*|"(?:\\.|[^"\\\n])*"'
     r'|^[ \t]*#[ \t]*include[ \t]*["<](?P<name>.+?)[">]'
+    r'|\b__has_include[ \t]*\([ \t]*["<](?P<probed>[^">\n]+)[">][ \t]*\)'
     r"|^[ \t]*#[ \t]*(?P<branch>else|endif)\b",
     re.MULTILINE,
 )
+_COMPUTED_INCLUDE = re.compile(r"(?m)(^[ \t]*#[ \t]*include[ \t]+|__has_include[ \t]*\([ \t]*)\w")
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 # An OpenCL file that a C++ program includes as one raw string.
 _RAW_STRING = re.compile(r"""^[ \t]*(R"\w*\(|\)\w*";?)[ \t]*$""", re.MULTILINE)
@@ -32,14 +34,6 @@ _RAW_STRING = re.compile(r"""^[ \t]*(R"\w*\(|\)\w*";?)[ \t]*$""", re.MULTILINE)
 
 class TooManyIncludes(UsageError):
     """A source includes too much to be sent as one piece."""
-
-
-def read_text(path: Path) -> str:
-    """Line endings are normalized, so that a checkout on Windows has the same hash."""
-    text = read_bytes(path, MAX_SOURCE_BYTES).decode("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise UsageError(f"{path}: not UTF-8 text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_kernel_source(
@@ -58,12 +52,18 @@ def read_kernel_source(
         if len(pasted) > MAX_INCLUDES or len(parents) > 50:
             raise TooManyIncludes(f"{file}: over {MAX_INCLUDES} includes, or nested over 50 deep.")
 
+        def find(name: str) -> Path | None:
+            places = [folder / name.replace("\\", "/") for folder in (file.parent, *folders)]
+            places += [PORTABLE_HEADER] if name == "gputool/portable.h" else []
+            return next((place for place in places if place.is_file()), None)
+
         def paste(match: re.Match[str]) -> str:
             name, replacement = match["name"], match[0]
-            places = [folder / name for folder in (file.parent, *folders)] if name else []
-            places += [PORTABLE_HEADER] if name == "gputool/portable.h" else []
-            if header := next((place for place in places if place.is_file()), None):
-                replacement = expand(header, name, (*parents, identity))
+            if match["probed"]:
+                # The compiler gets the text alone, and would not find the file.
+                return "1" if find(match["probed"]) else replacement
+            if name and (header := find(name)):
+                replacement = expand(header, name.replace("\\", "/"), (*parents, identity))
             # A branch that is not taken hides the #line marks in it, so each end restores them.
             elif not (match["branch"] and len(pasted) > own):
                 return replacement
@@ -85,6 +85,18 @@ def read_kernel_source(
     )
 
 
+def has_computed_include(text: str) -> bool:
+    """As in `#include CONFIG_FILE`."""
+    return _COMPUTED_INCLUDE.search(text) is not None
+
+
+def quoted_includes(text: str, folders: Sequence[Path]) -> str:
+    """An `#include` for each file in these folders whose name stands anywhere in the text."""
+    names = re.findall(r"[\w./-]+\.\w+", re.sub(r"(?m)^#line .*", "", text))
+    found = (name for name in set(names) if any((place / name).is_file() for place in folders))
+    return "".join(f'#include "{name}"\n' for name in sorted(found))
+
+
 def libraries_digest(text: str, folders: Sequence[Path]) -> str:
     """Of every file in these folders that the text may include, however indirectly."""
     texts: dict[Path, str] = {}
@@ -104,8 +116,9 @@ def read_function(target: str, folder: Path, where: str) -> PythonFunction:
     file, _, name = (part.strip() for part in target.rpartition(":"))
     if not file or not name.isidentifier():
         raise UsageError(f"{where}: write '{target}' as FILE:FUNCTION, like reference.py:add.")
-    path = existing_file(folder, file, where)
-    return PythonFunction(path.resolve(), read_text(path), name, where)
+    text = read_text(path := existing_file(folder, file, where))
+    imports = local_imports(text, path.resolve())
+    return PythonFunction(path.resolve(), text, name, where, imports=imports)
 
 
 def existing_file(folder: Path, name: str, where: str) -> Path:

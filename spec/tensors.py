@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.spec.dtypes import DTYPES
+from gputool.spec.errors import UsageError
 
 # DLPack's device types that the host can read: plain memory, and that pinned by CUDA and by ROCm.
 _ON_HOST = (1, 3, 11)
@@ -57,6 +58,19 @@ def to_numpy(value: Any) -> NDArray[Any]:
     if _is_torch(value):
         value = value.cpu().resolve_conj().resolve_neg()
     return np.asarray(imported(value) if is_on_host(value) else np.from_dlpack(value, device="cpu"))
+
+
+def host_array(value: Any, name: str = "the array") -> NDArray[Any]:
+    if type(value) is np.ndarray:
+        return value
+    if np.ma.is_masked(value):
+        raise UsageError(f"{name} has a mask, which a kernel cannot see. Pass its .filled().")
+    try:
+        if (array := np.asarray(value)).dtype == object:
+            raise TypeError(f"a {type(value).__name__} is not an array of numbers")
+        return array
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise UsageError(f"{name} cannot be made a NumPy array: {error}") from None
 
 
 def as_tensor(array: Any, library: Any) -> Any:

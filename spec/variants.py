@@ -6,24 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from gputool.spec import arguments, schema, triton_source
+from gputool.spec import arguments, schema, triton_loading, triton_source
+from gputool.spec.documents import read_text
 from gputool.spec.entries import function_of
 from gputool.spec.errors import unknown
 from gputool.spec.expressions import Expression
-from gputool.spec.functions import PythonFunction
+from gputool.spec.functions import Imports, PythonFunction
+from gputool.spec.headers import WholeSource, whole_source
+from gputool.spec.imports import local_imports
 from gputool.spec.model import DEVICE_NAMES, ArrayArgument, LaunchRule, Variant, digest
 from gputool.spec.plan import Allowance, Memory, Value
 from gputool.spec.scope import Scope
-from gputool.spec.sources import (
-    LANGUAGES,
-    TEXT,
-    TooManyIncludes,
-    existing_file,
-    libraries_digest,
-    read_kernel_source,
-    read_text,
-)
+from gputool.spec.sources import LANGUAGES, TEXT, existing_file
 from gputool.spec.structs import Types
+from gputool.spec.triton_capture import CapturedKernel
+from gputool.spec.triton_versions import warn_if_untested
 
 # These do not change what a configuration computes, or how fast.
 _UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters", "allow"}
@@ -64,12 +61,20 @@ class VariantLoader:
     functions: Mapping[str, PythonFunction]
     # The top level's derived values that depend on a parameter.
     tuned: Mapping[str, Expression]
+    # The function that `define` was given as a source.
+    captured: CapturedKernel | None
 
     def load(self, scope: Scope, item: schema.Implementation) -> Variant:
         language, kernel, types = language_of(scope, item), self.kernel, self.types
-        source, source_path, searched = self._source(scope, item, language)
-        if language == "triton":
-            item = _with_triton_configurations(scope, item, source, source_path.resolve())
+        whole, source_path = self._source(scope, item, language)
+        source, imports = whole.text, Imports()
+        captured = self.captured if self.captured and self.captured.source == item.source else None
+        if language == "python":
+            imports = local_imports(source, source_path.resolve())
+        elif language == "triton":
+            warn_if_untested()
+            imports = _triton_imports(scope, item, source, source_path.resolve(), captured)
+            item = _with_autotuning(item, source, source_path.resolve(), imports, captured)
         scope.declare("parameters", [*DEVICE_NAMES, *item.parameters, *self.tuned])
         derived = {**self.tuned, **scope.derive(item.derived)}
         own = [one.name for one in item.scalars] + [one.name for one in item.scratch]
@@ -80,16 +85,9 @@ class VariantLoader:
         rules = [_launch(*one, item, passed, language) for one in launches or [(scope, only)]]
         for rule in rules:
             _check_entry(scope, rule.entry, source, language)
-        computed = [
-            source,
-            _stated(kernel, {"arguments", "derived", "structs"}),
-            _stated(item, set(schema.Implementation.model_fields) - _UNHASHED - _VARIANT_CHECKS),
-        ]
-        checked = [
-            [(function.name, function.text) for function in self.functions.values()],
-            kernel.depth,
-            _stated(item, _VARIANT_CHECKS),
-        ]
+        source_hash, trial_hash = self._hashes(item, source, *_watched(item, imports, captured))
+        released_hashes = self._hashes(item, whole.released_text, watches_imports=False)
+        searched = [f"-I{folder}" for folder in whole.searched]
         return Variant(
             name=item.name,
             where=scope.prefix,
@@ -102,7 +100,10 @@ class VariantLoader:
             constraints=scope.many("constraints", item.constraints),
             requires=scope.many("requires", item.requires),
             defines=scope.macros(item.defines),
-            flags=(*item.flags, *(f"-I{folder.resolve()}" for folder in searched)),
+            flags=(*whole.flags, *searched),
+            written_flags=(*item.flags, *searched),
+            imports=imports,
+            pickled=captured.pickled if captured else None,
             scratch=tuple(
                 arguments.scratch(scope.inside(f"scratch[{i}]"), one, types)
                 for i, one in enumerate(item.scratch)
@@ -120,9 +121,31 @@ class VariantLoader:
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
             allowed=tuple(_allowance(scope, one, source_path, source) for one in item.allow),
-            source_hash=digest(computed),
-            trial_hash=digest([computed, checked]),
+            source_hash=source_hash,
+            trial_hash=trial_hash,
+            released_source_hash=released_hashes[0],
+            released_trial_hash=released_hashes[1],
         )
+
+    def _hashes(
+        self, item: schema.Implementation, source: str, *more: object, watches_imports: bool = True
+    ) -> tuple[str, str]:
+        """Of what it computes, and of that with how it is checked."""
+        computed = [
+            source,
+            _stated(self.kernel, {"arguments", "derived", "structs"}),
+            _stated(item, set(schema.Implementation.model_fields) - _UNHASHED - _VARIANT_CHECKS),
+            *more,
+        ]
+        functions = self.functions.values()
+        checked = [
+            [(function.name, function.text) for function in functions],
+            self.kernel.depth,
+            _stated(item, _VARIANT_CHECKS),
+        ]
+        if watches_imports:
+            checked += [module.text for function in functions for module in function.imports]
+        return digest(computed), digest([computed, checked])
 
     def _local(self, scope: Scope, item: schema.Argument) -> ArrayArgument:
         # Only its bytes matter, so it may be of vectors.
@@ -132,8 +155,7 @@ class VariantLoader:
 
     def _source(
         self, scope: Scope, item: schema.Implementation, language: str
-    ) -> tuple[str, Path, list[Path]]:
-        """Also the folders in which the compiler must look for headers itself."""
+    ) -> tuple[WholeSource, Path]:
         home, files = self.path.parent, list[Path | str]()
         folders = [home / folder for folder in self.kernel.include]
         for folder in folders if language != "python" else ():
@@ -145,39 +167,68 @@ class VariantLoader:
             for name in _files(item):
                 files.append(path := existing_file(home, name, scope.prefix + "source"))
         if language == "python":
-            return read_text(path), path, []
+            return WholeSource(text := read_text(path), text), path
         if language == "triton":
             if isinstance(files[-1], str):
-                return triton_source.marked(files[-1], TEXT.name), home / TEXT, []
-            return triton_source.marked(read_text(path), path.name), path, []
-        is_portable = language == "portable" or LANGUAGES.get(path.suffix) == "portable"
-        try:
-            return read_kernel_source(files, folders, is_portable, language == "opencl"), path, []
-        except TooManyIncludes:
-            if language not in ("cuda", "hip"):
-                raise
-        # A library such as CUB is too large to paste, so only the state of its files is noted.
-        libraries = [folder for folder in folders if folder.resolve() != path.parent.resolve()]
-        text = read_kernel_source(files, [path.parent], is_portable, False)
-        return f"{text}// {libraries_digest(text, libraries)}\n", path, libraries
+                text, path = triton_source.marked(files[-1], TEXT.name), home / TEXT
+            else:
+                text = triton_source.marked(read_text(path), path.name)
+            return WholeSource(text, text), path
+        macros = [str(item.defines), str(item.parameters)]
+        return whole_source(files, path, language, home, folders, item.flags, macros), path
 
 
-def _with_triton_configurations(
-    scope: Scope, item: schema.Implementation, source: str, path: Path
-) -> schema.Implementation:
-    kernels = triton_source.kernels_in(
-        triton_source.parsed(text := triton_source.unmarked(source), path)
-    )
+def _watched(
+    item: schema.Implementation, imports: Imports, captured: CapturedKernel | None
+) -> list[object]:
+    """What else decides the results. It is empty for most kernels, whose hashes then stay."""
+    watched: list[object] = [module.text for module in imports]
+    if captured:
+        watched.append(captured.fingerprint)
+    inherits = ["shared_memory" not in launch.model_fields_set for launch in item.launches]
+    if item.shared_memory and any(inherits):
+        watched.append(inherits)
+    return watched
+
+
+def _triton_imports(
+    scope: Scope,
+    item: schema.Implementation,
+    source: str,
+    path: Path,
+    captured: CapturedKernel | None,
+) -> Imports:
+    """Those of the statements that its entries need. It also checks that those exist."""
+    text = triton_source.unmarked(source)
+    kernels, needed = triton_source.kernels_in(triton_source.parsed(text, path)), []
     for entry in filter(None, [item.entry, *(launch.entry for launch in item.launches)]):
+        if captured and entry == captured.name:
+            continue
         if entry not in kernels:
             raise scope.error("entry", unknown("@triton.jit function", entry, kernels))
-    if (
-        item.parameters
-        or not item.entry
-        or not triton_source.decorator(kernels[item.entry], "autotune")
-    ):
+        needed.append(triton_source.needed_for(text, path, entry, not item.parameters))
+    return local_imports("\n".join(needed), path, searches_path=True)
+
+
+def _with_autotuning(
+    item: schema.Implementation,
+    source: str,
+    path: Path,
+    imports: Imports,
+    captured: CapturedKernel | None,
+) -> schema.Implementation:
+    """With no parameters of its own, it gets the configurations of `@triton.autotune`."""
+    text, entry = triton_source.unmarked(source), item.entry
+    if item.parameters or not entry:
         return item
-    parameters, conditions = triton_source.autotuned(text, path, item.entry)
+    if captured and entry == captured.name:
+        kernel = captured.kernel
+    elif triton_source.is_autotuned(triton_source.parsed(text, path), entry):
+        with triton_loading.aimed_at(80):
+            kernel = triton_loading.load_kernel(text, path, imports, entry, keeps_autotune=True)
+    else:
+        return item
+    parameters, conditions = triton_loading.autotuned(kernel, f"{path}: {entry}")
     return item.model_copy(
         update={"parameters": parameters, "constraints": item.constraints + conditions}
     )
@@ -228,6 +279,10 @@ def _launch(
     if entry is None or block is None or grid is None:
         missing = "entry" if entry is None else "block" if block is None else "grid"
         raise scope.error(missing, "this key is required. Add it.")
+    has_own_shared = "shared_memory" in own.model_fields_set or language == "triton"
+    cooperative = variant.cooperative if own.cooperative is None else own.cooperative
+    if cooperative and language not in ("cuda", "hip", "triton"):
+        raise scope.error("cooperative", f"{language} has no cooperative launch. Remove it.")
     for name in own.arguments or ():
         if name not in passed and (name.isidentifier() or language == "python"):
             raise scope.error("arguments", unknown("argument", name, passed))
@@ -236,7 +291,10 @@ def _launch(
         arguments=tuple(passed if own.arguments is None else own.arguments),
         block=scope.many("block", block),
         grid=scope.many("grid", grid),
-        shared_memory=scope.one("shared_memory", own.shared_memory),
+        shared_memory=scope.one(
+            "shared_memory", own.shared_memory if has_own_shared else variant.shared_memory
+        ),
         when=scope.one("when", own.when),
         defines=scope.macros(own.defines),
+        cooperative=cooperative,
     )

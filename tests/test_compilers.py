@@ -1,10 +1,16 @@
 """What is made of users' flags, and of the vendors' logs."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gputool.devices.compilers import nvidia_flags
 from gputool.devices.sanitizers import check_compute_sanitizer
 from gputool.devices.status import KernelFault, Status
+from gputool.source.flags import Flag, parse_flags
+
+FLAGS = [Flag("-D", "A=1"), Flag("-I", "a/b"), Flag("-arch", "sm_90"), Flag("-include", "k.h")]
+FLAGS += [Flag("-isystem", "/x"), Flag("-Xptxas", "-v"), Flag("-gencode", "arch=compute_80")]
 
 
 @pytest.mark.parametrize(
@@ -15,11 +21,22 @@ from gputool.devices.status import KernelFault, Status
         (["-Xcompiler", "-fPIC", "-D", "B", "-I", "/some folder"], ["-DB", "-I/some folder"]),
         (["--expt-relaxed-constexpr", "-Xptxas", "-O2"], ["--ptxas-options=-O2"]),
         (["-MD -MT a.o -MF a.o.d -x cu -c", "-DC"], ["-DC"]),
-        (["-maxrregcount 64", "--use_fast_math"], ["-maxrregcount=64", "--use_fast_math"]),
+        (["-maxrregcount 64", "--use_fast_math"], ["-maxrregcount=64", "-use_fast_math"]),
+        (["-DA=1 -DB=unsigned int -O3", "--define-macro C"], ["-DA=1", "-DB=unsigned int", "-DC"]),
+        (["-isystem/a", "--system-include", "/b", "--include-path=c"], ["-I/a", "-I/b", "-Ic"]),
     ],
 )
 def test_nvccs_flags_as_nvrtc_takes_them(flags, kept):
-    assert nvidia_flags.for_nvrtc(flags) == [*kept, "--std=c++17"]
+    assert nvidia_flags.for_nvrtc(flags) == [*kept, "-std=c++17"]
+
+
+@given(st.lists(st.sampled_from(FLAGS), max_size=6), st.sampled_from([" ", "=", None]))
+def test_a_flag_means_the_same_however_it_is_split(flags, between):
+    words = []
+    for flag in flags:
+        words += [flag.name, flag.value] if between is None else [flag.name + between + flag.value]
+    assert parse_flags(words) == parse_flags([" ".join(words)]) == flags
+    assert parse_flags([str(flag) for flag in flags]) == flags
 
 
 @pytest.mark.parametrize(
@@ -31,6 +48,9 @@ def test_nvccs_flags_as_nvrtc_takes_them(flags, kept):
         ("Stack overflow", Status.BAD_ACCESS),
         ("Invalid __global__ write of size 4 bytes", Status.BAD_ACCESS),
         ("Error: Race reported between Write access at k+0x10 in k.cu:4", Status.RACE),
+        ("Potential invalid __shared__ read of size 4 bytes", Status.BAD_ACCESS),
+        ("Deadlock detected in k+0x10 in k.cu:4", Status.DEADLOCKED),
+        ("Error, possible deadlock detected in k", Status.DEADLOCKED),
         ("Something that a later version says", Status.MACHINE_FAILED),
     ],
 )

@@ -74,7 +74,7 @@ def test_a_pooled_buffer_shows_no_earlier_data_and_a_failed_call_leaks_none(kern
     pool = partial._backend._pool
     held = pool.active_blocks
     with pytest.raises(gputool.UsageError, match="read-only") as caught:
-        partial(x=np.ones(64, "f4"), y=np.broadcast_to(np.float32(0), 64))
+        partial(x=np.ones(64, "f4"), y=np.frombuffer(bytes(256), "f4"))
     assert caught.traceback and pool.active_blocks == held
 
 

@@ -252,6 +252,10 @@ def test_compute_sanitizer_logs_are_read():
 ========= Invalid __global__ write of size 4 bytes
 =========     at twice(int, float *, float *)+0x70 in /tmp/kernel.cu:6
 =========     by thread (1,0,0) in block (0,0,0)
+=========     Address 0x7f0000000004 is out of bounds
+=========     Saved host backtrace up to driver entry point at kernel launch time
+=========         Host Frame: cuLaunchKernel [0x2e7a] in libcuda.so.1
+=========         Host Frame: run in /gputool/devices/cuda.py:184
 =========
 """
     race = """========= Error: Race reported between Write access at twice+0x50 in kernel.cu:4

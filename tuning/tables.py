@@ -81,12 +81,24 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
     if not candidates:
         raise NoHeader(f"no header with a column {TIME_COLUMN}")
     for top, delimiter in candidates:
-        header, later = _header(lines[top], delimiter), lines[top + 1 : top + MAX_TITLE_ROWS]
-        first = next((cells for line in later if any(cells := _split(line, delimiter))), [])
+        header, later = _header(lines[top], delimiter), _records(lines, top + 1, delimiter)
+        first = next((cells for _, line in later if any(cells := _split(line, delimiter))), [])
         time = dict(zip(header, first, strict=False)).get(TIME_COLUMN, "")
         if _NUMBER.fullmatch(time) and sum(map(bool, header)) > 1:
             return top, delimiter
     return max(candidates, key=lambda candidate: candidate[0])
+
+
+def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, str]]:
+    """The text of each row, with its first line's number. A quoted cell may span lines."""
+    rows = ["\n" if re.match(r"#+\s", line) else line for line in lines[start:]]
+    reader, first = csv.reader(rows, delimiter=delimiter, skipinitialspace=True), 0
+    for _ in reader:
+        text = "".join(rows[first : reader.line_num])
+        if reader.line_num > first + 1 and text.count('"') % 2:
+            raise ValueError(f"line {start + first + 1}: a quote is not closed")
+        yield start + first + 1, text
+        first = reader.line_num
 
 
 def _cells(lines: list[str], top: int, delimiter: str) -> Iterator[tuple[str, dict[str, str]]]:
@@ -94,9 +106,9 @@ def _cells(lines: list[str], top: int, delimiter: str) -> Iterator[tuple[str, di
     names = [name for name in header if name]
     if len(names) < 2 or len(set(names)) < len(names):
         raise ValueError(f"line {top + 1}: name each parameter once, and one column {TIME_COLUMN}")
-    for number, line in enumerate(lines[top + 1 :], top + 2):
+    for number, line in _records(lines, top + 1, delimiter):
         place, cells = f"line {number}", _split(line, delimiter)
-        if not any(cells) or re.match(r"#+\s", line) or _header(line, delimiter) == header:
+        if not any(cells) or _header(line, delimiter) == header:
             continue
         if any(cells[len(header) :]) or len(cells) <= max(map(header.index, names)):
             raise ValueError(f"{place} has {len(cells)} cells, but the header has {len(header)}")

@@ -64,4 +64,4 @@ def with_nvcc(nvcc: str, text: str, options: Sequence[str], expressions: Sequenc
         ptx = source.with_suffix(".ptx").read_text("utf-8")
         found = dict(re.findall(rf"\b{_WANTED}(\d+) = (?:generic\()?([\w$]+)", ptx))
         names = {one: found[str(i)] for i, one in enumerate(expressions)}
-        return Attempt(done.stdout, cubin.read_bytes(), names)
+        return Attempt(done.stdout, cubin.read_bytes(), names, ptx)

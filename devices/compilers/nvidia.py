@@ -5,6 +5,7 @@ import functools
 import re
 from collections.abc import Sequence
 
+from gputool.devices import grid_sync
 from gputool.devices.compilers import nvidia_flags, nvidia_headers
 from gputool.devices.compilers.device_code import DeviceCode, errors_in, has_host_code
 from gputool.devices.compilers.nvcc import find_nvcc, with_nvcc
@@ -107,7 +108,9 @@ def build_cubin(program: Program, architecture: str) -> Binary:
 
 
 def _binary(attempt: Attempt, remarks: Sequence[str]) -> Binary:
-    return Binary(attempt.code or b"", attempt.names or {}, from_ptxas(attempt.log), remarks)
+    resources = from_ptxas(attempt.log)
+    syncing = grid_sync.syncing_functions(attempt.ptx, grid_sync.ON_A_CARD)
+    return Binary(attempt.code or b"", attempt.names or {}, resources, remarks, syncing)
 
 
 def _by_nvcc(program: Program, architecture: str) -> Attempt | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gputool.spec.plan import Launch
@@ -66,6 +66,8 @@ class Binary:
     resources: Mapping[str, Resources]
     # What the user should know of how it was built.
     remarks: Sequence[str] = field(default=())
+    # The linker's names of the kernels that sync their grid.
+    syncing: Collection[str] = field(default=())
 
     def at(self, launch: Launch, capability: int) -> Resources | None:
         own = self.resources.get(self.names[launch.entry])

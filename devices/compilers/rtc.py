@@ -12,6 +12,8 @@ class Attempt:
     # None if it did not build.
     code: bytes | None = None
     names: Mapping[str, str] | None = None
+    # From NVIDIA's compilers, also where the code is a cubin.
+    ptx: str = ""
 
 
 def _strings(texts: Iterable[str]) -> Any:
@@ -62,6 +64,7 @@ class RuntimeCompiler:
             if status:
                 return Attempt(log or f"{self._prefix} failed with status {status}")
             names = {one: self._lowered(program, one) for one in expressions}
-            return Attempt(log, self._output(program, output), names)
+            ptx = self._output(program, "PTX").decode() if self._prefix == "nvrtc" else ""
+            return Attempt(log, self._output(program, output), names, ptx)
         finally:
             self.call("DestroyProgram", ctypes.byref(program))

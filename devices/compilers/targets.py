@@ -9,6 +9,7 @@ from gputool.devices.compilers import amd, nvidia, triton_resources
 from gputool.devices.compilers.resources import MULTIPROCESSORS, Resources, most_of
 from gputool.devices.protocol import DeviceInfo, capability_of
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.triton_compiler import Target
 from gputool.devices.triton_kernels import TritonKernel
 from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Launch, Plan
@@ -84,10 +85,10 @@ def build_plan(plan: Plan, target: DeviceInfo) -> tuple[Resources | None, Sequen
 
 
 def _with_triton(plan: Plan, launch: Launch, target: DeviceInfo) -> Resources | None:
-    kernel = TritonKernel(plan.program, launch.entry, target.capability)
+    kernel = TritonKernel(plan.program, launch.entry, Target(target.capability))
     values = [
         plan.scalars.get(name) if name.isidentifier() else json.loads(name)
         for name in launch.arguments
     ]
-    compiled = kernel.compile(kernel.specialise(values)[0], is_emulated=False)
+    compiled = kernel.compile(kernel.specialise(values)[0])
     return triton_resources.resources_of(compiled, launch, target.capability)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.compilers.resources import Resources
-from gputool.devices.executable import Executable, Step, run_steps
+from gputool.devices.executable import Binding, Executable, Step, run_steps
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
 from gputool.devices.runtimes import RUNTIMES, Runtime
@@ -84,7 +84,7 @@ class Session:
         while compiled < len(self._compiled):
             compiled = len(self._compiled)
             self.upload(regions, arena_bytes)
-            steps, drains = executable.bind(plan, self._windows)
+            steps, drains = self._bind(executable, plan)
             clear_log()
             elapsed, returned = self._launch_with_care(executable, plan, steps, limit_s)
             announce(self._housekeeping_s, "transfer")
@@ -94,6 +94,11 @@ class Session:
             whole = self._allocations[region.array.name][1]
             self.backend.download(whole, region.whole(self._memory))
         return elapsed
+
+    def _bind(self, executable: Executable, plan: Plan) -> Binding:
+        # Triton builds once it has seen the arguments.
+        announce(self._housekeeping_s, "build")
+        return executable.bind(plan, self._windows)
 
     def _launch_with_care(
         self, executable: Executable, plan: Plan, steps: list[Step], limit_s: float
@@ -129,7 +134,7 @@ class Session:
             elif array in changed and array.name not in self._originals:
                 original = self._originals[array.name] = self.backend.allocate(array.nbytes)
                 self.backend.copy(original, self._windows[array.name], array.nbytes)
-        steps = executable.bind(plan, self._windows).steps
+        steps = self._bind(executable, plan).steps
         if warm:
             self._launch_with_care(executable, plan, steps, limit_s)
         work = functools.partial(run_steps, steps)

@@ -16,7 +16,9 @@ from typing import Any, Self, TypeVar, TypeVarTuple
 import psutil
 
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.worker import build_memory
 from gputool.devices.worker.arena import nameless_file
+from gputool.devices.worker.build_memory import BuildMemory
 from gputool.devices.worker.child import receive, send
 from gputool.spec.errors import DeviceError
 
@@ -76,7 +78,7 @@ class Supervisor:
         self._log = os.fdopen(nameless_file(), "r+b", buffering=0)
         self._lock = threading.RLock()
         self._closed = False
-        # Called every WAKE_S while a reply is awaited.
+        # Called at least every WAKE_S while a reply is awaited.
         self.waiting: Callable[[], object] = lambda: None
         if scope := current_scope.get():
             scope.members.add(self)
@@ -114,7 +116,7 @@ class Supervisor:
             assert process.stdin is not None
             with contextlib.suppress(OSError, ValueError):  # a dead child is reported below
                 send(process.stdin, (function, arguments))
-            while (reply := self._next_reply(seconds))[0] == "limit":
+            while (reply := self._next_reply(process, seconds, activity))[0] == "limit":
                 _, seconds, activity = reply
         except queue.Empty:
             self.stop()
@@ -134,12 +136,16 @@ class Supervisor:
                 raise KernelFault(Status.LAUNCH_FAILED, text)
         raise self._death(process)
 
-    def _next_reply(self, seconds: float) -> Any:
-        while seconds > WAKE_S:
+    def _next_reply(self, process: "subprocess.Popen[bytes]", seconds: float, activity: str) -> Any:
+        memory = BuildMemory(process.pid) if activity == "build" else None
+        interval = build_memory.INTERVAL_S if memory else WAKE_S
+        while seconds > interval:
             with contextlib.suppress(queue.Empty):
-                return self._replies.get(timeout=WAKE_S)
-            seconds -= WAKE_S
+                return self._replies.get(timeout=interval)
+            seconds -= interval
             self.waiting()
+            if memory:
+                memory.check()
         return self._replies.get(timeout=seconds)
 
     def log(self, whole: bool = False) -> str:

@@ -1,13 +1,15 @@
 """Compiles a CUDA source to PTX."""
 
 import contextlib
-import os
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from gputool.emulator.cuda import headers, intermediate
 from gputool.emulator.cuda.host_code import END, Unit
+from gputool.emulator.cuda.options import options_of
+from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest
 
@@ -48,6 +50,7 @@ _WRITING = (
     *("-x", "ir", "--target=nvptx64-nvidia-cuda", "-march=sm_80", *_NO_SDK, "-S", "-w"),
     *("-mllvm", "-disable-block-placement", "-mllvm", "-disable-branch-fold"),
 )
+_UNFUSED = ("-ffp-contract=off", "-mllvm", "-nvptx-fma-level=0")
 # A missing header is taken as empty, and listed.
 _LISTING = tuple(f"-Xclang={word}" for word in ("-MG", "-dependency-file", "used.d", "-MT", "unit"))
 _LIBRARIES = ("cub", "thrust", "cuda", "nv", "cutlass", "cute")
@@ -59,23 +62,6 @@ _LACKING = {
     r"'curand": "cuRAND",
     r"__nv_fp[46]|__nv_fp8_e8m0": "floats of under 8 bits",
 }
-
-
-def _for_clang(flags: Sequence[str]) -> list[str]:
-    """Of nvcc's flags, those that say what the source means."""
-    words = re.sub(r"(^|\0)(-[DUI])(\0| +)", r"\1\2", "\0".join(flags)).split("\0")
-    long_forms = {
-        "--define-macro=": "-D",
-        "--undefine-macro=": "-U",
-        "--include-path=": "-I",
-        "--std=": "-std=",
-    }
-    for long, short in long_forms.items():
-        words = [
-            short + word.removeprefix(long) if word.startswith(long) else word for word in words
-        ]
-    words = [f"-I{Path(word[2:]).absolute()}" if word.startswith("-I") else word for word in words]
-    return [word for word in words if re.match(r"-[DUI].|-std=c\+\+2", word)]
 
 
 class Source:
@@ -90,35 +76,60 @@ class Source:
         flags: Sequence[str],
     ) -> None:
         """`wanted` are the addresses of kernels and variables. Errors in the `appendix` stand."""
-        self._toolchain, own = toolchain, _for_clang(flags)
+        self._toolchain, self._options = toolchain, options_of(flags)
         # Findings name the user's line that called into these.
         sound = tuple(map(str, headers.folders(toolchain)))
-        searched = [word[2:] for word in own if word.startswith("-I")]
+        searched = self._options.folders
         self.libraries = (*sound, *(f"{one}/{name}/" for one in searched for name in _LIBRARIES))
         pointers = (
             f"__device__ void *{WANTED}{i} = (void *){one};\n" for i, one in enumerate(wanted)
         )
-        with toolchain.workshop() as place:
-            folder = Path(place)
+        with toolchain.cache.workshop() as folder:
             (folder / "source.cu").write_text(
                 f"{text}\n{END}\n{appendix}\n{''.join(pointers)}", "utf-8"
             )
-            words = ("-E", *own, *headers.flags(toolchain), *_LISTING, "source.cu", "-o", "unit.cu")
-            if (done := toolchain.run("clang", *_DEVICE, *words, folder=folder)).returncode:
-                raise BadSource(done.stderr.strip())
+            preprocessed = self._preprocess_for_the_emulator(folder)
             listed = re.findall(r"(?:\\ |[^\s\\])+", (folder / "used.d").read_text("utf-8"))[1:]
             self.missing_headers = [
                 name for name in listed if not (folder / name.replace("\\ ", " ")).exists()
             ]
-            self._unit = Unit(
-                "unit.cu", (folder / "unit.cu").read_text("utf-8", "replace"), sound, self.libraries
-            )
-            standard = [word for word in own if word.startswith("-std")]
-            included = self._precompiled(self._unit.split_off_headers(), folder, standard)
-            self._read(self._unit, folder, [*standard, *included])
+            preprocess = functools.partial(self._preprocess_if_it_can, folder)
+            named = self._options.architectures
+            others = differences(text, preprocessed, preprocess, named, self.libraries)
+            self.remarks = [*self._options.remarks, *others.remarks]
+            self.unchecked = others.unchecked
+            self._unit = Unit("unit.cu", preprocessed, sound, self.libraries)
+            meaning = [*self._options.standard, *self._options.arithmetic]
+            included = self._precompiled(self._unit.split_off_headers(), folder, meaning)
+            self._read(self._unit, folder, [*meaning, *included])
             ir = (folder / "output").read_text("utf-8", "replace")
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
         self._ir = intermediate.with_vector_copies(ir)
+
+    def _preprocess(self, folder: Path, flags: Sequence[str] = ()) -> str:
+        options = self._options
+        own = [*options.preprocessing, *options.standard, *(f"-I{x}" for x in options.folders)]
+        words = ("-E", *headers.flags(self._toolchain), *own, *flags, *_LISTING, "source.cu")
+        done = self._toolchain.run("clang", *_DEVICE, *words, "-o", "unit.cu", folder=folder)
+        if done.returncode:
+            raise BadSource(done.stderr.strip())
+        return (folder / "unit.cu").read_text("utf-8", "replace")
+
+    def _preprocess_if_it_can(self, folder: Path, flags: Sequence[str]) -> str | None:
+        with contextlib.suppress(BadSource):
+            return self._preprocess(folder, flags)
+        return None
+
+    def _preprocess_for_the_emulator(self, folder: Path) -> str:
+        """An `#error` that only rules out the emulated architecture is no fault of the kernel."""
+        try:
+            return self._preprocess(folder)
+        except BadSource as error:
+            for name in self._options.architectures:
+                if self._preprocess_if_it_can(folder, macros_for(name)):
+                    first = str(error).partition("\n")[0]
+                    raise Unsupported(f"{name}, which this needs: {first}") from None
+            raise
 
     def _read(self, unit: Unit, folder: Path, flags: Sequence[str]) -> None:
         """Into the file `output`, leaving out more on each pass."""
@@ -136,14 +147,10 @@ class Source:
         """The flags that bring in these headers. libc++ and CUB take seconds to read as text."""
         toolchain = self._toolchain
         key = digest(re.sub(r"\n\s*\n", "\n", unit.text), _DEVICE, _READING, flags, toolchain.home)
-        if not (kept := toolchain.cache / f"{key}.pch").exists():
+        if not (kept := toolchain.cache.find(f"{key}.pch")):
             self._read(unit, folder, [*flags, *_PRECOMPILING])
-            (folder / "output").replace(kept)
-            with contextlib.suppress(OSError):
-                files = sorted(toolchain.cache.glob("*.pch"), key=lambda file: file.stat().st_mtime)
-                for file in files[:-PRECOMPILED_KEPT]:
-                    file.unlink()
-        os.utime(kept)
+            kept = toolchain.cache.keep(folder / "output", f"{key}.pch")
+            toolchain.cache.trim("*.pch", PRECOMPILED_KEPT)
         return [f"-Xclang={word}" for word in ("-include-pch", kept, "-fno-validate-pch")]
 
     @property
@@ -165,17 +172,23 @@ class Source:
         if lacking := [one for one in self.missing_headers if one.partition("/")[0] in _LIBRARIES]:
             what = f"<{lacking[0]}>. Name the folder that holds it in `include`"
             return Unsupported(what, error.partition("error:")[0])
+        if self.unchecked:
+            return Unsupported(
+                f"the architecture that it is written for: {self.unchecked}\n{error}"
+            )
         if self.missing_headers:
             names = ", ".join(self.missing_headers)
             error += f"\nNot found, and taken as empty: {names}. `include` adds folders to search."
         return BadSource(error)
 
     def ptx(self, is_optimised: bool) -> str:
-        with self._toolchain.workshop() as place:
+        with self._toolchain.cache.workshop() as folder:
             ir = intermediate.without_checks(self._ir) if is_optimised else self._ir
-            Path(place, "unit.ll").write_text(ir, "utf-8")
-            words = ("clang", *_WRITING, "-O2" if is_optimised else "-O0", "unit.ll", "-o", "-")
-            done = self._toolchain.run(*words, folder=Path(place))
+            (folder / "unit.ll").write_text(ir, "utf-8")
+            level = "-O2" if is_optimised else "-O0"
+            unfused = () if self._options.fuses else _UNFUSED
+            words = ("clang", *_WRITING, level, *unfused, "unit.ll", "-o", "-")
+            done = self._toolchain.run(*words, folder=folder)
         if done.returncode < 0 or "error in backend" in done.stderr:
             raise Unsupported(f"what clang needs to build this: {done.stderr.strip()[:300]}")
         if done.returncode:

@@ -55,15 +55,14 @@ _IN_THE_WHEEL = (
 
 @functools.cache
 def folders(toolchain: Toolchain) -> tuple[Path, ...]:
-    aliases = toolchain.cache / f"headers-{digest(_ALIASES)}"
+    cache, folder = toolchain.cache, f"headers-{digest(_ALIASES)}"
     for name, others in _ALIASES.items():
-        if not (target := aliases / name).exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with toolchain.workshop() as place:
-                (file := Path(place, "alias")).write_text(
-                    "".join(f"#include <{one}>\n" for one in others)
-                )
-                file.replace(target)
+        if not cache.find(f"{folder}/{name}"):
+            with cache.workshop() as workshop:
+                file = workshop / "alias"
+                file.write_text("".join(f"#include <{other}>\n" for other in others))
+                cache.keep(file, f"{folder}/{name}")
+    aliases = cache.folder / folder
     return OURS, aliases, *(toolchain.home / "lib" / folder for folder in _IN_THE_WHEEL)
 
 

@@ -27,8 +27,9 @@ NAME = "HANDLER_NAME"
 class Native:
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain, self._addresses = toolchain, dict[str, int]()
+        self._libraries: dict[str, ctypes.CDLL] = {}
         version = digest(digest_of_files(SOURCES, "*.[ch]"), _FLAGS, toolchain.processor)
-        self._folder = toolchain.cache / f"engine-{version}"
+        self._folder = f"engine-{version}"
 
     @functools.cached_property
     def engine(self) -> ctypes.CDLL:
@@ -58,28 +59,27 @@ class Native:
         return self._addresses
 
     def _library_with(self, name: str) -> ctypes.CDLL | None:
-        with contextlib.suppress(OSError):
-            return self._load((self._folder / name).read_text())
-        return None
+        batch = self._toolchain.cache.find(f"{self._folder}/{name}")
+        return self._load(batch.read_text()) if batch else None
 
     def _load(self, batch: str) -> ctypes.CDLL | None:
-        """None also for a file that a crash or a full disk has damaged."""
-        with contextlib.suppress(OSError):
-            return ctypes.CDLL(str(self._folder / f"{batch}.so"))
-        return None
+        name = f"{self._folder}/{batch}.so"
+        if batch not in self._libraries and (library := self._toolchain.cache.find(name)):
+            with contextlib.suppress(OSError):
+                self._libraries[batch] = ctypes.CDLL(str(library))
+        return self._libraries.get(batch)
 
     def _build(self, batch: str, code: str, handlers: Iterable[str] = ()) -> ctypes.CDLL:
-        """Files are renamed into place, so that other processes see them whole or not at all."""
-        with self._toolchain.workshop() as place:
-            (folder := Path(place)).joinpath("unit.c").write_text(code)
+        cache = self._toolchain.cache
+        with cache.workshop() as folder:
+            (folder / "unit.c").write_text(code)
             words = ("cc", *_FLAGS, f"-I{SOURCES}", "unit.c", "-o", "unit.so")
             if (done := self._toolchain.run(*words, folder=folder)).returncode:
                 raise ToolchainError(f"the engine does not build: {done.stderr[:2000]}")
-            self._folder.mkdir(exist_ok=True)
-            library = (folder / "unit.so").replace(self._folder / f"{batch}.so")
+            library = cache.keep(folder / "unit.so", f"{self._folder}/{batch}.so")
             for name in handlers:
                 (folder / name).write_text(batch)
-                (folder / name).replace(self._folder / name)
+                cache.keep(folder / name, f"{self._folder}/{name}")
         try:
             return ctypes.CDLL(str(library))
         except OSError as error:

@@ -215,14 +215,15 @@ class EntryWriter:
                 for name, one in terms.items()
             }
 
-        defines, flags = header_of(self.variant, marked(macros)), " ".join(self.variant.flags)
+        defines = header_of(self.variant, marked(macros))
+        flags = " ".join(self.variant.written_flags)
         pairs = re.findall(r"#define (\S+) (.*)", defines)
         options = [
             f'-D{name}="{text}"' if " " in text else f"-D{name}={text}" for name, text in pairs
         ]
         texts = {
             "entry": templates.instantiated(rule.entry, marked(self._names | dict(macros))),
-            "options": " ".join([*options, *self.variant.flags]),
+            "options": " ".join([*options, *self.variant.written_flags]),
             "defines": defines,
         }
         self.lines.append(f"run->flags = {c_string(flags)};")

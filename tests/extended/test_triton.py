@@ -1,8 +1,10 @@
 """Triton kernels on the emulator. Nothing here is skipped where Triton is missing."""
 
 import importlib.metadata
+import os
 import re
 import runpy
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +15,9 @@ import yaml
 from conftest import ROOT, N, array, run, run_json
 
 import gputool
+from gputool.devices.triton_compiler import Target
 from gputool.devices.triton_kernels import TritonKernel
 from gputool.kernels import find_kernel
-from gputool.spec import triton_source
-from gputool.spec.errors import DeviceError
 from gputool.spec.model import Configuration
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
@@ -99,14 +100,41 @@ def test_mistakes_are_named():
 def test_it_is_specialised_as_by_its_own_launcher_and_builds_for_a_card():
     configuration = Configuration("default", {"BLOCK": 64, "num_warps": 2, "num_stages": 3})
     plan = make_plan(Problem.create(find_kernel(folder())), configuration, {})
-    kernel = TritonKernel(plan.program, "twice", 90)
-    kinds = {1: ("constexpr", 1), 48: ("i32", True), 50: ("i32", False), 2**31: ("i64", True)}
+    kernel = TritonKernel(plan.program, "twice", Target(90))
+    kinds = {1: ("constexpr", 1), 48: ("i32", "D"), 50: ("i32", ""), 2**31: ("i64", "D")}
     for n, kind in kinds.items():
         specialisation, passed = kernel.specialise([np.int64(n), "x", "y"], [0, 256, 260])
-        assert specialisation[:3] == (kind, ("*fp32", True), ("*fp32", False))
+        assert specialisation[:3] == (kind, ("*fp32", "D"), ("*fp32", ""))
         assert len(passed) == 2 + (n != 1)
-    assert kernel.compile(specialisation, is_emulated=False).code.startswith(b"\x7fELF")
-    assert "call.uni (retval0), __nv_ldexpf" in kernel.compile(specialisation, True).code
+    compiled = kernel.compile(specialisation)
+    assert compiled.cubin.startswith(b"\x7fELF") and ".target sm_90" in compiled.ptx
+    assert len(compiled.with_scratch(passed)) == compiled.ptx.count("\t.param ")
+    emulated = TritonKernel(plan.program, "twice", Target(80, is_emulated=True))
+    assert re.search(r"call\.uni \(retval0\),\s+__nv_ldexpf", emulated.compile(specialisation).ptx)
+
+
+def built(target, **parameters):
+    configuration = Configuration("default", {"BLOCK": 64} | parameters)
+    spec = find_kernel(folder(parameters=configuration.parameters))
+    kernel = TritonKernel(
+        make_plan(Problem.create(spec), configuration, {}).program, "twice", target
+    )
+    return kernel.compile(kernel.specialise([np.int32(50), "x", "y"])[0])
+
+
+def test_the_assembler_is_no_newer_than_the_driver():
+    assembler = built(Target(90, driver_major=12)).assembler
+    assert "release 12." in subprocess.check_output([assembler, "--version"], text=True)
+    with pytest.raises(gputool.KernelFault, match="the driver loads only CUDA 11") as caught:
+        built(Target(90, driver_major=11))
+    assert not caught.value.status.is_checked
+
+
+def test_launch_options_reach_the_compiler():
+    assert ".maxnreg 48" in built(Target(80), maxnreg=48).ptx
+    assert ".maxnreg" not in built(Target(80), maxnreg="None").ptx
+    clustered = folder(parameters={"BLOCK": [64], "num_ctas": [2]})
+    assert "num_ctas" in run("verify", clustered, *ONE_CASE, expect=3).stdout
 
 
 def test_tf32_is_named_as_the_cause_and_can_be_allowed():
@@ -169,14 +197,37 @@ def test_exported_configurations_are_chosen_by_size():
     select = runpy.run_path("tuned.py")["select"]
     assert [select("it's", n=n).kwargs for n in (1, 5000)] == [{"BLOCK": 32}, {"BLOCK": 1024}]
     assert select("it's", n=1).all_kwargs()["num_warps"] == 8
-    with pytest.raises(LookupError):
-        select("it's", dtype="int8", n=1)
+    for wrong in ({"dtype": "int8", "n": 1}, {"N": 1}):
+        with pytest.raises(LookupError):
+            select("it's", **wrong)
 
 
-def test_another_version_is_refused(monkeypatch):
-    monkeypatch.setattr(importlib.metadata, "version", lambda name: "2.3.1")
-    with pytest.raises(DeviceError, match=r"Triton 2\.3\.1 is installed.*triton==3\.9"):
-        triton_source.import_triton()
+def test_exported_constants_are_what_they_spell():
+    profile = yaml.safe_load((ROOT / "tests/fixtures/format-1/profile.yaml").read_text())
+    spelt = {"A": "False", "B": "None", "C": "tl.float16", "D": "tl.x; y", "num_ctas": 2}
+    profile["entries"][0]["parameters"] = spelt | {"maxnreg": "None"}
+    Path("tuned.yaml").write_text(yaml.safe_dump(profile))
+    run("export", "tuned.yaml", "--format", "triton", "-o", "tuned.py")
+    config = runpy.run_path("tuned.py")["select"]("gemm")
+    assert config.kwargs == {"A": False, "B": None, "C": tl.float16, "D": "tl.x; y"}
+    assert (config.num_ctas, config.maxnreg) == (2, None)
+
+
+def test_another_version_is_tried_with_a_warning(tmp_path):
+    (metadata := tmp_path / "later/triton-4.1.0.dist-info").mkdir(parents=True)
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: triton\nVersion: 4.1.0\n")
+    entry_points = importlib.metadata.distribution("triton").read_text("entry_points.txt")
+    (metadata / "entry_points.txt").write_text(entry_points)
+    path = os.pathsep.join([str(metadata.parent), *filter(None, [os.getenv("PYTHONPATH")])])
+    words = ("verify", folder(parameters={"BLOCK": [64]}), *ONE_CASE)
+    done = run(*words, env={"PYTHONPATH": path})
+    assert "Warning: Triton 4.1.0 is installed, and gputool is tested on 3.4 to 3.9" in done.stderr
+    (metadata.parent / "sitecustomize.py").write_text(
+        "import triton.runtime.jit, sys\n"
+        "del sys.modules['triton.runtime.jit'].create_function_from_signature"
+    )
+    refused = run(*words, env={"PYTHONPATH": path}, expect=3).stdout
+    assert "lacks what gputool calls" in refused and "create_function_from_signature" in refused
 
 
 def test_a_sum_in_which_threads_differ_by_a_rounding_is_no_race():

@@ -3,11 +3,13 @@
 import fcntl
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from conftest import ROOT, run, run_json
 
 SOURCE = """
@@ -120,3 +122,63 @@ def test_a_sanitizer_is_heard_to_its_end(cards, twice, ending, code, said):
     cards["PATH"] = f"{Path.cwd()}:{os.environ['PATH']}"
     done = run("verify", twice, *QUICK, "--device", "cuda:1", "--sanitize", env=cards, expect=code)
     assert said in done.stdout + done.stderr
+
+
+REVERSE = """
+#include <cooperative_groups.h>
+__device__ __noinline__ void wait_for_all() { cooperative_groups::this_grid().sync(); }
+__global__ void reverse(int n, const float *x, float *y, float *between)
+{
+    int i = cooperative_groups::this_grid().thread_rank();
+    if (i < n) between[i] = x[i];
+    wait_for_all();
+    if (i < n) y[i] = between[n - 1 - i];
+}
+__global__ void twice(int n, const float *x, float *y)
+{
+    int i = cooperative_groups::this_grid().thread_rank();
+    if (i < n) y[i] = 2 * x[i];
+}
+"""
+
+
+def test_only_a_kernel_that_syncs_its_grid_is_launched_cooperatively(cards, kernel):
+    def verify(folder, *words, **how):
+        return run("verify", folder, "--device", "cuda:0", *words, env=cards, **how)
+
+    keys = {"source": REVERSE, "language": "cuda"}
+    verify(kernel(**keys), *QUICK)
+    assert not Path("cooperative").exists()
+    verify(kernel(**keys, cooperative=True), *QUICK)
+    scratch = [{"name": "between", "type": "float32", "shape": "n"}]
+    reverse = kernel(reference="x[::-1]", entry="reverse", scratch=scratch, **keys)
+    verify(reverse, *QUICK)
+    assert set(Path("cooperative").read_text().split()) == {"twice", "reverse"}
+    too_many = verify(reverse, "--size", 64 * 9, "--case", "normal", expect=1).stdout
+    assert "9 blocks is past the limit of 8 that can be resident" in too_many
+
+
+MISALIGNED = """
+import cupy, gputool, numpy
+twice, x = gputool.load("twice", device="cuda:0"), numpy.arange(101, dtype="f")
+y = cupy.asarray(numpy.full(103, -1, "f"))
+twice(x=cupy.asarray(x)[1:], y=y[2:102])
+assert y.get().tolist() == [-1, -1, *2 * x[1:], -1]
+y = cupy.asarray(x)
+assert (twice(x=y[1:], y=y[1:]).get() == 2 * x[1:]).all()
+"""
+
+
+def test_a_misaligned_view_goes_through_an_aligned_copy(cards, twice):
+    python(["-c", MISALIGNED], cards)
+
+
+@pytest.mark.parametrize("language", ["cuda", "triton"])
+def test_a_released_sweep_resumes_and_its_entry_is_used(cards, home, language):
+    shutil.copytree(ROOT / "tests/fixtures/second-release", "stored")
+    shutil.copytree("stored/journals", home / "journals")
+    where = (f"stored/{language}", "--device", "cuda:0")
+    run("verify", *where, "--profile", "stored/profile.yaml", *QUICK, env=cards)
+    (sweep,) = run_json("tune", *where, "-o", "stored/profile.yaml", env=cards)["results"]
+    assert (sweep["measured"], sweep["reused"]) == (0, 2)
+    assert len(yaml.safe_load(Path("stored/profile.yaml").read_text())["entries"]) == 5

@@ -1,7 +1,8 @@
-"""The cards. In the folder $TWO_CARDS, `opened` lists each context that any process made, and a
-file `exclusive-N` puts card N in exclusive mode.
+"""The cards. In the folder $TWO_CARDS, `opened` lists each context that any process made,
+`cooperative` each such launch, and a file `exclusive-N` puts card N in exclusive mode.
 """
 
+import dataclasses
 import fcntl
 import os
 import pickle
@@ -13,15 +14,18 @@ from types import SimpleNamespace
 import numpy as np
 
 from gputool.devices import emulated
-from gputool.devices.compilers import nvidia
+from gputool.devices.compilers import nvidia, triton_resources
 from gputool.devices.compilers.resources import Binary, Resources
 from gputool.devices.cuda_signatures import SIZE_OF, name_expressions
-from gputool.devices.emulated_builds import build_for
+from gputool.devices.emulated_builds import Build, build_for, native
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.triton_compiler import Compiler, Target
 from gputool.emulator.memory import Array as Tracked
-from gputool.spec.plan import Launch
+from gputool.emulator.module import Module as EmulatedModule
+from gputool.spec.plan import Launch, Program
 
 FOLDER, REGISTERS = Path(os.environ["TWO_CARDS"]), 40
+UNITS, RESIDENT_BLOCKS = 4, 2
 (EMULATED,) = emulated.list_devices("emu")
 
 
@@ -148,19 +152,33 @@ class MemoryPool:
 
 def _build(program, architecture):
     """Stands in for NVRTC, whose output the emulator does not take."""
-    build_for(program)
+    syncing = build_for(program).syncing
     names = {name: name for name in name_expressions(program)}
     taken = dict.fromkeys(names, Resources(REGISTERS, 0, 0))
-    return Binary(pickle.dumps(program), names, taken)
+    return Binary(pickle.dumps(program), names, taken, syncing=syncing)
 
 
-nvidia.build_cubin = _build
+def _compile_triton(compiler, specialisation, options, original=Compiler.compile):
+    """Its PTX stands in for the cubin."""
+    compiler._target = Target(80, is_emulated=True)
+    compiled = original(compiler, specialisation, options)
+    return dataclasses.replace(compiled, cubin=pickle.dumps((compiled.name, compiled.ptx)))
+
+
+nvidia.build_cubin, Compiler.compile = _build, _compile_triton
+triton_resources.resources_of = lambda compiled, *_: Resources(REGISTERS, 0, compiled.shared_bytes)
 
 
 class Module:
     def load(self, code):
-        self.device_id, self._program = current_card().index, pickle.loads(code)
-        self._backend, self._build = emulated.open_device(EMULATED), build_for(self._program)
+        self.device_id, self._backend = current_card().index, emulated.open_device(EMULATED)
+        if isinstance(loaded := pickle.loads(code), Program):
+            self._program, self._build = loaded, build_for(loaded)
+        else:
+            name, ptx = loaded
+            module = EmulatedModule(native(), ptx, True)
+            self._program = Program("triton", "", ())
+            self._build = Build(module, {name: module.kernel(name)})
 
     def get_global_var(self, name):
         own = self._build.symbols[name.removeprefix("&").removeprefix(SIZE_OF)]
@@ -176,8 +194,18 @@ class Module:
                 name = "LaunchTimeout" if fault.status is Status.HUNG else "IllegalAddress"
                 raise CUDARuntimeError(f"cudaError{name}: {fault}") from None
 
-        def function(grid, block, passed, shared_mem):
+        def function(grid, block, passed, shared_mem, enable_cooperative_groups):
             arrays = [one.data for one in passed if type(one).__module__ == "cupy"]
+            if self._program.language != "triton" and any(one.ptr % 16 for one in arrays):
+                raise CUDARuntimeError("cudaErrorMisalignedAddress, were it to load a float4")
+            if enable_cooperative_groups:
+                with (FOLDER / "cooperative").open("a") as log:
+                    log.write(f"{name}\n")
+                # As CuPy does.
+                grid = (min(grid[0], UNITS * RESIDENT_BLOCKS), *grid[1:])
+            launch = Launch(
+                name, (), block, grid, shared_mem, cooperative=enable_cooperative_groups
+            )
             arguments = [
                 Tracked("array", one.data.bytes)
                 if type(one).__module__ == "cupy"
@@ -186,9 +214,7 @@ class Module:
                 else one
                 for one in passed
             ]
-            enqueue(
-                lambda: run(Launch(name, (), block, grid, shared_mem), arguments), self, *arrays
-            )
+            enqueue(lambda: run(launch, arguments), self, *arrays)
 
         function.ptr = self._build.kernels[name]
         return function
@@ -197,7 +223,7 @@ class Module:
 def _properties(index):
     return {
         "name": b"Double of a card",
-        **{"major": 8, "minor": 0, "multiProcessorCount": 4, "integrated": 0},
+        **{"major": 8, "minor": 0, "multiProcessorCount": UNITS, "integrated": 0},
         **{"totalGlobalMem": 2**28, "l2CacheSize": 2**20, "maxThreadsPerBlock": 1024},
         **{"sharedMemPerBlockOptin": EMULATED.shared_bytes},
         **{"maxThreadsDim": EMULATED.max_block, "maxGridSize": EMULATED.max_grid},
@@ -220,6 +246,7 @@ driver = SimpleNamespace(
     CUDADriverError=CUDARuntimeError,
     ctxGetCurrent=lambda: hasattr(_thread, "card"),
     funcGetAttribute=lambda key, kernel: kernel.shared.static_bytes if key else kernel.max_block,
+    occupancyMaxActiveBlocksPerMultiprocessor=lambda *_: RESIDENT_BLOCKS,
     funcSetAttribute=lambda *_: None,
 )
 memory = SimpleNamespace(OutOfMemoryError=MemoryError)

@@ -1,0 +1,71 @@
+"""What nvcc's flags mean for a build with clang."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gputool.source.flags import SEARCH_PATHS, Flag, named_architectures, parse_flags
+
+# These do not change what a kernel computes.
+_HARMLESS = re.compile(
+    r"--?(lineinfo|generate-line-info|G|device-debug|w|disable-warnings|maxrregcount|rdc|dc|std"
+    r"|expt-[\w-]+|extended-lambda|diag-suppress|Xcudafe|Xptxas|Xnvlink|W[\w-]+|keep|v|verbose"
+    r"|default-device|device-as-default-execution-space|extra-device-vectorization)"
+)
+_APPROXIMATIONS = ("-use_fast_math", "-prec-div=false", "-prec-sqrt=false")
+
+
+@dataclass
+class Options:
+    # Macros, folders and files, for the preprocessor.
+    preprocessing: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    standard: list[str] = field(default_factory=list)
+    flushes_subnormals: bool = False
+    fuses: bool = True
+    # Those that the flags build for, as sm_90.
+    architectures: list[str] = field(default_factory=list)
+    # What the user should know of flags that are not followed.
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def arithmetic(self) -> list[str]:
+        flushing = ["-fgpu-flush-denormals-to-zero"] if self.flushes_subnormals else []
+        return flushing if self.fuses else [*flushing, "-ffp-contract=off"]
+
+
+def _with_host_macros(flags: Sequence[Flag]) -> list[Flag]:
+    """nvcc preprocesses device code with the host's compiler, so its macros count too."""
+    values = (flag.value or "" for flag in flags if flag.name == "-Xcompiler")
+    words = [word for value in values for word in re.split(r"[,\s]+", value)]
+    return [*flags, *(flag for flag in parse_flags(words) if flag.name in ("-D", "-U"))]
+
+
+def options_of(words: Sequence[str]) -> Options:
+    flags = _with_host_macros(parse_flags(words))
+    options = Options(architectures=named_architectures(flags))
+    options.flushes_subnormals = any(flag.name == "-use_fast_math" for flag in flags)
+    for flag in flags:
+        value = flag.value or ""
+        if flag.name in ("-D", "-U"):
+            options.preprocessing.append(str(flag))
+        elif flag.name == "-include":
+            options.preprocessing += [flag.name, value]
+        elif flag.name in SEARCH_PATHS and Path(value, "cuda_runtime_api.h").is_file():
+            options.remarks.append(f"{value} was not searched: the emulator has its own headers")
+        elif flag.name in SEARCH_PATHS:
+            options.folders.append(str(Path(value).absolute()))
+        elif flag.name == "-std" and value.startswith("c++2"):
+            options.standard = [str(flag)]
+        elif flag.name == "-ftz":
+            options.flushes_subnormals = value == "true"
+        elif flag.name == "-fmad":
+            options.fuses = value == "true"
+        elif str(flag) in _APPROXIMATIONS:
+            options.remarks.append(f"{flag}: what a card approximates was computed exactly")
+        elif flag.name in ("-prec-div", "-prec-sqrt") or flag.names_a_target:
+            continue
+        elif flag.is_for_the_device and not _HARMLESS.fullmatch(flag.name):
+            options.remarks.append(f"the emulator does not follow the flag {flag}")
+    return options

@@ -1,0 +1,1 @@
+"""Reads C and C++ text, and the flags that go with it."""
