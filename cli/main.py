@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -23,6 +24,8 @@ from gputool.cli import (
     verify,
 )
 from gputool.cli.failures import exit_with
+from gputool.cli.streams import guard_streams
+from gputool.spec.errors import UsageError
 
 INTERRUPTED = 130
 M_ARENA_MAX = -8
@@ -97,11 +100,19 @@ def _spare_address_space() -> None:
             os.environ.setdefault("MALLOC_ARENA_MAX", "1")
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    from gputool.cli.terminal import note
+
+    note(f"Warning: {message}", "yellow")
+
+
 def execute(words: list[str]) -> None:
     """Runs one command line, and exits with its code."""
     try:
         _spare_address_space()
-        app(options.join_pairs(words), prog_name="gputool")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(options.join_pairs(words), prog_name="gputool")
     except Exception as error:
         exit_with(error)
     except KeyboardInterrupt:
@@ -111,6 +122,12 @@ def execute(words: list[str]) -> None:
 def run() -> None:
     # A CI runner cancels with SIGTERM, and that deserves the same clean end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    execute(sys.argv[1:])
+    output = guard_streams()
+    try:
+        execute(sys.argv[1:])
+    except SystemExit as ending:
+        sys.stdout.flush()
+        if output and output.failure:
+            sys.stderr.write(f"Error: the output was not written: {output.failure.strerror}.\n")
+            sys.exit(ending.code or UsageError.exit_code)
+        raise
