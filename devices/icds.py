@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gputool.devices.folders import private_folder
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.symbols import file_of
 from gputool.devices.worker.supervisor import call_in_child
 
 
@@ -63,15 +64,7 @@ def _load_driver(library: str) -> tuple[str | None, str | None]:
         count = ctypes.c_uint()
         signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
         signature(address)(0, None, ctypes.addressof(count))
-    # dladdr's record starts with the file's name.
-    record = (ctypes.c_char_p * 4)()
-    if (
-        os.name == "posix"
-        and hasattr(libc := ctypes.CDLL(None), "dladdr")
-        and libc.dladdr(find, record)
-    ):
-        library = os.fsdecode(record[0] or library)
-    return None, os.path.realpath(library)
+    return None, os.path.realpath(file_of(find) or library)
 
 
 def try_icds(limit_s: float) -> list[Icd]:

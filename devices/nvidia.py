@@ -33,6 +33,8 @@ class Health:
     ecc_corrected: int | None = None
     ecc_uncorrected: int | None = None
     throttling: tuple[str, ...] = ()
+    # 86 for sm_86.
+    capability: int | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ def _health(nvml: Any, card: Any) -> Health:
 
     name = nvml.nvmlDeviceGetName(card)
     pci, ecc = ask(nvml.nvmlDeviceGetPciInfo), ask(nvml.nvmlDeviceGetEccMode)
+    capability = ask(nvml.nvmlDeviceGetCudaComputeCapability)
     reasons = first_answer(
         *(f"nvmlDeviceGetCurrentClocks{w}Reasons" for w in ("Event", "Throttle"))
     )
@@ -121,6 +124,7 @@ def _health(nvml: Any, card: Any) -> Health:
         ecc_corrected=errors(nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
         ecc_uncorrected=errors(nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
         throttling=tuple(why for bit, why in _THROTTLE_REASONS.items() if (reasons or 0) & bit),
+        capability=10 * capability[0] + capability[1] if capability else None,
     )
 
 

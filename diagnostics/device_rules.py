@@ -4,14 +4,44 @@ import re
 import shlex
 from collections import defaultdict
 
+from gputool.devices.discovery import Listing
 from gputool.devices.runtimes import RUNTIMES
 from gputool.devices.status import Status
-from gputool.diagnostics import gpu_rules
+from gputool.diagnostics import driver_rules, framework_rules, gpu_rules, shadow_rules, wheel_rules
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.finding import Finding, Findings
+from gputool.diagnostics.shadow_rules import libstdcxx_explains
 from gputool.spec.commands import command_line
 
 _LINKER = "sudo apt-get install binutils libc6-dev gcc"
+
+
+def means_no_gpu(listing: Listing) -> bool:
+    """Whether it failed as a runtime does on a machine with no GPU."""
+    return any(known in listing.detail for known in ("InsufficientDriver", "NoDevice"))
+
+
+def _is_cuda_explained(facts: Facts, listing: Listing) -> bool:
+    if facts.cuda_stub or framework_rules.explains_cupy(facts):
+        return True
+    # A CuPy that cannot be imported is a second fault, unless it is the driver that it lacks.
+    if listing.detail.startswith(("ImportError", "ModuleNotFoundError")):
+        return "libcuda.so" in listing.detail and driver_rules.is_cuda_down(facts)
+    if driver_rules.is_cuda_down(facts) or gpu_rules.is_cupy_too_new(facts):
+        return True
+    if means_no_gpu(listing):
+        return not facts.has_cuda_card or gpu_rules.hides_every_nvidia_gpu(facts)
+    return "DriverMismatch" in listing.detail and gpu_rules.has_version_mismatch(facts)
+
+
+def _is_explained(facts: Facts, listing: Listing) -> bool:
+    """Whether another finding has the cause, or there is only no such device."""
+    if gpu_rules.rocm_explains(facts, listing.backend) or libstdcxx_explains(facts, listing.detail):
+        return True
+    if listing.backend == "cuda":
+        return _is_cuda_explained(facts, listing)
+    has_no_device = means_no_gpu(listing) or "PLATFORM_NOT_FOUND" in listing.detail
+    return has_no_device and listing.status not in (Status.CRASHED, Status.STALLED)
 
 
 def runtime_failures(facts: Facts) -> Findings:
@@ -20,7 +50,7 @@ def runtime_failures(facts: Facts) -> Findings:
         if RUNTIMES[name].simulated and runtime.status is not Status.RIGHT:
             # It shares its loader with a real back end, which meets the same fault.
             continue
-        if gpu_rules.rocm_explains(facts, name) or (name == "cuda" and facts.cuda_stub):
+        if _is_explained(facts, runtime):
             continue
         remedy = "Reinstall or remove the driver named here, then: "
         remedy += command_line("detect", verbose=True)
@@ -32,17 +62,15 @@ def runtime_failures(facts: Facts) -> Findings:
             patient = command_line("detect", timeout=120)
             slower = f"If it is only slow: {patient}. Else: sudo dmesg | tail"
             yield Finding("runtime-hung", "error", f"A {name} driver hung.", detail, slower)
-        elif runtime.status.is_failure and not any(
-            # Each of these has a finding of its own, or means only that there is no GPU.
-            known in detail
-            for known in ("PLATFORM_NOT_FOUND", "InsufficientDriver", "NoDevice", "DriverMismatch")
-        ):
+        elif runtime.status.is_failure:
             yield Finding("runtime-failed", "error", f"{name} could not start.", detail, remedy)
 
 
 def opencl_drivers(facts: Facts) -> Findings:
     last = next((one for one in reversed(facts.runtimes) if one.backend == "opencl"), None)
+    errors = [last.detail if last else "", *(icd.error for icd in facts.icds)]
     has_other_cause = len(facts.unwritable_caches) > 1
+    has_other_cause |= any(libstdcxx_explains(facts, error) for error in errors)
     if last and not (
         last.devices or has_other_cause or last.status in (Status.CRASHED, Status.STALLED)
     ):
@@ -63,7 +91,7 @@ def opencl_drivers(facts: Facts) -> Findings:
                 " && ".join(f"sudo mv {shlex.join([file, file + '.off'])}" for file in extra),
             )
     for icd in facts.icds:
-        if icd.error:
+        if icd.error and not libstdcxx_explains(facts, icd.error):
             yield Finding(
                 "opencl-icd-broken",
                 "error" if icd.fatal else "warning",
@@ -76,6 +104,8 @@ def opencl_drivers(facts: Facts) -> Findings:
 def unusable_devices(facts: Facts) -> Findings:
     for device in facts.devices:
         problem = device.problem or ""
+        if libstdcxx_explains(facts, problem):
+            continue
         is_pocl = device.driver.startswith("PoCL") and device.kind == "cpu"
         if is_pocl and problem and (not facts.has_linker or "link" in problem.lower()):
             evidence = problem if facts.has_linker else "there is no `ld` on PATH"
@@ -93,6 +123,13 @@ def unusable_devices(facts: Facts) -> Findings:
 
 RULES = (
     gpu_rules.cuda_stub,
+    driver_rules.cuda_start,
+    shadow_rules.old_libstdcxx,
+    shadow_rules.hidden_wheels,
+    framework_rules.wrong_builds,
+    wheel_rules.unmet_requirements,
+    wheel_rules.overwritten_files,
+    framework_rules.other_failures,
     gpu_rules.rocm,
     runtime_failures,
     opencl_drivers,

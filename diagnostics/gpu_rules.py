@@ -2,13 +2,14 @@
 
 import re
 
+from gputool.diagnostics.builds import UPGRADE_DRIVER, cuda_major, cuda_name, install_cupy
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.finding import Finding, Findings
 
 # The one for which gputool's `rocm` extra is built.
 ROCM_FOR_CUPY = 7
 _DRIVERS = {
-    "NVIDIA": ("nvidia", "sudo ubuntu-drivers install  # or your distribution's NVIDIA driver"),
+    "NVIDIA": ("nvidia", UPGRADE_DRIVER),
     "AMD": ("amdgpu", "sudo modprobe amdgpu  # or install AMD's amdgpu driver"),
 }
 _HIDING = {
@@ -18,27 +19,9 @@ _HIDING = {
 }
 
 
-def _cuda(version: int) -> str:
-    return f"CUDA {version // 1000}.{version % 1000 // 10}"
-
-
-def _driver_cuda(facts: Facts) -> int:
-    """0 where there is no driver."""
-    return facts.nvml.cuda_version or (facts.cupy.driver_version if facts.cupy else 0)
-
-
-def _cuda_major(facts: Facts) -> int:
-    """The CuPy build to install. A module of version 580 or later supports CUDA 13."""
-    module = int((facts.nvidia_module_version or "0").partition(".")[0])
-    return 13 if _driver_cuda(facts) >= 13000 or (not _driver_cuda(facts) and module >= 580) else 12
-
-
-def _install_cupy(major: int) -> str:
-    return f"pip install 'cupy-cuda{major}x[ctk]'  # gputool's cuda{major} extra"
-
-
 def nvidia_gpus(facts: Facts) -> int:
-    return max(len(facts.nvml.cards), sum(gpu.vendor == "NVIDIA" for gpu in facts.pci_gpus))
+    on_bus = sum(gpu.vendor == "NVIDIA" for gpu in facts.pci_gpus)
+    return max(len(facts.nvml.cards), len(facts.cuda_cards), on_bus)
 
 
 def _rocm_cupy(facts: Facts) -> list[str]:
@@ -75,12 +58,12 @@ def rocm_explains(facts: Facts, backend: str) -> bool:
 
 
 def rocm(facts: Facts) -> Findings:
-    if _rocm_cupy(facts) and not _has_usable(facts, "hip") and (obstacle := _rocm_obstacle(facts)):
+    if _rocm_cupy(facts) and not has_usable(facts, "hip") and (obstacle := _rocm_obstacle(facts)):
         yield Finding(obstacle[0], "error", *obstacle[1:])
 
 
 def cuda_stub(facts: Facts) -> Findings:
-    if facts.cuda_stub and not _has_usable(facts, "cuda"):
+    if facts.cuda_stub and not has_usable(facts, "cuda"):
         yield Finding(
             "cuda-stub-library",
             "error" if nvidia_gpus(facts) or facts.nvidia_module_version else "warning",
@@ -93,7 +76,7 @@ def cuda_stub(facts: Facts) -> Findings:
 
 def has_nvidia_card(facts: Facts) -> bool:
     listed = any(one.kind == "gpu" and one.vendor.startswith("NVIDIA") for one in facts.devices)
-    return bool(listed or nvidia_gpus(facts) or facts.nvidia_module_version)
+    return bool(listed or nvidia_gpus(facts) or facts.has_cuda_card or facts.nvidia_module_version)
 
 
 def expects_gpu(facts: Facts) -> bool:
@@ -103,7 +86,7 @@ def expects_gpu(facts: Facts) -> bool:
     return has_amd or has_nvidia_card(facts) or bool(amd_compute_gpus(facts))
 
 
-def _has_usable(facts: Facts, backend: str) -> bool:
+def has_usable(facts: Facts, backend: str) -> bool:
     return any(device.backend == backend and device.usable for device in facts.devices)
 
 
@@ -128,16 +111,16 @@ def cupy_packages(facts: Facts) -> Findings:
     remove = f"pip uninstall -y {names} && " if packages else ""
     if len(packages) > 1:
         message = "Several CuPy packages are installed, and overwrite each other's files."
-        remedy = remove + _install_cupy(_cuda_major(facts))
+        remedy = remove + install_cupy(cuda_major(facts))
         yield Finding("cupy-conflict", "error", message, ", ".join(packages), remedy)
     installed = ", ".join(packages) or "no CuPy package is installed"
     if (
         nvidia_gpus(facts)
         and len(_rocm_cupy(facts)) == len(packages)
-        and not _has_usable(facts, "hip")
+        and not has_usable(facts, "hip")
     ):
         message = "An NVIDIA GPU is present, but CuPy for CUDA is not."
-        remedy = remove + _install_cupy(_cuda_major(facts))
+        remedy = remove + install_cupy(cuda_major(facts))
         yield Finding("gpu-no-cupy", "error", message, installed, remedy)
     # One environment can hold only one CuPy.
     if amd_compute_gpus(facts) and not packages and not nvidia_gpus(facts):
@@ -146,29 +129,46 @@ def cupy_packages(facts: Facts) -> Findings:
         if obstacle := _rocm_obstacle(facts):
             remedy += f". {obstacle[1]} First: {obstacle[3].replace('  #', ',')}"
         yield Finding("gpu-no-cupy", "error", message, installed, remedy)
-    if facts.cupy and not (_driver_cuda(facts) or nvidia_gpus(facts) or facts.cuda_stub):
+    if facts.cupy and not (facts.driver_cuda or facts.has_cuda_card or facts.cuda_stub):
         message = "CuPy is installed, but this machine has no NVIDIA driver or GPU."
         remedy = "Nothing, unless you expected a GPU. In a container: docker run --gpus all"
         yield Finding("cuda-no-driver", "info", message, installed, remedy)
 
 
+def is_cupy_too_new(facts: Facts) -> bool:
+    """Within one major version, CUDA works on an older driver."""
+    return bool(facts.cupy and 0 < facts.driver_cuda // 1000 < facts.cupy.runtime_version // 1000)
+
+
+def has_version_mismatch(facts: Facts) -> bool:
+    if facts.nvml.error == "LibRmVersionMismatch":
+        return True
+    if has_usable(facts, "cuda") or facts.cuda_starts:
+        return False
+    # No reboot mends a libcuda that is not the driver's.
+    driver = facts.driver
+    if driver and (driver.shadowing or (driver.is_compat and not driver.others)):
+        return False
+    module, library = facts.nvidia_module_version, facts.nvidia_library_version
+    return bool(module and library and module != library)
+
+
 def nvidia_versions(facts: Facts) -> Findings:
-    driver, cupy = _driver_cuda(facts), facts.cupy
-    # Within one major version, CUDA works on an older driver.
-    if cupy and driver and driver // 1000 < cupy.runtime_version // 1000:
+    driver, cupy = facts.driver_cuda, facts.cupy
+    if cupy and is_cupy_too_new(facts):
         names = " ".join(package.partition("==")[0] for package in facts.cupy_packages)
+        needed = cuda_name(cupy.runtime_version)
         yield Finding(
             "cuda-driver-too-old",
             "error",
             "The NVIDIA driver is older than CuPy's CUDA runtime.",
-            f"the driver supports {_cuda(driver)}; CuPy needs {_cuda(cupy.runtime_version)}",
-            f"pip uninstall -y {names} && {_install_cupy(12)}"
+            f"the driver supports {cuda_name(driver)}; CuPy needs {needed}",
+            f"pip uninstall -y {names} && {install_cupy(12)}"
             if driver >= 12000
-            else _DRIVERS["NVIDIA"][1],
+            else UPGRADE_DRIVER,
         )
     module, library = facts.nvidia_module_version, facts.nvidia_library_version
-    differ = module and library and module != library and not _has_usable(facts, "cuda")
-    if differ or facts.nvml.error == "LibRmVersionMismatch":
+    if has_version_mismatch(facts):
         yield Finding(
             "nvidia-version-mismatch",
             "error",
@@ -192,9 +192,9 @@ def nvrtc(facts: Facts) -> Findings:
     if not (cupy := facts.cupy):
         return
     if cupy.nvrtc_error:
-        severity = "error" if nvidia_gpus(facts) or _driver_cuda(facts) else "info"
+        severity = "error" if nvidia_gpus(facts) or facts.driver_cuda else "info"
         message = "CuPy cannot find NVRTC, so it cannot compile any kernel."
-        remedy = _install_cupy(cupy.runtime_version // 1000)
+        remedy = install_cupy(cupy.runtime_version // 1000)
         yield Finding("nvrtc-missing", severity, message, cupy.nvrtc_error, remedy)  # type: ignore[arg-type]
     for device in facts.devices if cupy.nvrtc_architectures else ():
         wanted = int(device.architecture.removeprefix("sm_")) if device.backend == "cuda" else None
@@ -206,10 +206,22 @@ def nvrtc(facts: Facts) -> Findings:
                 "warning" if device.usable else "error",
                 f"NVRTC {cupy.nvrtc_version} cannot target sm_{wanted}, as {device} needs.",
                 f"it knows sm_{oldest} to sm_{newest}",
-                f"pip uninstall -y cupy-cuda13x && {_install_cupy(12)}"
+                f"pip uninstall -y cupy-cuda13x && {install_cupy(12)}"
                 if wanted < oldest
                 else f"pip install -U 'cuda-toolkit[nvrtc]=={cupy.runtime_version // 1000}.*'",
             )
+
+
+def _visible(value: str, present: int) -> int:
+    """The runtime stops reading at the first entry that names no device."""
+    entries = [entry.strip() for entry in value.split(",")]
+    known = [e.startswith(("GPU-", "MIG-")) or (e.isdigit() and int(e) < present) for e in entries]
+    return [*known, False].index(False)
+
+
+def hides_every_nvidia_gpu(facts: Facts) -> bool:
+    value = facts.environment.get("CUDA_VISIBLE_DEVICES")
+    return value is not None and not _visible(value, nvidia_gpus(facts))
 
 
 def hidden_devices(facts: Facts) -> Findings:
@@ -217,12 +229,7 @@ def hidden_devices(facts: Facts) -> Findings:
         if (value := facts.environment.get(variable)) is None:
             continue
         present = nvidia_gpus(facts) if backend == "cuda" else amd_compute_gpus(facts)
-        # The runtime stops reading at the first entry that names no device.
-        entries = [entry.strip() for entry in value.split(",")]
-        known = [
-            e.startswith(("GPU-", "MIG-")) or (e.isdigit() and int(e) < present) for e in entries
-        ]
-        visible = [*known, False].index(False)
+        visible = _visible(value, present)
         if visible < present or not visible:
             hidden = f"{present - visible} of {present} GPUs" if visible else "every GPU"
             yield Finding(

@@ -10,6 +10,7 @@ from gputool.diagnostics import device_rules, gpu_rules, library_rules, process_
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.facts import Facts, gather
 from gputool.diagnostics.finding import Finding
+from gputool.diagnostics.frameworks import Framework
 from gputool.diagnostics.libraries import Library
 from gputool.diagnostics.requirements import Need, Requirement, check_needs
 from gputool.diagnostics.system import Host
@@ -45,6 +46,7 @@ class DetectResult:
     limits: dict[str, Peaks] = field(default_factory=dict)
     # On a cluster, each worker's own result. The fields above then cover all of them.
     workers: dict[str, "DetectResult"] = field(default_factory=dict)
+    frameworks: list[Framework] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -94,6 +96,7 @@ def summarize(facts: Facts, needs: Sequence[Need] = ()) -> DetectResult:
         environment=dict(facts.environment),
         findings=findings_of(facts),
         requirements=check_needs(needs, facts),
+        frameworks=list(facts.frameworks),
     )
 
 

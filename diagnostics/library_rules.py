@@ -5,6 +5,7 @@ from pathlib import Path
 from gputool.diagnostics.blas import REFERENCE
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.finding import Finding, Findings
+from gputool.diagnostics.shadow_rules import libstdcxx_explains
 
 # OpenBLAS's kernels for each level, lowest first. All its other x86 kernels use SSE.
 _CORE_TYPES = {
@@ -21,7 +22,7 @@ _THREAD_VARIABLES = {
 
 def broken_blas(facts: Facts) -> Findings:
     for library in facts.blas:
-        if library.works is False:
+        if library.works is False and not libstdcxx_explains(facts, library.problem):
             yield Finding(
                 "blas-broken",
                 "error" if library.used_by else "warning",

@@ -27,6 +27,7 @@ def join_inventories(
     for name, own in workers.items():
         joined.devices += [dataclasses.replace(d, id=f"{name}/{d.id}") for d in own.devices]
         joined.blas += [library for library in own.blas if library not in joined.blas]
+        joined.frameworks += [item for item in own.frameworks if item not in joined.frameworks]
         joined.limits |= {f"{name}/{device}": limits for device, limits in own.limits.items()}
         joined.findings += [
             dataclasses.replace(f, message=f"{name}: {f.message}") for f in own.findings

@@ -63,7 +63,7 @@ class Selector:
 
     @functools.cached_property
     def _facts(self) -> Facts:
-        return gather(self._extra_blas)
+        return gather(self._extra_blas, only_cupy=True)
 
     def _error(self, problem: str, languages: Languages) -> DeviceError:
         facts, rules = self._facts, (*process_rules.RULES, *device_rules.RULES)
@@ -102,10 +102,17 @@ class Selector:
         gpus = [device for device in self.devices(_runtimes()) if device.kind == "gpu"]
         if any(gpu.usable for gpu in gpus):
             return
-        # These cost nothing to read, and spare a machine without a GPU the full diagnosis.
-        suspected = gpus or system.read_pci_gpus() or system.has_nvidia_driver()
-        if suspected and gpu_rules.expects_gpu(self._facts):
+        if (gpus or self._suspects_gpu()) and gpu_rules.expects_gpu(self._facts):
             raise self._error("This machine has a GPU, but it is not usable.", languages)
+
+    def _suspects_gpu(self) -> bool:
+        """These signs cost nothing to read, and spare a machine with no GPU the full diagnosis."""
+        has_failed = any(
+            listing.status.is_failure and not device_rules.means_no_gpu(listing)
+            for listing in self._listings["cuda"]
+        )
+        has_driver = system.has_nvidia_driver() or system.read_nvidia_module_version()
+        return bool(has_failed or has_driver or system.read_pci_gpus())
 
     def _stand_ins(self, languages: Languages) -> list[str]:
         """An emulator must not hide that a card which could run the source is out of order."""
@@ -118,8 +125,7 @@ class Selector:
     def _has_nvidia_card(self) -> bool:
         if self.devices(["cuda"]):
             return True
-        suspected = system.read_pci_gpus() or system.has_nvidia_driver()
-        return bool(suspected) and gpu_rules.has_nvidia_card(self._facts)
+        return self._suspects_gpu() and gpu_rules.has_nvidia_card(self._facts)
 
     def _default(self, languages: Languages) -> DeviceInfo:
         simulators = [] if self._timed else self._stand_ins(languages)

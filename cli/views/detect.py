@@ -29,6 +29,7 @@ def show_inventory(result: DetectResult, verbose: bool, measured: bool) -> None:
                 say(f"{(card.devices or [card.name])[0]}: {_health(card.health)}", indent=2)
         say()
         _show_libraries(result, verbose)
+    _show_frameworks(result, verbose)
     if verbose:
         _show_details(result)
     if result.limits and (measured or verbose):
@@ -37,6 +38,7 @@ def show_inventory(result: DetectResult, verbose: bool, measured: bool) -> None:
     for finding in result.findings:
         _show_finding(finding)
     has_gpu = any(device.kind == "gpu" and not device.simulated for device in result.devices)
+    has_gpu |= any(card.health for card in result.cards)
     if not has_gpu and not result.findings:
         say("No GPU, and nothing is broken.")
     elif not result.findings:
@@ -96,6 +98,7 @@ def _card_rows(result: DetectResult) -> Iterator[list[object]]:
 def _health(health: Health) -> str:
     errors = f"{health.ecc_corrected} corrected, {health.ecc_uncorrected} not"
     parts = (
+        health.capability and f"sm_{health.capability}",
         health.temperature_c is not None and f"{health.temperature_c} C",
         health.clock_mhz and f"{health.clock_mhz} of {health.max_clock_mhz} MHz",
         health.power_w and f"{health.power_w:.0f} of {health.power_limit_w or 0:.0f} W",
@@ -123,6 +126,17 @@ def _show_libraries(result: DetectResult, verbose: bool) -> None:
         say(f"Also installed: {', '.join(others)}", indent=2)
     for library in (*result.blas, *result.libraries) if verbose else ():
         say_command(f"{library.name}: {library.path}")
+
+
+def _show_frameworks(result: DetectResult, verbose: bool) -> None:
+    if not result.frameworks:
+        return
+    say()
+    rows = [[framework.name, framework.version, framework.build] for framework in result.frameworks]
+    table(["Framework", "Version", "Build"], rows)
+    if verbose:
+        for framework in result.frameworks:
+            say_command(f"{framework.name}: {framework.path}")
 
 
 def _show_cluster(result: DetectResult) -> None:
