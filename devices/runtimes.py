@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gputool.devices import icds, oclgrind, pocl
+from gputool.devices import icds, oclgrind, pocl, pocl_damage
 from gputool.devices.sanitizers import COMPUTE_SANITIZERS, Sanitizer
 
 Environment = Mapping[str, str]
@@ -43,6 +43,9 @@ class Runtime:
     # For a simulator that does its own checking: the languages for which it is the default device
     # on a machine with no NVIDIA card.
     emulates: tuple[str, ...] = ()
+    # After a crash or a failed build: removes what is damaged in the driver's cache. Returns
+    # whether anything has gone since the given time, so that the work is worth another try.
+    mend_cache: Callable[[float], bool] | None = None
 
     def load(self) -> Any:
         return importlib.import_module(self.module)
@@ -100,6 +103,7 @@ _TABLE = (
         _missing_pyopencl,
         environment=pocl.environment,
         recover=icds.registry_without_fatal,
+        mend_cache=pocl_damage.mend_cache,
     ),
     Runtime("cpu", "gputool.devices.host", ("python",), is_host=True),
     Runtime(

@@ -31,6 +31,17 @@ def test_a_damaged_cache_is_rebuilt():
         assert files and "PASSED" in run(*HISTOGRAM, env=cached).stdout
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", ["*.so", "program.bc"])
+def test_a_damaged_build_in_pocls_cache_is_rebuilt(kernel, pattern):
+    cached, folder = {"POCL_CACHE_DIR": str(Path("pocl").resolve())}, kernel()
+    run("verify", folder, *ONE_CASE, env=cached)
+    files = list(Path("pocl").rglob(pattern))
+    for file in files:
+        os.truncate(file, file.stat().st_size // 2)
+    assert files and "PASSED" in run("verify", folder, *ONE_CASE, env=cached).stdout
+
+
 def test_only_what_nothing_uses_is_removed_from_the_cache():
     cache, old = Cache(Path("cache")), time.time() - UNUSED_S - 1
     for name in ("engine-old", "engine-used", "building-killed", "building-long-ago"):

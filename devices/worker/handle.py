@@ -25,6 +25,8 @@ from gputool.spec.plan import Plan
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
+# What loading a damaged build can lead to.
+_BAD_BUILDS = (Status.CRASHED, Status.BUILD_FAILED, Status.MISMATCHED, Status.LAUNCH_FAILED)
 
 
 class Worker:
@@ -105,6 +107,20 @@ class Worker:
         return result
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        start = time.monotonic()
+        try:
+            return self._call_once(function, *arguments)
+        except KernelFault as fault:
+            mend_cache = self._runtime.mend_cache
+            # Other calls rely on what earlier ones left in the worker.
+            can_repeat = function in (Session.build, Session.run) and fault.status in _BAD_BUILDS
+            if not (can_repeat and mend_cache and mend_cache(start)):
+                raise
+        self.process.stop()
+        self._open()
+        return self._call_once(function, *arguments)
+
+    def _call_once(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return self.process.call(self._limit_s, in_session, function, *arguments)
         except KernelFault as fault:
