@@ -148,8 +148,7 @@ class Selector:
         advice = [RUNTIMES[name].advice for name in fitting if not self.devices([name])]
         if self._timed and any(wanted in one.emulates for one in RUNTIMES.values()):
             advice.append("The emulator can verify it, but its times would mean nothing.")
-        advice += [
-            f"{d} is not usable: {d.problem}" for d in self.devices(set(able) & set(simulators))
-        ]
+        broken = [device for device in self.devices({*able} & {*simulators}) if device.problem]
+        advice += [f"{device} is not usable: {device.problem}" for device in broken]
         problem = " ".join([f"No usable device can run {wanted} source ({reasons}).", *advice])
         raise self._error(problem.strip(), languages)

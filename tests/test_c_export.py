@@ -8,6 +8,7 @@ import pytest
 from conftest import ROOT, N, array, run
 
 from gputool.devices.suitability import default_of, variant_obstacle
+from gputool.fleet.selection import Selector
 from gputool.kernels import find_kernel, find_kernels
 from gputool.probes.suiting import suited
 from gputool.profiles.choice import Chooser
@@ -27,7 +28,7 @@ static void show(int found, const gputool_choice *c)
 {
     printf("%s", found ? c->variant : "none");
     for (const gputool_run *r = c->launches; r < c->launches + c->launch_count; ++r) {
-        printf("|%s %zu %s", r->entry, r->shared_memory, r->defines);
+        printf("|%s %zu %d %s", r->entry, r->shared_memory, r->cooperative, r->defines);
         for (unsigned i = 0; i < r->dimensions; ++i) printf(" %zux%zu", r->grid[i], r->block[i]);
         for (const gputool_argument *a = r->arguments; a < r->arguments + r->argument_count; ++a)
             printf(a->type[0] == 'u' ? " %s:%zu:%llu" : " %s:%zu:%lld", a->name, a->bytes,
@@ -72,7 +73,7 @@ def as_shown(problem, chosen, device):
     for launch in plan.launches:
         source = problem.spec.variants[chosen.variant].source
         defines = plan.program.builds[launch.build].text.removesuffix(source)
-        text += f"|{launch.entry} {launch.shared_memory} {defines}"
+        text += f"|{launch.entry} {launch.shared_memory} {bool(launch.cooperative):d} {defines}"
         text += "".join(f" {g}x{b}" for g, b in zip(launch.grid, launch.block, strict=True))
         nbytes = {one.name: one.nbytes for one in plan.arrays} | dict(launch.local_arrays)
         for name in (plan.aliases.get(name, name) for name in launch.arguments):
@@ -189,6 +190,14 @@ def test_whole_numbers_keep_every_bit(kernel, device):
     base = Problem.create(find_kernel(folder := kernel(defines={"REST": f"{2**53 + 1} % n"})))
     export(list(entries_for(base, device, rng)), "--kernel", folder)
     assert "does not fit" in reasons("twice", [""], device)[0]
+
+
+def test_a_cooperative_launch_is_marked():
+    (emulator,) = Selector("emu:0", timed=False).choose()
+    base = Problem.create(find_kernel(folder := ROOT / "examples/cuda_centre"))
+    export(list(entries_for(base, emulator, np.random.default_rng(0))), "--kernel", folder)
+    assert hold_equal([base], emulator) == {"default"}
+    assert "run->cooperative = 1" in Path("tuned.h").read_text()
 
 
 def reasons(name, changes, device):

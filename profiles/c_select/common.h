@@ -32,6 +32,8 @@ typedef struct {
     size_t block[3], grid[3], global[3], shared_memory;
     int argument_count;
     gputool_argument arguments[GPUTOOL_MAX_ARGUMENTS];
+    /* 1 if kernel.yaml says `cooperative: true`. */
+    int cooperative;
 } gputool_run;
 
 typedef struct {

@@ -199,6 +199,8 @@ class EntryWriter:
                 f"run->global[{axis}] = run->block[{axis}] * run->grid[{axis}];",
             ]
         self.lines.append(f"run->dimensions = {rank}, run->shared_memory = (size_t){shared};")
+        if rule.cooperative:
+            self.lines.append("run->cooperative = 1;")
         self._texts(rule, {**macros, **{k: self._value(text) for k, text in rule.defines.items()}})
         for name in rule.arguments:
             kind = "int32" if name.lstrip("-").isdigit() else "float32"

@@ -36,7 +36,7 @@ class CUDARuntimeError(RuntimeError):
 class Stream:
     """Nothing runs until it is waited for, and no stream waits for another."""
 
-    def __init__(self, card=None):
+    def __init__(self, card=None, non_blocking=True):
         self.card, self.queue = card or current_card(), []
 
     def synchronize(self):
