@@ -87,6 +87,16 @@ def test_only_the_users_flags_flush_subnormal_numbers(written, flags, is_flushed
         assert (b"mul.ftz.f32" in binary(flags)) == is_flushed
 
 
+@pytest.mark.parametrize("nvcc", ["0", "1"])
+def test_a_grid_sync_is_seen_in_nvidias_code(written, nvcc, monkeypatch):
+    monkeypatch.setenv("GPUTOOL_NVCC", nvcc)
+    for folder, syncing in ((ROOT / "examples/cuda_centre", 1), (written(), 0)):
+        problem = Problem.create(find_kernel(folder))
+        configuration = Configuration("default", problem.spec.variants["default"].first_values)
+        program = make_plan(problem, configuration, {}).program
+        assert len(nvidia.build_cubin(program, "sm_90").syncing) == syncing
+
+
 def test_a_block_past_the_architectures_limit_is_invalid():
     result = gputool.build("gemm", "sm_75", variant="tiled", parameters={"TILE": 64})
     assert not result and result.results[0].status == "invalid"
