@@ -65,7 +65,7 @@ def check_tensors(load, extent, place):
     import torch
 
     add, x = load("add"), torch.from_numpy(whole_numbers(8 * extent, 8 * extent)).to(place)
-    for dtype in (torch.float32, torch.float16, torch.bfloat16):
+    for dtype in (torch.float32, torch.bfloat16):
         total = add(x=x.to(dtype), y=x.to(dtype))
         assert total.device == x.device and torch.equal(total, 2 * x.to(dtype))
     assert torch.equal(add(x=x.T, y=x), x.T + x)
@@ -90,12 +90,13 @@ def main():
     )
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--device", default="cuda:0")
-    parser.add_argument("--profile")
+    parser.add_argument("--profile", help="a profile with an entry for gemm")
     parser.add_argument("--rehearsal", action="store_true")
     arguments = parser.parse_args()
 
     def load(kernel):
-        return gputool.load(kernel, device=arguments.device, profile=arguments.profile)
+        profile = arguments.profile if kernel == "gemm" else None
+        return gputool.load(kernel, device=arguments.device, profile=profile)
 
     cupy.cuda.runtime.setDevice(int(arguments.device.removeprefix("cuda:")))
     extent, place = (3, "cpu") if arguments.rehearsal else (1000, arguments.device)

@@ -36,6 +36,8 @@ step() {
     local name=${rehearsal:+rehearsal-}$1 limit=$2 start=$SECONDS verdict=passed
     shift 2
     grep -qsF "passed $name on $device " "$out/summary.txt" && return
+    # A stand-in for a card is slow.
+    [[ $rehearsal ]] && limit=$((4 * limit))
     ((limit > deadline - start)) && limit=$((deadline - start))
     if ((limit < 10)); then
         verdict="NOT RUN" failed=1
