@@ -9,12 +9,12 @@ import dataclasses
 import sys
 from pathlib import Path
 
-from gputool.devices.compilers.targets import build_plan, target_named
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.suitability import default_of, variant_obstacle
+from gputool.devices.targets import build_plan, target_named
 from gputool.kernels import find_kernels
 from gputool.probes.builds import build_orders
-from gputool.probes.suiting import suited
+from gputool.probes.plan.suiting import suited
 from gputool.spec.model import Configuration
 from gputool.spec.planning import make_plan
 from gputool.spec.request import every_problem
@@ -64,7 +64,9 @@ def main():
         ["all", root / "examples/cuda_histogram", root / "tests/fixtures/cuda_template"]
     )
     for spec in specs:
-        for variant in (v for v in spec.variants.values() if v.language in ("portable", "cuda")):
+        for variant in (
+            v for v in spec.variants.values() if v.language.name in ("portable", "cuda")
+        ):
             own = [order for target in TARGETS for order in orders(spec, variant, target)]
             assert own, f"{spec.name} {variant.name} has no configuration for a GPU"
             # Options that a source does not test give one program.

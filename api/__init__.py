@@ -23,16 +23,16 @@ if TYPE_CHECKING:
     from gputool.diagnostics.inventory import DetectResult as DetectResult
     from gputool.loading import load as load
     from gputool.measuring.endurance import StressResult as StressResult
+    from gputool.messages.errors import DeviceError as DeviceError
+    from gputool.messages.errors import GputoolError as GputoolError
+    from gputool.messages.errors import InternalError as InternalError
+    from gputool.messages.errors import UsageError as UsageError
     from gputool.probes.builds import BuildResult as BuildResult
     from gputool.probes.report import Failure as Failure
     from gputool.probes.report import VerifyResult as VerifyResult
     from gputool.profiles.bench_file import BenchResult as BenchResult
     from gputool.profiles.bench_file import Measurement as Measurement
     from gputool.profiles.journal import Trial as Trial
-    from gputool.spec.errors import DeviceError as DeviceError
-    from gputool.spec.errors import GputoolError as GputoolError
-    from gputool.spec.errors import InternalError as InternalError
-    from gputool.spec.errors import UsageError as UsageError
     from gputool.stressing import stress as stress
     from gputool.tuning.results import SweepResult as SweepResult
     from gputool.tuning.results import TuneResult as TuneResult
@@ -55,7 +55,7 @@ _NAMES = {
     "probes.report": "Failure VerifyResult",
     "profiles.bench_file": "BenchResult Measurement",
     "profiles.journal": "Trial",
-    "spec.errors": "DeviceError GputoolError InternalError UsageError",
+    "messages.errors": "DeviceError GputoolError InternalError UsageError",
     "measuring.endurance": "StressResult",
     "stressing": "stress",
     "tuning.results": "SweepResult TuneResult",

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gputool.kernels import Target, find_kernels
+from gputool.messages.errors import UsageError, unknown
 from gputool.spec.dtypes import dtype_name
-from gputool.spec.errors import UsageError, unknown
 from gputool.spec.given import Inputs, given_problem
 from gputool.spec.model import KernelSpec
 from gputool.spec.plan import Value

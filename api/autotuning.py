@@ -11,10 +11,10 @@ from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.cluster import open_fleet
 from gputool.fleet.selection import DeviceNames
 from gputool.kernels import Target
-from gputool.probes.cases import Settings
+from gputool.messages.errors import UsageError, check_positive
+from gputool.probes.plan.cases import Settings
 from gputool.profiles.profile import read_profile
 from gputool.profiles.storage import check_writable, default_profile
-from gputool.spec.errors import UsageError, check_positive
 from gputool.spec.given import Inputs
 from gputool.spec.plan import Value
 from gputool.tuning.campaign import Campaign

@@ -12,8 +12,8 @@ from gputool.fleet.handles import Fleet
 from gputool.fleet.selection import DeviceNames, Selector
 from gputool.kernels import Target
 from gputool.measuring.series import Bencher
+from gputool.messages.errors import check_positive
 from gputool.profiles.bench_file import BenchResult
-from gputool.spec.errors import check_positive
 from gputool.spec.plan import Value
 
 

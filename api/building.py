@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import DTypeLike
 
 from gputool import arguments
-from gputool.devices.compilers.targets import target_named
+from gputool.devices.targets import target_named
+from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.kernels import Target
+from gputool.messages.errors import UsageError
 from gputool.probes.builds import BuildResult, Progress, build_all
-from gputool.spec.errors import UsageError
 from gputool.spec.plan import Value
-
-DEFAULT_ARCHITECTURE = "sm_80"
 
 
 def build(
@@ -31,7 +30,9 @@ def build(
     """
     listed = [architectures] if isinstance(architectures, str) else architectures
     names = [name for text in listed for name in text.replace(",", " ").replace(";", " ").split()]
-    targets = {target.id: target for target in map(target_named, names or [DEFAULT_ARCHITECTURE])}
+    targets = {
+        target.id: target for target in map(target_named, names or [DEFAULT_ARCHITECTURE.name])
+    }
     requests = arguments.requests(kernels, sizes, dtype, options, variant, parameters, is_run=False)
     if any(len(request.problems) > 1 for request in requests):
         raise UsageError("`sizes=`: a build is for one size. Give one.")

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.runtimes import RUNTIMES
-from gputool.spec.commands import DEFINED
-from gputool.spec.errors import UsageError
+from gputool.messages.commands import DEFINED
+from gputool.messages.errors import UsageError
+from gputool.source.files import SourceText
+from gputool.spec.languages.triton.capture import capture
+from gputool.spec.languages.triton.language import TRITON
 from gputool.spec.loader import spec_from_mapping
 from gputool.spec.model import KernelSpec
-from gputool.spec.schema import SourceText
-from gputool.spec.triton_capture import capture
 
 
 def define(**keys: Any) -> KernelSpec:
@@ -26,7 +27,7 @@ def define(**keys: Any) -> KernelSpec:
     if not hasattr(keys.get("source"), "fn"):
         return spec_from_mapping(_as_yaml(keys), Path(DEFINED), RUNTIMES, DEFINED)
     captured = capture(keys.pop("source"))
-    implied = {"name": captured.name, "entry": captured.name, "language": "triton"}
+    implied = {"name": captured.name, "entry": captured.name, "language": TRITON.name}
     keys = implied | _as_yaml(keys) | {"source": captured.source}
     return spec_from_mapping(keys, Path(DEFINED), RUNTIMES, DEFINED, captured)
 

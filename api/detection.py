@@ -7,7 +7,7 @@ from gputool.diagnostics.inventory import DetectResult
 from gputool.diagnostics.requirements import parse_need
 from gputool.fleet.selection import DeviceNames, parse_names
 from gputool.measuring.machines import examine_cluster, examine_machine
-from gputool.spec.errors import check_positive
+from gputool.messages.errors import check_positive
 
 
 def detect(

@@ -15,9 +15,9 @@ from gputool.devices.protocol import Backend
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.selection import Selector
 from gputool.kernels import Target, find_kernel
+from gputool.messages.errors import UsageError, unknown
 from gputool.profiles.choice import Chooser
 from gputool.spec.dtypes import dtype_name
-from gputool.spec.errors import UsageError, unknown
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
@@ -66,7 +66,7 @@ def load(
         spec.variant(variant)
     problem = Problem.create(spec, dtype, options)
     chooser = Chooser(spec, None if profile is None else Path(profile))
-    languages = {variant.language for variant in spec.variants.values()}
+    languages = {variant.language.name for variant in spec.variants.values()}
     with _opening:
         backend = _backend(spec.name, languages, device, blas)
     return Kernel(spec, backend, Preparer(problem, dtype, backend, chooser, route, variant, fixed))

@@ -6,7 +6,7 @@ from gputool.fleet.cluster import open_fleet
 from gputool.fleet.selection import DeviceNames
 from gputool.measuring.endurance import StressResult, stress_on
 from gputool.measuring.stress import DeviceStress
-from gputool.spec.errors import check_positive
+from gputool.messages.errors import check_positive
 
 DEFAULT_STRESS_S = 60.0
 

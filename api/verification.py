@@ -12,15 +12,16 @@ from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.cluster import open_fleet
 from gputool.fleet.selection import DeviceNames
 from gputool.kernels import Target, find_kernel, listed
-from gputool.probes.cases import Settings
+from gputool.messages.errors import UsageError, check_positive
+from gputool.probes.dispatch import catalogue_kernels_in, note_what_was_missed, verify_on
+from gputool.probes.plan.cases import Settings
+from gputool.probes.plan.effort import THOROUGH, USUAL
+from gputool.probes.plan.values import check_case_name, inputs_that_get
 from gputool.probes.report import Skip, VerifyResult
-from gputool.probes.values import check_case_name, inputs_that_get
-from gputool.probes.verification import catalogue_kernels_in, note_what_was_missed, verify_on
 from gputool.probes.verifier import Progress
 from gputool.profiles import lookup
 from gputool.profiles.profile import read_profile
 from gputool.profiles.storage import make_folder
-from gputool.spec.errors import UsageError, check_positive
 from gputool.spec.given import Inputs
 from gputool.spec.plan import Value
 from gputool.spec.scalars import as_held
@@ -85,7 +86,9 @@ def verify(
                 skipped.append(Skip(request.spec.name, f"case {case}", reason))
     held = {name: as_held(value) for name, value in (scalars or {}).items()}
     folder = None if save is None else make_folder(Path(save))
-    settings = Settings(seed, thorough, strict, timeout, case, held, bool(folder))
+    settings = Settings(
+        seed, THOROUGH if thorough else USUAL, strict, timeout, case, held, bool(folder)
+    )
     which = path or ("sample" if kernels or variant or parameters else "in use")
     with open_fleet(scheduler, device, blas, every=True, timed=False) as fleet:
         result = verify_on(fleet, requests, settings, which, sanitize, progress, folder)

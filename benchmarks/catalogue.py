@@ -16,7 +16,7 @@ from harness import start_cold
 
 import gputool
 from gputool.devices.executable import Executable
-from gputool.devices.pocl import pocl_pinning
+from gputool.devices.opencl.pocl import pocl_pinning
 from gputool.devices.protocol import open_backend
 from gputool.kernels import find_kernel
 from gputool.measuring.workloads import copy, copy_settings

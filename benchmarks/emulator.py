@@ -10,14 +10,14 @@ from pathlib import Path
 from harness import start_cold, timed_json
 
 import gputool
-from gputool.devices.emulated_builds import build_for
+from gputool.devices.emulated.builds import build_cuda, new_context
 from gputool.devices.runtimes import RUNTIMES
 from gputool.devices.worker.handle import Worker
 from gputool.fleet.selection import Selector
 from gputool.kernels import find_kernel
 from gputool.probes.harness import Harness
-from gputool.probes.oracle import Oracle
-from gputool.probes.values import Case
+from gputool.probes.plan.values import Case
+from gputool.probes.reference.oracle import Oracle
 from gputool.spec.model import Configuration
 from gputool.spec.plan import Formal, Program
 from gputool.spec.problem import Problem
@@ -40,7 +40,7 @@ def builds():
     for factor in range(3, 11):
         start = time.perf_counter()
         text = SAXPY.replace("FACTOR", str(factor))
-        build_for(Program("cuda", text, (("saxpy", formals),), is_optimised=False))
+        build_cuda(new_context(), Program("cuda", text, (("saxpy", formals),), is_optimised=False))
         times.append(time.perf_counter() - start)
     print(f"build: {statistics.median(times):.2f} s")
 

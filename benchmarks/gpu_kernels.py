@@ -10,8 +10,8 @@ unless all spills, conflicts and sectors are 0, and float32 GEMM has two blocks 
 import sys
 
 import gputool
-from gputool.devices.compilers.targets import target_named
 from gputool.devices.suitability import default_configuration
+from gputool.devices.targets import target_named
 from gputool.kernels import find_kernel
 from gputool.probes.builds import build_orders
 from gputool.spec.problem import Problem

@@ -95,7 +95,7 @@ for part in "${parts[@]}"; do
     deadline=$((SECONDS + 570))
     case $part in
     first)
-        step conformance 60 python -m pytest -q -n 0 tests/test_conformance.py -k "$device"
+        step conformance 60 python -m pytest -q -n 0 tests/devices/test_conformance.py -k "$device"
         step detect 60 "${gputool[@]}" detect --verbose
         step tune 120 "${gputool[@]}" tune gemm -o "$out/profile.yaml" "${on[@]}" \
             ${rehearsal:+--size 8x8x8 --max-trials 1}

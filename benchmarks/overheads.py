@@ -13,7 +13,7 @@ from harness import COMMAND, start_cold, timed_json, write_kernel
 import gputool
 from gputool.fleet.cluster import Cluster
 from gputool.kernels import find_kernel
-from gputool.probes.cases import Settings
+from gputool.probes.plan.cases import Settings
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
 from gputool.tuning.trials import TrialRunner

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.protocol import Backend
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 from gputool.spec.model import KernelSpec
 from gputool.spec.tensors import host_array
 

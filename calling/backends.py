@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from gputool.devices.protocol import Backend, DeviceInfo, open_backend
 from gputool.devices.runtimes import RUNTIMES
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
 
 _open: dict[str, Backend] = {}
 # The process that first started each runtime.

@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 from gputool.calling import tensors
 from gputool.calling.arguments import Call, Sorter, check_outputs_are_arrays
 from gputool.calling.backends import check_not_forked, is_forked
+from gputool.calling.preconditions import check_preconditions
 from gputool.calling.preparation import CallInfo, Prepared, Preparer
 from gputool.devices.protocol import Backend
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.transfers import call_with_arrays, to_device, to_host
-from gputool.probes.evaluation import Invocation, outputs_of
-from gputool.probes.outputs import assembled
+from gputool.messages.errors import UsageError
+from gputool.probes.reference.child import Invocation, outputs_of
+from gputool.probes.reference.outputs import assembled
 from gputool.profiles.profile import KERNEL_ROUTE
-from gputool.spec.errors import UsageError
 from gputool.spec.model import KernelSpec
-from gputool.spec.preconditions import check_preconditions
 from gputool.spec.tensors import host_array
 
 

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputool.calling.arguments import Call, check_elements_are_apart
+from gputool.calling.preconditions import arrays_to_check
 from gputool.devices.capacity import check_plan
 from gputool.devices.executable import Executable
 from gputool.devices.protocol import Backend, host_device, open_backend
 from gputool.devices.status import KernelFault, Status
 from gputool.measuring.baselines import baselines_on
+from gputool.messages.commands import command_line
+from gputool.messages.errors import DeviceError, OutOfRange, UsageError
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.profile import KERNEL_ROUTE, Entry
-from gputool.spec.commands import command_line
-from gputool.spec.errors import DeviceError, OutOfRange, UsageError
 from gputool.spec.inference import check_complete, check_keywords, checked_shapes, infer_problem
 from gputool.spec.plan import Plan, Program, Value
 from gputool.spec.planning import baseline_plan, make_plan
-from gputool.spec.preconditions import arrays_to_check
 from gputool.spec.problem import Problem
 
 # Combinations of shapes whose plans are remembered.

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gputool.devices.abilities import TensorTaker
 from gputool.devices.protocol import Backend
+from gputool.messages.errors import UsageError
 from gputool.spec import tensors
-from gputool.spec.errors import UsageError
 
 
 def foreign_among(given: Mapping[str, Any], backend: Backend) -> dict[str, Any]:
@@ -20,17 +21,18 @@ def borrowed(name: str, tensor: Any, backend: Backend) -> Any:
     try:
         if tensors.is_on_host(tensor):
             return tensors.imported(tensor)
-        if from_dlpack := getattr(backend, "from_dlpack", None):
-            return tensors.imported(tensor, from_dlpack)
+        if isinstance(backend, TensorTaker):
+            return tensors.imported(tensor, backend.from_dlpack)
     except (BufferError, TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"{name} cannot be taken through DLPack: {error}") from None
     raise UsageError(f"{name} is on a GPU, and the kernel on {backend.info}. Move one of the two.")
 
 
 def on_callers_stream(foreign: Mapping[str, Any], backend: Backend) -> Any:
-    streams = [one for one in map(tensors.stream_of, foreign.values()) if one is not None]
-    on_stream = getattr(backend, "on_stream", None)
-    return on_stream(streams[0]) if streams and on_stream else contextlib.nullcontext()
+    for stream in map(tensors.stream_of, foreign.values()):
+        if stream is not None and isinstance(backend, TensorTaker):
+            return backend.on_stream(stream)
+    return contextlib.nullcontext()
 
 
 def answered(

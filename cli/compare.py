@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gputool.cli import options
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 
 
 def compare(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gputool.spec.errors import UsageError, unknown
+from gputool.messages.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from gputool.profiles.profile import Profile

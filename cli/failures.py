@@ -3,7 +3,7 @@
 import sys
 import traceback
 
-from gputool.spec.errors import DeviceError, GputoolError, InternalError
+from gputool.messages.errors import DeviceError, GputoolError, InternalError
 
 # How Python and the dynamic linker say that no more could be mapped.
 _OUT_OF_ROOM = ("can't start new thread", "failed to map segment", "Cannot allocate memory")

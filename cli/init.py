@@ -32,11 +32,11 @@ def init(
       gputool init convolution_T1.json
     """
     from gputool.cli import terminal
+    from gputool.messages.commands import command_line
     from gputool.scaffolding.draft import write
     from gputool.scaffolding.from_source import draft_from_source
     from gputool.scaffolding.from_t1 import draft_from_t1
     from gputool.scaffolding.from_triton import draft_from_triton
-    from gputool.spec.commands import command_line
 
     drafters = {".json": draft_from_t1, ".py": draft_from_triton}
     drafter = drafters.get(source.suffix.lower(), draft_from_source)

@@ -25,7 +25,7 @@ from gputool.cli import (
 )
 from gputool.cli.failures import exit_with
 from gputool.cli.streams import guard_streams
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 
 INTERRUPTED = 130
 M_ARENA_MAX = -8

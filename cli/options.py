@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 
 PAIR_FLAGS = ("--size", "--set", "--option", "--scalar")
 KERNEL_HELP = "A catalogue name, a kernel.yaml or its folder, or `all`."

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
 
 
 def report(

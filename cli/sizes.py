@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from gputool.cli.options import named_values
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 from gputool.spec.expressions import Expression
 
 EXAMPLE = "m=512,n=512,k=512"

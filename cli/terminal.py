@@ -16,7 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from gputool.spec.commands import flag
+from gputool.messages.commands import flag
 
 # Piped output is read by programs and log viewers, which do their own wrapping.
 PIPED_WIDTH = 200

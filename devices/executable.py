@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputool.devices.compilers.resources import Resources, most_of
+from gputool.devices.abilities import Observer
 from gputool.devices.protocol import Backend, Buffer, Built, LocalBytes
+from gputool.devices.resources import Resources, most_of
 from gputool.devices.status import KernelFault, Status
-from gputool.spec.functions import PythonFunction
+from gputool.spec.languages.python.functions import PythonFunction
 from gputool.spec.plan import Array, Launch, Memory, Plan, Program, span_bytes
 from gputool.spec.scalars import unpacked
 from gputool.spec.tensors import (
@@ -63,6 +64,7 @@ class Executable:
     def __init__(self, backend: Backend, program: Program) -> None:
         self._backend, self._program = backend, program
         self._builds: list[Built] = []
+        self._observer = backend if isinstance(backend, Observer) else None
         self._functions: dict[str, Any] = {}
         self._lasting: dict[str, tuple[Array, Buffer]] = {}
         self._images = {
@@ -72,7 +74,7 @@ class Executable:
             for formal in formals
             if formal.memory.is_image
         }
-        if program.language != "python":
+        if not program.is_function:
             self._builds = [backend.build(one) for one in program.builds]
             return
         try:
@@ -102,8 +104,8 @@ class Executable:
     def bind(self, plan: Plan, buffers: Mapping[str, Buffer]) -> Binding:
         """The plan's launches with their arguments made ready, which a timing must not count."""
         if self._builds:
-            if track := self._builds[0].track:
-                buffers = track(plan.arrays, dict(buffers))
+            if self._observer:
+                buffers = self._observer.watch(plan, buffers)
             values = _with_aliases(plan, {**plan.scalars, **buffers})
             drains = self._house(plan, values) if self._images or self._program.symbols else []
             return Binding([self._step(launch, values) for launch in plan.launches], drains)
@@ -157,9 +159,12 @@ class Executable:
     def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> None:
         steps, drains = self.bind(plan, buffers)
         self.deliver(plan, buffers, run_steps(steps), drains)
-        if self._builds and self._builds[0].track:
+        if self._observer:
             # Its arrays are the caller's own, which no download comes between.
-            self._backend.finish()
+            try:
+                self._backend.finish()
+            finally:
+                self._observer.unwatch()
 
     def deliver(
         self, plan: Plan, buffers: Mapping[str, Buffer], returned: Any, drains: list[Step]

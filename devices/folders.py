@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
 
 # A compiler's intermediate files for one large kernel.
 ROOM_BYTES = 2**24

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.devices.abilities import Borrower
 from gputool.devices.protocol import Backend, Buffer
 from gputool.spec.plan import Array, Plan, span_bytes
 
@@ -29,12 +30,14 @@ class Loans:
 
     def __init__(self, backend: Backend, plan: Plan) -> None:
         self._backend, self._plan = backend, plan
-        self._lender: Any = getattr(backend, "shares_host_memory", False) and backend
+        self._borrower: Borrower | None = None
+        if isinstance(backend, Borrower) and backend.shares_host_memory:
+            self._borrower = backend
         self.arrays: dict[str, NDArray[Any]] = {}
         self._written: list[tuple[Buffer, int]] = []
 
     def __bool__(self) -> bool:
-        return bool(self._lender) and self._plan.program.language != "python"
+        return self._borrower is not None and not self._plan.program.is_function
 
     def takes(self, value: NDArray[Any]) -> bool:
         """`value` is laid out as the kernel expects."""
@@ -55,7 +58,8 @@ class Loans:
         return array.view(memory[-memory.ctypes.data % step :])
 
     def lend(self, array: Array, value: NDArray[Any]) -> Buffer:
-        buffer = self._lender.borrow(span_bytes(value), array.role != "in")
+        assert self._borrower
+        buffer = self._borrower.borrow(span_bytes(value), array.role != "in")
         self.arrays[array.name] = value
         self._written += [(buffer, array.nbytes)] if array.role != "in" else []
         return buffer
@@ -63,7 +67,8 @@ class Loans:
     def collect(self) -> None:
         """Has the results show in the arrays."""
         for buffer, nbytes in self._written:
-            self._lender.show_to_host(buffer, nbytes)
+            assert self._borrower
+            self._borrower.show_to_host(buffer, nbytes)
 
     def end(self) -> None:
         """The caller may change or free its arrays after this."""

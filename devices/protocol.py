@@ -1,4 +1,4 @@
-"""What a back end provides. tests/test_conformance.py holds every one of them to this."""
+"""What a back end provides. tests/devices/test_conformance.py holds each of them to this."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from gputool.devices.compilers.resources import Resources
+from gputool.devices.checking import Checking
+from gputool.devices.resources import Resources
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
@@ -41,8 +42,6 @@ class Built:
     launchers: Mapping[str, Launcher]
     # Makes the home of an array that a kernel does not take as a pointer.
     house: Callable[[Formal, Array, Buffer], Residence]
-    # For a back end that checks accesses: what to pass in one run in place of each array's buffer.
-    track: Callable[[Sequence[Array], dict[str, Buffer]], dict[str, Any]] | None = None
     # For a card: what a launch that has been made takes of it.
     resources: Callable[[Launch], Resources | None] = lambda _: None
     # What an array's address must be a multiple of, as a kernel may read it in vectors.
@@ -97,7 +96,7 @@ class DeviceInfo:
     @property
     def hardware(self) -> str:
         """The same for devices that compete for the same silicon."""
-        if self.kind == "cpu" or self.is_emulated:
+        if self.kind == "cpu" or RUNTIMES[self.backend].simulated:
             return "cpu"
         return self.partition or self.pci_address or self.id
 
@@ -131,7 +130,12 @@ class DeviceInfo:
 
     @property
     def is_emulated(self) -> bool:
+        """For callers. gputool itself goes by `checking`."""
         return bool(RUNTIMES[self.backend].emulates)
+
+    @property
+    def checking(self) -> Checking:
+        return RUNTIMES[self.backend].checking
 
     def lacks(self, dtype: str, place: str = "") -> KernelFault:
         reason = f"it needs {dtype} arithmetic{place}, which {self} does not have"
@@ -142,7 +146,10 @@ class DeviceInfo:
 
 
 class Backend(Protocol):
-    """One open device. Work is queued in order; transfers wait until they are done."""
+    """One open device. Work is queued in order; transfers wait until they are done.
+
+    A back end that can do more also inherits from the classes in `abilities`.
+    """
 
     info: DeviceInfo
     # What the runtime raises.

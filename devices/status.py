@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from gputool.spec.errors import GputoolError
+from gputool.messages.errors import GputoolError
 
 
 class Status(Enum):

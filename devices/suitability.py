@@ -6,7 +6,7 @@ import itertools
 from gputool.devices.capacity import check_plan, check_types
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.status import KernelFault
-from gputool.spec.errors import DeviceError, UsageError
+from gputool.messages.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration, Variant
 from gputool.spec.planning import make_plan, unmet_requirement
 from gputool.spec.problem import Problem
@@ -15,7 +15,7 @@ from gputool.spec.space import EmptySpace, Space
 
 def variant_obstacle(problem: Problem, variant: Variant, device: DeviceInfo) -> str | None:
     """Why this variant cannot compute this problem on this device."""
-    if not device.runs(variant.language):
+    if not device.runs(variant.language.name):
         return f"{device.id} cannot run {variant.language} source"
     if condition := unmet_requirement(problem, variant, device.facts):
         return f"it requires {condition}"

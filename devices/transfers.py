@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gputool.devices.executable import Executable
 from gputool.devices.lending import Loans
 from gputool.devices.protocol import Backend, Buffer
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 from gputool.spec.plan import Array, Bytes, Plan, span_bytes
 
 

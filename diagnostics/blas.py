@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 import threadpoolctl
 
-from gputool.devices.blas import multiplies_correctly, open_blas
+from gputool.devices.cpu.blas import multiplies_correctly, open_blas
 from gputool.devices.status import KernelFault
 from gputool.devices.worker.supervisor import call_in_child
 from gputool.diagnostics.libraries import (
@@ -25,7 +25,7 @@ from gputool.diagnostics.libraries import (
     installed_files,
     version_in_name,
 )
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 
 REFERENCE = "reference BLAS"
 _NAMES = {"openblas": "OpenBLAS", "mkl": "MKL", "blis": "BLIS", "flexiblas": "FlexiBLAS"}

@@ -11,7 +11,7 @@ from gputool.diagnostics import driver_rules, framework_rules, gpu_rules, shadow
 from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.finding import Finding, Findings
 from gputool.diagnostics.shadow_rules import libstdcxx_explains
-from gputool.spec.commands import command_line
+from gputool.messages.commands import command_line
 
 _LINKER = "sudo apt-get install binutils libc6-dev gcc"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gputool.devices.cuda_driver import LIBCUDA, Libcuda, start_libcuda
+from gputool.devices.cuda.libcuda import LIBCUDA, Libcuda, start_libcuda
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.supervisor import Supervisor
 from gputool.diagnostics.linker import Shadowing, copies_of, same_file, trace_shadowing

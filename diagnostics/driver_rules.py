@@ -3,7 +3,7 @@
 import shlex
 from pathlib import PurePath
 
-from gputool.devices.cuda_driver import LIBCUDA
+from gputool.devices.cuda.libcuda import LIBCUDA
 from gputool.devices.status import Status
 from gputool.diagnostics import gpu_rules
 from gputool.diagnostics.driver import MISFITS, STUB, Driver
@@ -17,7 +17,7 @@ from gputool.diagnostics.init_errors import (
     UNLISTED,
 )
 from gputool.diagnostics.shadow_rules import shadow_evidence, shadow_remedy
-from gputool.spec.commands import command_line
+from gputool.messages.commands import command_line
 
 _GIVE_DRIVER = "docker run --gpus all -e NVIDIA_DRIVER_CAPABILITIES=compute,utility"
 

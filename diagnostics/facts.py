@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from gputool.devices import nvidia
-from gputool.devices.cuda_driver import CudaCard
+from gputool.devices.cuda import nvidia
+from gputool.devices.cuda.libcuda import CudaCard
 from gputool.devices.discovery import DRIVER_LIMIT_S, Listing, try_runtime
-from gputool.devices.icds import Icd, try_icds
-from gputool.devices.pocl import unwritable_caches
+from gputool.devices.opencl.icds import Icd, try_icds
+from gputool.devices.opencl.pocl import unwritable_caches
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES, Runtime, cupy_packages
 from gputool.devices.status import KernelFault

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gputool.devices.framework_starts import Start, start_cupy, start_jax, start_torch
+from gputool.devices.cuda.framework_starts import Start, start_cupy, start_jax, start_torch
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.supervisor import Supervisor
 from gputool.diagnostics.frameworks import CUPY, JAX, PYTORCH, Framework

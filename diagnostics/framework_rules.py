@@ -9,7 +9,7 @@ from gputool.diagnostics.facts import Facts
 from gputool.diagnostics.finding import Finding, Findings, brief
 from gputool.diagnostics.framework_probes import Probe
 from gputool.diagnostics.frameworks import CUPY, JAX, PYTORCH, UNKNOWN, Framework
-from gputool.spec.commands import command_line
+from gputool.messages.commands import command_line
 
 
 def _wrong_platform(facts: Facts, framework: Framework) -> Finding | None:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gputool.devices.cuda.nvidia import Health
 from gputool.devices.discovery import DRIVER_LIMIT_S, best_device
-from gputool.devices.nvidia import Health
 from gputool.devices.protocol import DeviceInfo
+from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics import device_rules, gpu_rules, library_rules, process_rules
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.diagnostics.facts import Facts, gather
@@ -82,7 +83,9 @@ def cards_of(facts: Facts) -> list[Card]:
 
 
 def summarize(facts: Facts, needs: Sequence[Need] = ()) -> DetectResult:
-    default = best_device([device for device in facts.devices if not device.is_emulated])
+    default = best_device(
+        [device for device in facts.devices if not RUNTIMES[device.backend].emulates]
+    )
     if default and default.kind != "gpu" and gpu_rules.expects_gpu(facts):
         default = None
     return DetectResult(

@@ -10,7 +10,7 @@ from gputool.devices.discovery import best_device
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics.facts import Facts
-from gputool.spec.errors import UsageError, unknown
+from gputool.messages.errors import UsageError, unknown
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _OPERATORS |= {"==": operator.eq, "=": operator.eq}

@@ -11,3 +11,7 @@ class Unsupported(Exception):
 
 class ToolchainError(Exception):
     """The machine is at fault: the compiler does not start, or the engine does not build."""
+
+
+class BadAddress(Exception):
+    """The host has used a device address at which it has no such memory."""

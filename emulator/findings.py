@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from gputool.emulator.engine import abi
 from gputool.emulator.engine.abi import Action, Kind, Layout
 from gputool.emulator.kernel import Kernel
-from gputool.emulator.memory import Array
+from gputool.emulator.memory import AddressSpace, Allocation
 from gputool.emulator.ptx.addresses import split
 from gputool.emulator.ptx.externals import readable
-from gputool.emulator.ptx.syntax import Line
+from gputool.source.line_marks import Line
 
 _VERBS = {Action.READS: "reads", Action.WRITES: "writes", Action.UPDATES: "atomically updates"}
 _PAST = {Action.READS: "read", Action.WRITES: "wrote", Action.UPDATES: "atomically updated"}
@@ -47,11 +47,11 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Witness:
+class Narrator:
     """Knows what the numbers in one launch's findings stand for."""
 
     kernel: Kernel
-    arrays: Sequence[Array]
+    memory: AddressSpace
     grid: Sequence[int]
     block: Sequence[int]
     dynamic_bytes: int
@@ -129,16 +129,10 @@ class Witness:
     def _place(self, address: int, size: int) -> tuple[str, str]:
         """What is there, and how large that is."""
         window, index, offset = split(address)
-        if window == Layout.FIRST_ARRAY and index < len(self.arrays):
-            array = self.arrays[index]
-            if array.itemsize > 1:
-                length = array.data.size // array.itemsize
-                first, count = offset // array.itemsize, size // array.itemsize
-                return (
-                    f"{array.name}[{first}{f':{first + count}' if count > 1 else ''}]",
-                    f", and {array.name} has {length:,} element{'s' * (length != 1)}",
-                )
-            return f"byte {offset} of {array.name}", f", which has {array.data.size:,} bytes"
+        if allocation := self.memory.holder_of(address):
+            return _place_in(allocation, offset, size)
+        if freed := self.memory.name_at(address):
+            return f"byte {offset} of {freed}", ", which was freed"
         if window == Layout.SHARED_WINDOW and 0 <= index < len(self.kernel.shared.variables):
             name, _, nbytes = self.kernel.shared.variables[index]
             room = self.dynamic_bytes if nbytes is None else nbytes
@@ -147,6 +141,16 @@ class Witness:
         if window == Layout.LOCAL_WINDOW:
             return "local memory", " outside its variables"
         return f"the address {address:#x}", ", which is in no array"
+
+
+def _place_in(allocation: Allocation, offset: int, size: int) -> tuple[str, str]:
+    name, itemsize, nbytes = allocation.name, allocation.itemsize, allocation.data.size
+    if itemsize == 1:
+        return f"byte {offset} of {name}", f", which has {nbytes:,} bytes"
+    first, count, length = offset // itemsize, size // itemsize, nbytes // itemsize
+    index = f"{first}:{first + count}" if count > 1 else first
+    elements = "element" if length == 1 else "elements"
+    return f"{name}[{index}]", f", and {name} has {length:,} {elements}"
 
 
 def _coordinates(index: int, extents: Sequence[int]) -> str:

@@ -3,100 +3,121 @@
 import ctypes
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from gputool.emulator.architectures import WARP_SIZE, rounded_up
 from gputool.emulator.engine import abi
 from gputool.emulator.engine.abi import Flag, Layout, Space, Special
 from gputool.emulator.engine.native import Native
 from gputool.emulator.ptx.addresses import Globals
-from gputool.emulator.ptx.code import Row, slot_of
+from gputool.emulator.ptx.code import Instruction, Register, slot_of
 from gputool.emulator.ptx.lowering import Lowering
 from gputool.emulator.ptx.syntax import Function
 
-MAX_BLOCK = 1024
-_ALL_LANES = 2**32 - 1
+_ALL_LANES = 2**WARP_SIZE - 1
+
+
+class Parameter(NamedTuple):
+    # In a thread's frame.
+    start: int
+    nbytes: int
 
 
 class Kernel:
     def __init__(
         self,
         native: Native,
-        shared_by_kernels: Globals,
+        module_globals: Globals,
         entry: Function,
         is_users: Callable[[str], bool],
         is_optimised: bool,
     ) -> None:
-        lowering = Lowering(shared_by_kernels, is_users)
+        self.native, self.globals, self.is_optimised = native, module_globals, is_optimised
+        lowering = Lowering(module_globals, is_users)
         starts, builder = lowering.kernel(entry), lowering.builder
-        self.native, self.globals, self.is_optimised = native, shared_by_kernels, is_optimised
-        # The start and the bytes of each parameter.
         self.parameters = [
-            (at, one.nbytes) for at, one in zip(starts, entry.parameters, strict=True)
+            Parameter(start, declared.nbytes)
+            for start, declared in zip(starts, entry.parameters, strict=True)
         ]
         self.lines, self.shared, self.frame = list(lowering.lines), builder.shared, builder.frame
-        limit = re.search(r"\.(?:max|req)ntid([\d\s,]+)", entry.directives)
-        self.max_block = (
-            math.prod(map(int, re.findall(r"\d{1,9}", limit[1]))) if limit else MAX_BLOCK
-        )
-        rows = builder.code.rows
+        self.max_block = module_globals.architecture.max_block_size
+        if bounds := re.search(r"\.(?:max|req)ntid([\d\s,]+)", entry.directives):
+            self.max_block = math.prod(map(int, re.findall(r"\d{1,9}", bounds[1])))
+
         constants, constants_end, self.slots = builder.code.allocate(self.frame.nbytes)
-        self.constants = np.zeros((constants_end, 32), np.uint32)
-        for one in constants:
-            lanes = self.constants[one.index : one.index + 1 + one.is_wide].reshape(-1)
-            lanes.view(np.uint64 if one.is_wide else np.uint32)[:] = one.value or 0
-        # Each slot's poisoned lanes, and their origin. An optimiser may read undefined registers.
-        self.poison = np.zeros((self.slots, 2), np.uint32)
-        passed = max((start + nbytes + 3 for start, nbytes in self.parameters), default=0)
-        self.poison[Special.FRAME + passed // 4 : Special.FRAME + self.frame.nbytes // 4, 0] = (
-            _ALL_LANES
-        )
-        self.poison[constants_end:, 0] = 0 if is_optimised else _ALL_LANES
-        for row in rows:
-            row.flags |= (
-                Flag.RESULT_IS_USED if row.handler == "atomic" and row.slots[1].is_read else 0
-            )
-        self.has_fences = any(row.handler == "fence" or row.flags & Flag.RELEASES for row in rows)
-        self.polls = any(map(_may_poll, rows))
+        self._set_first_values(constants, constants_end)
+        code = builder.code.instructions
+        for instruction in code:
+            if instruction.handler == "atomic" and instruction.slots[1].is_read:
+                instruction.flags |= Flag.RESULT_IS_USED
+        self.has_fences = any(map(_is_fence, code))
+        self.polls = any(map(_may_poll, code))
         # The lines that do more than jump, which an unoptimised build has for closing braces.
-        self.working_lines = {row.line for row in rows if row.handler or row.slots}
-        writes = (row for row in rows if row.handler in ("store", "atomic"))
-        sizes = [_bytes(row) for row in writes if row.details["space"] != Space.GLOBAL]
-        sizes += [
-            2 for row in rows if row.handler == "move_fragment" and not row.details["variant"]
-        ]
+        self.working_lines = {each.line for each in code if each.handler or each.slots}
         # No write to shared memory is narrower than this.
-        self.granule_bits = min([4, *sizes]).bit_length() - 1
-        self._assemble(rows)
+        self.granule_bits = min(map(_granule_bytes, code)).bit_length() - 1
+        self._assemble(code)
 
-    def _assemble(self, rows: list[Row]) -> None:
-        handlers = (name for row in rows for name in (row.handler, row.combine) if name)
-        address = {"": 0} | self.native.addresses(handlers)
-        self._slots = np.array([slot_of(one) for row in rows for one in row.slots] + [0], np.uint32)
-        self.rows, at = (abi.Row * len(rows))(), self._slots.ctypes.data
-        for row, target in zip(rows, self.rows, strict=True):
-            target.run, target.slot, target.line = address[row.handler], at, row.line
-            target.guard = row.guard.index if row.guard else Layout.ALWAYS
-            at += ctypes.sizeof(ctypes.c_uint32) * len(row.slots)
-            if row.flags or row.flow or row.details or row.combine:
-                target.combine, target.flags, target.flow = (
-                    address[row.combine],
-                    row.flags,
-                    row.flow,
-                )
-                target.offset = row.target.row if row.target else 0
-                for name, value in row.details.items():
-                    setattr(target, name, value)
+    def _set_first_values(self, constants: Sequence[Register], constants_end: int) -> None:
+        self.constants = np.zeros((constants_end, WARP_SIZE), np.uint32)
+        for constant in constants:
+            slots = self.constants[constant.index : constant.index + 1 + constant.is_wide]
+            lanes = slots.reshape(-1).view(np.uint64 if constant.is_wide else np.uint32)
+            lanes[:] = constant.value or 0
+        # Each slot's poisoned lanes, and their origin.
+        self.poison = np.zeros((self.slots, 2), np.uint32)
+        passed_bytes = max((start + nbytes for start, nbytes in self.parameters), default=0)
+        first_local = Special.FRAME + rounded_up(passed_bytes, 4) // 4
+        self.poison[first_local : Special.FRAME + self.frame.nbytes // 4, 0] = _ALL_LANES
+        # An optimiser may read undefined registers.
+        if not self.is_optimised:
+            self.poison[constants_end:, 0] = _ALL_LANES
+
+    def _assemble(self, code: Sequence[Instruction]) -> None:
+        handlers = (name for each in code for name in (each.handler, each.combine) if name)
+        addresses = {"": 0} | self.native.addresses(handlers)
+        slots = [slot_of(register) for instruction in code for register in instruction.slots]
+        self._slots = np.array([*slots, 0], np.uint32)
+        self.instructions = (abi.Instruction * len(code))()
+        next_slot = self._slots.ctypes.data
+        for instruction, packed in zip(code, self.instructions, strict=True):
+            packed.run, packed.line = addresses[instruction.handler], instruction.line
+            packed.guard = instruction.guard.index if instruction.guard else Layout.ALWAYS
+            packed.slot = next_slot
+            next_slot += ctypes.sizeof(ctypes.c_uint32) * len(instruction.slots)
+            # Most are arithmetic, whose other fields stay zero.
+            if instruction.flags or instruction.flow or instruction.details or instruction.combine:
+                packed.combine = addresses[instruction.combine]
+                packed.flags, packed.flow = instruction.flags, instruction.flow
+                packed.offset = instruction.target.index if instruction.target else 0
+                for name, value in instruction.details.items():
+                    setattr(packed, name, value)
 
 
-def _bytes(row: Row) -> int:
-    size, count = row.details["size"], row.details.get("count", 1)
-    assert isinstance(size, int) and isinstance(count, int)
-    return size * count
+def _is_fence(instruction: Instruction) -> bool:
+    return instruction.handler == "fence" or bool(instruction.flags & Flag.RELEASES.value)
 
 
-def _may_poll(row: Row) -> bool:
+def _granule_bytes(instruction: Instruction) -> int:
+    """The bytes that it may write to shared memory at a time, up to a word."""
+    if instruction.handler == "store_fragment":
+        return 2
+    if instruction.handler in ("store", "atomic") and instruction.details["space"] != Space.GLOBAL:
+        size, count = instruction.details["size"], instruction.details.get("count", 1)
+        assert isinstance(size, int) and isinstance(count, int)
+        return min(size * count, 4)
+    return 4
+
+
+def _may_poll(instruction: Instruction) -> bool:
     """Whether it could be how one block waits for another."""
-    is_load = row.handler == "load" and row.flags & (Flag.VOLATILE | Flag.ATOMIC)
-    return bool(is_load or row.flags & Flag.RESULT_IS_USED) and row.details["space"] != Space.SHARED
+    if instruction.handler == "load":
+        sees_others = instruction.flags & (Flag.VOLATILE | Flag.ATOMIC)
+    elif instruction.handler == "atomic":
+        sees_others = instruction.flags & Flag.RESULT_IS_USED
+    else:
+        return False
+    return bool(sees_others) and instruction.details["space"] != Space.SHARED

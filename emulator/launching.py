@@ -1,4 +1,4 @@
-"""Runs one launch, on as many threads as it is worth."""
+"""Runs one launch, on as many of the host's threads as it is worth."""
 
 import ctypes
 import math
@@ -6,217 +6,191 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputool.emulator import printing
+from gputool.emulator.architectures import rounded_up
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Kind, Layout, Role, Special
-from gputool.emulator.findings import Finding, Witness
+from gputool.emulator.engine.abi import Kind, Layout, Origin, Role, Special, Stop
+from gputool.emulator.findings import Narrator
 from gputool.emulator.kernel import Kernel
-from gputool.emulator.memory import Array
-from gputool.emulator.ptx.addresses import array_address, extents_end, rounded_up
-from gputool.emulator.ptx.builder import MULTIPROCESSORS
-from gputool.emulator.ptx.syntax import Line
+from gputool.emulator.memory import AddressSpace
+from gputool.emulator.ptx.addresses import extents_end
+from gputool.emulator.report import Report, Traffic
+from gputool.source.line_marks import Line
 
-# Each block takes a page of stamps, and another for every 64 barriers.
-SPARE_PAGES, MAX_PAGES = 2**22, 2**26
-# Blocks on one multiprocessor of an A100, at most, and threads.
-RESIDENT_BLOCKS, RESIDENT_THREADS = 32, 2048
+# Each block takes a page of stamps, and another for every 64 barriers. A stamp has 32 bits.
+SPARE_PAGES, MAX_PAGES = 2**22, 2 ** (32 - Layout.PAGE_BITS)
 # With less in its arrays, a launch runs on one thread, and so the same way every time.
 PARALLEL_BYTES = 2**18
-_TIME_IS_UP = 2
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchOrder:
+    kernel: Kernel
     grid: Sequence[int]
     block: Sequence[int]
-    # An array, or the bytes of a value, for each parameter.
-    arguments: Sequence[Array | bytes]
+    # For each parameter, a device address or the bytes of a value.
+    arguments: Sequence[int | bytes]
     shared_bytes: int = 0
     # For a compiler that deals a block's work to its threads, and lets several handle one element.
     trusts_blocks: bool = False
+    # For each line, a bit for each kind of finding that is no fault there.
+    allowed: Mapping[Line, int] = field(default_factory=dict)
 
 
-@dataclass
-class Traffic:
-    shared_requests: int = 0
-    # Passes through shared memory beyond the first, and the most that one request took.
-    bank_conflicts: int = 0
-    worst_ways: int = 0
-    global_requests: int = 0
-    # Sectors of 32 bytes beyond the fewest that hold what was asked for.
-    excess_sectors: int = 0
-
-    def add(self, other: "Traffic") -> None:
-        ways = max(self.worst_ways, other.worst_ways)
-        for name, count in vars(other).items():
-            setattr(self, name, getattr(self, name) + count)
-        self.worst_ways = ways
+def pages_needed(order: LaunchOrder) -> int:
+    return min(math.prod(order.grid) + SPARE_PAGES, MAX_PAGES - 1)
 
 
-@dataclass
-class Report:
-    """What one or more launches showed."""
+class _HostThread:
+    """The engine's record of one thread of the host, and the arrays that it points to."""
 
-    findings: list[Finding] = field(default_factory=list)
-    traffic: dict[Line, Traffic] = field(default_factory=dict)
-    # The lines that have code, which only an unoptimised build tells, and those that ran.
-    lines: set[Line] = field(default_factory=set)
-    reached: set[Line] = field(default_factory=set)
-    printed: str = ""
-    # Instructions, each run by up to 32 lanes.
-    steps: int = 0
-
-
-def run(
-    kernel: Kernel,
-    launch: Launch,
-    variables: Sequence[Array],
-    report: Report,
-    allowed: Mapping[Line, int] | None = None,
-    cores: int = 1,
-    deadline: float = math.inf,
-) -> None:
-    """Adds to the report. `allowed` has a bit for each kind of finding that is no fault."""
-    arrays = [*variables, *dict.fromkeys(one for one in launch.arguments if isinstance(one, Array))]
-    state = _State(kernel, launch, arrays, report)
-    state.launch.allowed = state.keep(
-        np.array([(allowed or {}).get(one, 0) for one in kernel.lines], np.uint32)
-    )
-    is_large = sum(array.data.size for array in arrays) >= PARALLEL_BYTES
-    # The clocks that follow fences are not shared between threads.
-    count = min(cores, state.launch.blocks) if is_large and not kernel.has_fences else 1
-    state.launch.workers, state.launch.resident_blocks = (
-        count,
-        max(state.launch.resident_blocks // count, 1),
-    )
-    workers = [state.new_worker() for _ in range(count)]
-    engine = kernel.native.engine
-    with ThreadPoolExecutor(count) as threads:
-        try:
-            running = [threads.submit(engine.work, ctypes.byref(one)) for one, _, _ in workers]
-            wait(running, None if deadline == math.inf else deadline - time.monotonic())
-        finally:
-            state.launch.stop = state.launch.stop or _TIME_IS_UP
-    state.end()
-    if not all(one.result() for one in running):
-        raise MemoryError("the emulator has no memory for another block")
-    witness = Witness(kernel, arrays, launch.grid, launch.block, launch.shared_bytes)
-    for worker, traffic, reached in workers:
-        report.steps += worker.steps
-        report.findings += map(
-            witness.tell, worker.findings[Layout.FIRST_FINDING : worker.findings_end]
+    def __init__(self, state: abi.LaunchState) -> None:
+        self.traffic = np.zeros((state.lines, len(abi.Traffic._fields_)), np.uint64)
+        self.reached = np.zeros(state.lines, np.uint8)
+        self._known = np.zeros(state.lines * len(Kind), np.uint8)
+        self.state = abi.HostThread(
+            launch=ctypes.pointer(state),
+            findings=(abi.Finding * Layout.FINDINGS_END)(),
+            traffic=self.traffic.ctypes.data,
+            reached=self.reached.ctypes.data,
+            known=self._known.ctypes.data,
+            findings_end=Origin.FIRST_FINDING,
         )
-        report.reached.update(kernel.lines[i] for i in np.flatnonzero(reached))
-        for i in np.flatnonzero(traffic.any(axis=1)):
-            report.traffic.setdefault(kernel.lines[i], Traffic()).add(Traffic(*traffic[i].tolist()))
-    report.lines.update(
-        () if kernel.is_optimised else (kernel.lines[i] for i in kernel.working_lines)
-    )
+
+    @property
+    def findings(self) -> list[abi.Finding]:
+        return list(self.state.findings[Origin.FIRST_FINDING : self.state.findings_end])
 
 
-class _State:
-    """The engine's Launch, and all that it points to."""
-
+class RunningLaunch:
     def __init__(
-        self, kernel: Kernel, launch: Launch, arrays: Sequence[Array], report: Report
+        self, order: LaunchOrder, memory: AddressSpace, first_page: int, report: Report
     ) -> None:
-        self._kernel, self._kept, self._report = kernel, list[Any](), report
-        blocks, threads = math.prod(launch.grid), math.prod(launch.block)
-        static = extents_end([one for one in kernel.shared.variables if one.nbytes is not None])
+        self._order, self._kernel, self._memory, self._report = order, order.kernel, memory, report
+        # The arrays that the engine's state points to.
+        self._kept: list[NDArray[np.generic]] = []
+        self._state = self._new_state(first_page)
+
+    @property
+    def pages_used(self) -> int:
+        return int(min(self._state.pages_used, self._state.pages))
+
+    def run(self, cores: int, deadline: float) -> None:
+        state, engine = self._state, self._kernel.native.engine
+        state.host_threads = self._useful_threads(cores)
+        state.resident_blocks = max(state.resident_blocks // state.host_threads, 1)
+        hosts = [_HostThread(state) for _ in range(state.host_threads)]
+        with ThreadPoolExecutor(len(hosts)) as threads:
+            try:
+                running = [threads.submit(engine.work, ctypes.byref(host.state)) for host in hosts]
+                wait(running, None if deadline == math.inf else deadline - time.monotonic())
+            finally:
+                if state.stop == Stop.RUNNING:
+                    state.stop = Stop.TIMED_OUT
+        engine.end_launch(ctypes.byref(state))
+        # The callback for printf keeps this object alive, and must not keep its arrays too.
+        self._kept.clear()
+        if not all(work.result() for work in running):
+            raise MemoryError("the emulator has no memory for another block")
+        self._add_to_report(hosts)
+
+    def _useful_threads(self, cores: int) -> int:
+        # The clocks that follow fences are not shared between threads.
+        if self._kernel.has_fences:
+            return 1
+        addresses = {argument for argument in self._order.arguments if isinstance(argument, int)}
+        passed = set(filter(None, map(self._memory.holder_of, addresses)))
+        nbytes = sum(allocation.data.size for allocation in passed)
+        nbytes += sum(variable.nbytes for variable in self._kernel.globals.variables)
+        return int(min(cores, self._state.blocks)) if nbytes >= PARALLEL_BYTES else 1
+
+    def _add_to_report(self, hosts: Sequence[_HostThread]) -> None:
+        order, report, lines = self._order, self._report, self._kernel.lines
+        narrator = Narrator(order.kernel, self._memory, order.grid, order.block, order.shared_bytes)
+        for host in hosts:
+            report.steps += host.state.steps
+            report.findings += map(narrator.tell, host.findings)
+            report.reached.update(lines[index] for index in np.flatnonzero(host.reached))
+            for index in np.flatnonzero(host.traffic.any(axis=1)):
+                counted = Traffic(*host.traffic[index].tolist())
+                report.traffic.setdefault(lines[index], Traffic()).add(counted)
+        if not self._kernel.is_optimised:
+            report.lines.update(lines[index] for index in self._kernel.working_lines)
+
+    def _new_state(self, first_page: int) -> abi.LaunchState:
+        order, kernel = self._order, self._kernel
+        variables = kernel.shared.variables
+        static_end = extents_end([extent for extent in variables if extent.nbytes is not None])
         shared = [
-            abi.Region(size=launch.shared_bytes, start=static, role=Role.IN_SHARED)
-            if one.nbytes is None
-            else abi.Region(size=one.nbytes, start=one.start, role=Role.IN_SHARED)
-            for one in kernel.shared.variables
+            abi.Region(size=order.shared_bytes, start=static_end, role=Role.IN_SHARED)
+            if extent.nbytes is None
+            else abi.Region(size=extent.nbytes, start=extent.start, role=Role.IN_SHARED)
+            for extent in variables
         ]
         local = [
-            abi.Region(size=one.nbytes, start=one.start, role=Role.IN_LOCAL)
-            for one in kernel.frame.variables
+            abi.Region(size=extent.nbytes, start=extent.start, role=Role.IN_LOCAL)
+            for extent in kernel.frame.variables
         ]
-        pages = min(blocks + SPARE_PAGES, MAX_PAGES)
-        self.launch = abi.Launch(
-            rows=ctypes.addressof(kernel.rows),
-            constants=self.keep(self._constants(launch.arguments, arrays)),
+        allowed = np.array([order.allowed.get(line, 0) for line in kernel.lines], np.uint32)
+        resident_blocks = kernel.globals.architecture.resident_blocks(
+            math.prod(order.block), kernel.shared.static_bytes + order.shared_bytes
+        )
+        state = abi.LaunchState(
+            instructions=ctypes.addressof(kernel.instructions),
+            constants=self._keep(self._constants()),
             poison=kernel.poison.ctypes.data,
-            arrays=(abi.Region * len(arrays))(*map(self._region, arrays)),
+            allocations=self._memory.regions,
             shared=(abi.Region * len(shared))(*shared),
             locals=(abi.Region * len(local))(*local),
-            owners=self.keep(np.empty(pages, np.uint32)),
+            allowed=self._keep(allowed),
+            owners=self._keep(np.empty(pages_needed(order), np.uint32)),
             print=abi.Print(self._print),
             slots=kernel.slots,
             constant_slots=len(kernel.constants),
             lines=len(kernel.lines),
-            array_count=len(arrays),
+            allocation_count=len(self._memory),
             shared_count=len(shared),
             local_count=len(local),
-            grid=(*launch.grid, 1, 1)[:3],
-            block=(*launch.block, 1, 1)[:3],
-            blocks=min(blocks, MAX_PAGES),
-            shared_bytes=static + rounded_up(launch.shared_bytes, 16),
-            dynamic_shared_bytes=launch.shared_bytes,
+            grid=(*order.grid, 1, 1)[:3],
+            block=(*order.block, 1, 1)[:3],
+            blocks=min(math.prod(order.grid), MAX_PAGES),
+            shared_bytes=static_end + rounded_up(order.shared_bytes, 16),
+            dynamic_shared_bytes=order.shared_bytes,
             shared_granule_bits=kernel.granule_bits,
-            pages=pages,
-            resident_blocks=MULTIPROCESSORS * min(RESIDENT_BLOCKS, RESIDENT_THREADS // threads),
+            first_page=first_page,
+            pages=pages_needed(order),
+            resident_blocks=resident_blocks,
             counts_traffic=kernel.is_optimised,
             polls=kernel.polls,
-            trusts_blocks=launch.trusts_blocks,
-            is_printing=len(report.printed) < printing.MAX_CHARACTERS,
+            trusts_blocks=order.trusts_blocks,
+            is_printing=len(self._report.printed) < printing.MAX_CHARACTERS,
         )
         if kernel.has_fences:
-            self.launch.clocks = self.keep(np.zeros(Layout.LOCATIONS * abi.CLOCK_BYTES, np.uint8))
-            self.launch.events = self.keep(np.zeros(self.launch.blocks, np.uint64))
+            state.clocks = self._keep(np.zeros(Layout.LOCATIONS * abi.CLOCK_BYTES, np.uint8))
+            state.events = self._keep(np.zeros(state.blocks, np.uint64))
+        return state
 
-    def end(self) -> None:
-        """The callback for printf keeps this object alive, and must not keep its records too."""
-        self._kernel.native.engine.end_launch(ctypes.byref(self.launch))
-        self._kept.clear()
-
-    def keep(self, array: "np.ndarray[Any, Any]") -> int:
+    def _keep(self, array: NDArray[np.generic]) -> int:
         self._kept.append(array)
         return int(array.ctypes.data)
 
-    def _constants(self, arguments: Sequence[Array | bytes], arrays: Sequence[Array]) -> Any:
+    def _constants(self) -> NDArray[np.uint32]:
+        """The kernel's own, with the arguments in the frame of every lane."""
         constants = self._kernel.constants.copy()
-        for (start, nbytes), given in zip(self._kernel.parameters, arguments, strict=True):
-            if isinstance(given, Array):
-                given = array_address(arrays.index(given)).to_bytes(8, "little")
-            words = np.frombuffer(given[:nbytes].ljust(rounded_up(nbytes, 4), b"\0"), np.uint32)
-            constants[Special.FRAME + start // 4 :][: words.size] = words[:, None]
+        for parameter, argument in zip(self._kernel.parameters, self._order.arguments, strict=True):
+            value = argument.to_bytes(8, "little") if isinstance(argument, int) else argument
+            padded = value[: parameter.nbytes].ljust(rounded_up(parameter.nbytes, 4), b"\0")
+            words, first = np.frombuffer(padded, np.uint32), Special.FRAME + parameter.start // 4
+            constants[first : first + words.size] = words[:, None]
         return constants
-
-    def _region(self, array: Array) -> abi.Region:
-        region = abi.Region(array.data.ctypes.data, array.data.size, role=array.role)
-        if array.role is not Role.READ_ONLY:
-            region.granule_bits, region.taint = array.granule_bits, array.taint.ctypes.data
-            # Pages that stay untouched take no memory, and most readers' records do.
-            for name in ("written", "read", "read_before"):
-                setattr(region, name, self.keep(np.zeros(array.cells, np.uint64)))
-        return region
-
-    def new_worker(self) -> tuple[abi.Worker, Any, Any]:
-        """With its counts of traffic, and the lines that it reached."""
-        lines = self.launch.lines
-        traffic, reached = (
-            np.zeros((lines, len(abi.Traffic._fields_)), np.uint64),
-            np.zeros(lines, np.uint8),
-        )
-        worker = abi.Worker(
-            launch=ctypes.pointer(self.launch),
-            findings=(abi.Finding * Layout.FINDINGS_END)(),
-            traffic=self.keep(traffic),
-            reached=self.keep(reached),
-            known=self.keep(np.zeros(lines * len(Kind), np.uint8)),
-            findings_end=Layout.FIRST_FINDING,
-        )
-        return worker, traffic, reached
 
     def _print(self, warp: int, lane: int, template: int, arguments: int) -> int:
         peek = printing.reader(self._kernel.native.engine, warp, lane)
         text, taken = printing.formatted(peek, template, arguments)
         self._report.printed += text
-        self.launch.is_printing = len(self._report.printed) < printing.MAX_CHARACTERS
+        self._state.is_printing = len(self._report.printed) < printing.MAX_CHARACTERS
         return taken

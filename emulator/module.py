@@ -1,63 +1,90 @@
 """A PTX module with its variables: what a card's driver would load."""
 
+import weakref
 from collections.abc import Callable
 
 import numpy as np
 
+from gputool.emulator.architectures import Architecture
 from gputool.emulator.engine.abi import Role
 from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import BadSource
 from gputool.emulator.kernel import Kernel
-from gputool.emulator.memory import Array
+from gputool.emulator.memory import AddressSpace, Allocation, Bytes
 from gputool.emulator.ptx import syntax
-from gputool.emulator.ptx.addresses import Globals, split
+from gputool.emulator.ptx.addresses import Globals
 from gputool.emulator.ptx.externals import readable
 
 
+def _unmap_all(memory: AddressSpace, addresses: dict[str, int]) -> None:
+    for address in addresses.values():
+        memory.unmap(address)
+
+
 class Module:
+    """Its variables keep their values from launch to launch. Only those in use take memory."""
+
     def __init__(
         self,
         native: Native,
+        architecture: Architecture,
+        memory: AddressSpace,
         ptx: str,
-        is_optimised: bool = False,
-        is_users: Callable[[str], bool] = lambda file: True,
+        is_optimised: bool,
+        is_users: Callable[[str], bool],
     ) -> None:
-        self._native, self._is_optimised, self._is_users = native, is_optimised, is_users
+        self._native, self._memory = native, memory
+        self._is_optimised, self._is_users = is_optimised, is_users
         self.parsed = syntax.parse(ptx)
-        self._globals, self._variables = Globals(self.parsed), list[Array]()
+        self._globals = Globals(self.parsed, architecture, memory.reserve)
+        # The address of each variable that has its memory, by its symbol.
+        self._mapped: dict[str, int] = {}
+        # Its kernels hold the globals, and may outlive it.
+        weakref.finalize(self._globals, _unmap_all, memory, self._mapped).atexit = False
 
     def kernel(self, symbol: str) -> Kernel:
         entry = self.parsed.functions.get(symbol)
         if entry is None or entry.text is None or not entry.is_entry:
             raise BadSource(f"{readable(symbol)} is not a __global__ function with a body")
-        return Kernel(self._native, self._globals, entry, self._is_users, self._is_optimised)
+        kernel = Kernel(self._native, self._globals, entry, self._is_users, self._is_optimised)
+        self._map_new_variables()
+        return kernel
 
-    def variable(self, symbol: str) -> Array:
-        index = split(self._globals.address(self.parsed.variables[symbol]))[1]
-        return self.variables[index]
+    def address_of(self, symbol: str) -> int:
+        address = self._globals.address(self.parsed.variables[symbol])
+        self._map_new_variables()
+        return address
+
+    def variable(self, symbol: str) -> Allocation:
+        return self._memory.find(self.address_of(symbol), 0)[0]
 
     def changed(self) -> list[str]:
         """The symbols of the variables that no longer have their first values."""
-        pairs = zip(self._globals.variables, self._variables, strict=False)
-        starts = ((one.name, array.data, self._globals.initial[one.name]) for one, array in pairs)
         return [
-            name
-            for name, data, start in starts
-            if data[: len(start)].tobytes() != start or data[len(start) :].any()
+            variable.name
+            for variable in self._globals.variables
+            if not np.array_equal(self._data_of(variable), self._first_value(variable))
         ]
 
     def reset(self) -> None:
         """As after a fault on a card, where the module has to be loaded again."""
-        self._variables.clear()
+        for variable in self._globals.variables:
+            self._map(variable)
 
-    @property
-    def variables(self) -> list[Array]:
-        """Those that its kernels use. They keep their values from launch to launch."""
-        for variable in self._globals.variables[len(self._variables) :]:
-            data, start = np.zeros(variable.nbytes, np.uint8), self._globals.initial[variable.name]
-            data[: len(start)] = np.frombuffer(start, np.uint8)
-            role = Role.READ_ONLY if variable.space == "const" else Role.SCRATCH
-            self._variables.append(
-                Array(readable(variable.name), data, variable.element_bytes, role)
-            )
-        return self._variables
+    def _data_of(self, variable: syntax.Variable) -> Bytes:
+        return self._memory.find(self._mapped[variable.name], 0)[0].data
+
+    def _first_value(self, variable: syntax.Variable) -> Bytes:
+        data, start = np.zeros(variable.nbytes, np.uint8), self._globals.initial[variable.name]
+        data[: len(start)] = np.frombuffer(start, np.uint8)
+        return data
+
+    def _map_new_variables(self) -> None:
+        for variable in self._globals.variables[len(self._mapped) :]:
+            self._map(variable)
+
+    def _map(self, variable: syntax.Variable) -> None:
+        role = Role.READ_ONLY if variable.space == "const" else Role.SCRATCH
+        name, data = readable(variable.name), self._first_value(variable)
+        address = self._mapped[variable.name] = self._globals.address(variable)
+        self._memory.map(address, Allocation(name, data, variable.element_bytes, role))

@@ -14,8 +14,8 @@ from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.connection import Connection
 from gputool.fleet.handles import DeviceHandle, Fleet
 from gputool.fleet.selection import DeviceNames, Selector, parse_names
+from gputool.messages.errors import DeviceError, GputoolError
 from gputool.profiles.profile import DeviceRecord
-from gputool.spec.errors import DeviceError, GputoolError
 
 Result = TypeVar("Result")
 

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.devices.worker.supervisor import Cancelled, current_scope
 from gputool.fleet.handles import Unchecked
-from gputool.spec.errors import DeviceError, UsageError
+from gputool.messages.errors import DeviceError, UsageError
 
 Result = TypeVar("Result")
 CONNECT_S = 6

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from gputool.diagnostics.finding import Finding, Findings
 from gputool.diagnostics.inventory import DetectResult
 from gputool.fleet.handles import Unchecked
+from gputool.messages.commands import command_line
 from gputool.profiles.peaks_file import Peaks
-from gputool.spec.commands import command_line
 
 # Healthy cards of one model differ by a few percent.
 SLOW_SHARE = 0.8

@@ -10,7 +10,8 @@ from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics import device_rules, gpu_rules, process_rules, system
 from gputool.diagnostics.blas import ExtraPaths, inspect_blas, requested_files
 from gputool.diagnostics.facts import Facts, gather, try_runtimes
-from gputool.spec.errors import DeviceError, UsageError, unknown
+from gputool.messages.errors import DeviceError, UsageError, unknown
+from gputool.spec.languages.table import LANGUAGES
 
 DeviceNames = str | Sequence[str] | None
 Languages = Collection[str] | None
@@ -144,7 +145,8 @@ class Selector:
             if name not in simulators
         )
         wanted = " or ".join(sorted(languages or ["any"]))
-        fitting = (name for name in able if wanted in {*RUNTIMES[name].languages} - {"portable"})
+        is_portable = wanted in LANGUAGES and LANGUAGES[wanted].is_portable
+        fitting = [name for name in able if wanted in RUNTIMES[name].languages and not is_portable]
         advice = [RUNTIMES[name].advice for name in fitting if not self.devices([name])]
         if self._timed and any(wanted in one.emulates for one in RUNTIMES.values()):
             advice.append("The emulator can verify it, but its times would mean nothing.")

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gputool.devices.runtimes import RUNTIMES
-from gputool.spec.errors import UsageError, unknown
+from gputool.messages.errors import UsageError, unknown
+from gputool.spec.languages.table import languages_by_ending
 from gputool.spec.loader import load_spec
 from gputool.spec.model import KernelSpec
-from gputool.spec.sources import LANGUAGES
 
 CATALOGUE = Path(__file__).parent
 SPEC_NAME = "kernel.yaml"
@@ -34,7 +34,7 @@ def find_kernel(target: Target) -> KernelSpec:
             path / SPEC_NAME, RUNTIMES, f"./{text}" if text in catalogue_names() else text
         )
     if os.path.exists(path):  # noqa: PTH110
-        if path.suffix in LANGUAGES:
+        if path.suffix in languages_by_ending():
             raise UsageError(f"{path}: name the {SPEC_NAME} that describes this source.")
         return load_spec(path, RUNTIMES, text)
     if path.suffix or len(path.parts) > 1:

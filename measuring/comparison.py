@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.messages.errors import UsageError
 from gputool.profiles.bench_file import BenchResult, Measurement
-from gputool.spec.errors import UsageError
 
 # Interference only ever adds time, so a run's time is the mean of this fastest share of samples.
 FAST_SHARE = 0.25

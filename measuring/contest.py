@@ -9,10 +9,10 @@ from gputool.devices.status import KernelFault
 from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.measuring.sampler import StoppingRule, sample, sample_plan
-from gputool.probes import guards
 from gputool.probes.harness import Harness, Subject, as_computed, plan_for
-from gputool.probes.reference import Expectation
-from gputool.probes.values import Case
+from gputool.probes.judge import guards
+from gputool.probes.plan.values import Case
+from gputool.probes.reference.expectation import Expectation
 from gputool.spec.plan import Plan, Program
 
 # A library's idle threads spin for about a tenth of a second, and would slow what is timed next.

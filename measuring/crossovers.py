@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
 from gputool.measuring.baselines import baselines_on
+from gputool.messages.errors import UsageError
 from gputool.profiles.bench_file import Measurement, Timed
 from gputool.profiles.profile import KERNEL_ROUTE, Crossover, DeviceRecord, Route
-from gputool.spec.errors import UsageError
 from gputool.spec.plan import assignments
 from gputool.spec.problem import Problem
 

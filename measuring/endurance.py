@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from gputool.fleet.handles import DeviceHandle, Fleet, Unchecked, taking_turns
 from gputool.kernels import find_kernel
 from gputool.measuring.stress import DeviceStress, stress_device
+from gputool.messages.errors import DeviceError
 from gputool.profiles.choice import Chooser
-from gputool.spec.errors import DeviceError
 from gputool.spec.problem import Problem
 
 # Large enough to keep each kind of device busy.
@@ -54,7 +54,7 @@ def stress_on(
             return Unchecked(handle.label, str(error))
 
     outcomes = taking_turns(
-        load_one, fleet.handles({one.language for one in spec.variants.values()})
+        load_one, fleet.handles({variant.language.name for variant in spec.variants.values()})
     )
     done = [outcome for outcome in outcomes if isinstance(outcome, DeviceStress)]
     unchecked = fleet.unreachable + [one for one in outcomes if isinstance(one, Unchecked)]

@@ -11,8 +11,8 @@ from gputool.fleet.connection import Connection
 from gputool.fleet.handles import DeviceHandle
 from gputool.fleet.inventories import join_inventories
 from gputool.measuring.peaks import measure_peaks
-from gputool.spec.commands import command_line
-from gputool.spec.errors import DeviceError
+from gputool.messages.commands import command_line
+from gputool.messages.errors import DeviceError
 
 
 def examine_cluster(

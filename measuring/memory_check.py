@@ -16,7 +16,8 @@ from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import Session
 from gputool.measuring.sampler import StoppingRule, sample, wall_clock
-from gputool.spec.plan import PORTABLE_HEADER, Formal, Launch, Plan, Program, span_bytes
+from gputool.source.includes import PORTABLE_HEADER
+from gputool.spec.plan import Formal, Launch, Plan, Program, span_bytes
 
 BLOCK_BYTES = 2**25
 WORDS = BLOCK_BYTES // 4

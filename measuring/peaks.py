@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gputool.devices.blas import open_blas
+from gputool.devices.cpu.blas import open_blas
 from gputool.devices.machine import available_memory
 from gputool.devices.protocol import Backend, Buffer, DeviceInfo
 from gputool.devices.worker.child import announce

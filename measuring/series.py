@@ -17,13 +17,13 @@ from gputool.fleet.handles import DeviceHandle, Fleet, taking_turns
 from gputool.measuring.benchmark import Benchmark, BenchSettings, rate_against
 from gputool.measuring.crossovers import find_crossovers, mark_cliffs, size_ladder
 from gputool.measuring.peaks import measure_peaks
-from gputool.probes.cost import check_fits, host_obstacle
+from gputool.messages.errors import DeviceError, UsageError, unknown
+from gputool.probes.plan.cost import check_fits, host_obstacle
 from gputool.profiles.bench_file import BenchResult, Measurement
 from gputool.profiles.choice import Chooser
 from gputool.profiles.peaks_file import stored_peaks
 from gputool.profiles.profile import store_crossover
 from gputool.profiles.storage import check_writable
-from gputool.spec.errors import DeviceError, UsageError, unknown
 from gputool.spec.model import KernelSpec
 from gputool.spec.request import Request
 
@@ -70,7 +70,7 @@ class Bencher:
             raise UsageError(" ".join(result.warnings))
         cpu = host_device()
         if libraries != [] and any(
-            cpu.runs(v.language) for s in specs for v in s.variants.values()
+            cpu.runs(v.language.name) for s in specs for v in s.variants.values()
         ):
             cpu = fleet.selector.host()
         seconds = self.seconds or (LADDER_SECONDS if self.crossovers else DEFAULT_SECONDS)

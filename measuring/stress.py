@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gputool.devices import nvidia
+from gputool.devices.cuda import nvidia
 from gputool.devices.discovery import DRIVER_LIMIT_S
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.status import KernelFault
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.supervisor import Supervisor
 from gputool.measuring.memory_check import MemoryTest
-from gputool.probes.cost import time_limit
+from gputool.probes.plan.cost import time_limit
 from gputool.spec.model import Configuration
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem

@@ -8,8 +8,9 @@ import numpy as np
 
 from gputool.devices.executable import Executable, run_steps
 from gputool.devices.protocol import Backend, Buffer, DeviceInfo
+from gputool.source.includes import PORTABLE_HEADER
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.plan import PORTABLE_HEADER, Formal, Launch, Plan, Program
+from gputool.spec.plan import Formal, Launch, Plan, Program
 
 Work = Callable[[], object]
 SOURCE = Path(__file__).with_name("workloads.gpu")

@@ -5,20 +5,20 @@ import queue
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gputool.devices.compilers.resources import Resources
-from gputool.devices.compilers.targets import build_plan, compiler_for
 from gputool.devices.machine import allowed_cores
 from gputool.devices.protocol import DeviceInfo
+from gputool.devices.resources import Resources
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.suitability import default_of
+from gputool.devices.targets import OWN_COMPILERS, build_plan, vendors_compiler
 from gputool.devices.worker.child import announce
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.devices.worker.supervisor import Supervisor, call_in_child
+from gputool.messages.errors import DeviceError, UsageError
 from gputool.probes.harness import plan_for
+from gputool.probes.plan.suiting import first_suited
+from gputool.probes.plan.values import Case
 from gputool.probes.report import Skip
-from gputool.probes.suiting import first_suited
-from gputool.probes.values import Case
-from gputool.spec.errors import DeviceError, UsageError
 from gputool.spec.model import Configuration
 from gputool.spec.plan import Plan, Value
 from gputool.spec.problem import Problem
@@ -75,7 +75,7 @@ def _orders(request: Request, target: DeviceInfo, skipped: list[Skip]) -> Iterat
             f"{request.spec.name}: no variant has all of {', '.join(request.parameters)}."
         )
     # Those for other kinds of device are only worth a word if there is nothing else.
-    for variant in [one for one in variants if target.runs(one.language)] or variants:
+    for variant in [one for one in variants if target.runs(one.language.name)] or variants:
         try:
             if isinstance(found := first_suited(request, variant, target), Problem):
                 space = Space(found, variant, target.facts, request.parameters)
@@ -141,8 +141,8 @@ def build_all(
         orders += own
         result.skipped += skipped
     for problem, chosen, target in orders:
-        is_triton = problem.spec.variants[chosen.variant].language == "triton"
-        if not is_triton and target.id not in result.compilers:
-            result.compilers[target.id] = call_in_child(BUILD_LIMIT_S, compiler_for, target)
+        language = problem.spec.variants[chosen.variant].language
+        if language.name not in OWN_COMPILERS and target.id not in result.compilers:
+            result.compilers[target.id] = call_in_child(BUILD_LIMIT_S, vendors_compiler, target)
     result.results = build_orders(orders, progress)
     return result

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gputool.devices.capacity import check_plan
+from gputool.devices.checking import Method
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.sanitizers import Sanitizer
@@ -17,20 +18,18 @@ from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import Session
-from gputool.probes import guards, symptoms
-from gputool.probes.coarseness import coarser_arithmetic
-from gputool.probes.cost import host_obstacle, time_limit
-from gputool.probes.evaluation import Cost
-from gputool.probes.oracle import Oracle, OutOfReach
-from gputool.probes.outputs import Arrays
-from gputool.probes.patterns import PATTERNS
-from gputool.probes.reference import Expectation
-from gputool.probes.values import Case, inputs_that_get
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
+from gputool.probes.judge import guards, symptoms
+from gputool.probes.plan.cost import host_obstacle, time_limit
+from gputool.probes.plan.forecast import Cost
+from gputool.probes.plan.patterns import PATTERNS
+from gputool.probes.plan.values import Case, inputs_that_get
+from gputool.probes.reference.expectation import Expectation
+from gputool.probes.reference.oracle import Oracle, OutOfReach
+from gputool.source.line_marks import quote_lines
 from gputool.spec.model import Baseline, Configuration
-from gputool.spec.plan import Plan, span_bytes
+from gputool.spec.plan import Arrays, Plan, span_bytes
 from gputool.spec.planning import baseline_plan, make_plan
-from gputool.spec.quotations import quote_lines
 from gputool.spec.schema import Tolerance
 
 Subject = Configuration | Baseline
@@ -54,6 +53,9 @@ class Outcome:
     # The end of what the kernel printed.
     printed: str = ""
     observation: Observation | None = field(default=None, compare=False)
+
+    def saying(self, more: str) -> "Outcome":
+        return dataclasses.replace(self, message=f"{self.message}\n{more}")
 
 
 def as_computed(case: Case, subject: Subject) -> Case:
@@ -95,6 +97,10 @@ class Harness:
     # Whether a sanitizer is ended after each run, which is slow but leaves no report to come.
     settles: bool = False
 
+    @property
+    def method(self) -> Method:
+        return Method.SANITIZER if self.sanitizer else self.worker.device.checking.method
+
     def build(self, case: Case, subject: Subject) -> Outcome:
         try:
             self.worker.call(Session.build, plan_for(case, subject, self.worker.device).program)
@@ -119,12 +125,12 @@ class Harness:
             outcome = Outcome(case, fault.status, fault.message)
         # A stray write may have gone on into the worker, and sanitizers stop reporting.
         is_stray = outcome.status in (Status.OUT_OF_BOUNDS, Status.RACE, Status.BAD_ACCESS)
-        if is_stray and not self.worker.device.is_emulated:
+        if is_stray and not self.worker.device.checking.contains_faults:
             self.worker.process.stop()
         is_the_kernels = outcome.status.is_failure and outcome.status.kind != "build_failure"
         if is_the_kernels and (note := _outside_scale(case)):
             status = Status.TOO_FRAGILE if self.strict else Status.FRAGILE
-            return dataclasses.replace(outcome, status=status, message=f"{outcome.message}\n{note}")
+            return dataclasses.replace(outcome.saying(note), status=status)
         return outcome
 
     def _run(
@@ -137,45 +143,69 @@ class Harness:
         # A sanitizer must know where each array really ends.
         guard = 0 if self.sanitizer else guards.guard_bytes(worker.device)
         regions = worker.arena.lay_out(plan.arrays, guard)
-        tolerance, memory, milliseconds = LIBRARY_TOLERANCE, worker.arena.memory, None
-        if isinstance(subject, Configuration):
-            tolerance = case.problem.spec.variants[subject.variant].tolerance
+        outcome = self._run_once(plan, subject, regions, expectation, limit_s, is_first=True)
         lasting = [array.name for array in plan.arrays if array.initial is not None]
-        for is_first in (True, False):
-            guards.stage(memory, regions, expectation, is_first)
-            try:
-                milliseconds = None
-                with self._watched(plan) as watched:
-                    milliseconds = worker.run(watched, regions, limit_s)
-                status, message = self._judge(regions, expectation, tolerance)
-                is_close = status.kind in ("wrong_value", "precision")
-                for lenient, advice in coarser_arithmetic(plan, tolerance) if is_close else ():
-                    if self._judge(regions, expectation, lenient)[0] is Status.RIGHT:
-                        message += f"\n{advice}"
-                        break
-            except KernelFault as fault:
-                status, message = fault.status, fault.message
-            if status.is_failure and not is_first:
-                names = ", ".join(lasting)
-                message += f"\nThis is launch 2. Launch 1 was right: see how it leaves {names}."
-            is_silent = status.kind == "build_failure" or (self.sanitizer and status.is_failure)
-            seen = None if is_silent else worker.observation(is_first and status.is_right)
-            lasting += seen.changed if seen else ()
-            if not (status.is_right and lasting):
-                break
-        outputs = {}
+        lasting += outcome.observation.changed if outcome.observation else ()
+        if outcome.status.is_right and lasting:
+            outcome = self._run_once(plan, subject, regions, expectation, limit_s, is_first=False)
+            if outcome.status.is_failure:
+                advice = f"Launch 1 was right: see how it leaves {', '.join(lasting)}"
+                outcome = outcome.saying(f"This is launch 2. {advice}.")
+        if outcome.status.is_failure and self.method is Method.OBSERVATION:
+            outcome = _with_notes_and_lines(outcome, plan)
+        # The expectation may be that of an equal case, which differs in how it is built.
+        return dataclasses.replace(outcome, case=case)
+
+    def _run_once(
+        self,
+        plan: Plan,
+        subject: Subject,
+        regions: Sequence[Region],
+        expectation: Expectation,
+        limit_s: float,
+        is_first: bool,
+    ) -> Outcome:
+        """Unless it `is_first`, scratch and variables are as the last run left them."""
+        worker, case, milliseconds = self.worker, expectation.case, None
+        guards.stage(worker.arena.memory, regions, expectation, is_first)
+        try:
+            with self._watched(plan) as watched:
+                milliseconds = worker.run(watched, regions, limit_s)
+            status, message = self._verdict(plan, subject, regions, expectation)
+        except KernelFault as fault:
+            status, message = fault.status, fault.message
+        observation, printed, outputs = None, "", {}
+        # The log of a failed build, or of a sanitizer, is not what the kernel printed.
+        if not (status.kind == "build_failure" or (self.sanitizer and status.is_failure)):
+            observation = worker.observation(keeps_variables=is_first and status.is_right)
+            printed = worker.process.log()[-PRINTED_CHARACTERS:]
         is_kept = self.keeps_any_output or case.problem.elements <= KEPT_OUTPUT_ELEMENTS
         if status.kind and is_kept and milliseconds is not None:
-            left = symptoms.read_outputs(memory, regions, expectation)
+            left = symptoms.read_outputs(worker.arena.memory, regions, expectation)
             outputs = {name: field.copy() for name, field in left.items()}
-        printed = "" if is_silent else worker.process.log()[-PRINTED_CHARACTERS:]
-        if worker.device.is_emulated and status.is_failure:
-            # What was harmless so far as the emulator could tell may still explain a wrong value.
-            notes = [*seen.notes.values()][:NOTES_SHOWN] if seen and milliseconds else []
-            message = "\n".join([message, *(f"Note: {note}" for note in notes)])
-            message = quote_lines(message, plan.program.text)
-        cost = expectation.cost
-        return Outcome(case, status, message, milliseconds or 0.0, cost, outputs, printed, seen)
+        return Outcome(
+            case,
+            status,
+            message,
+            milliseconds or 0.0,
+            expectation.cost,
+            outputs,
+            printed,
+            observation,
+        )
+
+    def _verdict(
+        self, plan: Plan, subject: Subject, regions: Sequence[Region], expectation: Expectation
+    ) -> tuple[Status, str]:
+        if isinstance(subject, Baseline):
+            return self._judge(regions, expectation, LIBRARY_TOLERANCE)
+        variant = expectation.case.problem.spec.variants[subject.variant]
+        status, message = self._judge(regions, expectation, variant.tolerance)
+        if status.kind in ("wrong_value", "precision") and variant.language.leniencies:
+            for tolerance, advice in variant.language.leniencies(plan, variant.tolerance):
+                if self._judge(regions, expectation, tolerance)[0] is Status.RIGHT:
+                    return status, f"{message}\n{advice}"
+        return status, message
 
     def _judge(
         self, regions: Sequence[Region], expectation: Expectation, tolerance: Tolerance
@@ -229,6 +259,14 @@ class Harness:
             tool.check_log(log := file.read_text(errors="replace"))
             if tool.summary not in log:
                 raise KernelFault(Status.MACHINE_FAILED, f"{tool.name} ended with no summary")
+
+
+def _with_notes_and_lines(failure: Outcome, plan: Plan) -> Outcome:
+    # What was harmless so far as the device could tell may still explain a wrong value.
+    if failure.observation and failure.milliseconds:
+        for note in list(failure.observation.notes.values())[:NOTES_SHOWN]:
+            failure = failure.saying(f"Note: {note}")
+    return dataclasses.replace(failure, message=quote_lines(failure.message, plan.program.text))
 
 
 def _outside_scale(case: Case) -> str | None:

@@ -3,20 +3,35 @@
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
 
 from gputool.devices.observations import LineTraffic
 from gputool.devices.status import Status
 from gputool.fleet.handles import Unchecked
-from gputool.probes.emulation import notes_of
-from gputool.probes.examination import Examination
-from gputool.probes.explanation import Explanation
-from gputool.probes.locations import ErrorMap
-from gputool.spec.commands import command_line
+from gputool.messages.commands import command_line
 from gputool.spec.model import ONLY_VARIANT, describe_configuration
 from gputool.spec.plan import Value, assignments
 
+if TYPE_CHECKING:
+    from gputool.probes.explain.explanation import Explanation
+    from gputool.probes.job_runner import JobResult
+
 _KIND_WORDS = {"nan": "NaN or infinity", "out_of_bounds": "write out of bounds"}
 MAX_MESSAGE_LINES = 20
+
+
+@dataclass(frozen=True)
+class ErrorMap:
+    array: str
+    shape: list[int]
+    # The sizes of the case that it shows, which may be larger than the smallest that fails.
+    sizes: dict[str, int]
+    summary: str
+    # The last axis runs across, and the others down. Each digit is a patch of elements: 0 if all
+    # are right, and else the share that is wrong, in ninths.
+    cells: Annotated[list[Annotated[str, Field(pattern=r"^[0-9]+$")]], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -45,7 +60,7 @@ class Failure:
     saved: str | None = None
 
     @classmethod
-    def of(cls, found: Explanation, device: str, rerun: Mapping[str, object]) -> "Failure":
+    def of(cls, found: "Explanation", device: str, rerun: Mapping[str, object]) -> "Failure":
         """`rerun` has the keywords with which to see it again, besides those that name the case."""
         run, group = found.run, found.group
         case, status, configuration = run.outcome.case, run.outcome.status, run.job.configuration
@@ -140,8 +155,8 @@ class Check:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, examination: Examination, device: str, is_one_case: bool) -> "Check":
-        problem, configuration = examination.job.problem, examination.job.configuration
+    def of(cls, result: "JobResult", device: str, is_one_case: bool) -> "Check":
+        problem, configuration = result.job.problem, result.job.configuration
         return cls(
             kernel=problem.spec.name,
             variant=configuration.variant,
@@ -149,13 +164,13 @@ class Check:
             dtype=problem.dtype,
             options=problem.options,
             device=device,
-            sanitizer=examination.sanitizer,
-            cases=len(examination.outcomes),
-            failed_cases=len(examination.failures),
-            seconds=round(examination.seconds, 3),
-            printed=examination.outcomes[0].printed if is_one_case and examination.outcomes else "",
-            lines=examination.traffic,
-            notes=notes_of(examination.outcomes),
+            sanitizer=result.sanitizer,
+            cases=len(result.outcomes),
+            failed_cases=len(result.failures),
+            seconds=round(result.seconds, 3),
+            printed=result.outcomes[0].printed if is_one_case and result.outcomes else "",
+            lines=result.traffic,
+            notes=result.notes,
         )
 
 

@@ -12,7 +12,7 @@ from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
 from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.worker.handle import WorkerPool
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
 
 
 def sanitizers_for(

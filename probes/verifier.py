@@ -4,7 +4,9 @@ import contextlib
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from gputool.devices.checking import Method
 from gputool.devices.machine import allowed_cores
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
@@ -12,18 +14,18 @@ from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
 from gputool.fleet.handles import Unchecked
-from gputool.probes import diagnosis
-from gputool.probes.cases import Job, Settings, Sizing
-from gputool.probes.diagnosis import Run
-from gputool.probes.emulation import unreached
-from gputool.probes.examination import FATAL, Examination, Examiner
-from gputool.probes.explanation import Explanation, explain, merged
-from gputool.probes.harness import Harness
-from gputool.probes.oracle import Oracle
-from gputool.probes.outputs import Arrays
+from gputool.probes.explain import grouping
+from gputool.probes.explain.explanation import Explanation, explain, merged
+from gputool.probes.explain.grouping import Run
+from gputool.probes.harness import Harness, Outcome
+from gputool.probes.job_runner import FATAL, JobResult, JobRunner
+from gputool.probes.plan.cases import Job, Settings, Sizing
+from gputool.probes.reference.oracle import Oracle
 from gputool.probes.report import Check, Failure, Skip, Unreached, VerifyResult
 from gputool.probes.sanitizers import sanitizers_for, workers_under
+from gputool.source.line_marks import lines_of
 from gputool.spec.model import Variant
+from gputool.spec.plan import Arrays
 
 MAX_WORKERS = 4
 # Hangs and crashes are slow. After this many, a variant's other configurations are passed over.
@@ -31,6 +33,25 @@ MAX_HUNG_JOBS = 1
 MAX_FATAL_JOBS = 4
 # Jobs done, jobs in all, and the latest.
 Progress = Callable[[int, int, Check], None]
+
+
+class _SanitizerPass(NamedTuple):
+    tool: Sanitizer
+    # The device itself, or a simulator of it.
+    device: DeviceInfo
+    jobs: list[Job]
+
+
+def _unreached(outcomes: Sequence[Outcome], source: str) -> dict[str, str]:
+    """The text of each line that has code, and that none of these runs reached."""
+    with_code, reached = set[str](), set[str]()
+    for outcome in outcomes:
+        if outcome.observation:
+            with_code |= outcome.observation.lines
+            reached |= outcome.observation.reached
+    missed = with_code - reached
+    lines = lines_of(source).items()
+    return {place: text for place, text in lines if place in missed and text.strip("{}; ")}
 
 
 @dataclasses.dataclass
@@ -51,21 +72,26 @@ class Verifier:
         """Also the arrays of each failure, if they are to be saved."""
         self._device_id, self._sanitized = device.id, sanitized
         # Found first, so that a missing tool does not show only after minutes of checking.
-        tools: dict[str, tuple[Sanitizer, DeviceInfo, list[Job]]] = {}
-        for job in jobs if sanitized and not device.simulated else ():
-            found, missing = sanitizers_for(job.variant.language, device)
-            self._result.skipped += [
-                Skip(job.problem.spec.name, "one sanitizer", why) for why in missing
-            ]
-            for tool, where in found:
-                tools.setdefault(tool.name, (tool, where, []))[2].append(job)
-        self._total = len(jobs) + sum(len(own) for _, _, own in tools.values())
+        second_passes = self._sanitizer_passes(device, jobs) if sanitized else []
+        self._total = len(jobs) + sum(len(second.jobs) for second in second_passes)
         built_in = next(iter(RUNTIMES[device.backend].sanitizers), None)
         with Oracle(device) as self._oracle:
             self._pass(built_in if device.simulated else None, device, jobs, is_second=False)
-            for tool, where, own in tools.values():
-                self._pass(tool, where, own, is_second=True)
+            for second in second_passes:
+                self._pass(second.tool, second.device, second.jobs, is_second=True)
         return self._result, self._arrays
+
+    def _sanitizer_passes(self, device: DeviceInfo, jobs: Sequence[Job]) -> list[_SanitizerPass]:
+        if device.simulated:
+            return []
+        passes: dict[str, _SanitizerPass] = {}
+        for job in jobs:
+            found, missing = sanitizers_for(job.variant.language.name, device)
+            for reason in missing:
+                self._result.skipped.append(Skip(job.problem.spec.name, "one sanitizer", reason))
+            for tool, where in found:
+                passes.setdefault(tool.name, _SanitizerPass(tool, where, [])).jobs.append(job)
+        return list(passes.values())
 
     def _pass(
         self, tool: Sanitizer | None, device: DeviceInfo, jobs: Sequence[Job], is_second: bool
@@ -78,26 +104,26 @@ class Verifier:
             def harness(worker: Worker) -> Harness:
                 return Harness(worker, oracle, self.settings.strict, tool, log, is_second)
 
-            def examine(worker: Worker, job: Job) -> Examination:
+            def run_job(worker: Worker, job: Job) -> JobResult:
                 fatal = Counter() if is_second else self._fatal[job.variant]
                 if fatal[Status.HUNG] >= MAX_HUNG_JOBS or fatal.total() >= MAX_FATAL_JOBS:
-                    return Examination(job, skipped=["other configurations already crash or hang"])
-                examination = Examiner(harness(worker), job, self.settings).examine()
-                fatal.update({one.status for one in examination.failures} & set(FATAL))
-                return examination
+                    return JobResult(job, skipped=["other configurations already crash or hang"])
+                job_result = JobRunner(harness(worker), job, self.settings).run()
+                fatal.update({one.status for one in job_result.failures} & set(FATAL))
+                return job_result
 
             def explained(worker: Worker, group: list[Run]) -> Explanation:
                 settling = dataclasses.replace(harness(worker), settles=log is not None)
                 return explain(settling, self.settings, group, runs, self._sanitized)
 
-            examined = [self._record(done) for done in pool.map(examine, jobs)]
-            runs = [Run(outcome, one.job) for one in examined for outcome in one.outcomes]
-            groups = filter(self._is_news, diagnosis.group(runs))
+            job_results = [self._record(done) for done in pool.map(run_job, jobs)]
+            runs = [Run(outcome, one.job) for one in job_results for outcome in one.outcomes]
+            groups = filter(self._is_news, grouping.group(runs))
             for found in merged(pool.map(explained, groups)):
                 self._report(found, tool if is_second else None)
             on_error.pop_all()
-        self._note_unchecked(examined, tool)
-        if device.is_emulated and runs:
+        self._note_unchecked(job_results, tool)
+        if device.checking.method is Method.OBSERVATION and runs:
             self._result.emulated.append(self.label)
             self._note_unreached(runs)
 
@@ -106,7 +132,7 @@ class Verifier:
         for variant, spec in {run.job.variant: run.job.problem.spec for run in runs}.items():
             outcomes = [run.outcome for run in runs if run.job.variant is variant]
             if not any(outcome.status.is_failure for outcome in outcomes):
-                for place, text in unreached(outcomes, variant.source).items():
+                for place, text in _unreached(outcomes, variant.source).items():
                     file, _, line = place.rpartition(":")
                     self._result.unreached.append(
                         Unreached(spec.name, variant.name, file, int(line), text)
@@ -129,34 +155,34 @@ class Verifier:
         (self._result.failures if status.is_failure else self._result.warnings).append(failure)
         self._arrays += [found.arrays] if status.is_failure else []
 
-    def _note_unchecked(self, examined: Sequence[Examination], tool: Sanitizer | None) -> None:
+    def _note_unchecked(self, job_results: Sequence[JobResult], tool: Sanitizer | None) -> None:
         """A dtype or variant that the device cannot have is a skip, unless nothing else is left."""
-        ran, result = {one.job.problem.spec for one in examined if one.outcomes}, self._result
-        for one in examined:
-            spec, reason = one.job.problem.spec, ""
-            if one.obstacle and one.obstacle.status is Status.UNSUPPORTED and spec in ran:
-                what = f"{one.job.variant.name} {one.job.problem.dtype}"
-                result.skipped.append(Skip(spec.name, what, one.obstacle.message))
-            elif one.obstacle:
-                reason = f"{spec.name}: {one.obstacle.message}."
+        result = self._result
+        ran = {done.job.problem.spec for done in job_results if done.outcomes}
+        for done in job_results:
+            spec, obstacle, reasons = done.job.problem.spec, done.obstacle, []
+            if obstacle and obstacle.status is Status.UNSUPPORTED and spec in ran:
+                what = f"{done.job.variant.name} {done.job.problem.dtype}"
+                result.skipped.append(Skip(spec.name, what, obstacle.message))
+            elif obstacle:
+                reasons.append(f"{spec.name}: {obstacle.message}.")
             elif tool and spec not in ran:
-                reason = f"{tool.name} could run no case of {spec.name}."
-            if reason:
-                result.unchecked.append(Unchecked(self.label, reason))
-            for seen in filter(None, (outcome.observation for outcome in one.outcomes)):
-                reasons = (f"{spec.name}: {reason}." for reason in seen.unchecked)
-                result.unchecked += [Unchecked(self.label, reason) for reason in reasons]
+                reasons.append(f"{tool.name} could run no case of {spec.name}.")
+            for outcome in done.outcomes:
+                if outcome.observation:
+                    reasons += [f"{spec.name}: {why}." for why in outcome.observation.unchecked]
+            result.unchecked += [Unchecked(self.label, reason) for reason in reasons]
         result.skipped = list(dict.fromkeys(result.skipped))
         result.unchecked = list(dict.fromkeys(result.unchecked))
 
-    def _record(self, examination: Examination) -> Examination:
-        result, job = self._result, examination.job
+    def _record(self, job_result: JobResult) -> JobResult:
+        result, job = self._result, job_result.job
         is_one_case = job.sizing is Sizing.GIVEN and self.settings.case is not None
-        check = Check.of(examination, self.label, is_one_case)
+        check = Check.of(job_result, self.label, is_one_case)
         result.checks.append(check)
         result.cases += check.cases
         what = f"{job.configuration} {job.problem.dtype}"
-        result.skipped += [Skip(check.kernel, what, reason) for reason in examination.skipped]
+        result.skipped += [Skip(check.kernel, what, reason) for reason in job_result.skipped]
         if self.progress:
             self.progress(len(result.checks), self._total, check)
-        return examination
+        return job_result

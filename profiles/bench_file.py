@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import pydantic
 
+from gputool.messages.errors import UsageError
 from gputool.profiles.profile import Crossover
 from gputool.spec.documents import validate
-from gputool.spec.errors import UsageError
 from gputool.spec.model import describe_problem
 from gputool.spec.plan import Value
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.suitability import default_configuration, fits
+from gputool.messages.errors import UsageError, unknown
 from gputool.profiles import lookup
 from gputool.profiles.profile import Entry, Profile, read_profile
 from gputool.profiles.storage import default_profile
-from gputool.spec.errors import UsageError, unknown
 from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
@@ -44,7 +44,7 @@ class Chooser:
             return self._nearest(problem, device)
         fixed = dict(parameters or {})
         for whole in self._spec.variants.values():
-            is_able = variant in (None, whole.name) and device.runs(whole.language)
+            is_able = variant in (None, whole.name) and device.runs(whole.language.name)
             if is_able and set(whole.parameters) == set(fixed) and not self._entries:
                 # The default may not even be valid at this size.
                 return Choice(Configuration(whole.name, {n: fixed[n] for n in whole.parameters}))

@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import pydantic
 
-from gputool.devices.compilers.resources import Resources
 from gputool.devices.protocol import DeviceInfo
+from gputool.devices.resources import Resources
 from gputool.profiles.profile import DeviceRecord
 from gputool.profiles.storage import HOME_REMEDY, home, unwritable
 from gputool.spec.model import Configuration, digest

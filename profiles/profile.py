@@ -12,10 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.kernels import CATALOGUE
+from gputool.messages.errors import UsageError
 from gputool.profiles.editing import rewritings, same
 from gputool.profiles.storage import locked, replace_file, unwritable
-from gputool.spec.documents import Document, read_bytes, validate
-from gputool.spec.errors import UsageError
+from gputool.source.files import read_bytes
+from gputool.spec.documents import Document, validate
 from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.schema import Formula, Name
 

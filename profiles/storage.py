@@ -13,7 +13,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 
 HOME_REMEDY = "Set GPUTOOL_HOME to a folder that can be written."
 

@@ -1,8 +1,8 @@
 """Writes a profile as a Python module of `triton.Config`s, which needs no gputool."""
 
 from gputool.profiles.profile import Entry, Profile
+from gputool.spec.languages.triton.loading import LAUNCH_OPTIONS, RARE_OPTIONS, SPELT_CONSTANT
 from gputool.spec.plan import Value
-from gputool.spec.triton_loading import LAUNCH_OPTIONS, RARE_OPTIONS, SPELT_CONSTANT
 
 _MODULE = '''\
 """Written by gputool export. For a function that has no @triton.autotune:

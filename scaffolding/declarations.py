@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gputool.messages.errors import UsageError
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.errors import UsageError
 from gputool.spec.expressions import Expression
 
 _BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"

@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
+from gputool.messages.errors import UsageError
 from gputool.profiles.storage import make_folder, unwritable
 from gputool.spec.documents import Dumper
-from gputool.spec.errors import UsageError
 
 GUESS = "guess: "
 COMMENT_COLUMN = 44

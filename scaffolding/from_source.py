@@ -6,13 +6,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from gputool.messages.errors import UsageError, unknown
 from gputool.scaffolding.declarations import Declarations, Declared, Signature
 from gputool.scaffolding.draft import Draft, Noted, guess, plain, python_name
 from gputool.scaffolding.layout import Layout, role_of
 from gputool.scaffolding.preprocessing import Source, preprocess
-from gputool.spec.entries import function_of
-from gputool.spec.errors import UsageError, unknown
-from gputool.spec.sources import LANGUAGES
+from gputool.source.templates import function_of
+from gputool.spec.languages.table import languages_by_ending
 
 # By the number of sizes, and of the grid's axes.
 DEFAULT_EXTENTS, BLOCKS = (4096, 256, 64, 16), ([64, 32, 128, 256], [8, 16], [4, 8])
@@ -22,7 +22,7 @@ _IMAGE_TYPES = {"f": "float32", "h": "float16", "i": "int32", "ui": "uint32"}
 
 
 def draft_from_source(path: Path, entry: str | None) -> Draft:
-    readable = {suffix: name for suffix, name in LANGUAGES.items() if name != "python"}
+    readable = {ending: found for ending, found in languages_by_ending().items() if found.dialect}
     if (ending := path.suffix.lower()) not in readable:
         raise UsageError(f"{path}: {unknown('file ending', ending, [*readable, '.py', '.json'])}")
     source = preprocess(path, readable[ending])

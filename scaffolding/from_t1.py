@@ -8,16 +8,18 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gputool.messages.errors import UsageError, unknown
 from gputool.scaffolding.declarations import Declarations, Declared
 from gputool.scaffolding.draft import Draft, Noted, guess, python_name
 from gputool.scaffolding.layout import role_of
 from gputool.scaffolding.preprocessing import preprocess
 from gputool.scaffolding.t1_expressions import Translator, values_of
+from gputool.source.templates import function_of
 from gputool.spec.documents import read_json, validate
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.entries import function_of
-from gputool.spec.errors import UsageError, unknown
-from gputool.spec.plan import Value
+from gputool.spec.languages.c_family import OPENCL
+from gputool.spec.languages.table import LANGUAGES
+from gputool.spec.plan import Memory, Value
 from gputool.spec.schema import Entry, Name, OneOrMore
 
 _ROLES = {"ReadOnly": "in", "WriteOnly": "out", "ReadWrite": "inout"}
@@ -87,10 +89,11 @@ def draft_from_t1(path: Path, entry: str | None) -> Draft:
 class _Importer:
     def __init__(self, path: Path, file: _File, entry: str | None) -> None:
         self._file, self._kernel = file, (kernel := file.KernelSpecification)
-        self._entry, self._language = entry or kernel.KernelName, kernel.Language.lower()
-        if self._language not in _LANGUAGES:
+        self._entry = entry or kernel.KernelName
+        if kernel.Language.lower() not in _LANGUAGES:
             problem = unknown("language", kernel.Language, _LANGUAGES)
             raise UsageError(f"{path}: KernelSpecification.Language: {problem}")
+        self._language = LANGUAGES[kernel.Language.lower()]
         self._left_out = [
             key
             for section in (file, kernel)
@@ -136,7 +139,7 @@ class _Importer:
         rank = max((axis + 1 for axis in range(3) if {block[axis], grid[axis]} != {1}), default=1)
         fixed = "fixed. Drop min and max if the kernel takes other sizes"
         keys = {
-            "language": self._language,
+            "language": self._language.name,
             "entry": self._entry,
             "flags": kernel.CompilerOptions,
             "sizes": {
@@ -167,7 +170,8 @@ class _Importer:
         whole = self._expression(
             1 if self._sizes else kernel.GlobalSize.get(letter, 1), "GlobalSize"
         )
-        counts_items = (kernel.GlobalSizeType.lower() or self._language) == "opencl"
+        # T1 names the unit of a global size after the language that counts in it.
+        counts_items = (kernel.GlobalSizeType.lower() or self._language.name) == OPENCL.name
         return f"ceil_div({whole}, {items})" if counts_items and whole != 1 else whole
 
     def _arguments(self) -> Iterator[Any]:
@@ -177,7 +181,7 @@ class _Importer:
         # Kernel Tuner also passes an array that it copies into constant memory.
         passes_all = len(unmatched) == sum(one.MemoryType != "Symbol" for one in listed)
         for i, one in enumerate(listed):
-            is_constant = one.MemType == "Constant" and self._language != "opencl"
+            is_constant = one.MemType == "Constant" and self._language.has(Memory.SYMBOL)
             is_symbol = one.MemoryType == "Symbol" or is_constant
             is_passed = not is_symbol or (is_constant and passes_all)
             declared = unmatched.pop(0) if is_passed and unmatched else None

@@ -7,8 +7,8 @@ from typing import Any
 
 from gputool.scaffolding.draft import Draft, Noted, guess, python_name
 from gputool.scaffolding.from_source import DEFAULT_EXTENTS, chosen_kernel
-from gputool.spec import triton_source
-from gputool.spec.documents import read_text
+from gputool.source.files import read_text
+from gputool.spec.languages.triton import statements
 
 MAX_ROW = 8192
 _ROLES = {"load": "in", "store": "out"}
@@ -16,7 +16,7 @@ _FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|facto
 
 
 def draft_from_triton(path: Path, entry: str | None) -> Draft:
-    kernels = triton_source.kernels_in(triton_source.parsed(read_text(path), path))
+    kernels = statements.kernels_in(statements.parsed(read_text(path), path))
     function = kernels[name := chosen_kernel(path, kernels, entry, "@triton.jit")]
     constants = [one.arg for one in function.args.args if "constexpr" in ast.unparse(one)]
     passed = [one.arg for one in function.args.args if one.arg not in constants]
@@ -41,9 +41,9 @@ def draft_from_triton(path: Path, entry: str | None) -> Draft:
     }
     parameters["num_warps"] = Noted([4, 8], "32 threads each")
     defines = {one: guess(f"next_pow2({sizes[-1]})", "a whole row") for one in blocks if is_by_rows}
-    if tuning := triton_source.decorator(function, "autotune"):
+    if tuning := statements.decorator(function, "autotune"):
         # Its configurations hold where there are no `parameters`.
-        module = ast.unparse(triton_source.parsed(read_text(path), path))
+        module = ast.unparse(statements.parsed(read_text(path), path))
         tuned = re.findall(r"'(\w+)':", ast.unparse(tuning)) or re.findall(r"'(\w+)':", module)
         defines |= {
             one: guess(1, "its value") for one in constants if one not in {*tuned, *defines}

@@ -8,15 +8,10 @@ from typing import Any
 
 import pcpp
 
-from gputool.emulator.cuda.declarations import declarations
-from gputool.spec.sources import read_kernel_source
+from gputool.source.declarations import declarations_in
+from gputool.source.masking import code_and_directives
+from gputool.spec.languages.language import Language
 
-_COMMENTS_AND_TEXT = re.compile(r"""/\*[\s\S]*?\*/|//.*|"(?:\\.|[^"\\\n])*"|'\\?.'""")
-_PREDEFINED = {
-    "opencl": ("__OPENCL_VERSION__ 120", "__OPENCL_C_VERSION__ 120", "cl_khr_fp64 1"),
-    "cuda": ("__CUDACC__ 1", "__CUDA_ARCH__ 800", "__cplusplus 201703"),
-    "hip": ("__HIPCC__ 1", "__cplusplus 201703"),
-}
 _DEFAULT = re.compile(
     r"#\s*if(?:ndef\s+|\s*!\s*defined[\s(]+)(\w+)\)?\s*#\s*define\s+\1[ \t]+\(?(\d+)\)?[ \t]*$",
     re.MULTILINE,
@@ -60,16 +55,16 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return 0
 
 
-def preprocess(path: Path, language: str) -> Source:
-    pasted = read_kernel_source([path], [], language == "portable", language == "opencl")
-    text = _COMMENTS_AND_TEXT.sub(lambda found: " " if found[0][0] == "/" else '""', pasted)
+def preprocess(path: Path, language: Language) -> Source:
+    assert language.dialect
+    text = code_and_directives(language.dialect.paste([path], []))
     preprocessor, expanded = _Preprocessor(), io.StringIO()
-    for macro in _PREDEFINED.get(language, _PREDEFINED["opencl"]):
+    for macro in language.predefined_macros:
         preprocessor.define(macro)
     preprocessor.parse(re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll(.*)", r"(\1);", text))
     preprocessor.write(expanded)
     code = expanded.getvalue()
-    code = _without_host_functions(code) if language in ("cuda", "hip") else code
+    code = _without_host_functions(code) if language.has_templates else code
     # Neither a member nor a function.
     used = re.findall(r"(?<![\w.:])(?<!->)[A-Za-z_]\w*\b(?!\s*(?:\(|::))", code, re.ASCII)
     names = dict.fromkeys([*filter(_LIKE_A_MACRO.fullmatch, used), *preprocessor.compared])
@@ -82,7 +77,7 @@ def preprocess(path: Path, language: str) -> Source:
 
 def _without_host_functions(code: str) -> str:
     marked = f'\n# 1 "source"\n{code}'
-    for one in sorted(declarations(marked, ()), key=lambda one: -one.start):
+    for one in sorted(declarations_in(marked), key=lambda one: -one.start):
         is_host = one.body and not re.search(
             r"__device__|__global__|constexpr", marked[one.start : one.body]
         )

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Mapping, Sequence
 
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 from gputool.spec.expressions import MAX_CHARACTERS, Expression
 from gputool.spec.plan import Value
 from gputool.spec.schema import MAX_VALUES

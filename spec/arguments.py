@@ -5,23 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from gputool.messages.errors import unknown
 from gputool.spec import schema
 from gputool.spec.dtypes import Element
-from gputool.spec.errors import unknown
 from gputool.spec.expressions import Expression
+from gputool.spec.languages.language import Language
+from gputool.spec.languages.table import LANGUAGES
 from gputool.spec.model import ArrayArgument, ScalarArgument
 from gputool.spec.plan import Memory
 from gputool.spec.scalars import leaves, mapped
 from gputool.spec.scope import Scope
 from gputool.spec.structs import LANES, Types, is_vector
 
-# The languages that have each kind of memory, and what to do in the others.
-_HOMES = {
-    Memory.LOCAL: ("role", {"opencl"}, "Give its bytes as `shared_memory`."),
-    Memory.IMAGE: ("image", {"opencl"}, "Remove it, and pass the array through a pointer."),
-    Memory.SYMBOL: ("symbol", {"cuda", "hip"}, "Remove it, and take a __constant pointer."),
+# The key that asks for each kind of memory, and what to do in a language that lacks it.
+_INSTEAD = {
+    Memory.LOCAL: ("role", "Give its bytes as `shared_memory`."),
+    Memory.IMAGE: ("image", "Remove it, and pass the array through a pointer."),
+    Memory.SYMBOL: ("symbol", "Remove it, and take a __constant pointer."),
 }
-_HOMES[Memory.NORMALIZED] = _HOMES[Memory.IMAGE]
+_INSTEAD[Memory.NORMALIZED] = _INSTEAD[Memory.IMAGE]
 _CHANNEL_TYPES = ("float32", "float16", "int8", "int16", "int32", "uint8", "uint16", "uint32")
 _NORMALIZED_TYPES = ("int8", "int16", "uint8", "uint16")
 
@@ -32,14 +34,12 @@ def memory_of(item: schema.Argument) -> Memory:
     return Memory.LOCAL if item.role == "local" else Memory.SYMBOL if item.symbol else Memory.GLOBAL
 
 
-def exists_in(memory: Memory, language: str) -> bool:
-    return memory is Memory.GLOBAL or language in _HOMES[memory][1]
-
-
-def check_languages(scope: Scope, item: schema.Argument, languages: Collection[str]) -> None:
-    if not any(exists_in(memory := memory_of(item), language) for language in languages):
-        field, homes, advice = _HOMES[memory]
-        raise scope.error(field, f"only {' or '.join(sorted(homes))} has {memory}s. {advice}")
+def check_languages(scope: Scope, item: schema.Argument, languages: Collection[Language]) -> None:
+    memory = memory_of(item)
+    if not any(language.has(memory) for language in languages):
+        key, advice = _INSTEAD[memory]
+        others = sorted(name for name, language in LANGUAGES.items() if language.has(memory))
+        raise scope.error(key, f"only {' or '.join(others)} has {memory}s. {advice}")
 
 
 def element_type(scope: Scope, name: str, types: Types, is_array: bool) -> Element:

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import pydantic
 import yaml
 
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
+from gputool.source.files import read_bytes
 
 MAX_DEPTH = 32
 MAX_JSON_BYTES = 128 * 2**20
-MAX_SOURCE_BYTES = 4 * 2**20
 Model = TypeVar("Model")
 
 _TAG = "tag:yaml.org,2002:"
@@ -69,26 +69,6 @@ for _kind, _pattern in _PLAIN_SCALARS.items():
 _Loader.add_constructor(
     _TAG + "int", lambda _, node: int(node.value, 16 if "x" in node.value else 10)
 )
-
-
-def read_bytes(path: Path, limit: int) -> bytes:
-    """The content of a regular file of at most `limit` bytes."""
-    try:
-        if path.exists() and not path.is_file():
-            raise UsageError(f"{path}: not a regular file.")
-        if path.stat().st_size > limit:
-            raise UsageError(f"{path}: larger than the limit of {limit / 2**20:g} MiB.")
-        return path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
-
-
-def read_text(path: Path) -> str:
-    """Line endings are normalized, so that a checkout on Windows has the same hash."""
-    text = read_bytes(path, MAX_SOURCE_BYTES).decode("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise UsageError(f"{path}: not UTF-8 text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path, remedy: str = "Save a command's JSON output.") -> Any:

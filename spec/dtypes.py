@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,6 @@ class DType:
     hip: str | None = None
     # Imported only for a kernel that has the type.
     module: str = "numpy"
-
-    def spelt_in(self, language: str) -> str:
-        own = {
-            "triton": f"tl.{self.name}",
-            "opencl": self.opencl,
-            "portable": self.portable,
-            "hip": self.hip,
-        }
-        return own.get(language) or self.cuda
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:

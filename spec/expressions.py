@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.spec.errors import UsageError, unknown
+from gputool.messages.errors import UsageError, unknown
 
 MAX_CHARACTERS = 1000
 MAX_NODES = 400

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gputool.spec.commands import Variable
+from gputool.messages.commands import Variable
+from gputool.messages.errors import UsageError, unknown
 from gputool.spec.dtypes import fields_of, type_of
-from gputool.spec.errors import UsageError, unknown
 from gputool.spec.inference import checked_shapes, infer_problem
 from gputool.spec.model import ArrayArgument, KernelSpec
 from gputool.spec.plan import Array, Value

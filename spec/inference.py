@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gputool.spec.errors import UsageError, unknown
+from gputool.messages.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
 from gputool.spec.model import ArrayArgument, KernelSpec
 from gputool.spec.plan import Value

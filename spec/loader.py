@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gputool.messages.errors import UsageError, unknown
+from gputool.source.files import read_bytes
 from gputool.spec import arguments, schema
-from gputool.spec.documents import Document, read_bytes, validate
+from gputool.spec.documents import Document, validate
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
-from gputool.spec.functions import PythonFunction
+from gputool.spec.files import existing_file, read_function
+from gputool.spec.languages.language import Language
+from gputool.spec.languages.python.functions import PythonFunction
+from gputool.spec.languages.triton.capture import CapturedKernel
 from gputool.spec.model import (
     ONLY_VARIANT,
     ArrayArgument,
@@ -22,9 +26,7 @@ from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 from gputool.spec.scalars import mapped, packed
 from gputool.spec.scope import Scope
-from gputool.spec.sources import existing_file, read_function
 from gputool.spec.structs import Types
-from gputool.spec.triton_capture import CapturedKernel
 from gputool.spec.variants import VariantLoader, language_of
 
 MAX_SPEC_BYTES = 2**20
@@ -133,8 +135,9 @@ class _Loader:
         scope.declare("options", kernel.options)
         scope.check_unique("arguments", (argument.name for argument in kernel.arguments))
         scope.check_unique("variants", (variant.name for variant in kernel.variants))
-        languages = {language_of(Scope(prefix), item) for prefix, item in variants}
-        types = Types(kernel.structs, scope.prefix, bool(languages & {"opencl", "portable"}))
+        languages = [language_of(Scope(prefix), item) for prefix, item in variants]
+        has_opencl_layout = any(language.has_opencl_layout for language in languages)
+        types = Types(kernel.structs, scope.prefix, has_opencl_layout)
         # The parameters that every variant has.
         common = {
             name: values[0]
@@ -204,7 +207,7 @@ class _Loader:
         return tuple(kernel.dtypes or [arguments.first_number_type(types.named(outputs[0], ""))])
 
     def arguments(
-        self, scope: Scope, types: Types, languages: Collection[str]
+        self, scope: Scope, types: Types, languages: Collection[Language]
     ) -> tuple[ScalarArgument | ArrayArgument, ...]:
         """Local arrays are left to the variants."""
         listed = []

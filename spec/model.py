@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from gputool.messages.errors import UsageError, unknown
 from gputool.spec import schema
 from gputool.spec.dtypes import Element
-from gputool.spec.errors import UsageError, unknown
 from gputool.spec.expressions import Expression
-from gputool.spec.functions import PythonFunction
-from gputool.spec.imports import LocalModule
+from gputool.spec.languages.language import Language
+from gputool.spec.languages.python.functions import PythonFunction
+from gputool.spec.languages.python.imports import LocalModule
 from gputool.spec.plan import Allowance, Memory, Value, assignments
 from gputool.spec.scalars import Tree
 
@@ -72,7 +73,7 @@ class LaunchRule:
 class Variant:
     name: str
     where: str
-    language: str
+    language: Language
     source: str
     source_path: Path
     suits: tuple[str, ...]

@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.spec.dtypes import Element, fields_of
-from gputool.spec.imports import LocalModule
+from gputool.spec.languages.python.imports import LocalModule
 from gputool.spec.structs import describe
 
 Value = int | float | str
-PORTABLE_HEADER = Path(__file__).with_name("portable.h")
 
 Bytes = NDArray[np.uint8]
+Arrays = dict[str, NDArray[Any]]
 
 
 def assignments(values: Mapping[str, object], separator: str = " ") -> str:
@@ -81,7 +81,10 @@ class Allowance:
 
 @dataclass(frozen=True)
 class Program:
-    """A source that needs no other file, and the entry points wanted from it."""
+    """A source that needs no other file, and the entry points wanted from it.
+
+    It is the key of a build, so it holds nothing that only bears on a run.
+    """
 
     language: str
     text: str
@@ -96,11 +99,12 @@ class Program:
     others: tuple[tuple[str, Entries], ...] = ()
     # For Triton, in place of macros: values for `tl.constexpr` arguments, num_warps and num_stages.
     constants: tuple[tuple[str, Value], ...] = ()
-    # These two are for the emulator.
-    allowed: tuple[Allowance, ...] = ()
+    # Only the emulator builds without optimising.
     is_optimised: bool = True
     # For Python and Triton: the user's own modules that the text imports.
     imports: tuple[LocalModule, ...] = ()
+    # Whether its entries are Python functions, which no back end builds.
+    is_function: bool = False
 
     @property
     def builds(self) -> list["Program"]:
@@ -190,6 +194,8 @@ class Plan:
     fills_outputs: bool = False
     # Whether an array may start wherever one of its elements may.
     any_alignment: bool = False
+    # The findings that are not to fail it, on a device that checks accesses.
+    allowed: tuple[Allowance, ...] = ()
 
 
 def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

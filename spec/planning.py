@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gputool.spec import entries as templates
-from gputool.spec.arguments import exists_in
+from gputool.messages.errors import OutOfRange
+from gputool.source import templates
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.errors import OutOfRange
 from gputool.spec.expressions import Expression
+from gputool.spec.languages.language import Language
+from gputool.spec.languages.python.language import PYTHON
 from gputool.spec.model import (
     ArrayArgument,
     Baseline,
@@ -22,7 +23,6 @@ from gputool.spec.model import (
 )
 from gputool.spec.plan import Formal, Launch, Memory, Plan, Program, Value
 from gputool.spec.problem import Problem
-from gputool.spec.triton_loading import LAUNCH_OPTIONS
 
 
 def unmet_requirement(
@@ -62,7 +62,8 @@ def make_plan(
     macros = {**problem_defines(problem, variant), **configuration.parameters}
     macros |= {name: expression.value(names) for name, expression in variant.defines.items()}
     arrays = variant.scratch + variant.local_arrays
-    formals = _formals(problem, (*variant.scalars, *arrays), variant.language)
+    language = variant.language
+    formals = _formals(problem, (*variant.scalars, *arrays), language)
     local_bytes = {one.name: problem.array(one, names).nbytes for one in variant.local_arrays}
     launches, constants = [], tuple[tuple[str, Value], ...]()
     # The entry points that are wanted with each set of macros.
@@ -76,9 +77,10 @@ def make_plan(
         local = tuple((name, local_bytes[name]) for name in rule.arguments if name in local_bytes)
         build = list(builds).index(header)
         block, grid, shared = _geometry(rule, names)
-        if variant.language == "triton":
-            constants = _triton_constants(variant.source, names, defined)
-            block = (32 * int((LAUNCH_OPTIONS | defined)["num_warps"]), 1, 1)[: len(block)]
+        if language.constants:
+            constants = language.constants(variant.source, names, defined)
+        if language.block_size:
+            block = (language.block_size(defined), 1, 1)[: len(block)]
         launches.append(
             Launch(entry, rule.arguments, block, grid, shared, local, build, rule.cooperative)
         )
@@ -87,11 +89,10 @@ def make_plan(
         for header, wanted in (builds or {header_of(variant, macros): {}}).items()
     )
     symbols = tuple(formal for formal in formals.values() if formal.memory is Memory.SYMBOL)
-    language = variant.language
     own_scalars = {one.name: problem.scalar_values(one, names)[0] for one in variant.scalars}
-    keywords = {**problem.all_options, **configuration.parameters} if language == "python" else {}
+    keywords = {**problem.all_options, **configuration.parameters} if language.is_function else {}
     program = Program(
-        language,
+        language.name,
         text,
         entries,
         flags=variant.flags,
@@ -100,8 +101,8 @@ def make_plan(
         symbols=symbols,
         others=tuple(others),
         constants=constants,
-        allowed=variant.allowed,
         imports=variant.imports,
+        is_function=language.is_function,
     )
     return Plan(
         program,
@@ -112,6 +113,7 @@ def make_plan(
         problem.aliases,
         problem.spec.fills_outputs,
         problem.spec.any_alignment,
+        variant.allowed,
     )
 
 
@@ -131,23 +133,10 @@ def _geometry(
 
 def header_of(variant: Variant, macros: Mapping[str, Value]) -> str:
     """Not -D flags: those would also rewrite the compiler's own headers."""
-    if variant.language in ("python", "triton"):
+    if not variant.language.dialect:
         return ""
     taken = {n for rule in variant.launches for n in templates.shadowed(rule.entry, variant.source)}
     return "".join(f"#define {name} {text}\n" for name, text in macros.items() if name not in taken)
-
-
-def _triton_constants(
-    source: str, names: Mapping[str, Any], macros: Mapping[str, Value]
-) -> tuple[tuple[str, Value], ...]:
-    """A size or an option is one only if a `tl.constexpr` has its name, as each costs a build."""
-    wanted = _constexprs(source)
-    return tuple(({name: names[name] for name in names if name in wanted} | dict(macros)).items())
-
-
-@functools.lru_cache(16)
-def _constexprs(source: str) -> set[str]:
-    return set(re.findall(r"(\w+)\s*:\s*[\"']?[\w.]*constexpr\b", source))
 
 
 def _literal(text: str) -> Formal:
@@ -156,16 +145,17 @@ def _literal(text: str) -> Formal:
 
 def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
     """A plan that calls a library's Python function in place of a kernel."""
-    formals = _formals(problem, (), "python")
+    formals = _formals(problem, (), PYTHON)
     function = baseline.function
     entries = ((function.name, tuple(formals.values())),)
     program = Program(
-        "python",
+        PYTHON.name,
         function.text,
         entries,
         path=function.path,
         pickled=function.pickled,
         imports=function.imports,
+        is_function=True,
     )
     launch = Launch(function.name, tuple(formals))
     return Plan(
@@ -180,12 +170,12 @@ def baseline_plan(problem: Problem, baseline: Baseline) -> Plan:
 
 
 def _formals(
-    problem: Problem, extra: Iterable[ScalarArgument | ArrayArgument], language: str
+    problem: Problem, extra: Iterable[ScalarArgument | ArrayArgument], language: Language
 ) -> dict[str, Formal]:
     formals = {}
     for item in (*problem.spec.arguments, *extra):
         is_array = isinstance(item, ArrayArgument)
-        memory = item.memory if exists_in(item.memory, language) else Memory.GLOBAL
+        memory = item.memory if language.has(item.memory) else Memory.GLOBAL
         formals[item.name] = Formal(item.name, problem.dtype_of(item), is_array, memory)
     return formals
 
@@ -198,7 +188,7 @@ def _mentions(source: str, macro: str) -> bool:
 def problem_defines(problem: Problem, variant: Variant) -> dict[str, Value]:
     defines: dict[str, Value] = {}
     if problem.spec.generic:
-        defines["REAL"] = DTYPES[problem.dtype].spelt_in(variant.language)
+        defines["REAL"] = variant.language.spell(DTYPES[problem.dtype])
         defines["REAL_BYTES"] = DTYPES[problem.dtype].itemsize
         if _mentions(variant.source, "REAL_IS"):
             defines[f"REAL_IS_{problem.dtype.upper()}"] = 1

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.messages.errors import OutOfRange, UsageError, unknown
 from gputool.spec import scalars as by_value
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.errors import OutOfRange, UsageError, unknown
 from gputool.spec.model import ArrayArgument, KernelSpec, ScalarArgument, describe_problem
 from gputool.spec.plan import Array, Value
 

@@ -27,7 +27,7 @@ class Request:
 
     @property
     def languages(self) -> set[str]:
-        return {variant.language for variant in self.variants}
+        return {variant.language.name for variant in self.variants}
 
 
 def every_problem(

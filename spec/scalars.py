@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.messages.errors import OutOfRange, UsageError, unknown
 from gputool.spec.dtypes import type_of
-from gputool.spec.errors import OutOfRange, UsageError, unknown
 from gputool.spec.structs import LANES, describe, is_vector
 
 # One value: a leaf, or lists and mappings of them.

@@ -15,9 +15,11 @@ from pydantic import (
     model_validator,
 )
 
+from gputool.messages.errors import unknown
+from gputool.source.files import SourceText
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.errors import unknown
 from gputool.spec.expressions import QUOTE_IT
+from gputool.spec.languages.table import check_language_name
 from gputool.spec.plan import Value
 
 MAX_VALUES = 4096
@@ -110,10 +112,6 @@ def _source(value: Any) -> Any:
     if not (isinstance(value, SourceText) or (files and all(isinstance(f, str) for f in files))):
         raise ValueError("name a file, or list several.")
     return value
-
-
-class SourceText(str):
-    """The source itself, where the name of its file is usual."""
 
 
 Function = Annotated[str | Callable[..., Any], PlainValidator(_function)]
@@ -285,7 +283,7 @@ class Implementation(Section):
     description: str = ""
     extends: str | None = None
     source: Annotated[str | list[str], PlainValidator(_source)] | None = None
-    language: Literal["opencl", "cuda", "hip", "portable", "triton"] | None = None
+    language: Annotated[str, AfterValidator(check_language_name)] | None = None
     suits: OneOrMore[Literal["cpu", "gpu"]] = ["cpu", "gpu"]
     parameters: dict[Name, Choices] = Field(default={}, max_length=64)
     constraints: OneOrMore[Formula] = []

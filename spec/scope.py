@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 from gputool.spec.expressions import Expression
 from gputool.spec.plan import Value
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 from gputool.spec.expressions import Expression
 from gputool.spec.model import Configuration, Variant
 from gputool.spec.plan import Value, assignments

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gputool.messages.errors import UsageError, unknown
 from gputool.spec.dtypes import DTYPES, Element
-from gputool.spec.errors import UsageError, unknown
 
 MAX_BYTES, MAX_FIELDS = 2**20, 256
 # The one field of a vector. No struct can have it.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.messages.errors import UsageError
 from gputool.spec.dtypes import DTYPES
-from gputool.spec.errors import UsageError
 
 # DLPack's device types that the host can read: plain memory, and that pinned by CUDA and by ROCm.
 _ON_HOST = (1, 3, 11)

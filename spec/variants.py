@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from gputool.spec import arguments, schema, triton_loading, triton_source
-from gputool.spec.documents import read_text
-from gputool.spec.entries import function_of
-from gputool.spec.errors import unknown
+from gputool.messages.errors import unknown
+from gputool.source.files import TEXT, SourceText
+from gputool.source.line_marks import files_in
+from gputool.source.templates import function_of
+from gputool.spec import arguments, schema
 from gputool.spec.expressions import Expression
-from gputool.spec.functions import Imports, PythonFunction
-from gputool.spec.headers import WholeSource, whole_source
-from gputool.spec.imports import local_imports
+from gputool.spec.files import existing_file
+from gputool.spec.languages.language import Described, Language, Source
+from gputool.spec.languages.python.functions import Imports, PythonFunction
+from gputool.spec.languages.table import LANGUAGES, languages_by_ending
+from gputool.spec.languages.triton.capture import CapturedKernel
 from gputool.spec.model import DEVICE_NAMES, ArrayArgument, LaunchRule, Variant, digest
 from gputool.spec.plan import Allowance, Memory, Value
 from gputool.spec.scope import Scope
-from gputool.spec.sources import LANGUAGES, TEXT, existing_file
 from gputool.spec.structs import Types
-from gputool.spec.triton_capture import CapturedKernel
-from gputool.spec.triton_versions import warn_if_untested
 
 # These do not change what a configuration computes, or how fast.
 _UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters", "allow"}
@@ -36,21 +36,23 @@ def _files(item: schema.Implementation) -> list[str]:
     return item.source if isinstance(item.source, list) else [str(item.source)]
 
 
-def language_of(scope: Scope, item: schema.Implementation) -> str:
+def language_of(scope: Scope, item: schema.Implementation) -> Language:
     if item.source is None:
         raise scope.error("source", "this key is required. Name the kernel's source file.")
-    if isinstance(item.source, schema.SourceText) and not item.language:
-        raise scope.error("language", "text needs one: opencl, cuda, hip, portable or triton.")
-    ending = "" if isinstance(item.source, schema.SourceText) else Path(_files(item)[-1]).suffix
-    if not item.language and (ending := ending.lower()) not in LANGUAGES:
-        raise scope.error(
-            "source", f"{unknown('file ending', ending, LANGUAGES)} Or add `language`."
-        )
-    return (
-        "python"
-        if ending == ".py" and item.language != "triton"
-        else item.language or LANGUAGES[ending]
-    )
+    named = LANGUAGES[item.language] if item.language else None
+    if isinstance(item.source, SourceText):
+        if named:
+            return named
+        *others, last = (name for name, language in LANGUAGES.items() if not language.is_function)
+        raise scope.error("language", f"text needs one: {', '.join(others)} or {last}.")
+    ending, by_ending = Path(_files(item)[-1]).suffix.lower(), languages_by_ending()
+    usual = by_ending.get(ending)
+    # A file of functions stays one, whatever language its variant inherits.
+    if usual and (not named or (usual.is_function and ending not in named.endings)):
+        return usual
+    if named:
+        return named
+    raise scope.error("source", f"{unknown('file ending', ending, by_ending)} Or add `language`.")
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,13 @@ class VariantLoader:
 
     def load(self, scope: Scope, item: schema.Implementation) -> Variant:
         language, kernel, types = language_of(scope, item), self.kernel, self.types
-        whole, source_path = self._source(scope, item, language)
-        source, imports = whole.text, Imports()
         captured = self.captured if self.captured and self.captured.source == item.source else None
-        if language == "python":
-            imports = local_imports(source, source_path.resolve())
-        elif language == "triton":
-            warn_if_untested()
-            imports = _triton_imports(scope, item, source, source_path.resolve(), captured)
-            item = _with_autotuning(item, source, source_path.resolve(), imports, captured)
+        source = language.read(self._described(scope, item, language, captured))
+        if source.parameters:
+            constraints = [*item.constraints, *source.constraints]
+            item = item.model_copy(
+                update={"parameters": source.parameters, "constraints": constraints}
+            )
         scope.declare("parameters", [*DEVICE_NAMES, *item.parameters, *self.tuned])
         derived = {**self.tuned, **scope.derive(item.derived)}
         own = [one.name for one in item.scalars] + [one.name for one in item.scratch]
@@ -84,25 +84,27 @@ class VariantLoader:
         launches = [(scope.inside(f"launches[{i}]"), one) for i, one in enumerate(item.launches)]
         rules = [_launch(*one, item, passed, language) for one in launches or [(scope, only)]]
         for rule in rules:
-            _check_entry(scope, rule.entry, source, language)
-        source_hash, trial_hash = self._hashes(item, source, *_watched(item, imports, captured))
-        released_hashes = self._hashes(item, whole.released_text, watches_imports=False)
-        searched = [f"-I{folder}" for folder in whole.searched]
+            _check_entry(scope, rule.entry, source.text, language)
+        watched = _watched(item, source.imports, captured)
+        source_hash, trial_hash = self._hashes(item, source.text, *watched)
+        released_text = source.released_text or source.text
+        released_hashes = self._hashes(item, released_text, watches_imports=False)
+        searched = [f"-I{folder}" for folder in source.searched]
         return Variant(
             name=item.name,
             where=scope.prefix,
             language=language,
-            source=source,
-            source_path=source_path.resolve(),
+            source=source.text,
+            source_path=source.path.resolve(),
             suits=tuple(item.suits),
             parameters={name: tuple(values) for name, values in item.parameters.items()},
             derived=derived,
             constraints=scope.many("constraints", item.constraints),
             requires=scope.many("requires", item.requires),
             defines=scope.macros(item.defines),
-            flags=(*whole.flags, *searched),
+            flags=(*source.flags, *searched),
             written_flags=(*item.flags, *searched),
-            imports=imports,
+            imports=source.imports,
             pickled=captured.pickled if captured else None,
             scratch=tuple(
                 arguments.scratch(scope.inside(f"scratch[{i}]"), one, types)
@@ -120,7 +122,7 @@ class VariantLoader:
             launches=tuple(rules),
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
-            allowed=tuple(_allowance(scope, one, source_path, source) for one in item.allow),
+            allowed=tuple(_allowance(scope, allowed, source) for allowed in item.allow),
             source_hash=source_hash,
             trial_hash=trial_hash,
             released_source_hash=released_hashes[0],
@@ -153,29 +155,35 @@ class VariantLoader:
         shape = scope.many("shape", item.shape or ())
         return ArrayArgument(item.name, dtype, shape, "local", memory=Memory.LOCAL)
 
-    def _source(
-        self, scope: Scope, item: schema.Implementation, language: str
-    ) -> tuple[WholeSource, Path]:
-        home, files = self.path.parent, list[Path | str]()
+    def _described(
+        self,
+        scope: Scope,
+        item: schema.Implementation,
+        language: Language,
+        captured: CapturedKernel | None,
+    ) -> Described:
+        home = self.path.parent
         folders = [home / folder for folder in self.kernel.include]
-        for folder in folders if language != "python" else ():
-            if not folder.is_dir():
+        for folder in folders:
+            if not (language.is_function or folder.is_dir()):
                 raise Scope(f"{self.path}: ").error("include", f"there is no folder {folder}.")
-        if isinstance(item.source, schema.SourceText):
-            path, files = self.path, [str(item.source)]
-        else:
-            for name in _files(item):
-                files.append(path := existing_file(home, name, scope.prefix + "source"))
-        if language == "python":
-            return WholeSource(text := read_text(path), text), path
-        if language == "triton":
-            if isinstance(files[-1], str):
-                text, path = triton_source.marked(files[-1], TEXT.name), home / TEXT
-            else:
-                text = triton_source.marked(read_text(path), path.name)
-            return WholeSource(text, text), path
-        macros = [str(item.defines), str(item.parameters)]
-        return whole_source(files, path, language, home, folders, item.flags, macros), path
+        files: list[Path | str] = [str(item.source)]
+        if not isinstance(item.source, SourceText):
+            files = [existing_file(home, name, scope.prefix + "source") for name in _files(item)]
+        entries = [item.entry, *(launch.entry for launch in item.launches)]
+        return Described(
+            files=files,
+            path=files[-1] if isinstance(files[-1], Path) else self.path,
+            home=home,
+            folders=folders,
+            flags=item.flags,
+            macro_values=[str(item.defines), str(item.parameters)],
+            entry=item.entry,
+            entries=[entry for entry in entries if entry],
+            has_parameters=bool(item.parameters),
+            captured=captured,
+            error=scope.error,
+        )
 
 
 def _watched(
@@ -191,52 +199,9 @@ def _watched(
     return watched
 
 
-def _triton_imports(
-    scope: Scope,
-    item: schema.Implementation,
-    source: str,
-    path: Path,
-    captured: CapturedKernel | None,
-) -> Imports:
-    """Those of the statements that its entries need. It also checks that those exist."""
-    text = triton_source.unmarked(source)
-    kernels, needed = triton_source.kernels_in(triton_source.parsed(text, path)), []
-    for entry in filter(None, [item.entry, *(launch.entry for launch in item.launches)]):
-        if captured and entry == captured.name:
-            continue
-        if entry not in kernels:
-            raise scope.error("entry", unknown("@triton.jit function", entry, kernels))
-        needed.append(triton_source.needed_for(text, path, entry, not item.parameters))
-    return local_imports("\n".join(needed), path, searches_path=True)
-
-
-def _with_autotuning(
-    item: schema.Implementation,
-    source: str,
-    path: Path,
-    imports: Imports,
-    captured: CapturedKernel | None,
-) -> schema.Implementation:
-    """With no parameters of its own, it gets the configurations of `@triton.autotune`."""
-    text, entry = triton_source.unmarked(source), item.entry
-    if item.parameters or not entry:
-        return item
-    if captured and entry == captured.name:
-        kernel = captured.kernel
-    elif triton_source.is_autotuned(triton_source.parsed(text, path), entry):
-        with triton_loading.aimed_at(80):
-            kernel = triton_loading.load_kernel(text, path, imports, entry, keeps_autotune=True)
-    else:
-        return item
-    parameters, conditions = triton_loading.autotuned(kernel, f"{path}: {entry}")
-    return item.model_copy(
-        update={"parameters": parameters, "constraints": item.constraints + conditions}
-    )
-
-
-def _allowance(scope: Scope, item: schema.Allowed, path: Path, source: str) -> Allowance:
+def _allowance(scope: Scope, item: schema.Allowed, source: Source) -> Allowance:
     """A line is the source's own, unless a file is named."""
-    files = {PureWindowsPath(name).name for name in re.findall(r'(?m)^#line 1 "(.*)"', source)}
+    files, path = files_in(source.text), source.path
     file = PureWindowsPath(item.file).name if item.file else None
     if file and files and file not in files:
         raise scope.error("allow", unknown("file", file, sorted(files)))
@@ -244,18 +209,18 @@ def _allowance(scope: Scope, item: schema.Allowed, path: Path, source: str) -> A
     return Allowance(item.finding, item.reason, file or (own if item.line else None), item.line)
 
 
-def _is_passed(item: schema.Argument, language: str) -> bool:
+def _is_passed(item: schema.Argument, language: Language) -> bool:
     """A variant whose language lacks symbols takes an array, and one without locals nothing."""
-    exists = arguments.exists_in(memory := arguments.memory_of(item), language)
-    return {Memory.LOCAL: exists, Memory.SYMBOL: not exists}.get(memory, True)
+    memory = arguments.memory_of(item)
+    if memory is Memory.LOCAL:
+        return language.has(memory)
+    return not (memory is Memory.SYMBOL and language.has(memory))
 
 
-def _check_entry(scope: Scope, entry: str, source: str, language: str) -> None:
+def _check_entry(scope: Scope, entry: str, source: str, language: Language) -> None:
     function = function_of(entry)
-    if function != entry and language not in ("cuda", "hip"):
+    if function != entry and not language.has_templates:
         raise scope.error("entry", f"{language} has no templates. Name the kernel alone.")
-    if language == "python" and re.search(rf"@triton\.jit.*\s+def {function}\b", source):
-        raise scope.error("language", f"{function} is a Triton kernel. Add `language: triton`.")
     # A name made by token pasting is left for the compiler to find.
     if "##" not in source and not re.search(rf"\b{function}\b", source):
         defined = re.findall(r"(?:void|def|KERNEL\(.*?\))\s+(\w+)\s*\(", source)
@@ -267,24 +232,26 @@ def _launch(
     own: schema.Launch,
     variant: schema.Implementation,
     passed: Collection[str],
-    language: str,
+    language: Language,
 ) -> LaunchRule:
-    no_geometry: list[Value] | None = [1] if language == "python" else None
-    if language == "triton" and (own.block or variant.block or own.shared_memory or own.defines):
-        problem = "Triton works out its block and its shared memory, and has no `defines` by launch"
-        raise scope.error("block", f"{problem}. Remove it: `num_warps` is a parameter.")
+    no_geometry: list[Value] | None = [1] if language.is_function else None
+    decides_block = language.block_size is not None
+    if decides_block and (own.block or variant.block or own.shared_memory or own.defines):
+        problem = "works out its block and its shared memory, and has no `defines` by launch"
+        advice = "Remove it: `num_warps` is a parameter"
+        raise scope.error("block", f"{language.name.capitalize()} {problem}. {advice}.")
     entry = own.entry or variant.entry
-    block = [1] if language == "triton" else own.block or variant.block or no_geometry
+    block = [1] if decides_block else own.block or variant.block or no_geometry
     grid = own.grid or variant.grid or no_geometry
     if entry is None or block is None or grid is None:
         missing = "entry" if entry is None else "block" if block is None else "grid"
         raise scope.error(missing, "this key is required. Add it.")
-    has_own_shared = "shared_memory" in own.model_fields_set or language == "triton"
+    has_own_shared = "shared_memory" in own.model_fields_set or decides_block
     cooperative = variant.cooperative if own.cooperative is None else own.cooperative
-    if cooperative and language not in ("cuda", "hip", "triton"):
+    if cooperative and not language.has_cooperative_launch:
         raise scope.error("cooperative", f"{language} has no cooperative launch. Remove it.")
     for name in own.arguments or ():
-        if name not in passed and (name.isidentifier() or language == "python"):
+        if name not in passed and (name.isidentifier() or language.is_function):
             raise scope.error("arguments", unknown("argument", name, passed))
     return LaunchRule(
         entry=entry,

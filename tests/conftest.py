@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import io
 import json
 import os
@@ -8,6 +9,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from hypothesis import settings
@@ -19,11 +21,12 @@ from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
 from gputool.diagnostics import facts
 from gputool.fleet.selection import Selector
-from gputool.probes.cases import Job, Settings, Sizing
-from gputool.probes.examination import Examiner
 from gputool.probes.harness import Harness
-from gputool.probes.oracle import Oracle
-from gputool.probes.suiting import first_suited
+from gputool.probes.job_runner import JobRunner
+from gputool.probes.plan.cases import Job, Settings, Sizing
+from gputool.probes.plan.effort import USUAL
+from gputool.probes.plan.suiting import first_suited
+from gputool.probes.reference.oracle import Oracle
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
 
@@ -108,6 +111,16 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture
+def effort(monkeypatch):
+    """Changes what `verify` may spend."""
+
+    def change(**limits):
+        monkeypatch.setattr("gputool.verification.USUAL", dataclasses.replace(USUAL, **limits))
+
+    return change
+
+
 @pytest.fixture(scope="session")
 def device():
     """The device that runs the tests' OpenCL kernels."""
@@ -171,15 +184,15 @@ def defined(signature, body, arguments, before="", **keys):
 def outcomes(device, oracle):
     """Gives the outcomes that are not right, of one configuration's cases, in a shared worker."""
 
-    def examine(spec, sizing=Sizing.ALL, **parameters):
+    def run_cases(spec, sizing=Sizing.ALL, **parameters):
         first = spec.variants["default"].first_values
         job = Job(Problem.create(spec), Configuration("default", first | parameters), sizing)
-        done = Examiner(Harness(worker, oracle), job, Settings()).examine(stop_at_first=True)
+        done = JobRunner(Harness(worker, oracle), job, Settings()).run(stop_at_first=True)
         assert done.outcomes, done
         return [one for one in done.outcomes if one.status is not Status.RIGHT]
 
     with Worker(device) as worker:
-        yield examine
+        yield run_cases
 
 
 def compiled(name, source, *flags):
@@ -216,3 +229,10 @@ def run_json(*words, **how):
 
 def suited_problem(spec, variant, device):
     return first_suited(requests(spec)[0], spec.variants[variant], device)
+
+
+def at_offset(values, nbytes):
+    room = np.zeros(values.nbytes + 512, np.uint8)
+    moved = room[-room.ctypes.data % 256 + nbytes :][: values.nbytes].view(values.dtype)
+    moved[:] = values.ravel()
+    return moved.reshape(values.shape)

@@ -12,8 +12,9 @@ from gputool.devices.protocol import DeviceInfo
 from gputool.devices.suitability import default_of, preferred_variants, variant_obstacle
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.fleet.handles import DeviceHandle, Fleet
-from gputool.probes.cases import Settings
-from gputool.probes.cost import check_fits, time_limit
+from gputool.messages.errors import UsageError
+from gputool.probes.plan.cases import Settings
+from gputool.probes.plan.cost import check_fits, time_limit
 from gputool.profiles import lookup
 from gputool.profiles.journal import Journal
 from gputool.profiles.profile import (
@@ -25,7 +26,6 @@ from gputool.profiles.profile import (
     read_profile,
     store_entry,
 )
-from gputool.spec.errors import UsageError
 from gputool.spec.model import Configuration
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
@@ -72,7 +72,7 @@ def _find_spaces(
     empty = None
     for variant in request.variants:
         if obstacle := variant_obstacle(problem, variant, device):
-            is_news = device.runs(variant.language) and device.kind in variant.suits
+            is_news = device.runs(variant.language.name) and device.kind in variant.suits
             if is_news or chosen or not preferred:
                 notes.append(f"The variant {variant.name} was left out: {obstacle}.")
         elif variant in preferred and set(fixed) <= set(variant.parameters):

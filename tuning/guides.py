@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gputool.messages.errors import UsageError
 from gputool.profiles import lookup
 from gputool.profiles.journal import Trial
-from gputool.spec.errors import UsageError
 from gputool.spec.model import ONLY_VARIANT, Configuration
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gputool.messages.errors import UsageError
 from gputool.profiles.journal import TrialStatus
-from gputool.spec.documents import read_bytes
-from gputool.spec.errors import UsageError
+from gputool.source.files import read_bytes
 from gputool.spec.plan import Value
 from gputool.tuning.tables import NoHeader, Row, read_table
 

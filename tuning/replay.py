@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.messages.errors import UsageError
 from gputool.profiles.journal import Trial
-from gputool.spec.errors import UsageError
 from gputool.spec.model import ONLY_VARIANT
 from gputool.spec.schema import MAX_VALUES
 from gputool.spec.space import Grid, Point, Points

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gputool.devices.compilers.resources import Resources
+from gputool.devices.resources import Resources
 from gputool.probes.report import Failure
 from gputool.profiles.journal import Trial
 from gputool.profiles.profile import LibraryTime, Verification

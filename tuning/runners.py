@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.fleet.handles import DeviceHandle
-from gputool.probes.cases import Settings
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
+from gputool.probes.plan.cases import Settings
 from gputool.spec.problem import Problem
 from gputool.tuning.trials import TrialRunner
 

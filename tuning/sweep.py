@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.measuring.sampler import per_second
+from gputool.messages.errors import DeviceError
 from gputool.profiles.journal import Journal, Trial
-from gputool.spec.errors import DeviceError
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
 from gputool.spec.space import Space

@@ -16,19 +16,19 @@ from gputool.devices.worker.session import Session
 from gputool.measuring.baselines import FIRST_CALL_LIMIT_S, baselines_on
 from gputool.measuring.contest import Contender, load_inputs, time_in_turn
 from gputool.measuring.sampler import StoppingRule, median, sample_plan, spread
-from gputool.probes import diagnosis
-from gputool.probes.cases import Job, Settings
-from gputool.probes.cost import host_bytes, time_limit
-from gputool.probes.diagnosis import Run
-from gputool.probes.examination import Examination, Examiner, Part
-from gputool.probes.explanation import Explanation
+from gputool.messages.errors import UsageError
+from gputool.probes.explain import grouping
+from gputool.probes.explain.explanation import Explanation
+from gputool.probes.explain.grouping import Run
 from gputool.probes.harness import Harness, Outcome, plan_for
-from gputool.probes.oracle import Oracle
+from gputool.probes.job_runner import JobResult, JobRunner, Part
+from gputool.probes.plan.cases import Job, Settings
+from gputool.probes.plan.cost import host_bytes, time_limit
+from gputool.probes.plan.values import Case
+from gputool.probes.reference.oracle import Oracle
 from gputool.probes.report import Failure
-from gputool.probes.values import Case
 from gputool.profiles.journal import Trial, TrialStatus
 from gputool.profiles.profile import LibraryTime, Verification
-from gputool.spec.errors import UsageError
 from gputool.spec.model import Configuration
 from gputool.spec.plan import assignments
 from gputool.spec.problem import Problem
@@ -200,17 +200,17 @@ class TrialRunner:
         """Runs all of `verify`'s cases. Returns their record and warnings, or a failed trial."""
         job, device = Job(self._problem, winner), self._device.id
 
-        def examine(worker: Worker, part: Part) -> Examination:
+        def run_part(worker: Worker, part: Part) -> JobResult:
             with contextlib.ExitStack() as stack:
                 oracle = self._oracle
                 if part is Part.LARGEST:
                     # References take most of the time, so it has a process of its own for them.
                     oracle = stack.enter_context(self._stack.push(Oracle(self._device)))
                 harness = Harness(worker, oracle, self._settings.strict)
-                return Examiner(harness, job, self._settings).examine(True, part)
+                return JobRunner(harness, job, self._settings).run(True, part)
 
         done, *others = self._pool.map(
-            examine, [Part.MOST, Part.LARGEST] if self.width() > 1 else [Part.ALL]
+            run_part, [Part.MOST, Part.LARGEST] if self.width() > 1 else [Part.ALL]
         )
         for other in others:
             done.outcomes += other.outcomes
@@ -222,7 +222,7 @@ class TrialRunner:
         if not done.outcomes:
             reason = f"no case could be run: {done.skipped}"
             return self._failed(winner, KernelFault(Status.NOT_APPLICABLE, reason))
-        groups = diagnosis.group([Run(outcome, job) for outcome in done.outcomes])
+        groups = grouping.group([Run(outcome, job) for outcome in done.outcomes])
         warnings = [
             Failure.of(Explanation(own[0], own), device, {"device": device}) for own in groups
         ]

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gputool.messages.errors import UsageError
 from gputool.profiles.journal import Journal, Trial, journal_folder, subject_of, trials_in
 from gputool.profiles.profile import Entry, read_profile
 from gputool.spec.documents import validate
-from gputool.spec.errors import UsageError
 from gputool.spec.model import ONLY_VARIANT, describe_problem
 from gputool.spec.problem import Problem
 from gputool.tuning.guides import Guide

@@ -20,7 +20,7 @@ from gputool.cli.page.effects import effects_in
 from gputool.cli.terminal import printable
 from gputool.cli.views.bench import WAYS
 from gputool.cli.views.rates import rate_of
-from gputool.probes.locations import ErrorMap
+from gputool.probes.report import ErrorMap
 from gputool.profiles.bench_file import Measurement, Phases
 from gputool.spec.model import ONLY_VARIANT
 from gputool.spec.plan import assignments

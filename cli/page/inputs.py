@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gputool.diagnostics.inventory import DetectResult
+from gputool.messages.errors import UsageError
 from gputool.probes.report import VerifyResult
 from gputool.profiles.bench_file import BenchResult, as_bench
 from gputool.profiles.profile import Profile, read_profile
 from gputool.spec.documents import read_json, validate
-from gputool.spec.errors import UsageError
 from gputool.tuning.results import TuneResult
 
 

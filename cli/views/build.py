@@ -3,7 +3,7 @@
 import itertools
 
 from gputool.cli.terminal import count, say, table
-from gputool.devices.compilers.resources import Resources
+from gputool.devices.resources import Resources
 from gputool.probes.builds import Build, BuildResult
 from gputool.spec.model import describe_configuration
 

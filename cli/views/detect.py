@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from gputool.cli.terminal import count, figure, say, say_command, styled, table
 from gputool.devices.capacity import format_bytes
-from gputool.devices.nvidia import Health
+from gputool.devices.cuda.nvidia import Health
 from gputool.devices.protocol import DeviceInfo
+from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics.finding import Finding
 from gputool.diagnostics.inventory import DetectResult
 from gputool.diagnostics.system import Host
@@ -79,7 +80,7 @@ def _card_rows(result: DetectResult) -> Iterator[list[object]]:
         first, broken = devices[0], [device.id for device in devices if not device.usable]
         state = styled("default" if result.default_device in card.devices else "usable", "green")
         if first.simulated:
-            state = styled("emulated" if first.is_emulated else "simulated")
+            state = styled("emulated" if RUNTIMES[first.backend].emulates else "simulated")
         if broken:
             state = styled(f"{', '.join(broken)} broken" if len(devices) > 1 else "broken", "red")
         floats = "/".join(itertools.compress(("16", "32", "64"), (first.fp16, True, first.fp64)))

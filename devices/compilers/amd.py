@@ -9,10 +9,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from gputool.devices.compilers.resources import Binary, Resources
 from gputool.devices.compilers.rtc import RuntimeCompiler
-from gputool.devices.cuda_signatures import build_failure, name_expressions, signature_checks
-from gputool.spec.errors import DeviceError
+from gputool.devices.compilers.signatures import build_failure, name_expressions, signature_checks
+from gputool.devices.resources import Binary, Resources
+from gputool.messages.errors import DeviceError
 from gputool.spec.plan import Program
 
 # The most wavefronts on one SIMD, by the start of an architecture's name.

@@ -5,22 +5,20 @@ import functools
 import re
 from collections.abc import Sequence
 
-from gputool.devices import grid_sync
-from gputool.devices.compilers import nvidia_flags, nvidia_headers
-from gputool.devices.compilers.device_code import DeviceCode, errors_in, has_host_code
+from gputool.devices.compilers import grid_sync, nvidia_flags, nvidia_headers
 from gputool.devices.compilers.nvcc import find_nvcc, with_nvcc
-from gputool.devices.compilers.resources import Binary, from_ptxas
 from gputool.devices.compilers.rtc import Attempt, RuntimeCompiler
-from gputool.devices.cuda_signatures import build_failure, name_expressions, signature_checks
+from gputool.devices.compilers.signatures import build_failure, name_expressions, signature_checks
 from gputool.devices.protocol import capability_of
+from gputool.devices.resources import Binary, from_ptxas
 from gputool.devices.status import KernelFault
-from gputool.spec.entries import function_of
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
+from gputool.source.pruning.nvrtc import DeviceCode, errors_in, has_host_code
+from gputool.source.pruning.retry import Refused, build_pruning, notes_on
+from gputool.source.templates import function_of
 from gputool.spec.plan import Program
 
-# Each takes out one layer of host code: what failed, and then what called that.
 MAX_PASSES = 30
-LOSSES_SHOWN = 3
 # From this version NVRTC may answer from a cache, and then says nothing of registers.
 FIRST_WITH_CACHE = (12, 9)
 
@@ -126,12 +124,15 @@ def _by_nvcc(program: Program, architecture: str) -> Attempt | None:
 def _without_host_code(compiler: _Nvrtc, program: Program, remarks: list[str]) -> Attempt:
     entries = [function_of(entry).rpartition("::")[2] for entry, _ in program.entries]
     code, before = DeviceCode(program.text, entries), compiler.implied_includes()
-    for _ in range(MAX_PASSES):
-        if (attempt := compiler.compile(before + code.text)).code:
-            remarks += code.device_losses()[:LOSSES_SHOWN]
-            return attempt
-        if not (errors := errors_in(attempt.log)):
-            break
-        if lasting := code.give_up(errors):
-            raise compiler.failure(code.explained(lasting))
-    raise compiler.failure(attempt.log)
+    attempts = []
+
+    def build(text: str) -> str | None:
+        attempts.append(attempt := compiler.compile(before + text))
+        return None if attempt.code else attempt.log
+
+    try:
+        build_pruning(code, build, MAX_PASSES)
+    except Refused as refusal:
+        raise compiler.failure(str(refusal)) from None
+    remarks += notes_on(code.removals)
+    return attempts[-1]

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from gputool.source.includes import included_names
+
 STANDARD = "gputool_standard_headers.h"
 _OF_C = (
     "assert ctype errno float inttypes limits math stdbool stddef stdint stdio stdlib string time"
@@ -59,7 +61,7 @@ def is_expected_to_lack(name: str) -> bool:
 
 def stand_ins(text: str, folders: Sequence[str]) -> dict[str, str]:
     """The text to use for each header that `text` includes and NVRTC cannot have."""
-    names = re.findall(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<](.+?)[">]', text)
+    names = included_names(text)
     lacking = (one for one in names if _FOR_THE_HOST.fullmatch(one) or not _exists(one, folders))
     own = Path(__file__).with_name("standard_headers.h").read_text("utf-8")
     return {STANDARD: own} | {name: stand_in(name) for name in lacking}

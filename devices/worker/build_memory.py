@@ -6,7 +6,7 @@ import os
 import psutil
 
 from gputool.devices.status import KernelFault, Status
-from gputool.spec.errors import UsageError
+from gputool.messages.errors import UsageError
 
 VARIABLE, DEFAULT_MIB = "GPUTOOL_BUILD_MEMORY_MIB", 3072
 # A compiler can take a GiB in a second.

@@ -1,6 +1,5 @@
 """The smallest kernel that shows a device can build, launch and return a right result."""
 
-import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,27 +7,28 @@ import numpy as np
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Arena, Region
-from gputool.spec.plan import PORTABLE_HEADER, Array, Formal, Launch, Plan, Program
+from gputool.spec.languages.python.language import PYTHON
+from gputool.spec.languages.table import LANGUAGES
+from gputool.spec.plan import Array, Formal, Launch, Plan, Program
 
 _X = Array("x", "float32", (64,), "inout")
-_PORTABLE = "KERNEL(1) canary(GLOBAL float *x) { x[GROUP] = 2 * x[GROUP] + GROUP; }\n"
-_PYTHON = "def canary(x, **_):\n    x[:] = 2 * x + range(len(x))\n"
 
 
-@functools.cache
-def _header() -> str:
-    return PORTABLE_HEADER.read_text()
+def _program_for(device: DeviceInfo, salt: int) -> Program:
+    """In the first language that the device runs and that has a canary. Any can call a function."""
+    able = [language for language in LANGUAGES.values() if device.runs(language.name)]
+    language = next((language for language in able if language.canary), PYTHON)
+    assert language.canary
+    entries = (("canary", (Formal("x", "float32", True),)),)
+    return Program(language.name, language.canary(salt), entries, is_function=language.is_function)
 
 
 def run_canary(
     device: DeviceInfo, arena: Arena, run: Callable[[Plan, Sequence[Region]], object], salt: int
 ) -> None:
     """Raises KernelFault. A new `salt` keeps a cached build from hiding a broken compiler."""
-    entries = (("canary", (Formal("x", "float32", True),)),)
-    program, grid = Program("python", _PYTHON, entries), (1,)
-    if device.runs("portable"):
-        text = f"{_header()}{_PORTABLE}typedef int salt_{salt};\n"
-        program, grid = Program("portable", text, entries), (_X.size,)
+    program = _program_for(device, salt)
+    grid = (1,) if program.is_function else (_X.size,)
     (region,) = arena.lay_out((_X,), device.alignment_bytes)
     values = region.parts(arena.memory)[1]
     values[:] = np.arange(_X.size)

@@ -19,7 +19,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from gputool.spec.errors import GputoolError
+from gputool.messages.errors import GputoolError
 
 PR_SET_PDEATHSIG = 1
 _replies: IO[bytes] | None = None

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from gputool.devices.capacity import check_plan
+from gputool.devices.checking import Method
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES, Environment, Runtime
@@ -19,7 +20,7 @@ from gputool.devices.worker.arena import Arena, Region
 from gputool.devices.worker.canary import run_canary
 from gputool.devices.worker.session import HOUSEKEEPING_S, Session, in_session, open_session
 from gputool.devices.worker.supervisor import Supervisor
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
 from gputool.spec.plan import Plan
 
 Item = TypeVar("Item")
@@ -125,7 +126,8 @@ class Worker:
             return self.process.call(self._limit_s, in_session, function, *arguments)
         except KernelFault as fault:
             # A runtime's errors can be sticky, so only a fresh process is known to be sound.
-            is_contained = self.device.is_emulated and fault.status is not Status.MACHINE_FAILED
+            is_the_kernels = fault.status is not Status.MACHINE_FAILED
+            is_contained = self.device.checking.contains_faults and is_the_kernels
             if not is_contained and fault.status.trial_status not in ("invalid", "build_failed"):
                 self.process.stop()
             raise
@@ -143,9 +145,10 @@ class Worker:
         return self.call(Session.run, plan, regions, self.arena.memory.size, limit_s)
 
     def observation(self, keeps_variables: bool) -> Observation | None:
-        """What an emulator saw of the last run."""
-        is_there = self.device.is_emulated and self.process.running
-        return self.call(Session.observation, keeps_variables) if is_there else None
+        """What a back end that checks accesses saw of the last run."""
+        if self.device.checking.method is not Method.OBSERVATION or not self.process.running:
+            return None
+        return self.call(Session.observation, keeps_variables)
 
     def upload(self, regions: Sequence[Region]) -> None:
         self.call(Session.upload, regions, self.arena.memory.size)

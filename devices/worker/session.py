@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gputool.devices.compilers.resources import Resources
+from gputool.devices.abilities import Observer
 from gputool.devices.executable import Binding, Executable, Step, run_steps
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
+from gputool.devices.resources import Resources
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region, attach
 from gputool.devices.worker.child import announce, clear_log, flush_log
-from gputool.spec.errors import GputoolError, InternalError
+from gputool.messages.errors import GputoolError, InternalError
 from gputool.spec.plan import Bytes, Plan, Program
 
 # For building and for transfers. Only launches come under the user's time limit.
@@ -104,12 +105,12 @@ class Session:
         self, executable: Executable, plan: Plan, steps: list[Step], limit_s: float
     ) -> tuple[float, Any]:
         """One launch at a time, with the clock stopped while a driver compiles."""
-        elapsed, returned, is_python = 0.0, None, plan.program.language == "python"
+        elapsed, returned, is_function = 0.0, None, plan.program.is_function
         for launch, step in zip(plan.launches, steps, strict=True):
-            announce(*((limit_s, "launch") if is_python else (self._housekeeping_s, "build")))
+            announce(*((limit_s, "launch") if is_function else (self._housekeeping_s, "build")))
             start = time.perf_counter()
             returned = step()
-            if not is_python:
+            if not is_function:
                 kernel, allowance = (executable, launch.build, launch.entry, launch.block), 0.0
                 if not self.backend.wait_for_start() and kernel not in self._compiled:
                     self._compiled.add(kernel)
@@ -120,9 +121,12 @@ class Session:
             elapsed += time.perf_counter() - start
         return elapsed * 1e3, returned
 
-    def observation(self, keeps_variables: bool) -> Observation:
-        seen: Observation = self.backend.observation(keeps_variables)  # type: ignore[attr-defined]
-        return seen
+    def observation(self, keeps_variables: bool) -> Observation | None:
+        """It ends the run that was observed."""
+        if not isinstance(self.backend, Observer):
+            return None
+        self.backend.unwatch()
+        return self.backend.observation(keeps_variables)
 
     def stopwatch(self, plan: Plan, limit_s: float, warm: bool) -> Callable[[], float]:
         """A function that times one run on the uploaded arrays, in milliseconds."""

@@ -20,7 +20,7 @@ from gputool.devices.worker import build_memory
 from gputool.devices.worker.arena import nameless_file
 from gputool.devices.worker.build_memory import BuildMemory
 from gputool.devices.worker.child import receive, send
-from gputool.spec.errors import DeviceError
+from gputool.messages.errors import DeviceError
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")

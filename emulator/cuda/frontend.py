@@ -6,21 +6,23 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from gputool.emulator.architectures import Architecture
 from gputool.emulator.cuda import headers, intermediate
-from gputool.emulator.cuda.host_code import END, Unit
 from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest
+from gputool.source.pruning.clang import END, Unit
+from gputool.source.pruning.retry import Refused, build_pruning, notes_on
 
 # The value of the variable with this name and a number is the address of a wanted expression.
 WANTED = "gt_wanted_"
 MAX_PASSES = 12
 # Each takes 1 to 30 MB.
 PRECOMPILED_KEPT = 24
-_NO_SDK = ("--cuda-path=/nonexistent", "-nocudalib", "--cuda-feature=+ptx78")
+_NO_SDK = ("--cuda-path=/nonexistent", "-nocudalib")
 _DEVICE = (
-    *("-x", "cuda", "--cuda-device-only", "--cuda-gpu-arch=sm_80", "--target=x86_64-linux-musl"),
+    *("-x", "cuda", "--cuda-device-only", "--target=x86_64-linux-musl"),
     *(*_NO_SDK, "-nocudainc", "-nostdinc", "-std=c++17", "-fdeclspec", "-w", "-O2"),
     *("-fno-caret-diagnostics", "-fno-color-diagnostics", "-ferror-limit=0"),
 )
@@ -47,7 +49,7 @@ _READING = (
 _PRECOMPILING = ("-Xclang=-emit-pch", "-Xclang=-fmodules-embed-all-files")
 # Blocks stay in the source's order, in which lanes that have parted meet again soonest.
 _WRITING = (
-    *("-x", "ir", "--target=nvptx64-nvidia-cuda", "-march=sm_80", *_NO_SDK, "-S", "-w"),
+    *("-x", "ir", "--target=nvptx64-nvidia-cuda", *_NO_SDK, "-S", "-w"),
     *("-mllvm", "-disable-block-placement", "-mllvm", "-disable-branch-fold"),
 )
 _UNFUSED = ("-ffp-contract=off", "-mllvm", "-nvptx-fma-level=0")
@@ -70,6 +72,7 @@ class Source:
     def __init__(
         self,
         toolchain: Toolchain,
+        architecture: Architecture,
         text: str,
         appendix: str,
         wanted: Sequence[str],
@@ -77,6 +80,9 @@ class Source:
     ) -> None:
         """`wanted` are the addresses of kernels and variables. Errors in the `appendix` stand."""
         self._toolchain, self._options = toolchain, options_of(flags)
+        ptx = f"--cuda-feature=+ptx{architecture.ptx_version}"
+        self._reading = (*_DEVICE, ptx, f"--cuda-gpu-arch={architecture.name}")
+        self._writing = (*_WRITING, ptx, f"-march={architecture.name}")
         # Findings name the user's line that called into these.
         sound = tuple(map(str, headers.folders(toolchain)))
         searched = self._options.folders
@@ -95,13 +101,19 @@ class Source:
             ]
             preprocess = functools.partial(self._preprocess_if_it_can, folder)
             named = self._options.architectures
-            others = differences(text, preprocessed, preprocess, named, self.libraries)
+            others = differences(
+                architecture.name, text, preprocessed, preprocess, named, self.libraries
+            )
             self.remarks = [*self._options.remarks, *others.remarks]
             self.unchecked = others.unchecked
             self._unit = Unit("unit.cu", preprocessed, sound, self.libraries)
             meaning = [*self._options.standard, *self._options.arithmetic]
             included = self._precompiled(self._unit.split_off_headers(), folder, meaning)
             self._read(self._unit, folder, [*meaning, *included])
+            self.remarks += notes_on(self._unit.removals)
+            if self.missing_headers:
+                names = ", ".join(self.missing_headers)
+                self.remarks.append(f"not found, and taken as empty: {names}")
             ir = (folder / "output").read_text("utf-8", "replace")
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
         self._ir = intermediate.with_vector_copies(ir)
@@ -110,7 +122,7 @@ class Source:
         options = self._options
         own = [*options.preprocessing, *options.standard, *(f"-I{x}" for x in options.folders)]
         words = ("-E", *headers.flags(self._toolchain), *own, *flags, *_LISTING, "source.cu")
-        done = self._toolchain.run("clang", *_DEVICE, *words, "-o", "unit.cu", folder=folder)
+        done = self._toolchain.run("clang", *self._reading, *words, "-o", "unit.cu", folder=folder)
         if done.returncode:
             raise BadSource(done.stderr.strip())
         return (folder / "unit.cu").read_text("utf-8", "replace")
@@ -133,39 +145,41 @@ class Source:
 
     def _read(self, unit: Unit, folder: Path, flags: Sequence[str]) -> None:
         """Into the file `output`, leaving out more on each pass."""
+
+        def build(text: str) -> str | None:
+            (folder / unit.name).write_text(text, "utf-8")
+            words = ("clang", *self._reading, *_READING, *flags, unit.name, "-o", "output")
+            done = self._toolchain.run(*words, folder=folder)
+            return done.stderr if done.returncode else None
+
         unit.empty_host_functions()
-        for passes in range(1, MAX_PASSES + 1):
-            (folder / unit.name).write_text(unit.text, "utf-8")
-            words = ("clang", *_DEVICE, *_READING, *flags, unit.name, "-o", "output")
-            if not (done := self._toolchain.run(*words, folder=folder)).returncode:
-                return
-            errors = unit.errors(done.stderr)
-            if passes == MAX_PASSES or not unit.give_up(errors):
-                raise self._failure("\n".join(one.text for one in errors[:3]) or done.stderr)
+        try:
+            build_pruning(unit, build, MAX_PASSES)
+        except Refused as refusal:
+            raise self._failure(str(refusal)) from None
 
     def _precompiled(self, unit: Unit, folder: Path, flags: Sequence[str]) -> list[str]:
         """The flags that bring in these headers. libc++ and CUB take seconds to read as text."""
         toolchain = self._toolchain
-        key = digest(re.sub(r"\n\s*\n", "\n", unit.text), _DEVICE, _READING, flags, toolchain.home)
+        key = digest(
+            re.sub(r"\n\s*\n", "\n", unit.text), self._reading, _READING, flags, toolchain.home
+        )
         if not (kept := toolchain.cache.find(f"{key}.pch")):
             self._read(unit, folder, [*flags, *_PRECOMPILING])
             kept = toolchain.cache.keep(folder / "output", f"{key}.pch")
             toolchain.cache.trim("*.pch", PRECOMPILED_KEPT)
         return [f"-Xclang={word}" for word in ("-include-pch", kept, "-fno-validate-pch")]
 
-    @property
-    def unbuilt(self) -> list[str]:
-        """The error of each device function that was left out."""
-        return self._unit.unbuilt
+    def is_users(self, file: str) -> bool:
+        return not file.startswith(self.libraries)
 
     def failure_of(self, name: str, index: int) -> Exception:
         """For a body that was left out of this unit, and that the kernel turns out to need."""
         if name != Path(self._unit.name).stem:
             return Unsupported("a function of a library, which clang does not build")
-        return self._failure(self._unit.given_up[index][1])
+        return self._failure(self._unit.with_cause(self._unit.removals[index].error))
 
     def _failure(self, error: str) -> Exception:
-        error = self._unit.explained(error)
         for pattern, feature in _LACKING.items():
             if re.search(pattern, (first := error.partition("\n")[0]).partition("error:")[2]):
                 return Unsupported(feature, first.partition("error:")[0])
@@ -187,7 +201,7 @@ class Source:
             (folder / "unit.ll").write_text(ir, "utf-8")
             level = "-O2" if is_optimised else "-O0"
             unfused = () if self._options.fuses else _UNFUSED
-            words = ("clang", *_WRITING, level, *unfused, "unit.ll", "-o", "-")
+            words = ("clang", *self._writing, level, *unfused, "unit.ll", "-o", "-")
             done = self._toolchain.run(*words, folder=folder)
         if done.returncode < 0 or "error in backend" in done.stderr:
             raise Unsupported(f"what clang needs to build this: {done.stderr.strip()[:300]}")

@@ -5,10 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from gputool.emulator.cuda.declarations import MARKER
-from gputool.emulator.ptx.syntax import Line
+from gputool.source.line_marks import OUTPUT_MARK, Line
 
-EMULATED = "sm_80"
 # Where the flags name no architecture, these stand for the cards that came since.
 LATER = ("sm_90a", "sm_120a")
 LINES_SHOWN = 5
@@ -41,7 +39,7 @@ def macros_for(architecture: str) -> list[str]:
 def _code_by_line(text: str, libraries: tuple[str, ...]) -> dict[Line, list[str]]:
     """A header may be included twice, so a line has a list."""
     code: dict[Line, list[str]] = {}
-    markers = list(MARKER.finditer(text))
+    markers = list(OUTPUT_MARK.finditer(text))
     for marker, following in zip(markers, [*markers[1:], None], strict=True):
         if not marker[2].startswith(libraries):
             lines = text[marker.end() : following.start() if following else None].split("\n")[1:]
@@ -62,31 +60,32 @@ def _listed(lines: Sequence[Line]) -> str:
 
 
 def differences(
-    source: str,
     emulated: str,
+    source: str,
+    preprocessed: str,
     preprocess: Preprocess,
     named: Sequence[str],
     libraries: tuple[str, ...],
 ) -> Differences:
-    """`emulated` is the source as it was preprocessed for the emulator."""
-    others = [name for name in named if name != EMULATED]
+    """`preprocessed` is the source as the `emulated` architecture has it."""
+    others = [name for name in named if name != emulated]
     if not named and "__CUDA_ARCH" in _SAME_FROM_SM_80.sub("", source):
         others = list(LATER)
-    found, ours = Differences(), _code_by_line(emulated, libraries) if others else {}
-    if named and EMULATED not in named:
-        found.remarks.append(f"it ran as {EMULATED}, as {' or '.join(named)} is not emulated")
+    found, ours = Differences(), _code_by_line(preprocessed, libraries) if others else {}
+    if named and emulated not in named:
+        found.remarks.append(f"it ran as {emulated}, as {' or '.join(named)} is not emulated")
     # The lines of each architecture that differs, and the first that has those.
     differing: dict[str, str] = {}
-    is_built_as_emulated = EMULATED in named or not named
+    is_built_as_emulated = emulated in named or not named
     for name in others:
-        theirs = _code_by_line(preprocess(macros_for(name)) or emulated, libraries)
+        theirs = _code_by_line(preprocess(macros_for(name)) or preprocessed, libraries)
         changed = sorted(line for line in theirs if theirs[line] != ours.get(line))
         if lines := changed or sorted(ours.keys() - theirs.keys()):
             differing.setdefault(_listed(lines), name)
         else:
             is_built_as_emulated = True
     reasons = [
-        f"{name} builds other code than {EMULATED} at {lines}, and that code was left unchecked"
+        f"{name} builds other code than {emulated} at {lines}, and that code was left unchecked"
         for lines, name in differing.items()
     ]
     if is_built_as_emulated:

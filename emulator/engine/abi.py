@@ -8,15 +8,15 @@ from typing import Any
 
 
 class Layout(IntEnum):
-    ARRAY_BITS = 40
+    WINDOW_BITS = 40
     VARIABLE_BITS = 22
     SHARED_WINDOW = 1
     LOCAL_WINDOW = 2
-    FIRST_ARRAY = 4
+    FIRST_GLOBAL_WINDOW = 4
     WIDE = 1 << 30
     ALWAYS = WIDE - 1
     LOCATIONS = 1 << 16
-    FIRST_FINDING = 3
+    PAGE_BITS = 6
     FINDINGS_END = 256
 
 
@@ -24,8 +24,8 @@ class Special(IntEnum):
     TID, NTID, CTAID, NCTAID, LANEID, WARPID, DYNAMIC_SHARED, FRAME = 0, 3, 6, 9, 12, 13, 14, 15
 
 
-class Taint(IntEnum):
-    CLEAN, UNWRITTEN = range(2)
+class Origin(IntEnum):
+    CLEAN, UNWRITTEN, IN_FLIGHT, FIRST_FINDING = range(4)
 
 
 class Flow(IntEnum):
@@ -37,12 +37,36 @@ class Space(IntEnum):
 
 
 class Flag(IntFlag):
-    NEGATED, VOLATILE, ATOMIC, RELEASES, BLOCK_SCOPE = 1, 2, 4, 8, 16
-    SWAPS, RESULT_IS_USED, ALIGNED, TRANSPOSED, SATURATES = 32, 64, 128, 256, 512
+    NEGATED = 1 << 0
+    VOLATILE = 1 << 1
+    ATOMIC = 1 << 2
+    RELEASES = 1 << 3
+    BLOCK_SCOPE = 1 << 4
+    SWAPS = 1 << 5
+    REPLACES = 1 << 6
+    RESULT_IS_USED = 1 << 7
+    ALIGNED = 1 << 8
+    TRANSPOSED = 1 << 9
+    SATURATES = 1 << 10
+    SIGN_EXTENDS = 1 << 11
+    READS_CONSTANT = 1 << 12
+    ONLY_ARRIVES = 1 << 13
 
 
-class Variant(IntEnum):
-    UP, DOWN, BUTTERFLY, INDEXED, ALL, ANY, UNIFORM, COUNT, WAIT, ARRIVE, SIGNED = range(11)
+class Shuffle(IntEnum):
+    UP, DOWN, BUTTERFLY, INDEXED = range(4)
+
+
+class Vote(IntEnum):
+    NO_VOTE, ALL, ANY, UNIFORM, BALLOT, COUNT = range(6)
+
+
+class Matrix(IntEnum):
+    MATRIX_D, MATRIX_A, MATRIX_B, MATRIX_C = range(4)
+
+
+class Stop(IntEnum):
+    RUNNING, FAULTED, TIMED_OUT = range(3)
 
 
 class Element(IntEnum):
@@ -72,13 +96,13 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
     return [(name, kind) for kind, names in groups for name in names.split()]
 
 
-class Row(ctypes.Structure):
+class Instruction(ctypes.Structure):
     _fields_ = _fields(
         (pointer, "run combine slot"),
         (c_int64, "offset"),
         (c_uint32, "guard"),
         (c_uint16, "line flags"),
-        (c_uint8, "flow space variant size count"),
+        (c_uint8, "flow space shuffle vote fault size count matrix"),
         (c_uint8 * 3, "shape"),
         (c_uint8 * 4, "type registers"),
     )
@@ -88,7 +112,7 @@ class Region(ctypes.Structure):
     _fields_ = _fields(
         (pointer, "bytes"),
         (c_uint64, "size"),
-        (pointer, "taint written read read_before"),
+        (pointer, "origins written read read_before"),
         (c_uint32, "start"),
         (c_uint8, "granule_bits role"),
         (c_bool, "was_read"),
@@ -111,24 +135,24 @@ class Traffic(ctypes.Structure):
     )
 
 
-class Launch(ctypes.Structure):
+class LaunchState(ctypes.Structure):
     _fields_ = _fields(
-        (pointer, "rows constants poison"),
-        (POINTER(Region), "arrays shared locals"),
+        (pointer, "instructions constants poison"),
+        (POINTER(Region), "allocations shared locals"),
         (pointer, "allowed owners clocks events"),
         (Print, "print"),
-        (c_uint32, "slots constant_slots lines array_count shared_count local_count"),
+        (c_uint32, "slots constant_slots lines allocation_count shared_count local_count"),
         (c_uint32 * 3, "grid block"),
         (c_uint32, "blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
-        (c_uint32, "pages resident_blocks workers"),
+        (c_uint32, "first_page pages resident_blocks host_threads"),
         (c_bool, "counts_traffic polls is_printing trusts_blocks"),
-        (c_uint32, "next_block next_page signals stop"),
+        (c_uint32, "next_block pages_used signals stop"),
     )
 
 
-class Worker(ctypes.Structure):
+class HostThread(ctypes.Structure):
     _fields_ = _fields(
-        (POINTER(Launch), "launch"),
+        (POINTER(LaunchState), "launch"),
         (POINTER(Finding), "findings"),
         (pointer, "traffic reached known"),
         (c_uint64, "steps steps_at_fault changes"),
@@ -139,10 +163,14 @@ class Worker(ctypes.Structure):
 
 def assertions() -> str:
     """C that compiles only if engine.h agrees with this file."""
-    enums = (Layout, Special, Taint, Flow, Space, Flag, Variant, Element, Role, Kind, Action)
-    claims = [f"{name} == {one.value}" for e in enums for name, one in e.__members__.items()]
+    enums = (Layout, Special, Origin, Flow, Space, Flag, Shuffle, Vote, Matrix, Stop, Element)
+    claims = [
+        f"{name} == {int(member)}"
+        for enum in (*enums, Role, Kind, Action)
+        for name, member in enum.__members__.items()
+    ]
     claims += [f"KINDS == {len(Kind)}", f"sizeof(Clock) == {CLOCK_BYTES}"]
-    for struct in (Row, Region, Finding, Traffic, Launch, Worker):
+    for struct in (Instruction, Region, Finding, Traffic, LaunchState, HostThread):
         claims.append(f"sizeof({struct.__name__}) == {ctypes.sizeof(struct)}")
         claims += [
             f"__builtin_offsetof({struct.__name__}, {name}) == {getattr(struct, name).offset}"

@@ -15,7 +15,7 @@ static void broadcast(Warp *warp, Slot slot, u32 value) { EACH_LANE warp->value[
 
 static void prepare_warp(Warp *warp, u32 threads)
 {
-    const Launch *launch = warp->launch;
+    const LaunchState *launch = warp->launch;
     warp->present = low_bits(MIN(threads - 32 * warp->index, 32));
     __builtin_memcpy(warp->value, launch->constants, launch->constant_slots * sizeof *warp->value);
     for (u32 axis = 0, below = 1; axis < 3; below *= launch->block[axis++]) {
@@ -28,33 +28,33 @@ static void prepare_warp(Warp *warp, u32 threads)
     broadcast(warp, DYNAMIC_SHARED, launch->dynamic_shared_bytes);
 }
 
-static Block *new_block(Worker *worker)
+static Block *new_block(HostThread *host)
 {
-    Launch *launch = worker->launch;
+    LaunchState *launch = host->launch;
     u32 threads = launch->block[0] * launch->block[1] * launch->block[2], warps = (threads + 31) / 32;
-    u64 cells = launch->shared_bytes >> launch->shared_granule_bits;
+    u64 granules = launch->shared_bytes >> launch->shared_granule_bits;
     u64 for_warp = sizeof(Warp) + (u64)launch->slots * (128 + sizeof(Poison)) + 2 * CACHE_LINE;
-    u64 for_shared = launch->shared_count * sizeof(Region) + launch->shared_bytes + cells * (1 + 3 * sizeof(Access));
+    u64 for_shared = launch->shared_count * sizeof(Region) + launch->shared_bytes + granules * (1 + 3 * sizeof(Record));
     Block *block = calloc(1, sizeof(Block) + warps * for_warp + for_shared + 8 * CACHE_LINE);
     if (!block) return nullptr;
     u8 *rest = (u8 *)(block + 1);
-    block->worker = worker;
+    block->host = host;
     block->warp_count = warps;
     block->warps = carve(&rest, warps * sizeof(Warp));
     block->shared = carve(&rest, launch->shared_count * sizeof(Region));
     block->memory = carve(&rest, launch->shared_bytes);
-    block->taint = carve(&rest, cells);
-    Access *records = carve(&rest, 3 * cells * sizeof(Access));
+    block->origins = carve(&rest, granules);
+    Record *records = carve(&rest, 3 * granules * sizeof(Record));
     for (u32 i = 0; i < launch->shared_count; ++i) {
         Region *region = &block->shared[i];
-        u32 cell = launch->shared[i].start >> launch->shared_granule_bits;
+        u32 granule = launch->shared[i].start >> launch->shared_granule_bits;
         *region = launch->shared[i];
         region->granule_bits = launch->shared_granule_bits;
         region->bytes = block->memory + region->start;
-        region->taint = block->taint + cell;
-        region->written = records + cell;
-        region->read = records + cells + cell;
-        region->read_before = records + 2 * cells + cell;
+        region->origins = block->origins + granule;
+        region->written = records + granule;
+        region->read = records + granules + granule;
+        region->read_before = records + 2 * granules + granule;
     }
     for (u32 i = 0; i < warps; ++i) {
         Warp *warp = &block->warps[i];
@@ -62,7 +62,7 @@ static Block *new_block(Worker *worker)
         warp->poison = carve(&rest, launch->slots * sizeof(Poison));
         warp->name_origin = name_origin;
         warp->launch = launch;
-        warp->worker = worker;
+        warp->host = host;
         warp->block = block;
         warp->index = i;
         prepare_warp(warp, threads);
@@ -73,16 +73,18 @@ static Block *new_block(Worker *worker)
 // The records of an earlier block need no clearing, as their stamps are before this one's start.
 static void start_block(Block *block, u32 id)
 {
-    const Launch *launch = block->worker->launch;
+    const LaunchState *launch = block->host->launch;
     block->id = id;
     block->last_barrier = new_page(block);
     block->live_warps = low_bits(block->warp_count);
     block->has_fence = block->has_exits = block->is_stuck = false;
     block->quiet_rounds = 0;
-    for (int i = 0; i < 16; ++i) if (block->barriers[i].arrived) block->barriers[i] = (Barrier){};
+    for (int i = 0; i < BARRIERS; ++i)
+        if (block->barriers[i].arrived) block->barriers[i] = (Barrier){};
     __builtin_memset(block->memory, 0xff, launch->shared_bytes);
-    __builtin_memset(block->taint, UNWRITTEN, launch->shared_bytes >> launch->shared_granule_bits);
-    u32 place[3] = {id % launch->grid[0], id / launch->grid[0] % launch->grid[1], id / launch->grid[0] / launch->grid[1]};
+    __builtin_memset(block->origins, UNWRITTEN, launch->shared_bytes >> launch->shared_granule_bits);
+    const u32 *grid = launch->grid;
+    u32 place[3] = {id % grid[0], id / grid[0] % grid[1], id / grid[0] / grid[1]};
     for (Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
         for (u32 axis = 0; axis < 3; ++axis) broadcast(warp, CTAID + axis, place[axis]);
         __builtin_memcpy(warp->poison, launch->poison, launch->slots * sizeof(Poison));
@@ -93,33 +95,8 @@ static void start_block(Block *block, u32 id)
     }
 }
 
-static void free_blocks(Block *block)
+static void free_block(Block *block)
 {
-    for (Block *next; block; block = next) {
-        next = block->next;
-        for (u32 i = 0; i < block->warp_count; ++i) free(block->warps[i].copies);
-        free(block);
-    }
-}
-
-// Equal for equal states of the block's threads.
-static u64 fingerprint(const Block *block)
-{
-    u64 hash = 0;
-    for (const Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
-        const u64 *word = (const u64 *)warp->value;
-        for (u64 i = 0; i < 16 * (u64)warp->launch->slots; ++i) hash = (hash ^ word[i] ^ hash >> 29) * 0x9e3779b97f4a7c15;
-        FOR_LANES(lane, warp->live) hash = (hash ^ warp->pc[lane] ^ hash >> 29) * 0x9e3779b97f4a7c15;
-    }
-    return hash;
-}
-
-// Once all workers are done.
-EXPORT void end_launch(Launch *launch)
-{
-    for (u32 id = 0; launch->events && id < launch->blocks; ++id)
-        for (Event *event = launch->events[id], *earlier; event; event = earlier) {
-            earlier = event->earlier;
-            free(event);
-        }
+    for (u32 i = 0; i < block->warp_count; ++i) free(block->warps[i].copies);
+    free(block);
 }

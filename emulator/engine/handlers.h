@@ -10,8 +10,6 @@ INLINE u64 high_product(u64 a, u64 b)
 }
 INLINE s64 signed_high_product(s64 a, s64 b) { return high_product(a, b) - (a < 0 ? b : 0) - (b < 0 ? a : 0); }
 
-INLINE s64 sign_extended(u64 value, u32 bits) { return (s64)(value << (64 - bits)) >> (64 - bits); }
-
 // `length` bits from `start`, of a value that has `width`.
 INLINE u64 bit_field(u64 value, u32 start, u32 length, u32 width, bool is_signed)
 {

@@ -1,162 +1,141 @@
-// One lane's access: where it goes, whether it may, and what it finds there.
+// How an instruction reaches memory. Each of these moves the bytes, and tells the observers.
 #include "engine.h"
 
-typedef struct {
-    // Null for an access that is dropped.
-    Region *region;
-    u64 address, offset;
-    // For a dropped read, the finding that says why.
-    u32 origin;
-} Place;
+// The most bytes, and the most elements, in one lane's access.
+enum { LARGEST_ACCESS = 64, MOST_ELEMENTS = 8 };
 
-INLINE void find_addresses(Warp *warp, const Row *row, Slot slot, enum Space space, s64 offset, Lanes lanes, u64 *address)
+// `count` elements of `size` bytes, aligned to their whole, in the instruction's own space.
+INLINE Access access_of(const Instruction *instruction, Lanes lanes, enum Action action, u32 size, u32 count)
 {
-    require_values(warp, row, slot, lanes);
-    if (slot & WIDE) EACH_LANE address[lane] = ((u64 *)slot_at(warp, slot))[lane] + offset;
-    else EACH_LANE address[lane] = warp->value[slot][lane] + offset;
-    if (space == SHARED) EACH_LANE address[lane] = (u64)SHARED_WINDOW << ARRAY_BITS | (u32)address[lane];
-    if (warp->suspect) settle_suspect(warp, address[__builtin_ctz(lanes)] >> ARRAY_BITS == LOCAL_WINDOW);
-}
-
-INLINE Place locate(Warp *warp, u64 address)
-{
-    const Launch *launch = warp->launch;
-    u64 window = address >> ARRAY_BITS, within = address & low_bits(ARRAY_BITS);
-    if (window - FIRST_ARRAY < launch->array_count)
-        return (Place){&launch->arrays[window - FIRST_ARRAY], address, within - ((u64)1 << (ARRAY_BITS - 1))};
-    u64 variable = (within >> VARIABLE_BITS) - 1, offset = (within & low_bits(VARIABLE_BITS)) - (1 << (VARIABLE_BITS - 1));
-    if (window == SHARED_WINDOW && variable < launch->shared_count) return (Place){&warp->block->shared[variable], address, offset};
-    if (window == LOCAL_WINDOW && variable < launch->local_count) return (Place){(Region *)&launch->locals[variable], address, offset};
-    return (Place){.address = address};
-}
-
-INLINE bool is_inside(Place place, u32 size)
-{
-    return place.region && place.offset < place.region->size && size <= place.region->size - place.offset;
-}
-
-static u32 refuse(Warp *warp, const Row *row, u32 lane, Place place, u32 size, enum Action action)
-{
-    bool is_misaligned = is_inside(place, size) && place.address % size;
-    // A card does not mind a read that is a little past a shared array, if its value is not used.
-    bool is_mild = !is_misaligned && action == READS && place.region && place.region->role == IN_SHARED &&
-                   place.offset + place.region->start < 2 * warp->launch->shared_bytes + 1024 && place.address % size == 0;
-    Finding found = {
-        .kind = is_misaligned ? MISALIGNED : OUT_OF_BOUNDS, .line = row->line, .address = place.address,
-        .size = size, .action = action, .is_harmful = !is_mild,
+    return (Access){
+        .instruction = instruction,
+        .lanes = lanes,
+        .action = action,
+        .space = instruction->space,
+        .size = size * count,
+        .element_size = size,
+        .alignment = size * count,
     };
-    return report(warp, lane, found);
 }
 
-// `size` is a power of two. Local arrays are registers on a card, and need no alignment.
-INLINE Place reach(Warp *warp, const Row *row, u32 lane, u64 address, u32 size, enum Action action, enum Space space)
+// Comes first, once for the warp. It finds each lane's address: a slot plus the instruction's offset.
+INLINE void start_request(Warp *warp, Access access, Slot slot, u64 *addresses)
 {
-    Place place = locate(warp, address);
-    if (space == GLOBAL && address >> ARRAY_BITS < FIRST_ARRAY) place.region = nullptr;
-    if (__builtin_expect(is_inside(place, size) && (!(address & (size - 1)) || place.region->role == IN_LOCAL), 1)) return place;
-    return (Place){.origin = refuse(warp, row, lane, place, size, action)};
+    s64 offset = access.instruction->offset;
+    if (slot & WIDE) EACH_LANE addresses[lane] = ((u64 *)slot_at(warp, slot))[lane] + offset;
+    else EACH_LANE addresses[lane] = warp->value[slot][lane] + offset;
+    if (access.space == SHARED)
+        EACH_LANE addresses[lane] = (u64)SHARED_WINDOW << WINDOW_BITS | (u32)addresses[lane];
+    if (access.lanes) on_request(warp, access, slot, addresses);
 }
 
-// A thread's local memory is slots like its registers, so that most accesses to it are moves.
-INLINE Slot local_slot(Place place, u32 at) { return FRAME + (place.region->start + place.offset + at) / 4; }
-INLINE u8 *local_byte(Warp *warp, u32 lane, Place place, u32 at)
+INLINE Access at_address(Warp *warp, Access access, u32 lane, u64 address)
 {
-    return (u8 *)&warp->value[local_slot(place, at)][lane] + (place.region->start + place.offset + at) % 4;
+    access.lane = lane;
+    access.address = address;
+    locate(warp, &access);
+    return access;
 }
 
-// An element is poisoned only if all of it is, as a struct is copied with its padding.
-INLINE u32 taint_at(Warp *warp, const Row *row, u32 lane, Place place, u32 at, u32 size)
+INLINE bool is_whole_slots(Access access) { return access.size % 4 == 0 && frame_offset(access, 0) % 4 == 0; }
+
+INLINE void copy_out(Warp *warp, Access access, u8 *bytes)
 {
-    const Region *region = place.region;
-    if (!region) return place.origin;
-    if (region->role == IN_LOCAL) {
-        bool ends_poisoned = poison_of(warp, local_slot(place, at + size - 1))->lanes >> lane & 1;
-        return ends_poisoned ? origin_of(warp, row, local_slot(place, at), 1u << lane) : CLEAN;
-    }
-    if (!region->taint) return CLEAN;
-    u32 taint = region->taint[(place.offset + at) >> region->granule_bits];
-    if (__builtin_expect(!taint, 1) || !region->taint[(place.offset + at + size - 1) >> region->granule_bits]) return CLEAN;
-    if (taint >= FIRST_FINDING) return taint;
-    return note(warp, row, lane, taint == IN_FLIGHT ? PENDING_COPY : UNINITIALISED, place.address + at);
+    if (access.region->role != IN_LOCAL)
+        __builtin_memcpy(bytes, access.region->bytes + access.offset, access.size);
+    else if (is_whole_slots(access))
+        for (u32 at = 0; at < access.size; at += 4) __builtin_memcpy(bytes + at, local_byte(warp, access, at), 4);
+    else
+        for (u32 at = 0; at < access.size; ++at) bytes[at] = *local_byte(warp, access, at);
 }
 
-INLINE enum Manner manner_of(const Row *row, const Region *region, enum Action action)
+INLINE void copy_in(Warp *warp, Access access, const u8 *bytes)
 {
-    // Volatile orders nothing between the threads of a warp, though old code relies on it.
-    bool is_atomic = row->flags & ATOMIC || (row->flags & VOLATILE && region->role != IN_SHARED);
-    if (!is_atomic) return action == READS ? PLAIN_READ : PLAIN_WRITE;
-    if (action == READS) return ATOMIC_READ;
-    return row->flags & SWAPS ? SWAP : row->flags & BLOCK_SCOPE ? BLOCK_ATOMIC_WRITE : ATOMIC_WRITE;
+    if (access.region->role != IN_LOCAL)
+        __builtin_memcpy(access.region->bytes + access.offset, bytes, access.size);
+    else if (is_whole_slots(access))
+        for (u32 at = 0; at < access.size; at += 4) __builtin_memcpy(local_byte(warp, access, at), bytes + at, 4);
+    else
+        for (u32 at = 0; at < access.size; ++at) *local_byte(warp, access, at) = bytes[at];
 }
 
-// What is dropped reads as NaN, or as -1.
-INLINE void read_bytes(Warp *warp, const Row *row, u32 lane, Place place, u32 size, u8 *bytes)
+// Gives the bytes, and the origin of each element. What is dropped reads as NaN, or as -1.
+INLINE void read_memory(Warp *warp, Access access, u32 lane, u64 address, u8 *bytes, u32 *origins)
 {
-    Region *region = place.region;
-    if (!region) {
-        __builtin_memset(bytes, 0xff, size);
-    } else if (region->role == IN_LOCAL) {
-        if (size % 4 || (region->start + place.offset) % 4) for (u32 at = 0; at < size; ++at) bytes[at] = *local_byte(warp, lane, place, at);
-        else for (u32 at = 0; at < size; at += 4) __builtin_memcpy(bytes + at, local_byte(warp, lane, place, at), 4);
-    } else {
-        __builtin_memcpy(bytes, region->bytes + place.offset, size);
-        if (!region->written) return;
-        enum Manner manner = manner_of(row, region, READS);
-        if (manner == ATOMIC_READ && warp->launch->clocks) acquire(warp, region, place.address);
-        watch_read(warp, region, place.address, place.offset, size, access_now(warp, row->line, lane, region, place.offset, size, manner), false);
-    }
-}
-
-static void refuse_to_change(Warp *warp, const Row *row, u32 lane, Place place, u32 size, const void *bytes)
-{
-    if (__builtin_memcmp(place.region->bytes + place.offset, bytes, size)) fault(warp, row, lane, INPUT_WRITTEN, place.address);
-}
-
-INLINE void write_bytes(Warp *warp, const Row *row, u32 lane, Place place, u32 size, const u8 *bytes)
-{
-    Region *region = place.region;
-    if (!region) return;
-    if (region->role == IN_LOCAL) {
-        if (size % 4 || (region->start + place.offset) % 4) for (u32 at = 0; at < size; ++at) *local_byte(warp, lane, place, at) = bytes[at];
-        else for (u32 at = 0; at < size; at += 4) __builtin_memcpy(local_byte(warp, lane, place, at), bytes + at, 4);
+    access = at_address(warp, access, lane, address);
+    u32 refusal = on_access(warp, access);
+    if (LIKELY(refusal == CLEAN)) {
+        copy_out(warp, access, bytes);
+        after_read(warp, access, bytes, origins);
         return;
     }
-    if (!region->written) return refuse_to_change(warp, row, lane, place, size, bytes);
-    Access now = access_now(warp, row->line, lane, region, place.offset, size, manner_of(row, region, WRITES));
-    ++warp->worker->changes;
-    if (now.manner == PLAIN_WRITE) return watch_write(warp, region, place.address, place.offset, size, now, bytes);
-    __builtin_memcpy(region->bytes + place.offset, bytes, size);
-    watch_read(warp, region, place.address, place.offset, size, now, false);
-    if (warp->launch->clocks) release(warp, row, lane, region, place.address);
+    __builtin_memset(bytes, 0xff, access.size);
+    for (u32 i = 0; i < access.size / access.element_size; ++i) origins[i] = refusal;
 }
 
-// After a write. Part of a granule cannot be poisoned, and is taken to be clean.
-INLINE void mark(Warp *warp, const Row *row, u32 lane, Place place, u32 at, u32 size, u32 origin)
+// False if it was dropped.
+INLINE bool write_memory(Warp *warp, Access access, u32 lane, u64 address, const u8 *bytes, const u32 *origins)
 {
-    Region *region = place.region;
-    if (!region) return;
-    if (region->role == IN_LOCAL) {
-        for (Slot slot = local_slot(place, at); slot <= local_slot(place, at + size - 1); ++slot)
-            set_poison(warp, slot, 1u << lane, (u32)(origin && size >= 4) << lane, origin);
-        return;
-    }
-    if (!region->taint) return;
-    if (__builtin_expect(origin, 0) && region->role != IN_SHARED) {
-        if (region->role == OUTPUT) use_poison(warp, row, lane, origin);
-        // An origin means nothing to another launch.
-        origin = region->role == OUTPUT ? CLEAN : UNWRITTEN;
-    }
-    u64 first = (place.offset + at) >> region->granule_bits, cells = size >> region->granule_bits;
-    region->taint[first] = cells ? origin : CLEAN;
-    for (u32 i = 1; i < cells; ++i) region->taint[first + i] = origin;
+    access = at_address(warp, access, lane, address);
+    if (on_access(warp, access) != CLEAN) return false;
+    Granules agreed = before_write(warp, access, bytes, origins);
+    if (access.region->role != READ_ONLY) copy_in(warp, access, bytes);
+    after_write(warp, access, agreed);
+    return true;
 }
 
-// For printf. False if the address is not in memory.
+// Other threads of the host may update the same word. Returns the old value, and gives the new.
+#define DEFINE_EXCHANGE(type)                                                                       \
+    static u64 exchange_##type(const Instruction *instruction, type *word, u64 b, u64 c, u64 *new) \
+    {                                                                                               \
+        type old = __atomic_load_n(word, __ATOMIC_RELAXED);                                         \
+        do *new = instruction->combine(old, b, c);                                                  \
+        while (!__atomic_compare_exchange_n(word, &old, (type)*new, false, __ATOMIC_SEQ_CST,        \
+                                            __ATOMIC_RELAXED));                                     \
+        return old;                                                                                 \
+    }
+DEFINE_EXCHANGE(u16)
+DEFINE_EXCHANGE(u32)
+DEFINE_EXCHANGE(u64)
+
+// Combines a word with two operands, atomically, and returns its old value. `origin` is that of
+// the operand, and becomes that of the old value.
+INLINE u64 update_memory(Warp *warp, Access access, u32 lane, u64 address, u64 b, u64 c, u32 *origin)
+{
+    access = at_address(warp, access, lane, address);
+    u32 refusal = on_access(warp, access);
+    if (refusal != CLEAN) {
+        *origin = refusal;
+        return -1;
+    }
+    *origin = before_update(warp, access, *origin);
+    void *word = access.region->bytes + access.offset;
+    u64 old = 0, new, scratch_copy = 0;
+    if (access.region->role == READ_ONLY) word = __builtin_memcpy(&scratch_copy, word, access.size);
+    if (access.size == 2) old = exchange_u16(access.instruction, word, b, c, &new);
+    else if (access.size == 4) old = exchange_u32(access.instruction, word, b, c, &new);
+    else old = exchange_u64(access.instruction, word, b, c, &new);
+    after_update(warp, access, old, new);
+    return old;
+}
+
+// An asynchronous write is first made with the origin IN_FLIGHT. This ends it.
+INLINE void land_write(Warp *warp, Access access, u32 lane, u64 address, u32 origin)
+{
+    on_landing(warp, at_address(warp, access, lane, address), origin);
+}
+
+// For an asynchronous write that outlasts the landing of another, which may have had its address.
+INLINE void keep_in_flight(Warp *warp, Access access, u32 lane, u64 address)
+{
+    on_still_in_flight(warp, at_address(warp, access, lane, address));
+}
+
+// For printf, and so unobserved. False if the address is not in memory.
 EXPORT bool peek(Warp *warp, u32 lane, u64 address, u32 size, u8 *bytes)
 {
-    Place place = locate(warp, address);
-    if (!is_inside(place, size)) return false;
-    for (u32 at = 0; at < size; ++at)
-        bytes[at] = place.region->role == IN_LOCAL ? *local_byte(warp, lane, place, at) : place.region->bytes[place.offset + at];
+    Access access = at_address(warp, (Access){.size = size}, lane, address);
+    if (!is_inside(access, size)) return false;
+    copy_out(warp, access, bytes);
     return true;
 }

@@ -3,7 +3,9 @@
 import contextlib
 import ctypes
 import functools
+import os
 import platform
+import shlex
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +21,8 @@ _FLAGS = (
     "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native",
     # Python has the C library loaded, and zig would take many seconds to prepare its own.
     *(["-nostdlib"] if sys.platform == "linux" else []),
+    # For work on the engine, such as -fsanitize=address or -Werror.
+    *shlex.split(os.environ.get("GPUTOOL_ENGINE_FLAGS", "")),
 )
 # A handler is C in which this stands for its name.
 NAME = "HANDLER_NAME"

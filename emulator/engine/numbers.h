@@ -13,6 +13,7 @@ typedef float f32;
 typedef double f64;
 
 #define INLINE static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(x, low, high) MIN(MAX(x, low), high)
@@ -23,6 +24,7 @@ INLINE f64 as_f64(u64 bits) { return __builtin_bit_cast(f64, bits); }
 INLINE u32 bits_f32(f32 x) { return __builtin_bit_cast(u32, x); }
 INLINE u64 bits_f64(f64 x) { return __builtin_bit_cast(u64, x); }
 INLINE u64 low_bits(u32 count) { return count < 64 ? ((u64)1 << count) - 1 : ~(u64)0; }
+INLINE s64 sign_extended(u64 value, u32 bits) { return (s64)(value << (64 - bits)) >> (64 - bits); }
 
 // As __builtin_set_flt_rounds numbers them.
 enum Rounding { TO_ZERO, TO_EVEN, UPWARD, DOWNWARD, TIES_AWAY };

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 
-from gputool.emulator.engine.abi import Flag, Space, Variant
+from gputool.emulator.engine.abi import Flag, Space
 from gputool.emulator.ptx import arithmetic, formulas
 from gputool.emulator.ptx.builder import Builder
 from gputool.emulator.ptx.code import Register
@@ -55,6 +55,10 @@ def _transfer(builder: Builder, opcode: Opcode, operands: Operands) -> None:
             for i, register in enumerate(registers):
                 (load_local if is_load else store_local)(builder, register, start + i * size, kind)
             return
+    if is_constant:
+        flags |= Flag.READS_CONSTANT
+    if kind[0] == "s":
+        flags |= Flag.SIGN_EXTENDS
     builder.emit(
         "load" if is_load else "store",
         [builder.register(base, "u64"), *registers],
@@ -64,8 +68,6 @@ def _transfer(builder: Builder, opcode: Opcode, operands: Operands) -> None:
         space=space,
         size=size,
         count=count,
-        variant=Variant.UNIFORM if is_constant else 0,
-        type=(Variant.SIGNED if kind[0] == "s" else 0,),
     )
 
 
@@ -106,7 +108,6 @@ def update(
     sources: Sequence[Register],
     space: Space,
     flags: int,
-    variant: int = 0,
 ) -> None:
     base, offset = builder.address(address)
     unused = [builder.code.constant(0)] * (2 - len(sources))
@@ -119,7 +120,6 @@ def update(
         offset=offset,
         space=space,
         size=BITS[formula.result_types["d"]] // 8,
-        variant=variant,
     )
 
 
@@ -136,8 +136,8 @@ def _atomic(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     result, address, *values = operands if opcode.mnemonic == "atom" else ("_", *operands)
     sources = [builder.source(values[i], kind) for i in range(len(names) - 1)]
     flags |= Flag.SWAPS if operation == "cas" else 0
-    variant = Variant.ANY if operation == "exch" else 0
-    update(builder, formula, address, builder.target(result), sources, space, flags, variant)
+    flags |= Flag.REPLACES if operation == "exch" else 0
+    update(builder, formula, address, builder.target(result), sources, space, flags)
 
 
 def _fence(builder: Builder, opcode: Opcode, operands: Operands) -> None:

@@ -1,19 +1,20 @@
 """Gives each variable its place. engine.h says how an address is made up."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gputool.emulator.architectures import Architecture, rounded_up
 from gputool.emulator.engine.abi import Layout
 from gputool.emulator.errors import BadSource, Unsupported
 from gputool.emulator.ptx.literals import literal_bits
 from gputool.emulator.ptx.syntax import NAME, Module, Variable
 
-SHARED_BASE = Layout.SHARED_WINDOW << Layout.ARRAY_BITS
-LOCAL_BASE = Layout.LOCAL_WINDOW << Layout.ARRAY_BITS
+SHARED_BASE = Layout.SHARED_WINDOW << Layout.WINDOW_BITS
+LOCAL_BASE = Layout.LOCAL_WINDOW << Layout.WINDOW_BITS
 # No access can reach this window.
-FUNCTION_BASE = 3 << Layout.ARRAY_BITS
+FUNCTION_BASE = 3 << Layout.WINDOW_BITS
 MIDDLE = 1 << Layout.VARIABLE_BITS - 1
 # A shared address has 32 bits.
 MAX_SHARED_VARIABLES = 2 ** (32 - Layout.VARIABLE_BITS) - 2
@@ -31,8 +32,11 @@ class Extent(NamedTuple):
     nbytes: int | None
 
 
-def array_address(index: int) -> int:
-    return (Layout.FIRST_ARRAY + index << Layout.ARRAY_BITS) + (1 << Layout.ARRAY_BITS - 1)
+def global_address(index: int) -> int:
+    """Of the start of the context's allocation with this index."""
+    return (Layout.FIRST_GLOBAL_WINDOW + index << Layout.WINDOW_BITS) + (
+        1 << Layout.WINDOW_BITS - 1
+    )
 
 
 def _variable_address(index: int) -> int:
@@ -40,24 +44,23 @@ def _variable_address(index: int) -> int:
 
 
 def split(address: int) -> tuple[int, int, int]:
-    """The window, which array or variable in it, and the offset from the start of that."""
-    window, within = divmod(address, 1 << Layout.ARRAY_BITS)
-    if window >= Layout.FIRST_ARRAY:
-        index = window - Layout.FIRST_ARRAY
-        return Layout.FIRST_ARRAY, index, address - array_address(index)
+    """The window, which allocation or variable in it, and the offset from the start of that."""
+    window, within = divmod(address, 1 << Layout.WINDOW_BITS)
+    if window >= Layout.FIRST_GLOBAL_WINDOW:
+        index = window - Layout.FIRST_GLOBAL_WINDOW
+        return Layout.FIRST_GLOBAL_WINDOW, index, address - global_address(index)
     index, offset = divmod(within, 1 << Layout.VARIABLE_BITS)
     return window, index - 1, offset - MIDDLE
 
 
-def rounded_up(count: int, step: int) -> int:
-    return -(-count // step) * step
-
-
-@dataclass
+@dataclass(eq=False)
 class Globals:
     """A module's `.global` and `.const` variables, which all its kernels share."""
 
     module: Module
+    architecture: Architecture
+    # Gives an address that nothing else has.
+    reserve: Callable[[], int]
     variables: list[Variable] = field(default_factory=list)
     # The leading bytes of each. The rest are zero.
     initial: dict[str, bytes] = field(default_factory=dict)
@@ -71,7 +74,7 @@ class Globals:
                 raise Unsupported(f"the variable `{variable.name}`, which another file defines")
             if variable.nbytes > MAX_GLOBAL_BYTES:
                 raise Unsupported(f"`{variable.name}`, a variable of over 2 GiB")
-            self._addresses[variable.name] = array_address(index := len(self.variables))
+            self._addresses[variable.name], index = self.reserve(), len(self.variables)
             self.variables.append(variable)
             data = self.initial[variable.name] = self._initial_bytes(variable)
             length = max(variable.length or 0, -(-len(data) // variable.element_bytes))

@@ -1,21 +1,20 @@
-"""Turns an instruction's operands into registers, and writes its rows."""
+"""Turns an instruction's operands into registers, and writes its instructions."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gputool.emulator.architectures import EMULATED_UNITS, WARP_SIZE
 from gputool.emulator.engine.abi import Flag, Flow, Special
 from gputool.emulator.errors import Unsupported
 from gputool.emulator.ptx import formulas
 from gputool.emulator.ptx.addresses import SHARED_BASE, Frame, Globals, SharedMemory
-from gputool.emulator.ptx.code import Code, Label, Register, Row
+from gputool.emulator.ptx.code import Code, Instruction, Label, Register
 from gputool.emulator.ptx.formulas import CARRY_IN, CARRY_OUT, Formula
 from gputool.emulator.ptx.literals import literal_bits, whole_number
 from gputool.emulator.ptx.opcodes import BITS
 from gputool.emulator.ptx.syntax import NAME, Variable, split_operands
 
-# Those of an A100.
-MULTIPROCESSORS = 108
 _SPECIAL: dict[str, int] = {
     f"%{vector.lower()}.{axis}": Special[vector] + i
     for vector in ("TID", "NTID", "CTAID", "NCTAID")
@@ -30,7 +29,7 @@ _LANE_MASKS = {
     for name in ("eq", "lt", "le", "gt", "ge")
     for test in [getattr(int, f"__{name}__")]
 }
-_FIXED = {"%smid": 0, "%nsmid": MULTIPROCESSORS, "%nwarpid": 64, "%gridid": 1, "WARP_SZ": 32}
+_FIXED = {"%smid": 0, "%nsmid": EMULATED_UNITS, "%gridid": 1, "WARP_SZ": WARP_SIZE}
 _SUM = re.compile(rf"({NAME}(?:\.[xyzw])?)\s*(?:([-+].*)|\[(.*)\])?", re.DOTALL)
 _ADD = Formula("u64 d", "u64 a, u64 b", "d = a + b;")
 _NOT = Formula("pred d", "pred a", "d = !a;")
@@ -65,8 +64,8 @@ class Scope:
 class Builder:
     """Malformed operands raise ValueError."""
 
-    def __init__(self, shared_by_kernels: Globals) -> None:
-        self.globals, self.shared, self.frame = shared_by_kernels, SharedMemory(), Frame()
+    def __init__(self, module_globals: Globals) -> None:
+        self.globals, self.shared, self.frame = module_globals, SharedMemory(), Frame()
         self.code, self.scope, self._carry = Code(), Scope(), Register(False)
         # Of the instruction at hand.
         self.line, self.is_negated = 0, False
@@ -103,6 +102,8 @@ class Builder:
             return self.globals.function_address(name)
         if re.match(r"%(n?cluster|is_explicit|envreg|pm\d|total_smem|aggr_smem)", name):
             raise Unsupported(f"the register `{name}`")
+        if name == "%nwarpid":
+            return self.globals.architecture.warps
         return _FIXED.get(name)
 
     def value(self, text: str, kind: str) -> Value:
@@ -209,8 +210,10 @@ class Builder:
         **details: int | tuple[int, ...],
     ) -> None:
         flags |= Flag.NEGATED.value if self.is_negated else 0
-        row = Row(handler, slots, self.line, self.guard, flags, flow, target, combine, details)
-        self.code.add(row, written)
+        instruction = Instruction(
+            handler, slots, self.line, self.guard, flags, flow, target, combine, details
+        )
+        self.code.add(instruction, written)
 
     def apply(
         self, formula: Formula, results: Sequence[Register], sources: Sequence[Register]

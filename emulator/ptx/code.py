@@ -1,4 +1,4 @@
-"""The rows of a kernel as they are written, and the registers that they name."""
+"""The instructions of a kernel as they are written, and the registers that they name."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gputool.emulator.engine.abi import Flow, Layout, Special
 from gputool.emulator.errors import Unsupported
 
-MAX_ROWS = 2**20
+MAX_INSTRUCTIONS = 2**20
 
 
 @dataclass(eq=False, slots=True)
@@ -17,8 +17,8 @@ class Register:
     index: int = -1
     # For a constant: its bits, or those of each lane.
     value: int | tuple[int, ...] | None = None
-    first_row: int = -1
-    last_row: int = -1
+    first_use: int = -1
+    last_use: int = -1
     is_read: bool = False
     # The stretch of code without labels in which it is first written, until another uses it.
     home: int = -1
@@ -26,11 +26,12 @@ class Register:
 
 @dataclass(eq=False, slots=True)
 class Label:
-    row: int = -1
+    # The index of the instruction that follows it.
+    index: int = -1
 
 
 @dataclass(slots=True)
-class Row:
+class Instruction:
     # The name of one of the engine's handlers, or the C of a composed one.
     handler: str
     slots: Sequence[Register]
@@ -40,13 +41,13 @@ class Row:
     flow: Flow
     target: Label | None
     combine: str
-    # The other members of the engine's Row.
+    # The other members of the engine's Instruction.
     details: dict[str, int | tuple[int, ...]]
 
 
 @dataclass
 class Code:
-    rows: list[Row] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)
     _constants: dict[tuple[int | tuple[int, ...], bool], Register] = field(default_factory=dict)
     _fixed: dict[int, Register] = field(default_factory=dict)
     _labels: list[Label] = field(default_factory=list)
@@ -66,30 +67,36 @@ class Code:
         """The word of local memory that holds this byte."""
         return self.fixed(Special.FRAME + offset // 4)
 
-    def add(self, row: Row, written: Sequence[Register]) -> None:
-        if (at := len(self.rows)) == MAX_ROWS:
-            raise Unsupported(f"a kernel of over {MAX_ROWS:,} instructions, with its calls inlined")
-        self.rows.append(row)
-        for register in (*row.slots, row.guard) if row.guard else row.slots:
-            if register.first_row < 0:
-                register.first_row = at
+    def add(self, instruction: Instruction, written: Sequence[Register]) -> None:
+        if (at := len(self.instructions)) == MAX_INSTRUCTIONS:
+            raise Unsupported(
+                f"a kernel of over {MAX_INSTRUCTIONS:,} instructions, with its calls inlined"
+            )
+        self.instructions.append(instruction)
+        for register in (
+            (*instruction.slots, instruction.guard) if instruction.guard else instruction.slots
+        ):
+            if register.first_use < 0:
+                register.first_use = at
                 is_defined = (
-                    row.guard is None and register in written and row.slots.count(register) == 1
+                    instruction.guard is None
+                    and register in written
+                    and instruction.slots.count(register) == 1
                 )
                 register.home = at if is_defined else -1
             register.is_read |= register not in written
-            register.last_row = at
+            register.last_use = at
 
     def place(self, label: Label) -> None:
-        """A jump to the very next row is dropped."""
-        last = self.rows[-1] if self.rows else None
+        """A jump to the very next instruction is dropped."""
+        last = self.instructions[-1] if self.instructions else None
         if last and last.target is label and not last.guard:
-            self.rows.pop()
+            self.instructions.pop()
             for earlier in itertools.takewhile(
-                lambda one: one.row > len(self.rows), reversed(self._labels)
+                lambda one: one.index > len(self.instructions), reversed(self._labels)
             ):
-                earlier.row = len(self.rows)
-        label.row = len(self.rows)
+                earlier.index = len(self.instructions)
+        label.index = len(self.instructions)
         self._labels.append(label)
 
     def allocate(self, frame_bytes: int) -> tuple[list[Register], int, int]:
@@ -97,27 +104,29 @@ class Code:
 
         Those that live within one stretch of code share slots, which keeps a warp in the cache.
         """
-        entered = [False] * (len(self.rows) + 1)
-        for row in self.rows:
-            if row.target:
-                entered[row.target.row] = True
+        entered = [False] * (len(self.instructions) + 1)
+        for instruction in self.instructions:
+            if instruction.target:
+                entered[instruction.target.index] = True
         stretch = list(itertools.accumulate(entered))
-        constants = [one for one in self._constants.values() if one.first_row >= 0]
+        constants = [one for one in self._constants.values() if one.first_use >= 0]
         end: int = Special.FRAME + frame_bytes // 4
         for register in constants:
             register.index, end = end, end + 1 + register.is_wide
         constants_end, idle = end, {False: list[int](), True: list[int]()}
-        for at, row in enumerate(self.rows):
+        for at, instruction in enumerate(self.instructions):
             ending = []
-            for one in (*row.slots, row.guard) if row.guard else row.slots:
+            for one in (
+                (*instruction.slots, instruction.guard) if instruction.guard else instruction.slots
+            ):
                 if one.index < 0:
-                    if one.home >= 0 and stretch[one.home] != stretch[one.last_row]:
+                    if one.home >= 0 and stretch[one.home] != stretch[one.last_use]:
                         one.home = -1
                     if one.home >= 0 and idle[one.is_wide]:
                         one.index = idle[one.is_wide].pop()
                     else:
                         one.index, end = end, end + 1 + one.is_wide
-                if one.last_row == at and one.home >= 0 and one.index >= constants_end:
+                if one.last_use == at and one.home >= 0 and one.index >= constants_end:
                     ending.append(one)
                     one.home = -1
             for one in ending:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gputool.emulator.engine.abi import Flag, Flow, Variant
+from gputool.emulator.engine.abi import Flag, Flow, Shuffle, Vote
 from gputool.emulator.ptx import arithmetic, formulas
 from gputool.emulator.ptx.builder import Builder
 from gputool.emulator.ptx.code import Register
@@ -10,13 +10,13 @@ from gputool.emulator.ptx.moves import Operands
 from gputool.emulator.ptx.opcodes import Opcode
 
 _SHUFFLES = {
-    "up": Variant.UP,
-    "down": Variant.DOWN,
-    "bfly": Variant.BUTTERFLY,
-    "idx": Variant.INDEXED,
+    "up": Shuffle.UP,
+    "down": Shuffle.DOWN,
+    "bfly": Shuffle.BUTTERFLY,
+    "idx": Shuffle.INDEXED,
 }
-_VOTES = {"all": Variant.ALL, "any": Variant.ANY, "uni": Variant.UNIFORM, "ballot": Variant.COUNT}
-_TALLIES = {"and": Variant.ALL, "or": Variant.ANY, "popc": Variant.COUNT}
+_VOTES = {"all": Vote.ALL, "any": Vote.ANY, "uni": Vote.UNIFORM, "ballot": Vote.BALLOT}
+_TALLIES = {"and": Vote.ALL, "or": Vote.ANY, "popc": Vote.COUNT}
 
 
 def _barrier(builder: Builder, opcode: Opcode, operands: Operands) -> None:
@@ -28,14 +28,15 @@ def _barrier(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     opcode.take("cta")
     flags = Flag.ALIGNED if opcode.take("aligned") or opcode.mnemonic == "bar" else 0
     action, result, vote = opcode.need("sync", "arrive", "red"), "_", "0"
-    variant = Variant.ARRIVE if action == "arrive" else Variant.WAIT
+    flags |= Flag.ONLY_ARRIVES if action == "arrive" else 0
+    mode = Vote.NO_VOTE
     if action == "red":
-        variant = _TALLIES[opcode.need(*_TALLIES)]
+        mode = _TALLIES[opcode.need(*_TALLIES)]
         result, *operands, vote = operands
     name, threads, *_ = *operands, "0"
     slots = [builder.source(name, "u32"), builder.source(threads, "u32"), builder.target(result)]
     slots.append(builder.predicate(vote))
-    builder.emit("", slots, slots[2:3], Flow.BARRIER, flags, variant=variant)
+    builder.emit("", slots, slots[2:3], Flow.BARRIER, flags, vote=mode)
 
 
 def _with_mask(builder: Builder, opcode: Opcode, operands: Operands) -> tuple[Register, Operands]:
@@ -47,7 +48,7 @@ def _with_mask(builder: Builder, opcode: Opcode, operands: Operands) -> tuple[Re
 
 
 def _shuffle(builder: Builder, opcode: Opcode, operands: Operands) -> None:
-    kind, variant = opcode.type("b32", "f32"), _SHUFFLES[opcode.need(*_SHUFFLES)]
+    kind, mode = opcode.type("b32", "f32"), _SHUFFLES[opcode.need(*_SHUFFLES)]
     mask, (targets, value, lane, bounds) = _with_mask(builder, opcode, operands)
     sources = [
         builder.source(value, kind),
@@ -55,22 +56,22 @@ def _shuffle(builder: Builder, opcode: Opcode, operands: Operands) -> None:
         builder.source(bounds, "b32"),
     ]
     results = builder.targets(targets, 2)
-    builder.emit("shuffle", [mask, *results, *sources], results, Flow.COLLECTIVE, variant=variant)
+    builder.emit("shuffle", [mask, *results, *sources], results, Flow.COLLECTIVE, shuffle=mode)
 
 
 def _vote(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     opcode.type("pred", "b32")
-    variant = _VOTES[opcode.need(*_VOTES)]
+    mode = _VOTES[opcode.need(*_VOTES)]
     mask, (target, vote) = _with_mask(builder, opcode, operands)
     slots = [mask, result := builder.target(target), builder.predicate(vote)]
-    builder.emit("vote", slots, [result], Flow.COLLECTIVE, variant=variant)
+    builder.emit("vote", slots, [result], Flow.COLLECTIVE, vote=mode)
 
 
 def _match(builder: Builder, opcode: Opcode, operands: Operands) -> None:
-    kind, variant = opcode.type("b32", "b64"), _VOTES[opcode.need("all", "any")]
+    kind, mode = opcode.type("b32", "b64"), _VOTES[opcode.need("all", "any")]
     mask, (targets, value) = _with_mask(builder, opcode, operands)
     slots = [mask, *(results := builder.targets(targets, 2)), builder.source(value, kind)]
-    builder.emit("match", slots, results, Flow.COLLECTIVE, variant=variant)
+    builder.emit("match", slots, results, Flow.COLLECTIVE, vote=mode)
 
 
 def _reduce(builder: Builder, opcode: Opcode, operands: Operands) -> None:

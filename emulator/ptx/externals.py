@@ -11,9 +11,8 @@ from gputool.emulator.ptx.builder import Builder
 from gputool.emulator.ptx.code import Register
 from gputool.emulator.ptx.opcodes import BITS
 from gputool.emulator.ptx.syntax import Function
+from gputool.source.pruning.clang import UNBUILT
 
-# The front end puts a call of this, with a number, in place of a body that does not compile.
-UNBUILT = "gt_unbuilt_"
 # Each of clang's checks, its handler here, and the argument that failed it.
 _CHECKS = {
     "__ubsan_handle_out_of_bounds": ("bad_index", 1),
@@ -38,7 +37,7 @@ def readable(symbol: str) -> str:
 
 
 def stop(builder: Builder, kind: Kind) -> None:
-    builder.emit("give_up", variant=kind)
+    builder.emit("give_up", fault=kind)
     builder.emit("", flow=Flow.EXIT)
 
 

@@ -59,7 +59,7 @@ def handler(formula: Formula, wide: tuple[bool, ...]) -> str:
     """`wide` says of each operand whether its register has 64 bits."""
     results, sources = formula.result_types, formula.source_types
     stored = {n: "u64" if w else "u32" for n, w in zip([*results, *sources], wide, strict=True)}
-    slot = {name: f"row->slot[{i}]" for i, name in enumerate(stored)}
+    slot = {name: f"instruction->slot[{i}]" for i, name in enumerate(stored)}
     lines = [f"{stored[name]} {name}_lanes[32];" for name in results]
     for name in sources:
         lines.append(f"const {stored[name]} *{name}_lanes = slot_at(warp, {slot[name]});")
@@ -81,7 +81,9 @@ def handler(formula: Formula, wide: tuple[bool, ...]) -> str:
         lines.append(f"Lanes {name}_set = 0;")
         lines.append(f"EACH_LANE {name}_set |= (u32)({name}_lanes[lane] != 0) << lane;")
     lines.append(f"poisoned &= {formula.poison or anywhere};")
-    lines += [f"if (!origin) origin = origin_of(warp, row, {slot[n]}, poisoned);" for n in sources]
+    lines += [
+        f"if (!origin) origin = origin_of(warp, instruction, {slot[n]}, poisoned);" for n in sources
+    ]
     lines.append("}")
     for name in results:
         lines.append(f"PUT({stored[name]}, slot_at(warp, {slot[name]}), {name}_lanes, lanes);")

@@ -1,4 +1,4 @@
-"""Writes the rows of one kernel, with every call inlined."""
+"""Writes the instructions of one kernel, with every call inlined."""
 
 import functools
 import re
@@ -13,7 +13,8 @@ from gputool.emulator.ptx.builder import Builder, Scope
 from gputool.emulator.ptx.code import Label, Register
 from gputool.emulator.ptx.formulas import Formula
 from gputool.emulator.ptx.opcodes import Opcode
-from gputool.emulator.ptx.syntax import NAME, Function, Line, Statement, split_operands
+from gputool.emulator.ptx.syntax import NAME, Function, Statement, split_operands
+from gputool.source.line_marks import Line
 
 _INSTRUCTIONS = {
     **moves.INSTRUCTIONS,
@@ -21,8 +22,8 @@ _INSTRUCTIONS = {
     **collectives.INSTRUCTIONS,
     **matrices.INSTRUCTIONS,
 }
-# A function that calls itself is unrolled so deep, or to about so many rows.
-MAX_RECURSION, RECURSION_ROWS = 24, 2**15
+# A function that calls itself is unrolled so deep, or to about so many instructions.
+MAX_RECURSION, RECURSION_INSTRUCTIONS = 24, 2**15
 MAX_CALL_DEPTH = 100
 # As many as the engine's records have room for.
 MAX_LINES = 2**15
@@ -36,9 +37,9 @@ def _writes(function: Function) -> Counter[str]:
 
 
 class Lowering:
-    def __init__(self, shared_by_kernels: Globals, is_users: Callable[[str], bool]) -> None:
-        """A row gets the innermost line that is in a file which `is_users`."""
-        self.builder, self._is_users = Builder(shared_by_kernels), functools.cache(is_users)
+    def __init__(self, module_globals: Globals, is_users: Callable[[str], bool]) -> None:
+        """An instruction gets the innermost line that is in a file which `is_users`."""
+        self.builder, self._is_users = Builder(module_globals), functools.cache(is_users)
         self.lines = {Line("", 0): 0}
         self._calls: list[Function] = []
 
@@ -52,8 +53,8 @@ class Lowering:
         builder.emit("", flow=Flow.EXIT)
         # Code that the compiler gave no line belongs with what follows it.
         following = builder.line
-        for row in reversed(builder.code.rows):
-            following = row.line = row.line or following
+        for instruction in reversed(builder.code.instructions):
+            following = instruction.line = instruction.line or following
         return starts
 
     def _inline(self, function: Function, end: Label | None) -> None:
@@ -229,7 +230,7 @@ class Lowering:
         builder, depth = self.builder, self._calls.count(function)
         if function.text is None:
             return externals.call(builder, function, results, arguments)
-        is_long = depth > 1 and len(builder.code.rows) > RECURSION_ROWS
+        is_long = depth > 1 and len(builder.code.instructions) > RECURSION_INSTRUCTIONS
         if depth >= MAX_RECURSION or is_long or len(self._calls) > MAX_CALL_DEPTH:
             return externals.stop(builder, Kind.TOO_DEEP)
         if not externals.fits(builder, function, results, arguments):

@@ -109,10 +109,11 @@ def _warp_matrix(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     flags = Flag.TRANSPOSED if is_by_columns != (operand == 2) else 0
     details: dict[str, int | tuple[int, ...]] = {
         **{"shape": shape, "type": (Element[kind.upper()],) * 4, "registers": (count,) * 4},
-        **{"variant": operand, "offset": offset, "space": space_of(opcode)},
+        **{"matrix": operand, "offset": offset, "space": space_of(opcode)},
     }
     slots = [builder.register(base, "u64"), stride, *registers]
-    return _together(builder, opcode, "move_fragment", slots, registers * is_load, flags, details)
+    handler = "load_fragment" if is_load else "store_fragment"
+    return _together(builder, opcode, handler, slots, registers * is_load, flags, details)
 
 
 def _load_matrices(builder: Builder, opcode: Opcode, operands: Operands) -> None:

@@ -58,12 +58,12 @@ def _convert_address(builder: Builder, opcode: Opcode, operands: Operands) -> No
 
 def _is_in_space(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     windows = {
-        "global": f">= {Layout.FIRST_ARRAY}",
+        "global": f">= {Layout.FIRST_GLOBAL_WINDOW}",
         "local": f"== {Layout.LOCAL_WINDOW}",
         **dict.fromkeys(("shared", "shared::cta"), f"== {Layout.SHARED_WINDOW}"),
     }
     test = windows[opcode.need(*windows)]
-    builder.compute(Formula("pred d", "u64 a", f"d = a >> ARRAY_BITS {test};"), operands)
+    builder.compute(Formula("pred d", "u64 a", f"d = a >> WINDOW_BITS {test};"), operands)
 
 
 def _hint(builder: Builder, opcode: Opcode, operands: Operands) -> None:

@@ -4,11 +4,11 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from gputool.emulator.errors import BadSource, Unsupported
 from gputool.emulator.ptx.opcodes import BITS
+from gputool.source.line_marks import Line
 
 NAME = r"[A-Za-z_$%][\w$]*"
 # The comment after a .loc is kept, as it has the lines that the code was inlined into.
@@ -34,19 +34,6 @@ _OPERAND = re.compile(r"(?:\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,])+")
 _DECLARED = re.compile(rf"\s*({NAME})\s*(?:<\s*(\d+)\s*>)?((?:\s*\[\s*\w*\s*\])*)\s*(?:,|$)")
 _ATTRIBUTES = re.compile(r"(?:\s*\.(?:align\s+\w+|attribute\s*\([^)]*\)|[\w:]+))+")
 _SPACES = ("reg", "param", "local", "shared", "global", "const")
-
-
-class Line(NamedTuple):
-    file: str
-    number: int
-
-    @property
-    def name(self) -> str:
-        """The file's, without its folders."""
-        return PureWindowsPath(self.file).name
-
-    def __str__(self) -> str:
-        return f"{self.name}:{self.number}"
 
 
 class Variable(NamedTuple):

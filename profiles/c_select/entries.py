@@ -22,7 +22,7 @@ from gputool.profiles.c_select.expressions import (
 )
 from gputool.profiles.c_text import c_string, field_name
 from gputool.profiles.profile import Entry
-from gputool.spec import entries as templates
+from gputool.source import templates
 from gputool.spec.dtypes import DTYPES
 from gputool.spec.expressions import Expression
 from gputool.spec.model import ArrayArgument, LaunchRule, ScalarArgument

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.kernels import Target, catalogue_names, find_kernel, find_kernels
+from gputool.messages.errors import UsageError
 from gputool.profiles import lookup
 from gputool.profiles.c_select.entries import EntryWriter, has_text
 from gputool.profiles.c_select.expressions import Unknown
 from gputool.profiles.c_text import c_string, field_name
 from gputool.profiles.profile import Capacity, Entry, Profile
-from gputool.spec.errors import UsageError
 from gputool.spec.model import KernelSpec, describe_problem
 from gputool.spec.problem import Problem
 
@@ -120,7 +120,7 @@ def _written(spec: KernelSpec, entries: list[Entry], notes: list[str]) -> Writte
         try:
             if entry.variant in spec.variants:
                 language = spec.variants[entry.variant].language
-                if language in ("python", "triton"):
+                if not language.dialect:
                     raise UsageError(f"C cannot launch {language} source")
             if stale := lookup.staleness(entry, spec, {}):
                 raise UsageError(f"{stale}. Tune it again")

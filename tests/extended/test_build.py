@@ -10,7 +10,8 @@ from conftest import ROOT, compiled, run, run_json
 
 import gputool
 from gputool.devices.compilers import nvidia, nvidia_headers
-from gputool.devices.compilers.resources import MULTIPROCESSORS, Resources, launched
+from gputool.devices.resources import Resources, launched
+from gputool.emulator.architectures import ARCHITECTURES
 from gputool.kernels import find_kernel
 from gputool.spec.model import Configuration
 from gputool.spec.plan import Launch
@@ -132,7 +133,7 @@ int blocks(int capability, int warps, int kib, int reserved, int threads, int re
 
 @pytest.mark.parametrize("capability", [75, 80, 86, 89, 90, 100, 120])
 def test_occupancy_is_that_of_nvidias_calculator(capability):
-    folder, sm = nvidia_headers.toolkit_folders()[0], MULTIPROCESSORS[capability]
+    folder, sm = nvidia_headers.toolkit_folders()[0], ARCHITECTURES[capability]
     blocks = ctypes.CDLL(compiled("occupancy.so", OCCUPANCY, f"-I{folder}")).blocks
     cases = itertools.product(
         (32, 96, 256, 1024), (16, 33, 64, 128, 137, 255), (0, 5000, 33000, 60000)
@@ -142,7 +143,13 @@ def test_occupancy_is_that_of_nvidias_calculator(capability):
             Resources(registers, 0, 0), Launch("", (), (threads,), (1,), shared), capability
         )
         theirs = blocks(
-            capability, sm.warps, sm.shared_kib, sm.reserved, threads, registers, shared
+            capability,
+            sm.warps,
+            sm.shared_kib,
+            sm.reserved_shared_bytes,
+            threads,
+            registers,
+            shared,
         )
         assert own.blocks_per_sm == theirs, (threads, registers, shared)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from conftest import suited_problem
+from conftest import at_offset, suited_problem
 from scipy.special import expit, ndtr
-from test_in_place import at_offset
 
 import gputool
 from gputool.devices.protocol import host_device
@@ -12,11 +11,11 @@ from gputool.devices.status import Status
 from gputool.devices.suitability import default_configuration
 from gputool.devices.worker.handle import Worker
 from gputool.kernels import find_kernels
-from gputool.probes.cases import Job, Settings
-from gputool.probes.examination import Examiner
 from gputool.probes.harness import Harness
-from gputool.probes.shapes import Shapes
-from gputool.probes.values import Case
+from gputool.probes.job_runner import JobRunner
+from gputool.probes.plan.cases import Job, Settings
+from gputool.probes.plan.sizes import SizeChooser
+from gputool.probes.plan.values import Case
 from gputool.spec.request import every_problem
 
 SPECS = find_kernels("all")
@@ -24,7 +23,7 @@ VARIANTS = [
     (spec, v.name)
     for spec in SPECS
     for v in spec.variants.values()
-    if v.language in ("opencl", "portable")
+    if v.language.name in ("opencl", "portable")
 ]
 
 
@@ -36,8 +35,8 @@ def worker(device):
 
 def check(worker, oracle, problem, variant):
     configuration = default_configuration(problem, worker.device, variant)
-    shapes = Shapes(problem, configuration, worker.device.facts, seed=0)
-    examiner = Examiner(Harness(worker, oracle), job := Job(problem, configuration), Settings())
+    shapes = SizeChooser(problem, configuration, worker.device.facts, seed=0)
+    examiner = JobRunner(Harness(worker, oracle), job := Job(problem, configuration), Settings())
     cases = [Case(one) for one in shapes.small()[::3]]
     patterns = ["normal", "zero", "large", "fenced"] + ["nan", "inf"] * (
         not job.variant.finite_only
@@ -80,7 +79,9 @@ def test_the_baselines_agree_with_the_references(device, oracle):
         for spec in SPECS:
             for baseline in (one for one in spec.baselines if one.name in ("NumPy", "SciPy")):
                 for base in every_problem(spec, "float32", {}):
-                    shapes = Shapes(base, default_configuration(base, device), device.facts, seed=0)
+                    shapes = SizeChooser(
+                        base, default_configuration(base, device), device.facts, seed=0
+                    )
                     (problem,) = shapes.past_a_tile(2**12)
                     outcome = Harness(cpu, oracle).run(Case(problem), baseline, 60)
                     assert outcome.status.is_right, outcome
@@ -106,7 +107,7 @@ def test_arrays_may_start_at_any_element(device, oracle, spec, variant):
     """As `any_alignment` says."""
     base = suited_problem(spec, variant, device)
     chosen = default_configuration(base, device, variant)
-    (problem,) = Shapes(base, chosen, device.facts, seed=0).past_a_tile(aligned=True)
+    (problem,) = SizeChooser(base, chosen, device.facts, seed=0).past_a_tile(aligned=True)
     how = {"dtype": base.dtype, "variant": variant, "parameters": chosen.parameters, **base.options}
     kernel, inputs = (
         gputool.load(spec, device=device.id, **how),

@@ -9,17 +9,17 @@ from gputool.devices.suitability import default_configuration
 from gputool.devices.worker.handle import Worker
 from gputool.fleet.selection import Selector
 from gputool.kernels import find_kernels
-from gputool.probes.cases import Job, Settings
-from gputool.probes.examination import Examiner
 from gputool.probes.harness import Harness
-from gputool.probes.values import Case
+from gputool.probes.job_runner import JobRunner
+from gputool.probes.plan.cases import Job, Settings
+from gputool.probes.plan.values import Case
 from gputool.spec.problem import Problem
 
 VARIANTS = [
     (spec, variant.name)
     for spec in find_kernels("all")
     for variant in spec.variants.values()
-    if variant.language in ("portable", "cuda") and "gpu" in variant.suits
+    if variant.language.name in ("portable", "cuda") and "gpu" in variant.suits
 ]
 
 
@@ -35,7 +35,7 @@ def test_each_gpu_variant(emulator, oracle, spec, variant):
     job = Job(problem, default_configuration(problem, emulator.device, variant))
     shapes, examiner = (
         job.shapes(emulator.device.facts, 0),
-        Examiner(Harness(emulator, oracle), job, Settings()),
+        JobRunner(Harness(emulator, oracle), job, Settings()),
     )
     sizes = shapes.smallest() + shapes.past_a_tile(2**20) + shapes.past_a_tile(2**20, aligned=True)
     outcomes = list(filter(None, (examiner.run(Case(one, is_optimised=False)) for one in sizes)))

@@ -15,8 +15,8 @@ import yaml
 from conftest import ROOT, N, array, run, run_json
 
 import gputool
-from gputool.devices.triton_compiler import Target
-from gputool.devices.triton_kernels import TritonKernel
+from gputool.devices.triton.compiler import Target
+from gputool.devices.triton.kernels import TritonKernel
 from gputool.kernels import find_kernel
 from gputool.spec.model import Configuration
 from gputool.spec.planning import make_plan

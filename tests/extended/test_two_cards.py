@@ -1,4 +1,4 @@
-"""The CUDA back end's use of devices, contexts and streams, on a double of CuPy. No card runs."""
+"""The CUDA back end's use of cards and streams, on a stand-in for CuPy. No card runs."""
 
 import fcntl
 import json
@@ -47,7 +47,7 @@ def python(script, cards):
 
 
 def test_it_conforms_on_the_second_card(cards):
-    tests = ROOT / "tests/test_conformance.py"
+    tests = ROOT / "tests/devices/test_conformance.py"
     python(["-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", tests, "-k", "cuda:1"], cards)
 
 
@@ -80,7 +80,8 @@ def test_a_card_that_another_process_holds_is_busy_and_the_other_works(cards, tw
 
 def test_two_cards_share_a_sweep(cards, twice):
     result = run_json("tune", twice, "--device", "cuda:0,cuda:1", env=cards)
-    assert len(result["results"]) == 1 and len(result["results"][0]["trials"]) == 2
+    (sweep,) = result["results"]
+    assert sorted(trial["device"] for trial in sweep["trials"]) == ["cuda:0", "cuda:1"]
 
 
 CALLS = """

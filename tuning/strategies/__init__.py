@@ -1,6 +1,6 @@
 """Ways to choose the next configuration. A new one is a file here and a line in the table."""
 
-from gputool.spec.errors import UsageError, unknown
+from gputool.messages.errors import UsageError, unknown
 from gputool.tuning.strategies.base import Strategy
 from gputool.tuning.strategies.model import ModelGuided
 from gputool.tuning.strategies.plain import Exhaustive, Random

@@ -1,4 +1,4 @@
-"""A double of CuPy for two cards, whose kernels run on the emulator. It is no hardware.
+"""A stand-in for CuPy with two cards, whose kernels run on the emulator. It is no hardware.
 
 It holds CUDA's rules about devices, contexts and streams, and is strict where CUDA is silent.
 """

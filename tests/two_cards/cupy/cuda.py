@@ -6,6 +6,7 @@ import dataclasses
 import fcntl
 import os
 import pickle
+import sys
 import threading
 import time
 from pathlib import Path
@@ -13,20 +14,21 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gputool.devices import emulated
-from gputool.devices.compilers import nvidia, triton_resources
-from gputool.devices.compilers.resources import Binary, Resources
-from gputool.devices.cuda_signatures import SIZE_OF, name_expressions
-from gputool.devices.emulated_builds import Build, build_for, native
-from gputool.devices.status import KernelFault, Status
-from gputool.devices.triton_compiler import Compiler, Target
-from gputool.emulator.memory import Array as Tracked
-from gputool.emulator.module import Module as EmulatedModule
+from gputool.devices.compilers import nvidia
+from gputool.devices.compilers.signatures import SIZE_OF, name_expressions
+from gputool.devices.emulated.builds import Build, build_cuda, new_context
+from gputool.devices.emulated.findings import first_faults
+from gputool.devices.resources import Binary, Resources
+from gputool.devices.status import Status
+from gputool.devices.triton import resources as triton_resources
+from gputool.devices.triton.compiler import Compiler, Target
+from gputool.devices.worker.child import last_deadline
+from gputool.emulator.architectures import DEFAULT_ARCHITECTURE as ARCHITECTURE
+from gputool.emulator.report import Report
 from gputool.spec.plan import Launch, Program
 
 FOLDER, REGISTERS = Path(os.environ["TWO_CARDS"]), 40
 UNITS, RESIDENT_BLOCKS = 4, 2
-(EMULATED,) = emulated.list_devices("emu")
 
 
 class CUDARuntimeError(RuntimeError):
@@ -62,7 +64,7 @@ class Card:
             self._held = held
         with (FOLDER / "opened").open("a") as log:
             log.write(f"{index}\n")
-        self.index = index
+        self.index, self.context = index, new_context()
         self.stream = self.null = Stream(self)
 
 
@@ -113,34 +115,42 @@ def get_elapsed_time(start, end):
 
 class Memory:
     def __init__(self, nbytes):
-        self.device_id, room = current_card().index, np.zeros(nbytes + 256, np.uint8)
-        self.bytes = room[-room.ctypes.data % 256 :][:nbytes]
+        self.device_id, self.context = current_card().index, current_card().context
+        self.ptr = self.context.allocate(nbytes)
+        # A card's new memory holds something, and no card minds if that is read.
+        self.context.fill(self.ptr, 0, nbytes)
+
+    def __del__(self):
+        self.context.free(self.ptr)
 
 
 def UnownedMemory(address, nbytes, owner, device_id):
-    return SimpleNamespace(bytes=address, device_id=device_id)
+    return SimpleNamespace(ptr=address, device_id=device_id, context=_cards[device_id].context)
+
+
+def _host_bytes(address, count):
+    return np.ctypeslib.as_array((np.ctypeslib.ctypes.c_uint8 * count).from_address(address))
 
 
 class MemoryPointer:
     def __init__(self, mem, offset):
-        self.mem, self.offset, self.bytes = mem, offset, mem.bytes[offset:]
-        self.ptr = self.bytes.ctypes.data
-
-    def _with_host(self, address, count):
-        card_of(self).null.synchronize()
-        return np.ctypeslib.as_array((np.ctypeslib.ctypes.c_uint8 * count).from_address(address))
+        self.mem, self.offset, self.ptr = mem, offset, mem.ptr + offset
+        allocation, start = mem.context.memory.find(self.ptr, 0)
+        self.bytes = allocation.data[start:]
 
     def copy_from_host(self, address, count):
-        self.bytes[:count] = self._with_host(address, count)
+        card_of(self).null.synchronize()
+        self.mem.context.copy_to_device(self.ptr, _host_bytes(address, count))
 
     def copy_to_host(self, address, count):
-        self._with_host(address, count)[:] = self.bytes[:count]
+        card_of(self).null.synchronize()
+        _host_bytes(address, count)[:] = self.mem.context.copy_to_host(self.ptr, count)
 
     def copy_from_device_async(self, source, count):
-        enqueue(lambda: np.copyto(self.bytes[:count], source.bytes[:count]), self, source)
+        enqueue(lambda: self.mem.context.copy(self.ptr, source.ptr, count), self, source)
 
     def memset_async(self, byte, count):
-        enqueue(lambda: self.bytes[:count].fill(byte), self)
+        enqueue(lambda: self.mem.context.fill(self.ptr, byte, count), self)
 
 
 class MemoryPool:
@@ -152,7 +162,7 @@ class MemoryPool:
 
 def _build(program, architecture):
     """Stands in for NVRTC, whose output the emulator does not take."""
-    syncing = build_for(program).syncing
+    syncing = build_cuda(new_context(), program).syncing
     names = {name: name for name in name_expressions(program)}
     taken = dict.fromkeys(names, Resources(REGISTERS, 0, 0))
     return Binary(pickle.dumps(program), names, taken, syncing=syncing)
@@ -169,34 +179,41 @@ nvidia.build_cubin, Compiler.compile = _build, _compile_triton
 triton_resources.resources_of = lambda compiled, *_: Resources(REGISTERS, 0, compiled.shared_bytes)
 
 
+def _passed(argument):
+    return argument.data.ptr if type(argument).__module__ == "cupy" else argument.tobytes()
+
+
 class Module:
     def load(self, code):
-        self.device_id, self._backend = current_card().index, emulated.open_device(EMULATED)
+        self.device_id, self._context = current_card().index, current_card().context
         if isinstance(loaded := pickle.loads(code), Program):
-            self._program, self._build = loaded, build_for(loaded)
+            self._build = build_cuda(self._context, loaded)
         else:
             name, ptx = loaded
-            module = EmulatedModule(native(), ptx, True)
-            self._program = Program("triton", "", ())
-            self._build = Build(module, {name: module.kernel(name)})
+            module = self._context.load(ptx, True)
+            kernels = {name: module.kernel(name)}
+            self._build = Build(Program("triton", "", ()), module, kernels, trusts_blocks=True)
 
     def get_global_var(self, name):
-        own = self._build.symbols[name.removeprefix("&").removeprefix(SIZE_OF)]
-        data = self._build.module.variable(own).data
-        return np.array([data.size], np.uint64).view(np.uint8) if SIZE_OF in name else data
+        symbol = self._build.symbols[name.removeprefix("&").removeprefix(SIZE_OF)]
+        if SIZE_OF not in name:
+            return self._build.module.address_of(symbol)
+        address, size = self._context.allocate(8), self._build.module.variable(symbol).data.size
+        self._context.copy_to_device(address, np.array([size], np.uint64).view(np.uint8))
+        return address
+
+    def _run(self, launch, arguments):
+        order, report = self._build.order_for(launch, list(map(_passed, arguments))), Report()
+        self._context.launch(order, report, last_deadline())
+        sys.stdout.write(report.printed)
+        if fault := first_faults(report.findings):
+            name = "LaunchTimeout" if fault.status is Status.HUNG else "IllegalAddress"
+            raise CUDARuntimeError(f"cudaError{name}: {fault}")
 
     def get_function(self, name):
-        def run(launch, arguments):
-            try:
-                self._backend._enqueue(self._program, self._build, launch, arguments)
-                self._backend.finish()
-            except KernelFault as fault:
-                name = "LaunchTimeout" if fault.status is Status.HUNG else "IllegalAddress"
-                raise CUDARuntimeError(f"cudaError{name}: {fault}") from None
-
         def function(grid, block, passed, shared_mem, enable_cooperative_groups):
             arrays = [one.data for one in passed if type(one).__module__ == "cupy"]
-            if self._program.language != "triton" and any(one.ptr % 16 for one in arrays):
+            if self._build.program.language != "triton" and any(one.ptr % 16 for one in arrays):
                 raise CUDARuntimeError("cudaErrorMisalignedAddress, were it to load a float4")
             if enable_cooperative_groups:
                 with (FOLDER / "cooperative").open("a") as log:
@@ -206,15 +223,9 @@ class Module:
             launch = Launch(
                 name, (), block, grid, shared_mem, cooperative=enable_cooperative_groups
             )
-            arguments = [
-                Tracked("array", one.data.bytes)
-                if type(one).__module__ == "cupy"
-                else one[0]
-                if isinstance(one, np.ndarray)
-                else one
-                for one in passed
-            ]
-            enqueue(lambda: run(launch, arguments), self, *arrays)
+            # CuPy passes a Python int as 8 bytes.
+            arguments = [np.int64(one) if isinstance(one, int) else one for one in passed]
+            enqueue(lambda: self._run(launch, arguments), self, *arrays)
 
         function.ptr = self._build.kernels[name]
         return function
@@ -225,8 +236,8 @@ def _properties(index):
         "name": b"Double of a card",
         **{"major": 8, "minor": 0, "multiProcessorCount": UNITS, "integrated": 0},
         **{"totalGlobalMem": 2**28, "l2CacheSize": 2**20, "maxThreadsPerBlock": 1024},
-        **{"sharedMemPerBlockOptin": EMULATED.shared_bytes},
-        **{"maxThreadsDim": EMULATED.max_block, "maxGridSize": EMULATED.max_grid},
+        **{"sharedMemPerBlockOptin": ARCHITECTURE.block_shared_bytes},
+        **{"maxThreadsDim": ARCHITECTURE.max_block, "maxGridSize": ARCHITECTURE.max_grid},
         **{"pciDomainID": 0, "pciBusID": 16 + index, "pciDeviceID": 0},
     }
 

@@ -1,0 +1,1 @@
+"""The `cpu` back end, and the BLAS libraries that it calls."""

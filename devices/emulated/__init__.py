@@ -1,0 +1,1 @@
+"""The `emu` back end, which runs CUDA and Triton on the emulator."""

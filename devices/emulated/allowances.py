@@ -1,0 +1,35 @@
+"""Which of the emulator's findings an `allow` in `kernel.yaml` covers."""
+
+from collections.abc import Sequence
+
+from gputool.emulator.engine.abi import Kind
+from gputool.emulator.findings import Finding
+from gputool.source.line_marks import Line
+from gputool.spec.plan import Allowance
+
+# By the names that `allow` has for them.
+_ALLOWABLE = {
+    "race": (Kind.RACE,),
+    "out_of_bounds": (Kind.OUT_OF_BOUNDS, Kind.BAD_INDEX),
+    "uninitialised": (Kind.UNINITIALISED, Kind.PENDING_COPY),
+    "divergent_barrier": (Kind.DIVERGENT_BARRIER,),
+    "shuffle_mask": (Kind.OWN_LANE_MISSING, Kind.ABSENT_LANE),
+}
+
+
+def allowed_kinds(allowances: Sequence[Allowance], line: Line) -> int:
+    """A bit for each."""
+    kinds = 0
+    for allowance in allowances:
+        if allowance.covers(line.name, line.number):
+            kinds |= sum(1 << kind for kind in _ALLOWABLE[allowance.finding])
+    return kinds
+
+
+def allowance_for(allowances: Sequence[Allowance], finding: Finding) -> Allowance | None:
+    for line in filter(None, (finding.line, finding.other_line)):
+        for allowance in allowances:
+            is_of_that_kind = finding.kind in _ALLOWABLE[allowance.finding]
+            if is_of_that_kind and allowance.covers(line.name, line.number):
+                return allowance
+    return None

@@ -1,0 +1,219 @@
+"""The `emu` back end: CUDA on the CPU, with every access checked. Its memory is the host's."""
+
+import dataclasses
+import functools
+import platform
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputool.devices.abilities import Observer
+from gputool.devices.cpu import backend as cpu
+from gputool.devices.emulated.builds import (
+    Build,
+    build_cuda,
+    build_triton,
+    new_context,
+    translated_errors,
+)
+from gputool.devices.emulated.findings import first_faults, observation_of
+from gputool.devices.observations import Observation
+from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
+from gputool.devices.signatures import check_symbol_room
+from gputool.devices.triton.compiler import Compiled, Specialisation, Target
+from gputool.devices.triton.kernels import TritonKernel, no_residence
+from gputool.devices.worker.child import last_deadline
+from gputool.emulator.architectures import (
+    ARCHITECTURES,
+    DEFAULT_ARCHITECTURE,
+    EMULATED_UNITS,
+    Architecture,
+)
+from gputool.emulator.context import Context
+from gputool.emulator.engine.abi import Role
+from gputool.emulator.launching import LaunchOrder
+from gputool.emulator.memory import Allocation
+from gputool.emulator.report import Report
+from gputool.spec.plan import Allowance, Array, Bytes, Formal, Launch, Plan, Program
+
+
+def describe(backend: str, architecture: Architecture) -> DeviceInfo:
+    return dataclasses.replace(
+        cpu.list_devices(backend)[0],
+        id=f"{backend}:0",
+        backend=backend,
+        name="CUDA emulator",
+        kind="gpu",
+        vendor="gputool",
+        driver=f"emulated on {platform.machine()}",
+        runtime=f"PTX {architecture.ptx_version / 10}",
+        architecture=architecture.name,
+        compute_units=EMULATED_UNITS,
+        fp16=True,
+        shared_bytes=architecture.block_shared_bytes,
+        max_block_size=architecture.max_block_size,
+        max_block=architecture.max_block,
+        max_grid=architecture.max_grid,
+    )
+
+
+def list_devices(backend: str) -> list[DeviceInfo]:
+    return [describe(backend, DEFAULT_ARCHITECTURE)]
+
+
+def open_device(info: DeviceInfo) -> "EmulatedBackend":
+    return EmulatedBackend(info)
+
+
+class _Watched(NamedTuple):
+    """What a launch takes in place of a buffer."""
+
+    address: int
+    data: Bytes
+
+
+def _allocation_over(buffer: Buffer, array: Array) -> Allocation:
+    dtype = np.dtype(array.dtype)
+    if array.role == "in":
+        role = Role.READ_ONLY
+    elif array.role == "scratch" or dtype.names:
+        # A struct is rightly copied out with padding that nothing has written.
+        role = Role.SCRATCH
+    else:
+        role = Role.OUTPUT
+    is_unwritten = array.role == "out" or (array.role == "scratch" and array.initial is None)
+    return Allocation(array.name, buffer[: array.nbytes], dtype.itemsize, role, is_unwritten)
+
+
+def _passed(value: Any) -> int | bytes:
+    if isinstance(value, _Watched):
+        return value.address
+    if isinstance(value, np.generic):
+        return value.tobytes()
+    return np.array(value, np.float32 if isinstance(value, float) else np.int64).tobytes()
+
+
+@dataclasses.dataclass
+class _Run:
+    allowed: Sequence[Allowance] = ()
+    report: Report = dataclasses.field(default_factory=Report)
+    # Those that its launches have used.
+    builds: list[Build] = dataclasses.field(default_factory=list)
+    addresses: list[int] = dataclasses.field(default_factory=list)
+
+
+class EmulatedBackend(cpu.HostBackend, Observer):
+    """Launches run when they are waited for, which is when a worker's time limit counts."""
+
+    def __init__(self, info: DeviceInfo) -> None:
+        super().__init__(info)
+        self._queue: deque[Callable[[], None]] = deque()
+        self._run = _Run()
+        # An argument has the same address in every run, as a variable may keep a pointer to it.
+        self._addresses: dict[str, int] = {}
+
+    @functools.cached_property
+    def _context(self) -> Context:
+        return new_context(ARCHITECTURES[self.info.capability])
+
+    def build(self, program: Program) -> Built:
+        if program.language == "triton":
+            entries = dict(program.entries)
+            launchers = {entry: self._triton_launcher(program, entry) for entry in entries}
+            return Built(launchers, no_residence)
+        build = build_cuda(self._context, program)
+        launchers = dict.fromkeys(build.kernels, functools.partial(self._enqueue, build))
+        return Built(launchers, functools.partial(self._fill_symbol, build))
+
+    def _triton_launcher(self, program: Program, entry: str) -> Launcher:
+        kernel = TritonKernel(program, entry, Target(self.info.capability, is_emulated=True))
+
+        @functools.cache
+        def built(specialisation: Specialisation) -> tuple[Compiled, Build]:
+            compiled = kernel.compile(specialisation)
+            return compiled, build_triton(self._context, kernel, entry, compiled)
+
+        def launcher(launch: Launch, arguments: Sequence[Any]) -> None:
+            specialisation, passed = kernel.specialise(arguments)
+            compiled, build = built(specialisation)
+            self._enqueue(build, launch, compiled.with_scratch(passed))
+
+        return launcher
+
+    def _enqueue(self, build: Build, launch: Launch, arguments: Sequence[Any]) -> None:
+        order = build.order_for(launch, list(map(_passed, arguments)), self._run.allowed)
+        self._queue.append(functools.partial(self._launch, build, order))
+
+    def _launch(self, build: Build, order: LaunchOrder) -> None:
+        report = self._run.report
+        already_printed = len(report.printed)
+        self._run.builds.append(build)
+        with translated_errors(build.program):
+            self._context.launch(order, report, last_deadline())
+        sys.stdout.write(report.printed[already_printed:])
+        if fault := first_faults(report.findings):
+            self._queue.clear()
+            build.module.reset()
+            raise fault
+
+    def _fill_symbol(self, build: Build, formal: Formal, array: Array, buffer: Buffer) -> Residence:
+        variable = build.module.variable(build.symbols[formal.name])
+        data = buffer.data if isinstance(buffer, _Watched) else buffer
+        check_symbol_room(formal, array, variable.data.size)
+        variable.itemsize = np.dtype(array.dtype).itemsize
+        self.copy(variable.data, data, array.nbytes)
+        return Residence(None, functools.partial(self.copy, data, variable.data, array.nbytes))
+
+    def watch(self, plan: Plan, buffers: Mapping[str, Buffer]) -> dict[str, Any]:
+        self.unwatch()
+        self._run, watched = _Run(plan.allowed), {}
+        for array in plan.arrays:
+            allocation = _allocation_over(buffers[array.name], array)
+            address = self._context.adopt(allocation, self._addresses.get(array.name))
+            self._addresses[array.name] = address
+            self._run.addresses.append(address)
+            watched[array.name] = _Watched(address, allocation.data)
+        return watched
+
+    def unwatch(self) -> None:
+        self._queue.clear()
+        while self._run.addresses:
+            self._context.free(self._run.addresses.pop())
+
+    def observation(self, keeps_variables: bool) -> Observation:
+        run = self._run
+        seen = observation_of(run.report, run.builds, run.allowed)
+        if not keeps_variables:
+            for build in run.builds:
+                build.module.reset()
+        return seen
+
+    def finish(self) -> None:
+        while self._queue:
+            self._queue.popleft()()
+
+    def upload(self, buffer: Buffer, host: Bytes) -> None:
+        self.finish()
+        super().upload(buffer, host)
+
+    def download(self, buffer: Buffer, host: Bytes) -> None:
+        self.finish()
+        super().download(buffer, host)
+
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        self.finish()
+        super().copy(target, source, nbytes)
+
+    def fill(self, buffer: Buffer, byte: int, nbytes: int) -> None:
+        self.finish()
+        super().fill(buffer, byte, nbytes)
+
+    def time(self, work: Callable[[], object]) -> float:
+        def to_the_end() -> None:
+            work()
+            self.finish()
+
+        return super().time(to_the_end)

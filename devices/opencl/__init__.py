@@ -1,0 +1,1 @@
+"""The `opencl` and `oclgrind` back ends, and what is known of their drivers."""

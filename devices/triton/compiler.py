@@ -1,0 +1,157 @@
+"""Runs the stages of Triton's compiler. `triton.compile` would need its driver and a card."""
+
+import contextlib
+import importlib
+import inspect
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gputool.messages.errors import DeviceError
+from gputool.spec.languages.triton.versions import import_triton, lacking
+
+# For each argument: its type and what is known of its value, or "constexpr" and its value.
+Specialisation = tuple[tuple[str, Any], ...]
+# The newest that the emulator reads. Stating it also spares Triton asking NVIDIA's assembler.
+EMULATED_PTX_VERSION = 80
+# gputool sets these itself.
+_NOT_THE_USERS = {"arch", "backend_name", "extern_libs", "ptx_version"}
+_BLACKWELL_PTXAS = "TRITON_PTXAS_BLACKWELL_PATH"
+
+
+@dataclass(frozen=True)
+class Target:
+    capability: int
+    is_emulated: bool = False
+    # The major version of CUDA that the card's driver loads, where there is a card.
+    driver_major: int | None = None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    name: str
+    ptx: str
+    shared_bytes: int
+    # What Triton made of the options, and what the kernel needs of a launch.
+    metadata: Mapping[str, Any]
+    # For a card, with the path of the ptxas that made it.
+    cubin: bytes = b""
+    assembler: str = ""
+
+    def with_scratch(self, arguments: Sequence[Any]) -> list[Any]:
+        """Null pointers follow the kernel's own arguments, for TMA and profiling to use."""
+        return [*arguments, *[np.uint64(0)] * (self.metadata["parameters"] - len(arguments))]
+
+
+def _call(function: Callable[..., Any], **offered: Any) -> Any:
+    """Each version of Triton takes some of these."""
+    taken = inspect.signature(function).parameters
+    return function(**{name: value for name, value in offered.items() if name in taken})
+
+
+class Compiler:
+    def __init__(self, function: Any, gpu: Any, target: Target) -> None:
+        """`gpu` is Triton's own record of the target."""
+        self._function, self._gpu, self._target = function, gpu, target
+        self._triton = import_triton()
+        try:
+            self._backend = self._triton.compiler.make_backend(gpu)
+            self._nvidia = importlib.import_module("triton.backends.nvidia.compiler")
+            self._ir = importlib.import_module("triton._C.libtriton").ir
+            self.option_names = vars(self._nvidia.CUDAOptions()).keys() - _NOT_THE_USERS
+            inspect.signature(self._triton.compiler.ASTSource).bind(function, {}, constexprs={})
+            jit = importlib.import_module("triton.runtime.jit")
+            self._binder = jit.create_function_from_signature(
+                function.signature, function.params, self._backend
+            )
+        except (ImportError, AttributeError, TypeError, RuntimeError) as error:
+            raise lacking(error) from None
+
+    def specialise(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], Specialisation]:
+        """By the code of Triton's own launcher. Also the value of every argument."""
+        bound, specialisation, _ = self._binder(**values)
+        pairs = zip(specialisation, bound.values(), strict=True)
+        return bound, tuple(
+            (kind, value if kind == "constexpr" else fact) for (kind, fact), value in pairs
+        )
+
+    def compile(self, specialisation: Specialisation, chosen: Mapping[str, Any]) -> Compiled:
+        """What Triton's compiler raises about the kernel is passed on."""
+        chosen = {"debug": self._function.debug or os.environ.get("TRITON_DEBUG") == "1", **chosen}
+        if self._target.is_emulated:
+            return self._run_stages(specialisation, chosen | {"ptx_version": EMULATED_PTX_VERSION})
+        with self._assembler_for_the_driver() as assembler:
+            return self._run_stages(specialisation, chosen, assembler)
+
+    @contextlib.contextmanager
+    def _assembler_for_the_driver(self) -> Iterator[str]:
+        """A driver loads nothing from a later major version of ptxas. Triton brings two."""
+
+        def in_use() -> tuple[str, int]:
+            tool = _call(self._nvidia.get_ptxas, arch=self._target.capability)
+            return tool.path, int(tool.version.partition(".")[0])
+
+        (path, major), newest = in_use(), self._target.driver_major
+        if newest is None or major <= newest:
+            yield path
+            return
+        knobs = self._triton.knobs.nvidia
+        with knobs.scope():
+            if _BLACKWELL_PTXAS not in os.environ:
+                knobs.ptxas_blackwell = knobs.ptxas.path
+            path, major = in_use()
+            if major > newest:
+                raise DeviceError(
+                    f"Triton assembles with {path}, of CUDA {major}, and the driver loads only "
+                    f"CUDA {newest}. Upgrade the driver, or name an older ptxas in "
+                    f"TRITON_PTXAS_PATH and {_BLACKWELL_PTXAS}."
+                )
+            yield path
+
+    def _source(self, specialisation: Specialisation) -> Any:
+        signature, constants, attributes = {}, {}, {}
+        for i, (kind, fact) in enumerate(specialisation):
+            signature[self._function.params[i].name] = kind
+            if kind == "constexpr":
+                constants[i,] = fact
+            elif fact:
+                attributes[i,] = self._backend.parse_attr(fact)
+        return self._triton.compiler.ASTSource(self._function, signature, constants, attributes)
+
+    def _run_stages(
+        self, specialisation: Specialisation, chosen: dict[str, Any], assembler: str = ""
+    ) -> Compiled:
+        backend, source = self._backend, self._source(specialisation)
+        with warnings.catch_warnings(action="ignore"):
+            options = backend.parse_options(chosen)
+        stages: dict[str, Any] = {}
+        language = getattr(source, "language", None)
+        _call(backend.add_stages, stages=stages, options=options, language=language)
+        if self._target.is_emulated:
+            # libdevice is NVIDIA's. Without it, its functions stay calls, which the emulator has.
+            object.__setattr__(options, "extern_libs", ())
+            del stages["cubin"]
+        context, metadata = self._ir.context(), {"target": self._gpu, **vars(options)}
+        self._ir.load_dialects(context)
+        backend.load_dialects(context)
+        code = _call(
+            source.make_ir,
+            target=self._gpu,
+            options=options,
+            codegen_fns=_call(backend.get_codegen_implementation, options=options),
+            module_map=backend.get_module_map(),
+            context=context,
+        )
+        outputs = {}
+        for name, stage in stages.items():
+            code = outputs[name] = stage(code, metadata)
+        ptx = outputs["ptx"]
+        (parameters,) = re.findall(r"\.entry \S+\(([^)]*)\)", ptx)
+        metadata["parameters"] = parameters.count(".param ")
+        cubin = outputs.get("cubin", b"")
+        return Compiled(metadata["name"], ptx, metadata["shared"], metadata, cubin, assembler)

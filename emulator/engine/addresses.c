@@ -1,0 +1,45 @@
+// Finds what an address points to.
+#include "engine.h"
+
+INLINE u64 window_of(u64 address) { return address >> WINDOW_BITS; }
+
+// Sets the region of an access, and its offset there, from its address.
+INLINE void locate(Warp *warp, Access *access)
+{
+    const LaunchState *launch = warp->launch;
+    u64 window = window_of(access->address), within = access->address & low_bits(WINDOW_BITS);
+    if (window - FIRST_GLOBAL_WINDOW < launch->allocation_count) {
+        access->region = &launch->allocations[window - FIRST_GLOBAL_WINDOW];
+        access->offset = within - ((u64)1 << (WINDOW_BITS - 1));
+        return;
+    }
+    u64 variable = (within >> VARIABLE_BITS) - 1;
+    access->offset = (within & low_bits(VARIABLE_BITS)) - (1 << (VARIABLE_BITS - 1));
+    access->region = nullptr;
+    if (access->space == GLOBAL) return;
+    if (window == SHARED_WINDOW && variable < launch->shared_count)
+        access->region = &warp->block->shared[variable];
+    if (window == LOCAL_WINDOW && variable < launch->local_count)
+        access->region = (Region *)&launch->locals[variable];
+}
+
+INLINE bool is_inside(Access access, u32 size)
+{
+    const Region *region = access.region;
+    return region && access.offset < region->size && size <= region->size - access.offset;
+}
+
+// The granule of shadow memory that covers byte `at` of an access.
+INLINE u64 granule_of(Access access, u32 at)
+{
+    return (access.offset + at) >> access.region->granule_bits;
+}
+
+// A thread's local memory is slots like its registers, so that most accesses to it are moves.
+INLINE u64 frame_offset(Access access, u32 at) { return access.region->start + access.offset + at; }
+INLINE Slot local_slot(Access access, u32 at) { return FRAME + frame_offset(access, at) / 4; }
+
+INLINE u8 *local_byte(Warp *warp, Access access, u32 at)
+{
+    return (u8 *)&warp->value[local_slot(access, at)][access.lane] + frame_offset(access, at) % 4;
+}

@@ -1,0 +1,81 @@
+// Follows poison through memory, and reports it where it is used.
+#include "engine.h"
+
+// For a register or a local variable that nothing has written.
+static u32 name_origin(Warp *warp, const Instruction *instruction, Lanes lanes)
+{
+    return note(warp, instruction, first_lane(lanes), UNINITIALISED, 0);
+}
+
+// A poisoned value has decided a branch or an address, or has reached an output.
+static void use_poison(Warp *warp, const Instruction *instruction, u32 lane, u32 origin)
+{
+    if (origin < FIRST_FINDING) {
+        fault(warp, instruction, lane, UNINITIALISED, 0);
+        return;
+    }
+    Finding *found = &warp->host->findings[origin];
+    if (found->is_harmful) return;
+    found->is_harmful = true;
+    found->other_line = instruction->line;
+    judge(warp->host, found);
+}
+
+INLINE void require_values(Warp *warp, const Instruction *instruction, Slot slot, Lanes lanes)
+{
+    u32 origin = origin_of(warp, instruction, slot, lanes);
+    if (LIKELY(origin == CLEAN)) return;
+    use_poison(warp, instruction, first_lane(lanes & poison_of(warp, slot)->lanes), origin);
+}
+
+// Of the element at byte `at`. It is poison only if all of it is, as a struct is copied with its
+// padding.
+INLINE u32 load_origin(Warp *warp, Access access, u32 at)
+{
+    const Region *region = access.region;
+    u32 last = at + access.element_size - 1;
+    if (region->role == IN_LOCAL) {
+        if (!has_lane(poison_of(warp, local_slot(access, last))->lanes, access.lane)) return CLEAN;
+        return origin_of(warp, access.instruction, local_slot(access, at), 1u << access.lane);
+    }
+    if (!region->origins) return CLEAN;
+    u32 origin = region->origins[granule_of(access, at)];
+    if (LIKELY(origin == CLEAN) || region->origins[granule_of(access, last)] == CLEAN) return CLEAN;
+    if (origin >= FIRST_FINDING) return origin;
+    enum Kind kind = origin == IN_FLIGHT ? PENDING_COPY : UNINITIALISED;
+    return note(warp, access.instruction, access.lane, kind, access.address + at);
+}
+
+// Part of a granule or of a slot cannot be poisoned, and is taken to be clean.
+INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
+{
+    Region *region = access.region;
+    u32 size = access.element_size;
+    if (region->role == IN_LOCAL) {
+        Lanes lane = 1u << access.lane, poisoned = origin != CLEAN && size >= 4 ? lane : 0;
+        for (Slot slot = local_slot(access, at); slot <= local_slot(access, at + size - 1); ++slot)
+            set_poison(warp, slot, lane, poisoned, origin);
+        return;
+    }
+    if (!region->origins) return;
+    if (!LIKELY(origin == CLEAN) && region->role != IN_SHARED) {
+        if (region->role == OUTPUT) use_poison(warp, access.instruction, access.lane, origin);
+        // The index of a finding means nothing to another launch.
+        origin = region->role == OUTPUT ? CLEAN : UNWRITTEN;
+    }
+    u8 *origins = &region->origins[granule_of(access, at)];
+    u32 granules = size >> region->granule_bits;
+    origins[0] = granules ? origin : CLEAN;
+    for (u32 i = 1; i < granules; ++i) origins[i] = origin;
+}
+
+// For an atomic. Returns the origin of the old value.
+INLINE u32 update_origin(Warp *warp, Access access, u32 operand_origin)
+{
+    // An exchange replaces whatever was there, so that need not have been a value.
+    bool replaces = access.instruction->flags & REPLACES;
+    bool reads = !replaces || access.instruction->flags & RESULT_IS_USED;
+    u32 old_origin = reads ? load_origin(warp, access, 0) : CLEAN;
+    store_origin(warp, access, 0, operand_origin || replaces ? operand_origin : old_origin);
+    return old_origin;
+}

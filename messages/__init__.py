@@ -1,0 +1,1 @@
+"""What users are told: errors with their exit codes, and commands to paste."""

@@ -1,0 +1,266 @@
+"""Takes one configuration through the cases that it is due."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from gputool.devices.checking import Method
+from gputool.devices.machine import available_memory
+from gputool.devices.observations import LineTraffic
+from gputool.devices.status import KernelFault, Status
+from gputool.messages.errors import UsageError
+from gputool.probes.harness import Harness, Outcome, plan_for
+from gputool.probes.plan.cases import (
+    CasePlan,
+    Job,
+    Settings,
+    Sizing,
+    plan_cases,
+    plan_sanitized_cases,
+)
+from gputool.probes.plan.cost import time_limit
+from gputool.probes.plan.forecast import next_amount, next_cost
+from gputool.probes.plan.observed_cases import plan_observed_cases
+from gputool.probes.plan.values import Case
+from gputool.spec.plan import assignments
+
+# Further identical runs of a case that has several work-groups, if it is this quick and small.
+REPEATS = 3
+REPEAT_BELOW_MS, REPEAT_UP_TO_ELEMENTS = 100.0, 2**20
+VARYING = "Results vary in a race, and where memory is read that nothing has written."
+# Enough to see what the failures have in common.
+MAX_FAILURES = 40
+# The worker is replaced after these, so each costs a restart.
+FATAL = (Status.CRASHED, Status.LAUNCH_FAILED, Status.HUNG, Status.STALLED, Status.OUT_OF_BOUNDS)
+MAX_FATAL_FAILURES = 3
+LARGEST_LADDERS = 2
+SANITIZED_LAUNCH_S = 120.0
+_PLANNERS = {
+    Method.RESULTS: plan_cases,
+    Method.SANITIZER: plan_sanitized_cases,
+    Method.OBSERVATION: plan_observed_cases,
+}
+
+
+class Part(Enum):
+    """Which of a job's cases. Two workers can share one."""
+
+    ALL = auto()
+    # The last ladders take about as long as all the rest.
+    MOST = auto()
+    LARGEST = auto()
+
+
+@dataclass
+class JobResult:
+    job: Job
+    # Those that say something about the kernel.
+    outcomes: list[Outcome] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    # Set where the device lacks what the kernel needs, or the machine failed under it.
+    obstacle: Outcome | None = None
+    seconds: float = 0.0
+    sanitizer: str | None = None
+    traffic: list[LineTraffic] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status.is_failure]
+
+    @property
+    def notes(self) -> list[str]:
+        """Each in the words of the first run that had it."""
+        notes: dict[str, str] = {}
+        for outcome in reversed(self.outcomes):
+            if outcome.observation:
+                notes |= outcome.observation.notes
+        return [notes[key] for key in sorted(notes)]
+
+
+def _steps(outcomes: Sequence[Outcome]) -> list[int]:
+    return [outcome.observation.steps for outcome in outcomes if outcome.observation]
+
+
+class JobRunner:
+    def __init__(self, harness: Harness, job: Job, settings: Settings) -> None:
+        self._harness, self._job, self._settings = harness, job, settings
+        self._device, self._effort = harness.worker.device, settings.effort
+        self._result = JobResult(
+            job, sanitizer=harness.sanitizer.name if harness.sanitizer else None
+        )
+
+    def run(self, stop_at_first: bool = False, part: Part = Part.ALL) -> JobResult:
+        start, result, method = time.monotonic(), self._result, self._harness.method
+        plan = _PLANNERS[method](self._job, self._device.facts, self._settings)
+        if part is Part.MOST:
+            plan.ladders = plan.ladders[:-LARGEST_LADDERS]
+        elif part is Part.LARGEST:
+            plan = CasePlan(ladders=plan.ladders[-LARGEST_LADDERS:])
+        result.skipped += plan.skipped
+        for outcome in self._sanitized(plan) if method is Method.SANITIZER else self._follow(plan):
+            result.outcomes.append(outcome)
+            if outcome.status.is_failure and (stop_at_first or self._has_seen_enough()):
+                break
+        result.seconds = time.monotonic() - start
+        return result
+
+    def _has_seen_enough(self) -> bool:
+        failures = self._result.failures
+        fatal = sum(outcome.status in FATAL for outcome in failures)
+        return (
+            self._harness.sanitizer is not None
+            or failures[-1].status in (Status.HUNG, Status.STALLED, Status.BUILD_FAILED)
+            or fatal >= (MAX_FATAL_FAILURES if self._job.sizing is Sizing.ALL else 1)
+            or len(failures) >= MAX_FAILURES
+        )
+
+    def run_case(self, case: Case, at_least_s: float = 0.0) -> Outcome | None:
+        """None if the case cannot be run here, with the reason noted."""
+        job, result = self._job, self._result
+        if result.obstacle:
+            return None
+        limit_s = self._settings.timeout or max(at_least_s, self._usual_limit_s(case))
+        reference_limit_s = None if case.problem == job.problem else self._effort.rung_s
+        outcome = self._harness.run(case, job.configuration, limit_s, reference_limit_s)
+        if outcome.status is Status.MISMATCHED and not self._harness.is_second_opinion:
+            raise UsageError(f"{job.variant.where}{outcome.message}")
+        if outcome.status is Status.IMPRECISE:
+            self._harness = dataclasses.replace(self._harness, has_warned=True)
+        elif outcome.status in (Status.UNSUPPORTED, Status.NOT_EMULATED, Status.MACHINE_FAILED):
+            result.obstacle = outcome
+        elif not outcome.status.is_checked:
+            self._skip(case, outcome.message)
+        return outcome if outcome.status.is_checked else None
+
+    def _usual_limit_s(self, case: Case) -> float:
+        checking, is_chosen = self._device.checking, case.problem == self._job.problem
+        limit_s = checking.slowdown * time_limit(case.problem, None, is_chosen)
+        if checking.seconds_per_thread:
+            limit_s += checking.seconds_per_thread * self._threads(case)
+        return limit_s
+
+    def _threads(self, case: Case) -> int:
+        try:
+            plan = plan_for(case, self._job.configuration, self._device)
+        except KernelFault:
+            return 0
+        return sum(math.prod((*launch.grid, *launch.block)) for launch in plan.launches)
+
+    def _skip(self, case: Case, reason: str) -> None:
+        reason, sizes = reason.rstrip("."), assignments(case.problem.shown_sizes)
+        if not any(earlier.endswith(reason) for earlier in self._result.skipped):
+            self._result.skipped.append(f"{sizes}: {reason}" if sizes else reason)
+
+    def _follow(self, plan: CasePlan) -> Iterator[Outcome]:
+        for index, case in enumerate(plan.cases):
+            if case not in plan.essential and self._is_ahead_of_budget(index / len(plan.cases)):
+                self._skip(case, "the emulator's budget of work leaves out some cases such as this")
+            else:
+                yield from self._repeatedly(case, REPEATS if case in plan.repeated else 0)
+        if plan.counted and (outcome := self.run_case(plan.counted)):
+            self._result.traffic = outcome.observation.traffic if outcome.observation else []
+            yield outcome
+        if not self._result.outcomes:
+            for case in plan.last_resort:
+                yield from self._repeatedly(case, REPEATS)
+        for ladder in plan.ladders:
+            if not self._result.failures:
+                yield from self._climb(ladder)
+
+    def _is_ahead_of_budget(self, progress: float) -> bool:
+        """Work leaves out the padding of tiles. Where that is large, cases are thinned evenly."""
+        spent = sum(_steps(self._result.outcomes))
+        return spent > self._effort.observed_steps * (1 + progress) / 2
+
+    def _repeatedly(self, case: Case, repeats: int) -> Iterator[Outcome]:
+        if (outcome := self.run_case(case)) is None:
+            return
+        is_quick = outcome.milliseconds < REPEAT_BELOW_MS
+        if outcome.status.is_right and is_quick and case.problem.elements <= REPEAT_UP_TO_ELEMENTS:
+            for _ in range(repeats):
+                again = self.run_case(case)
+                if again and again.status.is_failure and not again.status.is_mild:
+                    message = f"an identical run was right, but then {again.message}\n{VARYING}"
+                    outcome = dataclasses.replace(again, status=Status.RACE, message=message)
+                    break
+        yield outcome
+
+    def _climb(self, ladder: Sequence[Case]) -> Iterator[Outcome]:
+        """Goes on for as long as the rungs so far say that the next is affordable."""
+        rungs: list[Outcome] = []
+        for case in ladder:
+            # The top has several cases, and only the first needs a forecast.
+            lower = [rung for rung in rungs if rung.case.problem != case.problem]
+            launch_s = next_amount([rung.milliseconds / 1e3 for rung in lower])
+            if lower and len(lower) == len(rungs) and not self._affords_next(lower, launch_s):
+                reason = "it would take too much time or memory, to judge by smaller sizes"
+                self._skip(ladder[-1], reason)
+                return
+            if (outcome := self.run_case(case, 10 * launch_s)) is None:
+                return
+            yield outcome
+            if outcome.status.is_failure:
+                return
+            rungs.append(outcome)
+
+    def _affords_next(self, rungs: Sequence[Outcome], launch_s: float) -> bool:
+        reference = next_cost([rung.reference for rung in rungs], rungs[-1].case.problem.elements)
+        return (
+            reference.seconds + launch_s <= self._effort.rung_s
+            and next_amount(_steps(rungs)) <= self._effort.rung_steps
+            and reference.peak_bytes <= available_memory() / 3
+        )
+
+    def _sanitized(self, plan: CasePlan) -> Iterator[Outcome]:
+        cases = plan.cases if self._harness.is_second_opinion else plan.cases + plan.other_values
+        outcomes = self._while_there_is_time(cases)
+        return self._after_summary(outcomes) if self._harness.log_file else outcomes
+
+    def _while_there_is_time(self, cases: Sequence[Case]) -> Iterator[Outcome]:
+        deadline, tool = time.monotonic() + self._effort.sanitized_s, self._result.sanitizer
+        for done, case in enumerate(cases):
+            if time.monotonic() > deadline:
+                self._result.skipped.append(f"{tool} had time for {done} of {len(cases)} cases")
+                return
+            if (outcome := self.run_case(case, SANITIZED_LAUNCH_S)) is None:
+                return
+            # A tool that breaks down on a kernel which ran on the device says nothing about it.
+            broke_down = outcome.status.trial_status not in ("ok", "wrong")
+            if broke_down and self._harness.is_second_opinion:
+                self._result.skipped.append(f"{tool} could not run it: {outcome.message}")
+                return
+            yield outcome
+
+    def _after_summary(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+        """No run counts as clean before the tool's summary."""
+        clean = []
+        for outcome in outcomes:
+            if outcome.status.is_failure:
+                yield outcome
+                return
+            clean.append(outcome)
+        try:
+            self._harness.settle()
+        except KernelFault as late_report:
+            if clean:
+                yield from self._blame(clean, late_report)
+            return
+        if not self._result.obstacle:
+            yield from clean
+
+    def _blame(self, clean: Sequence[Outcome], late_report: KernelFault) -> Iterator[Outcome]:
+        """Runs them again, ending the tool after each, to find the one that a report was about."""
+        self._harness = dataclasses.replace(self._harness, settles=True)
+        for earlier in clean:
+            again = self.run_case(earlier.case, SANITIZED_LAUNCH_S)
+            if again and again.status.is_failure:
+                yield again
+                return
+        outcome = Outcome(clean[-1].case, late_report.status, late_report.message)
+        if late_report.status.is_failure:
+            yield outcome
+        else:
+            self._result.obstacle = outcome

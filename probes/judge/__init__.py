@@ -1,0 +1,1 @@
+"""Decides whether the memory that a run left behind is right."""

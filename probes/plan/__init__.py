@@ -1,0 +1,1 @@
+"""What to check: configurations, sizes and values. It is plain data, and needs no device."""

@@ -1,0 +1,1 @@
+"""The right answer for a case, computed in a process of its own."""

@@ -1,0 +1,60 @@
+"""Puts an output in the form in which it is compared: a flat, real array for each field."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputool.spec.dtypes import fields_of, type_of
+from gputool.spec.plan import Array, Arrays
+
+
+def flattened(array: Array, fields: Arrays) -> Arrays:
+    """An `unordered` array is sorted too, with NaN last."""
+    if array.unordered:
+        length = array.shape[-1]
+        rows = {name: one.reshape(array.size // length, length, -1) for name, one in fields.items()}
+        # NumPy cannot sort the small floats.
+        wide = (one.astype(type_of(one).widened.numpy, copy=False) for one in rows.values())
+        keys = [one[..., lane] for one in wide for lane in range(one.shape[-1])]
+        order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(keys[0])
+        fields = {name: np.take_along_axis(one, order[..., None], 1) for name, one in rows.items()}
+    return {name: one.reshape(-1) for name, one in fields.items()}
+
+
+def as_left(array: Array, body: NDArray[Any], want: Arrays) -> Arrays:
+    """What a kernel left in `body`."""
+    fields = fields_of(body, array.name)
+    # A bool that holds neither 0 nor 1 is wrong, and its poison is such a byte.
+    got = {name: one.view(np.uint8) if one.dtype == bool else one for name, one in fields.items()}
+    got = flattened(array, got)
+    for real, imag in complex_pairs(got) if want else ():
+        if (is_lost := np.isnan(want[real])).any():
+            is_lost &= ~(np.isfinite(got[real]) & np.isfinite(got[imag]))
+            got |= {part: np.where(is_lost, np.nan, got[part]) for part in (real, imag)}
+    return got
+
+
+def complex_pairs(fields: Arrays) -> list[tuple[str, str]]:
+    """Which of the parts an infinity spoils depends on the formula, so both count as NaN."""
+    stems = [name.removesuffix("real") for name in fields if name.endswith(".real")]
+    pairs = [(f"{stem}real", f"{stem}imag") for stem in stems if f"{stem}imag" in fields]
+    return [pair for pair in pairs if all(fields[part].dtype.kind == "f" for part in pair)]
+
+
+def assembled(array: Array, flat: Arrays) -> NDArray[Any]:
+    """The whole output again, in the types that its fields have here."""
+    if array.name in flat:
+        return flat[array.name].reshape(array.shape)
+
+    def retyped(dtype: np.dtype[Any], name: str) -> Any:
+        if dtype.base.kind == "c":
+            return np.result_type(flat[f"{name}.real"], 1j), dtype.shape
+        if not (names := dtype.base.names):
+            return flat[name].dtype, dtype.shape
+        return [(n, *retyped(dtype.base[n], f"{name}.{n}")) for n in names], dtype.shape
+
+    whole = np.zeros(array.shape, retyped(np.dtype(array.dtype), array.name)[0])
+    for name, view in fields_of(whole, array.name).items():
+        view[...] = flat[name].reshape(view.shape)
+    return whole

@@ -1,0 +1,1 @@
+"""Takes host code out of a CUDA file: build, drop each declaration that fails, and retry."""

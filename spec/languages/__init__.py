@@ -1,0 +1,1 @@
+"""The languages that kernels are written in. Each is one `Language`, listed in `table`."""

@@ -1,0 +1,1 @@
+"""Reads and runs users' Python."""

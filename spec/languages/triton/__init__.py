@@ -1,0 +1,1 @@
+"""Reads a Triton kernel from its file, or from the caller's process."""

@@ -1,0 +1,161 @@
+"""Reads a Triton kernel's file, and finds the statements of it that the kernel needs.
+
+Real files import PyTorch and launch kernels as they are loaded, which needs a GPU.
+"""
+
+import ast
+import functools
+import re
+import symtable
+from collections.abc import Iterator
+from pathlib import Path
+
+from gputool.messages.errors import UsageError
+
+# Each of these changes the list, set or dict that it is called on.
+_MUTATORS = {"append", "extend", "insert", "update", "add", "setdefault", "remove", "pop", "clear"}
+
+
+def unmarked(source: str) -> str:
+    """Without the line mark that it starts with."""
+    return source.partition("\n")[2]
+
+
+@functools.lru_cache(16)
+def parsed(text: str, path: Path) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        place = f"{path}, line {line}" if (line := getattr(error, "lineno", None)) else path
+        raise UsageError(f"{place}: {getattr(error, 'msg', error)}.") from None
+
+
+def _name_of(wrapper: ast.expr) -> str:
+    """As `triton.jit`, `jit` and `triton.jit(debug=True)` are all named jit."""
+    return ast.unparse(getattr(wrapper, "func", wrapper)).split(".")[-1]
+
+
+def decorator(function: ast.FunctionDef, name: str) -> ast.expr | None:
+    return next((node for node in function.decorator_list if _name_of(node) == name), None)
+
+
+def _wrapped(call: ast.expr) -> tuple[str | None, set[str]]:
+    """For `triton.autotune(...)(triton.jit(f))`: the name f, and those of its wrappers."""
+    wrappers = set()
+    while isinstance(call, ast.Call) and call.args:
+        wrappers.add(_name_of(call.func))
+        call = call.args[0]
+    return call.id if isinstance(call, ast.Name) else None, wrappers
+
+
+def _assigned_calls(tree: ast.Module) -> Iterator[tuple[str, str | None, set[str]]]:
+    """The target of each `name = call(...)`, and what `_wrapped` says of that call."""
+    for statement in ast.walk(tree):
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Call() as call):
+                yield name, *_wrapped(call)
+
+
+def kernels_in(tree: ast.Module) -> dict[str, ast.FunctionDef]:
+    """Those under `@triton.jit`, and those made by a call, as in `f = triton.jit(f)`."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    # As in Python, the last at the top level has the name, whatever is nested in other functions.
+    functions.sort(key=lambda function: function in tree.body)
+    kernels = {function.name: function for function in functions if decorator(function, "jit")}
+    plain = {function.name: function for function in functions}
+    for name, inner, wrappers in _assigned_calls(tree):
+        if inner in plain and "jit" in wrappers:
+            kernels[name] = plain[inner]
+        elif inner in kernels and wrappers & {"autotune", "heuristics"}:
+            kernels[name] = kernels[inner]
+    return kernels
+
+
+def is_autotuned(tree: ast.Module, entry: str) -> bool:
+    by_call = (name for name, _, wrappers in _assigned_calls(tree) if "autotune" in wrappers)
+    return entry in by_call or decorator(kernels_in(tree)[entry], "autotune") is not None
+
+
+def global_names(statement: ast.stmt) -> tuple[set[str], set[str]]:
+    """The global names that it binds or changes, and those that it uses."""
+    top = symtable.symtable(ast.unparse(statement), "", "exec")
+    bound = {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
+    if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        bound |= _changed_in_place(statement)
+    used, tables = set[str](), [top]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        symbols = (s for s in table.get_symbols() if table is top or s.is_global())
+        used.update(symbol.get_name() for symbol in symbols if symbol.is_referenced())
+    return bound, used
+
+
+def _changed_in_place(statement: ast.stmt) -> set[str]:
+    """As by `sizes["m"] = 4`, `settings.scale = 2` or `configs.append(config)`."""
+    names = set()
+    for node in ast.walk(statement):
+        match node:
+            case ast.Attribute(ast.Name(name), _, ast.Store()):
+                names.add(name)
+            case ast.Subscript(ast.Name(name), _, ast.Store()):
+                names.add(name)
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), method))) if method in _MUTATORS:
+                names.add(name)
+    return names
+
+
+def _set_by_functions(tree: ast.Module) -> dict[str, set[str]]:
+    """For each function, the names that it declares `global`."""
+    names = {}
+    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
+        declarations = (node for node in ast.walk(function) if isinstance(node, ast.Global))
+        names[function.name] = {name for node in declarations for name in node.names}
+    return names
+
+
+def _rows(node: ast.stmt | ast.expr) -> range:
+    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+    return range(first - 1, node.end_lineno or node.lineno)
+
+
+def needed_for(text: str, path: Path, entry: str, keeps_autotune: bool) -> str:
+    """The text with all else made blank lines."""
+    lines = text.split("\n")
+    kernels = kernels_in(parsed(text, path))
+    for function in kernels.values():
+        is_kept = keeps_autotune and function is kernels.get(entry)
+        if not is_kept and (tuning := decorator(function, "autotune")):
+            for row in _rows(tuning):
+                lines[row] = ""
+    tree = parsed("\n".join(lines), path)
+    setters, kept = _set_by_functions(tree), set[ast.stmt]()
+    statements = {}
+    for statement in tree.body:
+        code = ast.unparse(statement)
+        if re.match(r"from (__future__|\S+ import \*)", code):
+            kept.add(statement)
+        elif not code.startswith("if __name__ == '__main__'"):
+            bound, used = statements[statement] = global_names(statement)
+            if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                bound.update(*(setters[name] for name in used & setters.keys()))
+    seen, left = set(), [entry]
+    while left:
+        seen.add(name := left.pop())
+        for statement, (bound, used) in statements.items():
+            if name in bound and statement not in kept:
+                kept.add(statement)
+                left += used - seen
+    rows = {row for statement in kept for row in _rows(statement)}
+    return "\n".join(line if row in rows else "" for row, line in enumerate(lines))
+
+
+def with_first_imports(text: str, path: Path) -> str:
+    """Libraries pick imports for old Tritons by tests that need the whole library, and PyTorch."""
+    lines, plain = text.split("\n"), (ast.If, ast.Try, ast.Import, ast.ImportFrom)
+    for choice in (node for node in parsed(text, path).body if isinstance(node, ast.If)):
+        statements = (node for node in ast.walk(choice) if isinstance(node, ast.stmt))
+        rows = range(choice.lineno - 1, choice.body[0].lineno - 1)
+        if rows and all(isinstance(statement, plain) for statement in statements):
+            lines[rows.start : rows.stop] = ["if True:", *[""] * (len(rows) - 1)]
+    return "\n".join(lines)
