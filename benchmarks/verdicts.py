@@ -11,6 +11,7 @@ or if no kernel has a verdict in both.
 """
 
 import argparse
+import contextlib
 import hashlib
 import json
 import os
@@ -23,12 +24,22 @@ from pathlib import Path
 
 from harness import COMMAND
 
+import gputool
+from gputool.kernels import find_kernel
 from gputool.profiles.storage import replace_file
 
 
+def fail(problem):
+    print(problem, file=sys.stderr)
+    sys.exit(2)
+
+
 def hash_of(folder):
-    files = sorted(file for file in folder.iterdir() if file.is_file())
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+    """It covers the headers and the modules that the kernel takes from elsewhere."""
+    parts = [(folder / "kernel.yaml").read_text(errors="replace")]
+    with contextlib.suppress(gputool.GputoolError):
+        parts += [variant.trial_hash for variant in find_kernel(folder).variants.values()]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def verdict_on(folder, device, sanitize):
@@ -63,10 +74,13 @@ def save(arguments):
     saved = json.loads(file.read_text()) if file.exists() else {}
     folders = sorted(spec.parent for spec in arguments.folder.glob("*/kernel.yaml"))
     if not folders:
-        sys.exit(f"{arguments.folder} has no folder with a kernel.yaml.")
+        fail(f"{arguments.folder} has no folder with a kernel.yaml.")
     for folder in folders:
-        if saved.get(folder.name, {}).get("hash") != hash_of(folder):
-            saved[folder.name] = {"hash": hash_of(folder)}
+        kernel = saved.get(folder.name, {})
+        if kernel.get("asked", arguments.device) != arguments.device:
+            fail(f"{file} has verdicts of {kernel['asked']}. Name another file.")
+        if kernel.get("hash") != (current := hash_of(folder)):
+            saved[folder.name] = {"hash": current, "asked": arguments.device}
     with ThreadPoolExecutor(arguments.jobs) as pool:
         pending = {
             pool.submit(verdict_on, folder, arguments.device, arguments.sanitize): folder.name
@@ -124,7 +138,10 @@ def main():
     comparing.add_argument("second", type=Path)
     comparing.set_defaults(command=compare)
     arguments = parser.parse_args()
-    return arguments.command(arguments)
+    try:
+        return arguments.command(arguments)
+    except (OSError, json.JSONDecodeError) as error:
+        fail(error)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,8 @@ _WITH_VALUE = {
     "-Xptxas": "--ptxas-options",
     "-Xnvlink": "--nvlink-options",
     "-Xarchive": "--archive-options",
+    "-optf": "--options-file",
+    "-default-stream": "--default-stream",
 }
 _SHORT_NAMES = {long: short for short, long in _WITH_VALUE.items()} | {
     "--arch": "-arch",
@@ -48,14 +50,14 @@ _SHORT_NAMES = {long: short for short, long in _WITH_VALUE.items()} | {
     "--use_fast_math": "-use_fast_math",
     "--fast-math": "-use_fast_math",
 }
-# Those that say where `#include` looks.
-SEARCH_PATHS = ("-I", "-iquote", "-isystem")
+# Those that say where `#include` looks, in the order in which it does.
+SEARCH_PATHS = ("-iquote", "-I", "-isystem")
 _TARGETS = ("-arch", "-code", "-gencode")
 # About host code, linking or the files that nvcc writes. Device code is always optimised.
 _NOT_FOR_THE_DEVICE = re.compile(
     r"-O\d?|-[gclLotx]|-m64|-shared|-Wno-deprecated-gpu-targets|-res-usage|-MM?D|-M[PTF]"
     r"|--?(cubin|ptx|debug|compile|optimize|resource-usage|forward-unknown-to-host-\w+)"
-    r"|-ccbin|-cudart|-Xcompiler|-Xlinker|-Xfatbin"
+    r"|-default-stream|-ccbin|-cudart|-Xcompiler|-Xlinker|-Xfatbin"
 )
 
 
@@ -69,7 +71,9 @@ class Flag:
         """As one word."""
         if self.value is None:
             return self.name
-        return self.name + ("" if len(self.name) == 2 else "=") + self.value
+        return (
+            self.name + ("" if self.name in _ATTACHED and len(self.name) == 2 else "=") + self.value
+        )
 
     @property
     def names_a_target(self) -> bool:
@@ -83,11 +87,12 @@ class Flag:
 def _words(flags: Sequence[str]) -> Iterator[str]:
     """An item may hold several flags. A macro's value and a folder's name may hold spaces."""
     for item in filter(None, map(str.strip, flags)):
-        if not item.startswith("-"):
+        if not item.startswith("-") and not re.search(r"\s-\w", item):
             yield item
         elif re.match(r"-[DI]\S", item):
             first, *others = re.split(r"""\s+(?=--?[A-Za-z][^"']*$)""", item, maxsplit=1)
-            yield first
+            # Quoted for a shell, as in -DFILE=\"a.h\" and -DFILE='"a.h"'.
+            yield re.sub(r"""=(?:\\"(.*)\\"|'"(.*)"')$""", r'="\1\2"', first)
             yield from _words(others)
         else:
             yield from shlex.split(item)
@@ -98,6 +103,8 @@ def _flag(word: str, following: Iterator[str]) -> Flag:
     name = _SHORT_NAMES.get(written, written)
     if name in _WITH_VALUE or name.startswith("-X") or name == "--optimize":
         return Flag(name, value if equals else next(following, ""))
+    if threads := re.fullmatch(r"-t(\d+)", word):
+        return Flag("-t", threads[1])
     for prefix in _ATTACHED:
         if word.startswith(prefix) and word != "-lineinfo":
             return Flag(prefix, word.removeprefix(prefix))
@@ -115,7 +122,8 @@ def last_value(flags: Sequence[Flag], name: str) -> str | None:
 
 
 def named_architectures(flags: Sequence[Flag]) -> list[str]:
-    """Each as sm_90 or sm_90a."""
-    values = " ".join(flag.value or "" for flag in flags if flag.names_a_target)
+    """Each as sm_90 or sm_90a. The virtual architecture decides what is compiled, not `code`."""
+    values = " ".join(flag.value or "" for flag in flags if flag.name in ("-arch", "-gencode"))
+    values = re.sub(r"code=(\[.*?]|\\?\".*?\"|\w+)", "", values)
     numbers = re.findall(r"\b(?:sm|compute)_(\d{2,3}[af]?)\b", values)
     return [f"sm_{number}" for number in dict.fromkeys(numbers)]

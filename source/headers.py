@@ -1,10 +1,12 @@
 """Finds the headers of a kernel's source, wherever its `include` and its `flags` point."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gputool.messages.errors import UsageError
+from gputool.source.files import read_text
 from gputool.source.flags import SEARCH_PATHS, Flag, parse_flags
 from gputool.source.includes import (
     PORTABLE_HEADER,
@@ -14,6 +16,7 @@ from gputool.source.includes import (
     quoted_includes,
     with_includes,
 )
+from gputool.source.nvcc import plain_flags
 
 # A folder with one of these is a toolkit's or the system's, and holds no code of the user's.
 _SYSTEM_HEADERS = ("cuda_runtime_api.h", "hip/hip_runtime_api.h", "stdio.h")
@@ -28,6 +31,7 @@ class Dialect:
     may_be_raw_string: bool = False
     # Whether its compiler can read a library's folders itself, where that is too large to paste.
     reads_folders: bool = False
+    has_nvccs_flags: bool = False
 
     def paste(self, files: Sequence[Path | str], folders: Sequence[Path]) -> str:
         first = [PORTABLE_HEADER] if self.starts_with_portable_header else []
@@ -55,7 +59,11 @@ def whole_source(
     macro_values: Sequence[str],
 ) -> WholeSource:
     """`path` is that of the last file, and `home` the folder of `kernel.yaml`."""
-    flagged, first_files, flags = _header_flags(flags, home, [path.parent, *folders])
+    parsed, option_files = _parsed(flags, dialect, home)
+    flagged, first_files, kept = _header_flags(parsed, home, [path.parent, *folders])
+    # Otherwise they stay as they were written, for a compiler whose flags are not nvcc's.
+    if dialect.has_nvccs_flags or kept != parsed:
+        flags = [str(flag) for flag in kept]
     text, searched = _pasted(files, path, dialect, folders)
     without_flags = text
     if flagged or first_files:
@@ -68,6 +76,9 @@ def whole_source(
         if candidates:
             searched = everywhere
             text += f"// {libraries_digest(candidates, searched)}\n"
+    text += "".join(
+        f"// {hashlib.sha256(options.encode()).hexdigest()}\n" for options in option_files
+    )
     return WholeSource(text, without_flags, [folder.resolve() for folder in searched], flags)
 
 
@@ -86,33 +97,45 @@ def _pasted(
     return f"{text}// {libraries_digest(text, libraries)}\n", libraries
 
 
-def _header_flags(
-    flags: Sequence[str], home: Path, others: Sequence[Path]
-) -> tuple[list[Path], list[Path], Sequence[str]]:
-    """The folders that the flags search, the files that they include, and the other flags."""
+def _parsed(words: Sequence[str], dialect: Dialect, home: Path) -> tuple[list[Flag], list[str]]:
+    """Also the text of each file of options that they name."""
+    option_files = []
+
+    def read_options(file: Path) -> str:
+        option_files.append(read_text(home / file if (home / file).exists() else file))
+        return option_files[-1]
+
     try:
-        parsed = parse_flags(flags)
+        flags = parse_flags(words)
+        if dialect.has_nvccs_flags:
+            flags = list(plain_flags(flags, read_options))
+    except UsageError:
+        raise
     except ValueError as error:
-        raise UsageError(f"flags: {str(error).lower()} in {' '.join(flags)}. Add one.") from None
-    if not any(flag.name in (*SEARCH_PATHS, "-include") for flag in parsed):
-        return [], [], flags
+        raise UsageError(f"flags: {str(error).lower()} in {' '.join(words)}. Add one.") from None
+    return flags, option_files
+
+
+def _header_flags(
+    flags: Sequence[Flag], home: Path, others: Sequence[Path]
+) -> tuple[list[Path], list[Path], list[Flag]]:
+    """The folders that the flags search, the files that they include, and the other flags."""
     places = [home, Path.cwd()]
-    folders, kept = [], []
-    for flag in parsed:
-        if flag.name not in SEARCH_PATHS:
-            kept.append(flag)
-        elif folder := _first_that_exists(flag, places):
-            if any((folder / header).is_file() for header in _SYSTEM_HEADERS):
-                kept.append(Flag("-I", str(folder.resolve())))
-            else:
-                folders.append(folder)
+    folders, kept = [], [flag for flag in flags if flag.name not in SEARCH_PATHS]
+    for flag in (flag for name in SEARCH_PATHS for flag in flags if flag.name == name):
+        if not (folder := _first_that_exists(flag, places)):
+            kept.append(Flag("-I", flag.value))
+        elif any((folder / header).is_file() for header in _SYSTEM_HEADERS):
+            kept.append(Flag("-I", str(folder.resolve())))
+        else:
+            folders.append(folder)
     files = {
         flag: file
         for flag in kept
         if flag.name == "-include"
         and (file := _first_that_exists(flag, [*places, *others, *folders]))
     }
-    return folders, list(files.values()), [str(flag) for flag in kept if flag not in files]
+    return folders, list(files.values()), [flag for flag in kept if flag not in files]
 
 
 def _first_that_exists(flag: Flag, folders: Sequence[Path]) -> Path | None:

@@ -18,10 +18,13 @@ PORTABLE_HEADER = Path(__file__).with_name("portable.h")
 MAX_INCLUDES, MAX_DEPTH = 1000, 50
 
 _INCLUDE = r'(?m:^[ \t]*#[ \t]*include[ \t]*["<](?P<name>.+?)[">])'
+_INCLUDE_NEXT = r'(?m:^[ \t]*#[ \t]*include_next[ \t]*["<](?P<next>.+?)[">])'
 _HAS_INCLUDE = r'\b__has_include[ \t]*\([ \t]*["<](?P<probed>[^">\n]+)[">][ \t]*\)'
 _BRANCH_END = r"(?m:^[ \t]*#[ \t]*(?P<branch>else|endif)\b)"
 # Comments and quoted text are matched too, so that an #include inside one is passed over.
-_TO_REPLACE = re.compile(f"{COMMENT}|{QUOTED}|{_INCLUDE}|{_HAS_INCLUDE}|{_BRANCH_END}")
+_TO_REPLACE = re.compile(
+    "|".join((COMMENT, QUOTED, _INCLUDE, _INCLUDE_NEXT, _HAS_INCLUDE, _BRANCH_END))
+)
 _COMPUTED_INCLUDE = re.compile(r"(?m)(^[ \t]*#[ \t]*include[ \t]+|__has_include[ \t]*\([ \t]*)\w")
 _PRAGMA_ONCE = re.compile(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+once\b")
 # The first and the last line of a file that a C++ program includes as one raw string.
@@ -37,8 +40,16 @@ class _Paster:
         self._folders, self._may_be_raw_string = folders, may_be_raw_string
         self._pasted: list[Path] = []
 
-    def _find(self, name: str, includer: Path) -> Path | None:
-        places = [folder / name for folder in (includer.parent, *self._folders)]
+    def _search_order(self, directive: re.Match[str], includer: Path) -> list[Path]:
+        folders = list(self._folders)
+        if directive["next"]:
+            holders = (i for i, folder in enumerate(folders) if includer.is_relative_to(folder))
+            return folders[next(holders, -1) + 1 :]
+        # A compiler would not look beside the file for <a.h>, so that comes last.
+        return [*folders, includer.parent] if "<" in directive[0] else [includer.parent, *folders]
+
+    def _find(self, name: str, folders: Sequence[Path]) -> Path | None:
+        places = [folder / name for folder in folders]
         if name == "gputool/portable.h":
             places.append(PORTABLE_HEADER)
         return next((place for place in places if place.is_file()), None)
@@ -55,8 +66,8 @@ class _Paster:
         pasted_before = len(self._pasted)
 
         def replacement(found: re.Match[str]) -> str:
-            name = (found["name"] or found["probed"] or "").replace("\\", "/")
-            header = self._find(name, file) if name else None
+            name = (found["name"] or found["next"] or found["probed"] or "").replace("\\", "/")
+            header = self._find(name, self._search_order(found, file)) if name else None
             if header and found["probed"]:
                 # The compiler gets the text alone, and would not find the file.
                 return "1"

@@ -13,6 +13,7 @@ from gputool.devices.protocol import capability_of
 from gputool.devices.resources import Binary, from_ptxas
 from gputool.devices.status import KernelFault
 from gputool.messages.errors import DeviceError
+from gputool.source.nvcc import as_nvcc_sees_it
 from gputool.source.pruning.nvrtc import DeviceCode, errors_in, has_host_code
 from gputool.source.pruning.retry import Refused, build_pruning, notes_on
 from gputool.source.templates import function_of
@@ -70,7 +71,8 @@ class _Nvrtc:
         return lines
 
     def compile(self, text: str) -> Attempt:
-        text, wanted = text + signature_checks(self._program), name_expressions(self._program)
+        text = as_nvcc_sees_it(text, self._program.flags) + signature_checks(self._program)
+        wanted = name_expressions(self._program)
         while True:
             attempt = nvrtc().compile(text, self._options, wanted, self._headers, self._output)
             lacking = re.search(r'(?:could not|cannot) open source file "(.+?)"', attempt.log)

@@ -19,7 +19,7 @@ from gputool.devices.triton import compiler
 from gputool.devices.triton.compiler import Compiled, Compiler, Specialisation, Target
 from gputool.messages.errors import DeviceError, UsageError
 from gputool.spec.languages.triton import loading
-from gputool.spec.languages.triton.statements import unmarked
+from gputool.spec.languages.triton.statements import on_a_card, unmarked
 from gputool.spec.languages.triton.versions import import_triton, lacking
 from gputool.spec.plan import Formal, Program
 
@@ -65,13 +65,13 @@ def _as_faults() -> Iterator[None]:
         raise KernelFault(Status.BUILD_FAILED, str(error)) from None
 
 
-def _load(program: Program, entry: str) -> tuple[dict[str, Any], Any]:
+def _load(program: Program, entry: str, capability: int) -> tuple[dict[str, Any], Any]:
     """Its heuristics, and its JITFunction."""
     if program.pickled:
         heuristics, function = _unpickled(program.pickled)
         if function.__name__ == entry:
             return heuristics, function
-    text = unmarked(program.text)
+    text = on_a_card(unmarked(program.text), capability)
     kernel = loading.load_kernel(text, program.path, program.imports, entry)
     decorators, function = loading.unwrapped(kernel, f"{program.path}: {entry}")
     return loading.heuristics_of(decorators), function
@@ -82,7 +82,7 @@ class TritonKernel:
         self.program, self._target = program, target
         self._formals = dict(program.entries)[entry]
         with _as_faults(), loading.aimed_at(target.capability) as gpu:
-            self._heuristics, self._function = _load(program, entry)
+            self._heuristics, self._function = _load(program, entry, target.capability)
             self._compiler = Compiler(self._function, gpu, target)
         given = {name: loading.as_constant(value) for name, value in program.constants}
         self._options = loading.LAUNCH_OPTIONS | {

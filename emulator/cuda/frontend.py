@@ -12,6 +12,7 @@ from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest
+from gputool.source.nvcc import as_nvcc_sees_it
 from gputool.source.pruning.clang import END, Unit
 from gputool.source.pruning.retry import Refused, build_pruning, notes_on
 
@@ -92,7 +93,7 @@ class Source:
         )
         with toolchain.cache.workshop() as folder:
             (folder / "source.cu").write_text(
-                f"{text}\n{END}\n{appendix}\n{''.join(pointers)}", "utf-8"
+                f"{as_nvcc_sees_it(text, flags)}\n{END}\n{appendix}\n{''.join(pointers)}", "utf-8"
             )
             preprocessed = self._preprocess_for_the_emulator(folder)
             listed = re.findall(r"(?:\\ |[^\s\\])+", (folder / "used.d").read_text("utf-8"))[1:]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gputool.source.flags import SEARCH_PATHS, Flag, named_architectures, parse_flags
+from gputool.source.flags import SEARCH_PATHS, named_architectures, parse_flags
 
 # These do not change what a kernel computes.
 _HARMLESS = re.compile(
     r"--?(lineinfo|generate-line-info|G|device-debug|w|disable-warnings|maxrregcount|rdc|dc|std"
-    r"|expt-[\w-]+|extended-lambda|diag-suppress|Xcudafe|Xptxas|Xnvlink|W[\w-]+|keep|v|verbose"
+    r"|device-c|expt-[\w-]+|extended-lambda|diag-suppress|Xcudafe|Xptxas|Xnvlink|W[\w-]+|keep|v|verbose"
     r"|default-device|device-as-default-execution-space|extra-device-vectorization)"
 )
 _APPROXIMATIONS = ("-use_fast_math", "-prec-div=false", "-prec-sqrt=false")
@@ -35,15 +35,8 @@ class Options:
         return flushing if self.fuses else [*flushing, "-ffp-contract=off"]
 
 
-def _with_host_macros(flags: Sequence[Flag]) -> list[Flag]:
-    """nvcc preprocesses device code with the host's compiler, so its macros count too."""
-    values = (flag.value or "" for flag in flags if flag.name == "-Xcompiler")
-    words = [word for value in values for word in re.split(r"[,\s]+", value)]
-    return [*flags, *(flag for flag in parse_flags(words) if flag.name in ("-D", "-U"))]
-
-
 def options_of(words: Sequence[str]) -> Options:
-    flags = _with_host_macros(parse_flags(words))
+    flags = parse_flags(words)
     options = Options(architectures=named_architectures(flags))
     options.flushes_subnormals = any(flag.name == "-use_fast_math" for flag in flags)
     for flag in flags:
@@ -54,6 +47,8 @@ def options_of(words: Sequence[str]) -> Options:
             options.preprocessing += [flag.name, value]
         elif flag.name in SEARCH_PATHS and Path(value, "cuda_runtime_api.h").is_file():
             options.remarks.append(f"{value} was not searched: the emulator has its own headers")
+        elif flag.name in SEARCH_PATHS and not Path(value).is_dir():
+            options.remarks.append(f"{flag} names a folder that does not exist")
         elif flag.name in SEARCH_PATHS:
             options.folders.append(str(Path(value).absolute()))
         elif flag.name == "-std" and value.startswith("c++2"):

@@ -12,7 +12,8 @@ from gputool.spec.languages.language import Described, Language, Source
 from gputool.spec.plan import Memory
 
 _OPENCL = Dialect(may_be_raw_string=True)
-_CUDA = Dialect(reads_folders=True)
+_CUDA = Dialect(reads_folders=True, has_nvccs_flags=True)
+_HIP = Dialect(reads_folders=True)
 _PORTABLE = Dialect(starts_with_portable_header=True)
 _PORTABLE_ENDING = ".gpu"
 _OPENCL_MACROS = ("__OPENCL_VERSION__ 120", "__OPENCL_C_VERSION__ 120", "cl_khr_fp64 1")
@@ -72,7 +73,9 @@ CUDA = Language(
 HIP = dataclasses.replace(
     CUDA,
     name="hip",
+    read=functools.partial(_read, _HIP),
     spell=_spelt_in_hip,
+    dialect=_HIP,
     endings=(".hip",),
     predefined_macros=("__HIPCC__ 1", *_CPP_MACROS),
 )

@@ -141,6 +141,24 @@ def bit_cases():
     yield "setp.ne.and.b32", "pred", ["b32", "b32", "pred"], lambda a, b, c: (a != b) & c
 
 
+def signed_zero(function, mode, *operands):
+    """Of a result that is exactly zero. Rounding down, a sum is -0 unless both terms are +0."""
+    if mode == "rm" and function in (operator.add, operator.sub):
+        return -function(-operands[0], -operands[1])
+    if mode == "rm" and len(operands) == 3:
+        return -function(-operands[0], operands[1], -operands[2])
+    return function(*operands)
+
+
+def least(a, b):
+    """PTX takes -0 to be below +0, and NumPy leaves that open."""
+    return np.where((a == b) & np.signbit(a), a, np.where(a == b, b, np.fmin(a, b)))
+
+
+def greatest(a, b):
+    return -least(-a, -b)
+
+
 def rounded(function, kind, mode="rn"):
     """The exact result, rounded once."""
     info = ml_dtypes.finfo(TYPES[kind])
@@ -153,14 +171,14 @@ def rounded(function, kind, mode="rn"):
         if not all(map(math.isfinite, row)) or (function is operator.truediv and not row[1]):
             return roughly
         if not (value := function(*map(Fraction, row))):
-            return 0.0
+            return signed_zero(function, mode, *map(float, row))
         exponent = value.numerator.bit_length() - value.denominator.bit_length()
         exponent -= abs(value) < Fraction(2) ** exponent
         step = Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
         result, sign = to_whole(value / step) * step, 1 if value > 0 else -1
         stays = mode == "rz" or mode == ("rm" if sign > 0 else "rp")
         return (
-            float(result)
+            math.copysign(result, sign)
             if abs(result) <= float(info.max)
             else sign * (float(info.max) if stays else np.inf)
         )
@@ -184,7 +202,7 @@ def float_cases():
                 rounded(lambda a, b, c: a * b + c, kind, mode),
             )
         yield from (
-            (f"{name}.{kind}", kind, two, f) for name, f in (("min", np.fmin), ("max", np.fmax))
+            (f"{name}.{kind}", kind, two, f) for name, f in (("min", least), ("max", greatest))
         )
         yield from (
             (f"{name}.{kind}", kind, one, f) for name, f in (("abs", np.abs), ("neg", np.negative))
@@ -200,7 +218,12 @@ def float_cases():
     approximated = {"sin": np.sin, "cos": np.cos, "lg2": np.log2, "ex2": np.exp2, "tanh": np.tanh}
     for name, f in (approximated | {"rsqrt": lambda a: 1 / np.sqrt(a)}).items():
         yield f"{name}.approx.f32", "f32", ["f32"], lambda a, f=f: f(a.astype(float))
-    yield "max.NaN.f32", "f32", ["f32"] * 2, np.maximum
+    yield (
+        "max.NaN.f32",
+        "f32",
+        ["f32"] * 2,
+        lambda a, b: np.where(a == b, greatest(a, b), np.maximum(a, b)),
+    )
     yield "add.sat.f32", "f32", ["f32"] * 2, lambda a, b: np.nan_to_num(np.clip(a + b, 0, 1))
     yield "mul.ftz.f32", "f32", ["f32"] * 2, lambda a, b: flushed(flushed(a) * flushed(b))
     yield "set.lt.u32.f32", "u32", ["f32"] * 2, lambda a, b: exact(operator.neg)(a < b)

@@ -55,9 +55,14 @@ def defined(function):
         KERNEL + "FACTOR = 3\ndef setup():\n  global FACTOR\n  FACTOR = tl.constexpr(2)\nsetup()",
         KERNEL + "FACTOR = tl.constexpr(2)\nif __name__ == '__main__':\n  FACTOR = missing",
         KERNEL.replace("FACTOR", "3") + TWICE + "def other():\n  @triton.jit\n  def scale(): pass",
+        KERNEL + "K = {'a': 3}\ndef put(f):\n  K['a'] = f()\n@put\ndef two():\n  return 2\n"
+        "FACTOR = tl.constexpr(K['a'])",
+        KERNEL + "import knobs\nknobs.FACTOR = tl.constexpr(2)\nfrom knobs import FACTOR",
+        KERNEL + "import torch\nFACTOR = tl.constexpr(2 if torch.cuda.is_available() else 3)",
     ],
 )
 def test_a_file_means_what_it_does_to_python(text):
+    Path("knobs.py").write_text("FACTOR = 3\n")
     assert (computed(folder(text)) == 2 * X).all()
 
 

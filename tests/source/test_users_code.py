@@ -1,5 +1,6 @@
 """The code that is built, hashed and imported is the code that the user wrote."""
 
+import importlib
 import shutil
 import sys
 import types
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, TWICE, run, run_json
+from conftest import ROOT, TWICE, array, defined, run, run_json
 
 import gputool
 from gputool.kernels import find_kernel
@@ -58,6 +59,56 @@ def test_a_header_is_found_and_hashed(kernel, language, text, header, keys):
     assert first_result(folder, language) == 3
     header.write_text("#define FACTOR 4\n")
     assert source_hash(folder) != before
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "factor"),
+    [
+        ("#include <k.h>", ["-Ia"], 3),
+        ('#include "k.h"', ["-Ia"], 2),
+        ("#include <k.h>", ["-isystem b -Ia"], 3),
+        ("#include <next.h>", ["-Ia,b"], 4),
+        ("", ["-DA=1,FACTOR=5"], 5),
+        ("#define FACTOR MAX", ["-DMAX=max(5,6)"], 6),
+        ("", "/usr/bin/nvcc -O3 -DFACTOR=5 -t4 -x cu -c k.cu -o k.o -Ia", 5),
+        ("#include <k.h>", ["-Xcompiler", "-fPIC,-Ib"], 4),
+        ("#include FILE", ['-DFILE=\\"b/k.h\\"'], 4),
+        ("#include <k.h>", ["--options-file", "more.rsp"], 4),
+        ("#if defined(__NVCC__) && !defined(__clang__)\n#define FACTOR 5\n#endif", [], 5),
+        ("#if __CUDACC_RDC__\n#define FACTOR __cplusplus\n#endif", ["-dc -std=c++14"], 201402),
+    ],
+)
+def test_a_command_means_what_it_does_to_nvcc(kernel, text, flags, factor):
+    folder = kernel(SCALED, source=text + FALLBACK + CUDA, language="cuda", flags=flags)
+    for value, home in enumerate((folder, folder / "a", folder / "b"), 2):
+        home.mkdir(exist_ok=True)
+        (home / "k.h").write_text(f"#define FACTOR {value}\n")
+    (folder / "a/next.h").write_text("#include_next <k.h>\n")
+    (folder / "more.rsp").write_text('-O3\n-I"b"\n')
+    assert first_result(folder) == factor
+
+
+def test_only_the_virtual_architecture_decides_what_is_compiled(kernel):
+    source = "#if __CUDA_ARCH__ < 800\n#define FACTOR 3\n#else\n#define FACTOR 2\n#endif" + CUDA
+    flags = ["-gencode arch=compute_75,code=[sm_80,sm_86]"]
+    folder = kernel(SCALED, source=source, language="cuda", flags=flags)
+    assert "sm_75 builds other code" in run("verify", folder, *ONE_CASE, expect=3).stdout
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_callable_sees_its_modules_as_they_are_in_memory(monkeypatch, is_wrapped):
+    Path("tuning_knobs.py").write_text("FACTOR = 3\ndef scaled(x):\n    return FACTOR * x\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    knobs = importlib.import_module("tuning_knobs")
+    del sys.modules["tuning_knobs"]
+    monkeypatch.setitem(sys.modules, "tuning_knobs", knobs)
+    knobs.FACTOR = 2
+    reference = (lambda x: knobs.scaled(x) * knobs.FACTOR / 2) if is_wrapped else knobs.scaled
+    arrays = [array("x", "in"), array("y", "out")]
+    spec = defined(
+        "__global float *x, __global float *y", "y[i] = 2 * x[i];", arrays, reference=reference
+    )
+    assert gputool.verify(spec, sizes={"n": 9}, case="normal")
 
 
 def test_a_folder_beside_the_yaml_comes_before_one_in_the_current_folder(kernel):

@@ -20,6 +20,7 @@ import cloudpickle
 
 from gputool.messages.errors import UsageError, unknown
 from gputool.spec.languages.python.imports import LocalModule, importing, package_of, show_source
+from gputool.spec.languages.python.snapshots import snapshot
 from gputool.spec.tensors import call_with_what_it_takes
 
 Imports = tuple[LocalModule, ...]
@@ -111,7 +112,8 @@ class PythonFunction:
         with contextlib.suppress(OSError, TypeError):
             text += inspect.getsource(function)
         file = getattr(getattr(function, "__code__", None), "co_filename", "<callable>")
-        return cls(Path(file), text, getattr(function, "__name__", "function"), where, pickled)
+        name = getattr(function, "__name__", "function")
+        return cls(Path(file), text, name, where, snapshot(function) or pickled)
 
     def resolve(self) -> Any:
         if self.pickled:

@@ -20,7 +20,8 @@ import cloudpickle
 
 from gputool.messages.errors import UsageError
 from gputool.source.files import TEXT, SourceText
-from gputool.spec.languages.python.imports import is_installed, show_source
+from gputool.spec.languages.python.imports import show_source
+from gputool.spec.languages.python.snapshots import is_users
 from gputool.spec.languages.triton.loading import heuristics_of, unwrapped
 from gputool.spec.languages.triton.statements import global_names
 
@@ -61,11 +62,6 @@ def _is_triton_function(value: Any) -> bool:
     return type(value).__name__ in ("JITFunction", "ConstexprFunction")
 
 
-def _is_users(module: types.ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
-    return bool(file and not is_installed(file) and module.__name__.split(".")[0] != "triton")
-
-
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, stream: io.BytesIO, file_names: dict[Any, str]) -> None:
         super().__init__(stream)
@@ -77,7 +73,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(value)
         plain = value.fn
         home = sys.modules.get(plain.__module__)
-        if home and not _is_users(home) and plain.__module__.split(".")[0] == "triton":
+        if home and not is_users(home) and plain.__module__.split(".")[0] == "triton":
             return getattr, (home, plain.__name__)
         options = {name: getattr(value, name) for name in _JIT_OPTIONS if hasattr(value, name)}
         scope = self._scope_of(value)
@@ -99,7 +95,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Of a module of the user's, a copy with those attributes that the function names."""
         if not inspect.ismodule(value):
             self.described.append(f"{name} = {_described(value)}")
-        elif _is_users(value):
+        elif is_users(value):
             copy = types.ModuleType(f"{value.__name__}, as captured")
             for attribute in sorted(attributes & vars(value).keys()):
                 inner = self._taken(attribute, vars(value)[attribute], attributes - {attribute})

@@ -40,8 +40,9 @@ def _read(described: Described) -> Source:
         text, path = last, described.home / TEXT
     else:
         text, path = read_text(last), last
-    imports = _imports(described, text, path.resolve())
-    parameters, constraints = _autotuned(described, text, path.resolve(), imports)
+    answered = statements.on_a_card(text, DEFAULT_ARCHITECTURE.capability)
+    imports = _imports(described, answered, path.resolve())
+    parameters, constraints = _autotuned(described, answered, path.resolve(), imports)
     # With a line mark, messages quote its lines as they do those of C.
     marked = line_mark(1, path.name) + text
     return Source(marked, path, imports=imports, parameters=parameters, constraints=constraints)

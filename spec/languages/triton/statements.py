@@ -106,12 +106,32 @@ def _changed_in_place(statement: ast.stmt) -> set[str]:
 
 
 def _set_by_functions(tree: ast.Module) -> dict[str, set[str]]:
-    """For each function, the names that it declares `global`."""
+    """For each function, the global names that a call of it may set or change."""
     names = {}
     for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
         declarations = (node for node in ast.walk(function) if isinstance(node, ast.Global))
         names[function.name] = {name for node in declarations for name in node.names}
+        names[function.name] |= _changed_in_place(function) & global_names(function)[1]
     return names
+
+
+def _called_on_loading(statement: ast.stmt) -> set[str]:
+    """The names that it uses as the file loads. For a definition, those of its decorators."""
+    parts: list[ast.AST] = [statement]
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        parts = list(statement.decorator_list)
+    return {node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name)}
+
+
+def _imported_packages(statement: ast.stmt) -> dict[str, str]:
+    """For each name that it imports, the top package that this comes from."""
+    packages = {}
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                package = (getattr(node, "module", None) or alias.name).partition(".")[0]
+                packages[alias.asname or alias.name.partition(".")[0]] = package
+    return packages
 
 
 def _rows(node: ast.stmt | ast.expr) -> range:
@@ -129,25 +149,46 @@ def needed_for(text: str, path: Path, entry: str, keeps_autotune: bool) -> str:
             for row in _rows(tuning):
                 lines[row] = ""
     tree = parsed("\n".join(lines), path)
+    rows = {row for statement in _needed_statements(tree, entry) for row in _rows(statement)}
+    return "\n".join(line if row in rows else "" for row, line in enumerate(lines))
+
+
+def _needed_statements(tree: ast.Module, entry: str) -> set[ast.stmt]:
     setters, kept = _set_by_functions(tree), set[ast.stmt]()
-    statements = {}
+    packages = {name: top for node in tree.body for name, top in _imported_packages(node).items()}
+    # For each statement, the names that it binds or changes, and those that it uses.
+    effects = {}
     for statement in tree.body:
         code = ast.unparse(statement)
         if re.match(r"from (__future__|\S+ import \*)", code):
             kept.add(statement)
         elif not code.startswith("if __name__ == '__main__'"):
-            bound, used = statements[statement] = global_names(statement)
+            bound, used = global_names(statement)
+            bound.update(
+                *(setters[name] for name in _called_on_loading(statement) & setters.keys())
+            )
             if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
-                bound.update(*(setters[name] for name in used & setters.keys()))
+                # After `helpers.SCALE = 3`, all that is imported from helpers may differ.
+                patched = {
+                    packages[name] for name in _changed_in_place(statement) & packages.keys()
+                }
+                bound |= {name for name, package in packages.items() if package in patched}
+            effects[statement] = bound, used
     seen, left = set(), [entry]
     while left:
         seen.add(name := left.pop())
-        for statement, (bound, used) in statements.items():
+        for statement, (bound, used) in effects.items():
             if name in bound and statement not in kept:
                 kept.add(statement)
                 left += used - seen
-    rows = {row for statement in kept for row in _rows(statement)}
-    return "\n".join(line if row in rows else "" for row, line in enumerate(lines))
+    return kept
+
+
+def on_a_card(text: str, capability: int) -> str:
+    """With the answers of such a card in place of the usual questions to PyTorch."""
+    text = re.sub(r"\btorch\.cuda\.is_available\(\)", "True", text)
+    question = r"\btorch\.cuda\.get_device_capability\([^()\n]*\)"
+    return re.sub(question, str(divmod(capability, 10)), text)
 
 
 def with_first_imports(text: str, path: Path) -> str:
