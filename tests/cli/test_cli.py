@@ -120,10 +120,10 @@ def test_words_after_a_pair_flag_are_not_kernels_unless_they_are_paths(kernel):
     assert check["parameters"] == {"BLOCK": 8, "A": 1}
 
 
-@pytest.mark.parametrize("module", ["probes.guards", "devices.worker.session"])
+@pytest.mark.parametrize("module", ["probes.judge.guards", "devices.worker.session"])
 def test_a_fault_of_gputools_own_is_not_a_failed_check(kernel, tmp_path, module):
     """The first is met in the command's process, and the second in a worker."""
-    target = {"probes.guards": "stage", "devices.worker.session": "Session.upload"}[module]
+    target = {"probes.judge.guards": "stage", "devices.worker.session": "Session.upload"}[module]
     (tmp_path / "sitecustomize.py").write_text(f"import gputool.{module} as m\nm.{target} = None")
     done = subprocess.run(
         [*COMMAND, "verify", kernel()],

@@ -35,6 +35,7 @@ def test_a_system_without_memfd_create(kernel, monkeypatch):
 
 def test_detect_meets_what_would_stop_the_other_commands(monkeypatch):
     monkeypatch.setattr(Arena, "lay_out", None)
+    monkeypatch.setenv("ANOTHER_LISTING", "with no arena")
     with pytest.raises(TypeError):
         gputool.detect()
 

@@ -115,9 +115,9 @@ def test_a_hang_is_a_failure(kernel):
 @pytest.mark.parametrize(
     ("wrong_calls", "kind", "said"),
     [
-        ("{3}", "race", "an identical run was right, but then y[0] is"),
+        ("{3}", "race", "an identical run was right, but then y["),
         ("{1}", "race", "In an identical run, it was right"),
-        ("range(99)", "wrong_value", "y[0] is"),
+        ("range(99)", "wrong_value", "9 of 9 elements"),
     ],
 )
 def test_a_result_that_changes_between_runs_is_a_race(kernel, wrong_calls, kind, said):

@@ -18,6 +18,7 @@ from gputool.scaffolding.from_source import draft_from_source
 from gputool.scaffolding.from_t1 import draft_from_t1
 from gputool.scaffolding.preprocessing import preprocess
 from gputool.scaffolding.t1_expressions import values_of
+from gputool.spec.languages.c_family import CUDA
 
 SAXPY = """\ufeff// __kernel void old(int gone) {\r
 typedef float real;\r
@@ -176,4 +177,4 @@ def test_what_a_source_declares_is_not_taken_for_a_macro(tmp_path):
         "__global__ void k(float *y) { wmma::fragment<wmma::matrix_a, 16, half> a_frag;\n"
         "fill(a_frag); y[0] = reduce(y, sum_op); y[1] = 0 < y[2] && y[3] > tile_size; }"
     )
-    assert preprocess(path, "cuda").undefined == ["tile_size"]
+    assert preprocess(path, CUDA).undefined == ["tile_size"]
