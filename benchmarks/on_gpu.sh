@@ -19,7 +19,8 @@
 # pip install --no-index --no-deps wheels/*:
 #   pip wheel --no-deps -w wheels .
 #   pip download -d wheels cloudpickle filelock ml-dtypes nvidia-ml-py packaging pcpp platformdirs \
-#       psutil pydantic pyyaml rich scipy threadpoolctl typer hypothesis pytest pytest-xdist
+#       psutil pydantic pyyaml rich scipy threadpoolctl tree-sitter tree-sitter-cuda typer \
+#       hypothesis pytest pytest-xdist
 #   rm wheels/numpy-*
 # The parts `verdicts` and `sanitize` need compute-sanitizer on PATH.
 set -u

@@ -1,16 +1,16 @@
 """Drafts a kernel's description from its signature."""
 
-import functools
 import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from gputool.messages.errors import UsageError, unknown
-from gputool.scaffolding.declarations import Declarations, Declared, Signature
 from gputool.scaffolding.draft import Draft, Noted, guess, plain, python_name
 from gputool.scaffolding.layout import Layout, role_of
 from gputool.scaffolding.preprocessing import Source, preprocess
+from gputool.scaffolding.types import Types, extents_of
+from gputool.source.syntax import Signature, Variable
 from gputool.source.templates import function_of
 from gputool.spec.languages.table import languages_by_ending
 
@@ -18,6 +18,7 @@ from gputool.spec.languages.table import languages_by_ending
 DEFAULT_EXTENTS, BLOCKS = (4096, 256, 64, 16), ([64, 32, 128, 256], [8, 16], [4, 8])
 _NOT_SIZES = {r"(?i)off|seed|flag|mode": 0, r"(?i)inc|stride|step|^is_|^use_": 1}
 _BLOCK_NAME = re.compile(r"(?i)block|wg|group|local|threads|tile|^[bt]s$")
+_DYNAMIC_SHARED = re.compile(r"\bextern\s+__shared__")
 _IMAGE_TYPES = {"f": "float32", "h": "float16", "i": "int32", "ui": "uint32"}
 
 
@@ -26,14 +27,13 @@ def draft_from_source(path: Path, entry: str | None) -> Draft:
     if (ending := path.suffix.lower()) not in readable:
         raise UsageError(f"{path}: {unknown('file ending', ending, [*readable, '.py', '.json'])}")
     source = preprocess(path, readable[ending])
-    declarations = Declarations(source.code)
-    kernels = declarations.kernels
+    kernels = source.tree.kernels()
     if entry and "<" in entry:
         raise UsageError(
             f"`entry=` takes {function_of(entry)} alone. Its arguments go in the draft."
         )
     entry = chosen_kernel(path, kernels, entry, "__kernel or __global__")
-    return _Drafter(source, declarations, kernels[entry]).draft(path)
+    return _Drafter(source, kernels[entry], kernels.values()).draft(path)
 
 
 def chosen_kernel(path: Path, kernels: Collection[str], entry: str | None, kind: str) -> str:
@@ -49,55 +49,42 @@ def chosen_kernel(path: Path, kernels: Collection[str], entry: str | None, kind:
 
 
 class _Drafter:
-    def __init__(self, source: Source, declarations: Declarations, kernel: Signature) -> None:
-        self._source, self._declarations, self._kernel = source, declarations, kernel
+    def __init__(self, source: Source, kernel: Signature, kernels: Collection[Signature]) -> None:
+        self._source, self._kernel, self._kernels = source, kernel, kernels
+        self._types = Types(source.tree)
         self._structs: dict[str, Any] = {}
         self._left_out: list[str] = []
-        generic = [one.name for one in kernel.template if one.type in ("typename", "class")]
-        types = {one.type for each in declarations.kernels.values() for one in each.parameters}
+        generic = [parameter.name for parameter in kernel.template if parameter.type == "typename"]
+        types = {parameter.type for other in kernels for parameter in other.parameters}
         self._type_macros = [
             name
             for name in source.undefined
             if name in types or re.search(rf"\b{name}(\s+[A-Za-z_]|\s*\*\s*\))", source.code)
         ]
         self._open_types = [*generic, *self._type_macros]
-        self._sizes = [one.name for one in kernel.parameters if self._is_size(one)]
+        self._sizes = [scalar.name for scalar in kernel.parameters if self._is_size(scalar)]
         if re.search(r"\bget_image_(width|dim)\b", kernel.body):
             self._sizes[:0] = [name for name in ("width", "height") if name not in self._sizes]
         self._layout = Layout(kernel.body, self._sizes or ["n"])
 
-    def _is_size(self, one: Declared) -> bool:
-        name, lanes = self._declarations.number_type(one.type) or ("", 0)
-        is_whole = "int" in name and lanes == 1 and not (one.is_pointer or one.extents)
-        return is_whole and not any(re.search(sign, one.name) for sign in _NOT_SIZES)
+    def _is_size(self, variable: Variable) -> bool:
+        name, lanes = self._types.number_type(variable.type) or ("", 0)
+        is_whole = "int" in name and lanes == 1 and not (variable.is_pointer or variable.extents)
+        return is_whole and not any(re.search(sign, variable.name) for sign in _NOT_SIZES)
 
     def draft(self, path: Path) -> Draft:
         kernel, sizes = self._kernel, self._sizes or ["n"]
         parameters, block = self._parameters()
-        arguments = [self._argument(one, block) for one in kernel.parameters]
-        arguments += [self._symbol(one) for one in self._declarations.symbols()]
-        arrays = [plain(one) for one in arguments if plain(one).get("role") not in (None, "local")]
-        if arrays and all(one["role"] == "in" for one in arrays):
-            # It is written through another name.
-            fixed = [one.name for one in kernel.parameters if "const" in one.qualifiers]
-            free = [one for one in arrays if one["name"] not in fixed and "symbol" not in one]
-            (output := (free or arrays)[-1])["role"] = "out"
-            if not free:
-                self._left_out.append(
-                    f"an output: there is none, so {output['name']} stands as one"
-                )
+        arguments = [self._argument(parameter, block) for parameter in kernel.parameters]
+        arguments += map(self._symbol, self._source.tree.host_set_constants())
+        self._ensure_an_output(list(map(plain, arguments)))
         template = ["float" if t.name in self._open_types else t.name for t in kernel.template]
         grid = [
             size if is_per_group else f"ceil_div({size}, {items})"
             for (size, is_per_group), items in zip(self._layout.axes, block, strict=True)
         ]
         extent = DEFAULT_EXTENTS[min(len(sizes), len(DEFAULT_EXTENTS)) - 1]
-        # It may be declared in a helper, or at the top of the file.
-        others = (
-            one.body for one in self._declarations.kernels.values() if one.name != kernel.name
-        )
-        own = functools.reduce(lambda code, body: code.replace(body, ""), others, self._source.code)
-        has_shared = re.search(r"\bextern\s+__shared__", own + kernel.body)
+        has_shared = self._has_dynamic_shared_memory()
         keys = {
             "entry": guess(f"{kernel.name}<{', '.join(template)}>", "the template's arguments")
             if template
@@ -113,10 +100,28 @@ class _Drafter:
         }
         return Draft(path, kernel.name, keys, self._left_out)
 
+    def _ensure_an_output(self, arguments: list[dict[str, Any]]) -> None:
+        arrays = [keys for keys in arguments if keys.get("role") not in (None, "local")]
+        if not arrays or any(array["role"] != "in" for array in arrays):
+            return
+        # It is written through another name.
+        fixed = [array.name for array in self._kernel.parameters if "const" in array.qualifiers]
+        free = [array for array in arrays if array["name"] not in fixed and "symbol" not in array]
+        output = (free or arrays)[-1]
+        output["role"] = "out"
+        if not free:
+            self._left_out.append(f"an output: there is none, so {output['name']} stands as one")
+
+    def _has_dynamic_shared_memory(self) -> bool:
+        """It may be declared in a helper, or at the top of the file."""
+        others = [other.body for other in self._kernels if other is not self._kernel]
+        in_others = sum(len(_DYNAMIC_SHARED.findall(body)) for body in others)
+        return len(_DYNAMIC_SHARED.findall(self._source.code)) > in_others
+
     def _parameters(self) -> tuple[dict[str, Noted], list[str]]:
         """Also those that give the block along each axis."""
         source, rank = self._source, len(self._layout.axes)
-        names = [one.name for one in self._kernel.template] + source.undefined
+        names = [parameter.name for parameter in self._kernel.template] + source.undefined
         parameters = {
             name: guess([1], "the source does not define it. List its values")
             for name in names
@@ -136,24 +141,23 @@ class _Drafter:
             parameters[name] = guess(BLOCKS[rank - 1], "block sizes. The first is the default")
         return parameters, (block * rank)[:rank]
 
-    def _type(self, one: Declared, depth: int = 0) -> tuple[str, int]:
+    def _type(self, variable: Variable, depth: int = 0) -> tuple[str, int]:
         """Its name in `kernel.yaml`, and its lanes."""
-        declarations = self._declarations
-        if declarations.resolved(one.type) in self._open_types:
+        if self._types.resolved(variable.type) in self._open_types:
             return "float32", 1
-        if number := declarations.number_type(one.type):
+        if number := self._types.number_type(variable.type):
             return number
-        fields = list(declarations.fields(one.type))
-        if fields and depth < 8 and not any(f.is_pointer or None in f.extents for f in fields):
-            self._structs[one.type] = {f.name: self._field(f, depth + 1) for f in fields}
-            return one.type, 1
-        self._left_out.append(f"the type {one.type} of {one.name}, which stands as uint8")
+        fields = self._types.fields(variable.type)
+        if fields and depth < 8 and not any(f.is_pointer or None in extents_of(f) for f in fields):
+            self._structs[variable.type] = {f.name: self._field(f, depth + 1) for f in fields}
+            return variable.type, 1
+        self._left_out.append(f"the type {variable.type} of {variable.name}, which stands as uint8")
         return "uint8", 1
 
-    def _field(self, one: Declared, depth: int) -> Any:
-        name, lanes = self._type(one, depth)
+    def _field(self, variable: Variable, depth: int) -> Any:
+        name, lanes = self._type(variable, depth)
         name += f"x{lanes}" * (lanes > 1)
-        return [name, *one.extents] if one.extents else name
+        return [name, *extents_of(variable)] if variable.extents else name
 
     def _value(self, kind: Any) -> Any:
         name, *extents = kind if isinstance(kind, list) else [kind]
@@ -166,39 +170,42 @@ class _Drafter:
             [self._value(vector[1])] * int(vector[2]) if vector else 1.5 if "float" in name else 1
         )
 
-    def _argument(self, one: Declared, block: list[str]) -> Any:
-        keys: dict[str, Any] = {"name": python_name(one.name)}
-        if image := re.fullmatch(r"image(\d)d\w*_t", one.type):
-            access = re.search(rf"_image(f|h|i|ui)\s*\(\s*{one.name}\b", self._source.code)
-            rank = int(image[1]) + ("array" in one.type)
-            shape: list[object] = [*(self._layout.shape_of(one) * rank)[:rank], 4]
-            role = "out" if "write_only" in one.qualifiers else "in"
+    def _argument(self, variable: Variable, block: list[str]) -> Any:
+        keys: dict[str, Any] = {"name": python_name(variable.name)}
+        if image := re.fullmatch(r"image(\d)d\w*_t", variable.type):
+            access = re.search(rf"_image(f|h|i|ui)\s*\(\s*{variable.name}\b", self._source.code)
+            rank = int(image[1]) + ("array" in variable.type)
+            shape: list[object] = [*(self._layout.shape_of(variable) * rank)[:rank], 4]
+            role = "out" if "write_only" in variable.qualifiers else "in"
             keys |= {"type": _IMAGE_TYPES[access[1] if access else "f"], "shape": shape}
             return guess(keys | {"role": role, "image": True}, "the type and the shape")
-        if one.type == "sampler_t":
+        if variable.type == "sampler_t":
             return guess(keys | {"type": "uint32", "value": 18}, "nearest, and clamped to the edge")
-        if not (one.is_pointer or one.extents):
-            kind = self._field(one, 0)
-            if one.name in self._sizes:
-                return keys | {"type": kind, "value": one.name}
-            usual = (value for sign, value in _NOT_SIZES.items() if re.search(sign, one.name))
+        if not (variable.is_pointer or variable.extents):
+            kind = self._field(variable, 0)
+            if variable.name in self._sizes:
+                return keys | {"type": kind, "value": variable.name}
+            usual = (value for sign, value in _NOT_SIZES.items() if re.search(sign, variable.name))
             value = next(usual, 1) if re.fullmatch(r"u?int\d+", kind) else self._value(kind)
             value = [value] if isinstance(value, list) else value
             return guess(keys | {"type": kind, "value": value}, "the value")
-        name, lanes = self._type(one)
-        last = [4 if lanes == 3 and "global" in one.qualifiers else lanes] * (lanes > 1)
-        if "local" in one.qualifiers:
+        name, lanes = self._type(variable)
+        last = [4 if lanes == 3 and "global" in variable.qualifiers else lanes] * (lanes > 1)
+        if "local" in variable.qualifiers:
             keys |= {"type": name, "shape": [*block, *last], "role": "local"}
             return guess(keys, "the shape")
-        shape, role = [*self._layout.shape_of(one), *last], role_of(one, self._kernel.body)
-        is_sure = one.qualifiers & {"const", "constant"}
+        shape, role = (
+            [*self._layout.shape_of(variable), *last],
+            role_of(variable, self._kernel.body),
+        )
+        is_sure = variable.qualifiers & {"const", "constant"}
         what = "the shape" if is_sure else "the shape and the role"
         return guess(keys | {"type": name, "shape": shape, "role": role}, what)
 
-    def _symbol(self, one: Declared) -> Noted:
-        keys = {"name": one.name, "type": self._type(one)[0]}
-        if one.extents:
-            keys_of_kind = {"shape": [extent or 1 for extent in one.extents], "role": "in"}
+    def _symbol(self, variable: Variable) -> Noted:
+        keys = {"name": variable.name, "type": self._type(variable)[0]}
+        if variable.extents:
+            keys_of_kind = {"shape": [extent or 1 for extent in extents_of(variable)], "role": "in"}
         else:
             keys_of_kind = {"value": self._value(keys["type"])}
         return guess(keys | keys_of_kind | {"symbol": True}, "that the host sets it")

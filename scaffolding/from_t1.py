@@ -9,11 +9,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from gputool.messages.errors import UsageError, unknown
-from gputool.scaffolding.declarations import Declarations, Declared
 from gputool.scaffolding.draft import Draft, Noted, guess, python_name
 from gputool.scaffolding.layout import role_of
 from gputool.scaffolding.preprocessing import preprocess
 from gputool.scaffolding.t1_expressions import Translator, values_of
+from gputool.scaffolding.types import number_type
+from gputool.source.syntax import Signature, Variable
 from gputool.source.templates import function_of
 from gputool.spec.documents import read_json, validate
 from gputool.spec.dtypes import DTYPES
@@ -105,9 +106,10 @@ class _Importer:
             folder / kernel.KernelFile for folder in (path.parent, path.parent / "..", Path())
         ]
         self._source = next((place for place in places if place.is_file()), places[0])
-        self._declarations, self._parameters = Declarations(""), dict[str, list[Value]]()
+        self._signatures: dict[str, Signature] = {}
+        self._parameters: dict[str, list[Value]] = {}
         with self._or_left_out("the signature in KernelFile"):
-            self._declarations = Declarations(preprocess(self._source, self._language).code)
+            self._signatures = preprocess(self._source, self._language).tree.kernels()
         for one in file.ConfigurationSpace.TuningParameters:
             values = [one.Default if isinstance(one.Default, int | float | str) else 1]
             with self._or_left_out(f"the values of {one.Name}, {str(one.Values)[:80]}"):
@@ -175,7 +177,7 @@ class _Importer:
         return f"ceil_div({whole}, {items})" if counts_items and whole != 1 else whole
 
     def _arguments(self) -> Iterator[Any]:
-        signature = self._declarations.kernels.get(function_of(self._entry))
+        signature = self._signatures.get(function_of(self._entry))
         unmatched = list(signature.parameters) if signature else []
         listed = self._kernel.Arguments
         # Kernel Tuner also passes an array that it copies into constant memory.
@@ -197,9 +199,9 @@ class _Importer:
                 yield keys if is_sure else guess(keys, "the role")
 
     def _argument(
-        self, one: _Argument, name: str, declared: Declared | None, body: str
+        self, one: _Argument, name: str, declared: Variable | None, body: str
     ) -> dict[str, Any]:
-        number = (one.Type, 1) if one.Type in DTYPES else Declarations("").number_type(one.Type)
+        number = (one.Type, 1) if one.Type in DTYPES else number_type(one.Type)
         if not number:
             self._left_out.append(f"the type {one.Type} of {name}, which stands as uint8")
         kind, lanes = number or ("uint8", 1)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gputool.scaffolding.declarations import Declared
+from gputool.source.syntax import Variable
 
 _ASSIGNED = re.compile(r"\b(\w+)\s*=(?!=)([^;,]*)")
 _USUAL_NAMES = (("width", "nx"), ("height", "ny"), ("depth", "nz"))
@@ -13,7 +13,7 @@ def _subscripts(name: str) -> str:
     return rf"(?<![\w.]){name}\s*\[((?:[^][]|\[[^][]*])*)]"
 
 
-def role_of(array: Declared, body: str) -> str:
+def role_of(array: Variable, body: str) -> str:
     if array.qualifiers & {"const", "constant", "read_only"}:
         return "in"
     if "write_only" in array.qualifiers:
@@ -62,7 +62,7 @@ class Layout:
                     found += self._extents(self._assigned[word], depth + 1)
         return found
 
-    def shape_of(self, array: Declared) -> list[str]:
+    def shape_of(self, array: Variable) -> list[str]:
         for index in re.findall(_subscripts(array.name), self._body):
             if extents := self._extents(index):
                 return list(dict.fromkeys(extents)) if len(extents) > 2 else extents

@@ -19,6 +19,7 @@ _NOT_A_CALL = re.compile(
 )
 _ACCESS_LABELS = re.compile(r"\s*(?:(?:public|private|protected)\s*:\s*)*")
 _DEVICE = re.compile(r"\(\((device|global)\)\)|\b(constexpr|consteval)\b")
+_DEVICE_WORD = re.compile(r"\b(__device__|__global__|constexpr|consteval)\b")
 _NOT_A_FIELD = re.compile(r"\b(using|typedef|static|friend|template)\b")
 
 
@@ -62,6 +63,16 @@ def declarations_in(code: str) -> list[Declaration]:
     if opened:
         return []
     return list(_declarations_between(code, closing, 0, len(code), is_class=False))
+
+
+def without_host_functions(code: str) -> str:
+    """Of masked text whose `__device__` and `__global__` are not expanded."""
+    kept, position = [], 0
+    for function in declarations_in(code):
+        if function.body and not _DEVICE_WORD.search(code, function.start, function.body):
+            kept.append(code[position : function.start])
+            position = function.end
+    return " ".join([*kept, code[position:]])
 
 
 def _declarations_between(

@@ -32,6 +32,8 @@ class Dialect:
     # Whether its compiler can read a library's folders itself, where that is too large to paste.
     reads_folders: bool = False
     has_nvccs_flags: bool = False
+    # Those that C++ and CUDA lack.
+    qualifiers: tuple[str, ...] = ()
 
     def paste(self, files: Sequence[Path | str], folders: Sequence[Path]) -> str:
         first = [PORTABLE_HEADER] if self.starts_with_portable_header else []

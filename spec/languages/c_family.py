@@ -11,10 +11,15 @@ from gputool.spec.dtypes import DType
 from gputool.spec.languages.language import Described, Language, Source
 from gputool.spec.plan import Memory
 
-_OPENCL = Dialect(may_be_raw_string=True)
+_OPENCL_WORDS = ("kernel", "global", "local", "constant", "private", "generic")
+_IMAGE_ACCESS = ("read_only", "write_only", "read_write")
+_OPENCL_QUALIFIERS = tuple(
+    prefix + word for word in (*_OPENCL_WORDS, *_IMAGE_ACCESS) for prefix in ("", "__")
+)
+_OPENCL = Dialect(may_be_raw_string=True, qualifiers=_OPENCL_QUALIFIERS)
 _CUDA = Dialect(reads_folders=True, has_nvccs_flags=True)
 _HIP = Dialect(reads_folders=True)
-_PORTABLE = Dialect(starts_with_portable_header=True)
+_PORTABLE = Dialect(starts_with_portable_header=True, qualifiers=_OPENCL_QUALIFIERS)
 _PORTABLE_ENDING = ".gpu"
 _OPENCL_MACROS = ("__OPENCL_VERSION__ 120", "__OPENCL_C_VERSION__ 120", "cl_khr_fp64 1")
 _CPP_MACROS = ("__cplusplus 201703",)
