@@ -19,6 +19,8 @@ DEFAULT_EXTENTS, BLOCKS = (4096, 256, 64, 16), ([64, 32, 128, 256], [8, 16], [4,
 _NOT_SIZES = {r"(?i)off|seed|flag|mode": 0, r"(?i)inc|stride|step|^is_|^use_": 1}
 _BLOCK_NAME = re.compile(r"(?i)block|wg|group|local|threads|tile|^[bt]s$")
 _DYNAMIC_SHARED = re.compile(r"\bextern\s+__shared__")
+# Before a name, or in a cast to a pointer.
+_USED_AS_A_TYPE = re.compile(r"\b(\w++)(?=\s++[A-Za-z_]|\s*+\*\s*+\))")
 _IMAGE_TYPES = {"f": "float32", "h": "float16", "i": "int32", "ui": "uint32"}
 
 
@@ -56,11 +58,8 @@ class _Drafter:
         self._left_out: list[str] = []
         generic = [parameter.name for parameter in kernel.template if parameter.type == "typename"]
         types = {parameter.type for other in kernels for parameter in other.parameters}
-        self._type_macros = [
-            name
-            for name in source.undefined
-            if name in types or re.search(rf"\b{name}(\s+[A-Za-z_]|\s*\*\s*\))", source.code)
-        ]
+        types.update(_USED_AS_A_TYPE.findall(source.code))
+        self._type_macros = [name for name in source.undefined if name in types]
         self._open_types = [*generic, *self._type_macros]
         self._sizes = [scalar.name for scalar in kernel.parameters if self._is_size(scalar)]
         if re.search(r"\bget_image_(width|dim)\b", kernel.body):

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from gputool.messages.errors import UsageError
 from gputool.source.declarations import without_host_functions
-from gputool.source.macros import expand_macros
+from gputool.source.macros import MOST_TOKENS, TooManyTokens, expand_macros
 from gputool.source.masking import code_and_directives
 from gputool.source.syntax import SyntaxTree
 from gputool.spec.languages.language import Language
@@ -39,7 +40,13 @@ class Source:
 def preprocess(path: Path, language: Language) -> Source:
     assert language.dialect
     text = code_and_directives(language.dialect.paste([path], []))
-    code, compared = expand_macros(text, language.predefined_macros)
+    try:
+        code, compared = expand_macros(text, language.predefined_macros)
+    except TooManyTokens:
+        raise UsageError(
+            f"{path}: with its headers and macros it has over {MOST_TOKENS:,} tokens, which is too "
+            "many to draft from. Copy the kernel's signature into a file, and draft from that."
+        ) from None
     if language.has_templates:
         code = without_host_functions(code)
     tree = SyntaxTree(code, language.dialect.qualifiers)

@@ -95,7 +95,11 @@ def combiner(formula: Formula) -> str:
     """The formula as a function of up to three values, for an atomic or a reduction."""
     ((result, kind),) = formula.result_types.items()
     sources = enumerate(formula.source_types.items())
-    values = "".join(f"{c_type(k)} {name} = {_value(k, f'bits{i}')}; " for i, (name, k) in sources)
+    # An exchange does not use the old value.
+    values = "".join(
+        f"[[maybe_unused]] {c_type(source_kind)} {name} = {_value(source_kind, f'bits{i}')}; "
+        for i, (name, source_kind) in sources
+    )
     return (
         f"EXPORT u64 {NAME}(u64 bits0, u64 bits1, u64 bits2) {{\n"
         f"{values}{c_type(kind)} {result}; {formula.statement} return {_bits(kind, result)};\n}}\n"

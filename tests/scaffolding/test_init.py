@@ -178,3 +178,19 @@ def test_what_a_source_declares_is_not_taken_for_a_macro(tmp_path):
         "fill(a_frag); y[0] = reduce(y, sum_op); y[1] = 0 < y[2] && y[3] > tile_size; }"
     )
     assert preprocess(path, CUDA).undefined == ["tile_size"]
+
+
+def test_macros_that_multiply_are_refused():
+    doubling = "".join(f"#define M{i + 1} M{i} + M{i}\n" for i in range(40))
+    with pytest.raises(gputool.UsageError, match="over 600,000 tokens"):
+        drafted(f"#define M0 1\n{doubling}kernel void k(global int *y) {{ *y = M40; }}")
+
+
+def test_a_table_of_macro_calls_does_not_hide_the_kernel():
+    entry = "#define CASE(i) if (kind == i) return " + " + ".join(["i"] * 200) + ";\n"
+    table = "".join(f"CASE({i})\n" for i in range(2000))
+    keys, _ = drafted(
+        f"{entry}int pick(int kind) {{ {table} }}\n#define OUTPUT(T) global T *\n"
+        "kernel void k(OUTPUT(short) y) { y[0] = pick(1); }"
+    )
+    assert summary(keys) == [("y", "int16", ["n"], "out")]
