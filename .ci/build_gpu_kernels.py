@@ -25,8 +25,8 @@ TARGETS = [target_named(name) for name in ("sm_80", "gfx90a", "sm_90", "gfx1100"
 
 def orders(spec, variant, target):
     """The default. For each maker's first target, also each dtype, option and switch."""
-    problems = (suited(one, variant, target.facts) for one in every_problem(spec, None, {}))
-    able = [one for one in problems if not variant_obstacle(one, variant, target)]
+    problems = (suited(problem, variant, target.facts) for problem in every_problem(spec, None, {}))
+    able = [problem for problem in problems if not variant_obstacle(problem, variant, target)]
     switches = [name for name, values in variant.parameters.items() if set(values) == {0, 1}]
     is_first, covered = target in TARGETS[:2], set()
     for i, problem in enumerate(able if is_first else able[:1]):
@@ -67,15 +67,19 @@ def main():
         for variant in (
             v for v in spec.variants.values() if v.language.name in ("portable", "cuda")
         ):
-            own = [order for target in TARGETS for order in orders(spec, variant, target)]
-            assert own, f"{spec.name} {variant.name} has no configuration for a GPU"
+            variant_orders = [
+                order for target in TARGETS for order in orders(spec, variant, target)
+            ]
+            assert variant_orders, f"{spec.name} {variant.name} has no configuration for a GPU"
             # Options that a source does not test give one program.
-            wanted |= {(make_plan(p, c, t.facts).program, t.id): (p, c, t) for p, c, t in own}
+            wanted |= {
+                (make_plan(p, c, t.facts).program, t.id): (p, c, t) for p, c, t in variant_orders
+            }
     problem, chosen, _ = next(order for order in wanted.values() if order[0].spec is specs[-1])
     plan = make_plan(problem, chosen, TARGETS[0].facts)
     failures = [line for target in TARGETS[:2] for line in unnoticed_mismatches(plan, target)]
     builds = build_orders(list(wanted.values()))
-    failures += [f"FAILED: {one}" for one in builds if one.status != "ok"]
+    failures += [f"FAILED: {build}" for build in builds if build.status != "ok"]
     print(*failures, f"{len(builds)} builds: {len(failures)} failures", sep="\n")
     return bool(failures)
 

@@ -41,7 +41,7 @@ def _by_name(extents: Extents, spec: KernelSpec, specs: Sequence[KernelSpec]) ->
                 f"{spec.name}: {given} does not give one number for each size: {advice}."
             )
         return dict(zip(names, extents, strict=True))
-    known = {name for one in specs for name in one.sizes}
+    known = {name for spec in specs for name in spec.sizes}
     named = {}
     for name, extent in extents.items():
         alike = [other for other in known if other.lower() == name.lower()]
@@ -56,15 +56,15 @@ def _applicable(
 ) -> dict[str, Item]:
     """Of several kernels, each takes the names it has. A name that none has is an error."""
 
-    def names(one: KernelSpec) -> list[str]:
-        variants = one.variants.values()
+    def names(spec: KernelSpec) -> list[str]:
+        variants = spec.variants.values()
         return {
-            "size": list(one.sizes),
-            "option": list(one.options),
+            "size": list(spec.sizes),
+            "option": list(spec.options),
             "parameter": [name for variant in variants for name in variant.parameters],
         }[kind]
 
-    known = dict.fromkeys(name for one in specs for name in names(one))
+    known = dict.fromkeys(name for spec in specs for name in names(spec))
     for name in chosen:
         if name not in known:
             raise UsageError(f"{spec.name}: {unknown(kind, name, known)}")
@@ -113,7 +113,9 @@ def requests(
         chosen = _applicable(options or {}, "option", spec, specs)
         fixed = _applicable(parameters or {}, "parameter", spec, specs)
         named = [_by_name(extents, spec, specs) for extents in listed or [{}]]
-        problems = list(dict.fromkeys(Problem.create(spec, dtype, chosen, one) for one in named))
+        problems = list(
+            dict.fromkeys(Problem.create(spec, dtype, chosen, extents) for extents in named)
+        )
         if inputs:
             problems = [given_problem(spec, inputs, dtype, chosen, named[0], fixed)]
             dtype = problems[0].dtype

@@ -70,7 +70,7 @@ def tune(
             raise UsageError("`replay=` takes no kernel and writes no profile.")
         trials = max_trials or (None if exhaustive else DEFAULT_REPLAY_TRIALS)
         check_used(guides, [recording := Recording(Path(replay))])
-        given = [guide for own in guides.values() for guide in own]
+        given = [guide for found in guides.values() for guide in found]
         return TuneResult([run_replay(recording, method, trials, seed, given)])
 
     requests = arguments.requests(kernels, sizes, dtype, options, variant, parameters, inputs)

@@ -59,8 +59,10 @@ def load(
             raise UsageError('`parameters` takes values by name, as in {"BLOCK": 64}.')
         options["parameters"], fixed = fixed, {}
     for name in fixed:
-        own = [spec.variant(variant)] if variant else spec.variants.values()
-        if name not in (known := {key: None for one in own for key in one.parameters}):
+        variants = [spec.variant(variant)] if variant else spec.variants.values()
+        if name not in (
+            known := {key: None for candidate in variants for key in candidate.parameters}
+        ):
             raise UsageError(f"{spec.name}: {unknown('parameter', name, known)}")
     if variant is not None:
         spec.variant(variant)

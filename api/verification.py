@@ -69,7 +69,9 @@ def verify(
     requests = arguments.requests(chosen, sizes, dtype, options, variant, parameters, inputs)
     if path:
         entries = read_profile(path).entries
-        requests = [one for one in requests if lookup.entries_of(one.spec, entries, path)]
+        requests = [
+            request for request in requests if lookup.entries_of(request.spec, entries, path)
+        ]
         absent = [s.name for s in specs.values() if not lookup.entries_of(s, entries, path)]
         if absent or not requests:
             kernel = ", ".join(absent) if requests else "that kernel"

@@ -23,8 +23,8 @@ def backend_for(device: DeviceInfo) -> Backend:
 
 
 def is_forked(device: DeviceInfo) -> bool:
-    own = os.getpid()
-    return not device.is_host and _started_by.setdefault(device.backend, own) != own
+    process_id = os.getpid()
+    return not device.is_host and _started_by.setdefault(device.backend, process_id) != process_id
 
 
 def check_not_forked(device: DeviceInfo) -> None:

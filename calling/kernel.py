@@ -82,8 +82,8 @@ class Kernel:
         check_not_forked(self.device)
         if foreign := tensors.foreign_among(given, self._backend):
             with tensors.on_callers_stream(foreign, self._backend):
-                own = {k: tensors.borrowed(k, x, self._backend) for k, x in foreign.items()}
-                outputs = tensors.answered(self._call(given | own), given, foreign)
+                borrowed = {k: tensors.borrowed(k, x, self._backend) for k, x in foreign.items()}
+                outputs = tensors.answered(self._call(given | borrowed), given, foreign)
         else:
             outputs = self._call(given)
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs

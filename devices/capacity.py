@@ -47,7 +47,7 @@ def storage_obstacle(arrays: Sequence[Array], device: DeviceInfo) -> str | None:
 
 
 def check_plan(plan: Plan, device: DeviceInfo) -> None:
-    check_types((one.dtype for _, formals in plan.program.entries for one in formals), device)
+    check_types((formal.dtype for _, formals in plan.program.entries for formal in formals), device)
     if obstacle := storage_obstacle(plan.arrays, device):
         raise KernelFault(Status.PAST_CAPACITY, obstacle)
     for launch in plan.launches:

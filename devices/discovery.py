@@ -50,7 +50,7 @@ def _list(
         except KernelFault as fault:
             return Listing(runtime.name, fault.status, fault.message)
         devices = []
-        for device in (one for one in listed if not only or one.id in only):
+        for device in (device for device in listed if not only or device.id in only):
             problem = worker.try_device(device, salt)
             verdict = {
                 "usable": problem is None,
@@ -71,6 +71,6 @@ def best_device(
     devices: Sequence[DeviceInfo], languages: Collection[str] | None = None
 ) -> DeviceInfo | None:
     """A simulator does not stand in for a real device that is broken."""
-    able = [one for one in devices if languages is None or any(map(one.runs, languages))]
-    real = [one for one in able if not one.simulated]
-    return min((one for one in real or able if one.usable), key=_preference, default=None)
+    able = [device for device in devices if languages is None or any(map(device.runs, languages))]
+    real = [device for device in able if not device.simulated]
+    return min((device for device in real or able if device.usable), key=_preference, default=None)

@@ -75,7 +75,7 @@ class Executable:
             if formal.memory.is_image
         }
         if not program.is_function:
-            self._builds = [backend.build(one) for one in program.builds]
+            self._builds = [backend.build(build) for build in program.builds]
             return
         try:
             for name, _ in program.entries:
@@ -136,7 +136,7 @@ class Executable:
     def _house(self, plan: Plan, values: dict[str, Any]) -> list[Step]:
         """Puts images in place of their buffers among `values`, and fills the symbols."""
         arrays, drains = {array.name: array for array in plan.arrays}, {}
-        wanted = [(i, one) for i in range(len(self._builds)) for one in self._program.symbols]
+        wanted = [(i, symbol) for i in range(len(self._builds)) for symbol in self._program.symbols]
         # Launches share an image, whatever their macros.
         wanted += {formal.name: (index, formal) for index, formal in self._images}.values()
         for index, formal in wanted:
@@ -154,7 +154,7 @@ class Executable:
 
     def resources(self, plan: Plan) -> Resources | None:
         launches = plan.launches if self._builds else ()
-        return most_of(self._builds[one.build].resources(one) for one in launches)
+        return most_of(self._builds[launch.build].resources(launch) for launch in launches)
 
     def run(self, plan: Plan, buffers: Mapping[str, Buffer]) -> None:
         steps, drains = self.bind(plan, buffers)

@@ -47,7 +47,8 @@ class Loans:
             return True
         builds, flags = self._plan.program.builds, self._plan.program.flags
         widest = (
-            _widest_access(one.text, flags) or self._backend.info.alignment_bytes for one in builds
+            _widest_access(build.text, flags) or self._backend.info.alignment_bytes
+            for build in builds
         )
         return not value.ctypes.data % max(widest)
 

@@ -22,8 +22,8 @@ def _cgroup_files(controller: str, *names: str) -> Iterator[list[str]]:
         return
     for _, controllers, group in (line.split(":", 2) for line in lines):
         if controllers == "" or controller in controllers.split(","):
-            own = Path(group.lstrip("/"))
-            for folder in (own, *own.parents):
+            relative = Path(group.lstrip("/"))
+            for folder in (relative, *relative.parents):
                 with contextlib.suppress(OSError):
                     files = [CGROUP_ROOT / controllers / folder / name for name in names]
                     yield [word for file in files for word in file.read_text().split()]
@@ -51,8 +51,8 @@ def available_memory() -> int:
         *_cgroup_files("memory", "memory.max"),
         *_cgroup_files("memory", "memory.limit_in_bytes"),
     ]
-    own = psutil.Process().memory_info().rss
-    rooms = [int(limit) - own for (limit,) in limits if limit.isdigit()]
+    resident = psutil.Process().memory_info().rss
+    rooms = [int(limit) - resident for (limit,) in limits if limit.isdigit()]
     return int(min([psutil.virtual_memory().available, *rooms]))
 
 

@@ -37,7 +37,9 @@ def default_of(space: Space, problem: Problem, device: DeviceInfo) -> Configurat
     with contextlib.suppress(KernelFault):
         check_types((array.dtype for array in problem.arrays), device)
         candidates = itertools.chain([first], nearest)
-        return next((one for one in candidates if fits(problem, one, device)), first)
+        return next(
+            (candidate for candidate in candidates if fits(problem, candidate, device)), first
+        )
     return first
 
 

@@ -134,7 +134,7 @@ def _place(
 ) -> list[Array]:
     """Finds a buffer for each array. Returns those still to be uploaded."""
     uploads = []
-    for array in [one for one in plan.arrays if one.name not in buffers]:
+    for array in [array for array in plan.arrays if array.name not in buffers]:
         if array.initial is not None:
             buffers[array.name] = executable.lasting_scratch(array)
             continue
@@ -202,14 +202,17 @@ def _realign(
 
 
 def _overlap(backend: Backend, given: Mapping[str, Any], first: Array, second: Array) -> bool:
-    one, other = given[first.name], given[second.name]
-    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+    first_array, other = given[first.name], given[second.name]
+    if isinstance(first_array, np.ndarray) or isinstance(other, np.ndarray):
         # The columns of one matrix are apart, and fine as outputs. An input is only copied.
         shares = np.may_share_memory if second.role == "in" else np.shares_memory
-        return type(one) is type(other) and bool(shares(one, other))
+        return type(first_array) is type(other) and bool(shares(first_array, other))
     if not second.nbytes:
         return False
-    (block, start), (other_block, other_start) = backend.address(one), backend.address(other)
+    (block, start), (other_block, other_start) = (
+        backend.address(first_array),
+        backend.address(other),
+    )
     return block == other_block and -first.nbytes < start - other_start < second.nbytes
 
 

@@ -67,7 +67,9 @@ def runtime_failures(facts: Facts) -> Findings:
 
 
 def opencl_drivers(facts: Facts) -> Findings:
-    last = next((one for one in reversed(facts.runtimes) if one.backend == "opencl"), None)
+    last = next(
+        (runtime for runtime in reversed(facts.runtimes) if runtime.backend == "opencl"), None
+    )
     errors = [last.detail if last else "", *(icd.error for icd in facts.icds)]
     has_other_cause = len(facts.unwritable_caches) > 1
     has_other_cause |= any(libstdcxx_explains(facts, error) for error in errors)

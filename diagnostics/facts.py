@@ -128,7 +128,9 @@ def try_runtimes(
 
     def listings(runtime: Runtime) -> list[Listing]:
         found = try_runtime(
-            runtime, limit_s, tuple(one for one in only if one.startswith(f"{runtime.name}:"))
+            runtime,
+            limit_s,
+            tuple(device_id for device_id in only if device_id.startswith(f"{runtime.name}:")),
         )
         if runtime.is_host:
             return [
@@ -138,7 +140,9 @@ def try_runtimes(
 
     with ThreadPoolExecutor(len(RUNTIMES)) as threads:
         return [
-            one for own in threads.map(listings, map(RUNTIMES.__getitem__, names)) for one in own
+            listing
+            for listings_of_runtime in threads.map(listings, map(RUNTIMES.__getitem__, names))
+            for listing in listings_of_runtime
         ]
 
 

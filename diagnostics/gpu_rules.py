@@ -75,13 +75,15 @@ def cuda_stub(facts: Facts) -> Findings:
 
 
 def has_nvidia_card(facts: Facts) -> bool:
-    listed = any(one.kind == "gpu" and one.vendor.startswith("NVIDIA") for one in facts.devices)
+    listed = any(
+        device.kind == "gpu" and device.vendor.startswith("NVIDIA") for device in facts.devices
+    )
     return bool(listed or nvidia_gpus(facts) or facts.has_cuda_card or facts.nvidia_module_version)
 
 
 def expects_gpu(facts: Facts) -> bool:
     """Whether there is an NVIDIA or AMD compute GPU, working or not."""
-    makers = (one.vendor for one in facts.devices if one.kind == "gpu")
+    makers = (device.vendor for device in facts.devices if device.kind == "gpu")
     has_amd = any(maker.startswith(("AMD", "Advanced Micro")) for maker in makers)
     return has_amd or has_nvidia_card(facts) or bool(amd_compute_gpus(facts))
 
@@ -196,20 +198,23 @@ def nvrtc(facts: Facts) -> Findings:
         message = "CuPy cannot find NVRTC, so it cannot compile any kernel."
         remedy = install_cupy(cupy.runtime_version // 1000)
         yield Finding("nvrtc-missing", severity, message, cupy.nvrtc_error, remedy)  # type: ignore[arg-type]
-    for device in facts.devices if cupy.nvrtc_architectures else ():
-        wanted = int(device.architecture.removeprefix("sm_")) if device.backend == "cuda" else None
-        if wanted and wanted not in cupy.nvrtc_architectures:
-            oldest, newest = min(cupy.nvrtc_architectures), max(cupy.nvrtc_architectures)
-            yield Finding(
-                "nvrtc-architecture",
-                # For a newer card CuPy makes PTX, which the driver compiles.
-                "warning" if device.usable else "error",
-                f"NVRTC {cupy.nvrtc_version} cannot target sm_{wanted}, as {device} needs.",
-                f"it knows sm_{oldest} to sm_{newest}",
-                f"pip uninstall -y cupy-cuda13x && {install_cupy(12)}"
-                if wanted < oldest
-                else f"pip install -U 'cuda-toolkit[nvrtc]=={cupy.runtime_version // 1000}.*'",
+    if cupy.nvrtc_architectures:
+        for device in facts.devices:
+            wanted = (
+                int(device.architecture.removeprefix("sm_")) if device.backend == "cuda" else None
             )
+            if wanted and wanted not in cupy.nvrtc_architectures:
+                oldest, newest = min(cupy.nvrtc_architectures), max(cupy.nvrtc_architectures)
+                yield Finding(
+                    "nvrtc-architecture",
+                    # For a newer card CuPy makes PTX, which the driver compiles.
+                    "warning" if device.usable else "error",
+                    f"NVRTC {cupy.nvrtc_version} cannot target sm_{wanted}, as {device} needs.",
+                    f"it knows sm_{oldest} to sm_{newest}",
+                    f"pip uninstall -y cupy-cuda13x && {install_cupy(12)}"
+                    if wanted < oldest
+                    else f"pip install -U 'cuda-toolkit[nvrtc]=={cupy.runtime_version // 1000}.*'",
+                )
 
 
 def _visible(value: str, present: int) -> int:

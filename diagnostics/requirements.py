@@ -117,7 +117,9 @@ def _of_machine(need: Need, facts: Facts, usable: Sequence[DeviceInfo]) -> tuple
     if need.name == "cores":
         return need.accepts(facts.host.allowed_cores), f"{facts.host.allowed_cores} allowed"
     if need.name == "gpus":
-        count = len({one.hardware for one in usable if one.kind == "gpu" and not one.simulated})
+        count = len(
+            {device.hardware for device in usable if device.kind == "gpu" and not device.simulated}
+        )
         return need.accepts(count), f"{count} usable"
     present = [x.name for x in (*facts.blas, *facts.libraries) if x.works is not False]
     if need.value:

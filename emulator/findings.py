@@ -123,8 +123,12 @@ class Narrator:
         return str(self.kernel.lines[index]) if index else "an unknown line"
 
     def _thread(self, thread: int, block: int | None) -> str:
-        own = f"thread {_coordinates(thread, self.block)}"
-        return own if block is None else f"{own} of block {_coordinates(block, self.grid)}"
+        description = f"thread {_coordinates(thread, self.block)}"
+        return (
+            description
+            if block is None
+            else f"{description} of block {_coordinates(block, self.grid)}"
+        )
 
     def _place(self, address: int, size: int) -> tuple[str, str]:
         """What is there, and how large that is."""

@@ -33,14 +33,14 @@ class Toolchain:
         return Path(found).parent
 
     def run(self, *words: str | Path, folder: Path) -> subprocess.CompletedProcess[str]:
-        own = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "zig"))
+        caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "zig"))
         # With these clang would find an installed SDK's headers.
         inherited = {name: value for name, value in os.environ.items() if not _adds_headers(name)}
         try:
             return subprocess.run(
                 [self.home / "zig", *words],
                 cwd=folder,
-                env=inherited | own,
+                env=inherited | caches,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",

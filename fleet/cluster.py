@@ -39,12 +39,17 @@ class Cluster(Connection, Fleet):
         key = frozenset(languages)
         if key not in self._found:
             listed = self.on_each_worker(_choose, *self._choice, key)
-            every = [_RemoteHandle(self, at, one) for at, own in listed.items() for one in own]
+            every = [
+                _RemoteHandle(self, worker, device)
+                for worker, devices in listed.items()
+                for device in devices
+            ]
             # dask-cuda shows every card to every worker, each with its own card first.
             cards: dict[object, DeviceHandle] = {}
-            for one in sorted(every, key=lambda handle: handle.device.index):
-                is_card = one.device.kind == "gpu" and not one.device.simulated
-                cards.setdefault((one.hardware, one.device.backend) if is_card else one, one)
+            for remote in sorted(every, key=lambda handle: handle.device.index):
+                is_card = remote.device.kind == "gpu" and not remote.device.simulated
+                identity = (remote.hardware, remote.device.backend) if is_card else remote
+                cards.setdefault(identity, remote)
             self._found[key] = sorted(cards.values(), key=lambda handle: handle.label)
         if not self._found[key]:
             reasons = "\n".join(f"{lost.device}: {lost.reason}" for lost in self.unreachable)
@@ -60,7 +65,7 @@ def _choose(
     if names or (best := best_device(chosen, languages)) is None:
         return chosen
     model, others = DeviceRecord.of(best).model, selector.devices([best.backend])
-    return [one for one in others if one.usable and DeviceRecord.of(one).model == model]
+    return [other for other in others if other.usable and DeviceRecord.of(other).model == model]
 
 
 class _RemoteHandle(DeviceHandle):

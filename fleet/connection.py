@@ -68,14 +68,14 @@ class Connection:
         versions = self.client.run(importlib.metadata.version, "gputool", on_error="return")
         if not versions:
             raise DeviceError(f"The scheduler at {self._address} has no workers.")
-        own = importlib.metadata.version("gputool")
+        our_version = importlib.metadata.version("gputool")
         self.hosts = self.client.run(platform.node, on_error="ignore")
         for address, version in versions.items():
-            if version != own:
+            if version != our_version:
                 has = f"gputool {version}" if isinstance(version, str) else "no gputool"
                 raise DeviceError(
                     f"The worker {address} on {self.hosts.get(address)} has {has}, and this is "
-                    f"gputool {own}. Install the same version everywhere."
+                    f"gputool {our_version}. Install the same version everywhere."
                 )
         counts = Counter(self.hosts.values())
         self.names = {

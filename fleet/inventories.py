@@ -24,16 +24,18 @@ def join_inventories(
         remedy = "Read that worker's log, then restart it."
         joined.findings.append(Finding("worker-lost", "error", message, worker.reason, remedy))
     joined.findings += [*_odd_ones(workers), *_slow_ones(workers)]
-    for name, own in workers.items():
-        joined.devices += [dataclasses.replace(d, id=f"{name}/{d.id}") for d in own.devices]
-        joined.blas += [library for library in own.blas if library not in joined.blas]
-        joined.frameworks += [item for item in own.frameworks if item not in joined.frameworks]
-        joined.limits |= {f"{name}/{device}": limits for device, limits in own.limits.items()}
+    for name, inventory in workers.items():
+        joined.devices += [dataclasses.replace(d, id=f"{name}/{d.id}") for d in inventory.devices]
+        joined.blas += [library for library in inventory.blas if library not in joined.blas]
+        joined.frameworks += [
+            item for item in inventory.frameworks if item not in joined.frameworks
+        ]
+        joined.limits |= {f"{name}/{device}": limits for device, limits in inventory.limits.items()}
         joined.findings += [
-            dataclasses.replace(f, message=f"{name}: {f.message}") for f in own.findings
+            dataclasses.replace(f, message=f"{name}: {f.message}") for f in inventory.findings
         ]
         joined.requirements += [
-            dataclasses.replace(r, found=f"{name}: {r.found}") for r in own.requirements
+            dataclasses.replace(r, found=f"{name}: {r.found}") for r in inventory.requirements
         ]
     return joined
 
@@ -58,8 +60,10 @@ def _traits(result: DetectResult) -> dict[tuple[str, str], str]:
 
 def _odd_ones(workers: Mapping[str, DetectResult]) -> Findings:
     traits = {name: _traits(result) for name, result in workers.items()}
-    for code, subject in dict.fromkeys(key for own in traits.values() for key in own):
-        values = {name: own.get((code, subject), "none") for name, own in traits.items()}
+    for code, subject in dict.fromkeys(key for trait in traits.values() for key in trait):
+        values = {
+            name: of_worker.get((code, subject), "none") for name, of_worker in traits.items()
+        }
         if code == "odd-driver":
             # A missing device is reported as that, not again as a missing driver.
             values = {name: value for name, value in values.items() if value != "none"}
@@ -94,7 +98,9 @@ def _slow_ones(workers: Mapping[str, DetectResult]) -> Findings:
             shortfalls = []
             for what, rate in rates.items():
                 others = [
-                    own[what] for other, own in devices.items() if other != label and what in own
+                    of_device[what]
+                    for other, of_device in devices.items()
+                    if other != label and what in of_device
                 ]
                 if others and rate < SLOW_SHARE * (usual := statistics.median(others)):
                     shortfalls.append(f"{rate:.4g} {what} against {usual:.4g}")

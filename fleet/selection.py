@@ -19,7 +19,9 @@ Languages = Collection[str] | None
 
 def parse_names(names: DeviceNames) -> list[str]:
     parts = [names] if isinstance(names, str) else names or []
-    first_ids = {name: name if one.is_host else f"{name}:0" for name, one in RUNTIMES.items()}
+    first_ids = {
+        name: name if runtime.is_host else f"{name}:0" for name, runtime in RUNTIMES.items()
+    }
     ids = []
     for name in (name.strip().lower() for part in parts for name in part.split(",")):
         backend, index = (
@@ -55,8 +57,10 @@ class Selector:
         found = try_runtimes(
             missing, lambda: inspect_blas(self._extra_blas, DRIVER_LIMIT_S)[0], only=named
         )
-        self._listings |= {name: [one for one in found if one.backend == name] for name in missing}
-        return [d for name in backends for one in self._listings[name] for d in one.devices]
+        self._listings |= {
+            name: [device for device in found if device.backend == name] for name in missing
+        }
+        return [d for name in backends for listing in self._listings[name] for d in listing.devices]
 
     def host(self) -> DeviceInfo:
         """With its BLAS libraries."""
@@ -69,17 +73,19 @@ class Selector:
     def _error(self, problem: str, languages: Languages) -> DeviceError:
         facts, rules = self._facts, (*process_rules.RULES, *device_rules.RULES)
         findings = [str(finding) for rule in rules for finding in rule(facts)]
-        other = best_device([one for one in facts.devices if not one.simulated], languages)
+        other = best_device([device for device in facts.devices if not device.simulated], languages)
         advice = f"To run on {other.name} instead: `device='{other.id}'`" if other else ""
         return DeviceError("\n".join(filter(None, [problem, *findings, advice])))
 
     def choose(self, languages: Languages = None) -> list[DeviceInfo]:
         """The devices that were asked for, or the best one that can run one of `languages`."""
         if "all" not in self._ids:
-            return [self._named(one, languages) for one in self._ids] or [self._default(languages)]
+            return [self._named(device_id, languages) for device_id in self._ids] or [
+                self._default(languages)
+            ]
         self._require_a_working_gpu(languages)
-        real = self.devices([name for name, one in RUNTIMES.items() if not one.simulated])
-        able = [one for one in real if languages is None or any(map(one.runs, languages))]
+        real = self.devices([name for name, runtime in RUNTIMES.items() if not runtime.simulated])
+        able = [device for device in real if languages is None or any(map(device.runs, languages))]
         for device in able:
             if not device.usable:
                 raise self._error(f"{device} is not usable. List the others by name.", languages)
@@ -89,9 +95,13 @@ class Selector:
         runtime = RUNTIMES[name.partition(":")[0]]
         if runtime.simulated and self._timed:
             raise UsageError(f"{name} is simulated, so its times mean nothing. Name a real device.")
-        device = next((one for one in self.devices([runtime.name]) if one.id == name), None)
+        device = next(
+            (device for device in self.devices([runtime.name]) if device.id == name), None
+        )
         if device is None:
-            details = "; ".join(one.detail for one in self._listings[runtime.name] if one.detail)
+            details = "; ".join(
+                listing.detail for listing in self._listings[runtime.name] if listing.detail
+            )
             problem = f"There is no device {name}{details and ': '}{details}. {runtime.advice}"
             raise self._error(problem.strip(), languages)
         if not device.usable:
@@ -148,7 +158,7 @@ class Selector:
         is_portable = wanted in LANGUAGES and LANGUAGES[wanted].is_portable
         fitting = [name for name in able if wanted in RUNTIMES[name].languages and not is_portable]
         advice = [RUNTIMES[name].advice for name in fitting if not self.devices([name])]
-        if self._timed and any(wanted in one.emulates for one in RUNTIMES.values()):
+        if self._timed and any(wanted in runtime.emulates for runtime in RUNTIMES.values()):
             advice.append("The emulator can verify it, but its times would mean nothing.")
         broken = [device for device in self.devices({*able} & {*simulators}) if device.problem]
         advice += [f"{device} is not usable: {device.problem}" for device in broken]

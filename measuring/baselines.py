@@ -17,15 +17,20 @@ def baselines_on(spec: KernelSpec, device: DeviceInfo, or_cpu: bool = False) -> 
     """
     on_device = [baseline for baseline in spec.baselines if baseline.backend == device.backend]
     on_cpu = [
-        one for one in spec.baselines if RUNTIMES[one.backend].is_host and one not in on_device
+        baseline
+        for baseline in spec.baselines
+        if RUNTIMES[baseline.backend].is_host and baseline not in on_device
     ]
     own_names = {baseline.name for baseline in on_device}
     if device.kind == "cpu":
-        chosen = [one for one in spec.baselines if one in on_device + on_cpu]
+        chosen = [baseline for baseline in spec.baselines if baseline in on_device + on_cpu]
     else:
         chosen = on_device + on_cpu[:or_cpu]
-    twins = [one for one in on_cpu if one.name in own_names]
-    return {f"{one.name} on cpu" if one in twins else one.name: one for one in chosen}
+    twins = [baseline for baseline in on_cpu if baseline.name in own_names]
+    return {
+        f"{baseline.name} on cpu" if baseline in twins else baseline.name: baseline
+        for baseline in chosen
+    }
 
 
 def blas_configurations(problem: Problem, cpu: DeviceInfo) -> dict[str, Configuration]:

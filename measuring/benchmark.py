@@ -51,41 +51,49 @@ class Benchmark:
         with contextlib.ExitStack() as stack:
             oracle = stack.enter_context(Oracle(device))
             harness = Harness(worker := stack.enter_context(Worker(device)), oracle)
-            own = untuned = Contender.checked(harness, self._case, chosen, self._limit_s)
-            if own.fault:
-                raise own.fault
+            chosen_contender = untuned = Contender.checked(
+                harness, self._case, chosen, self._limit_s
+            )
+            if chosen_contender.fault:
+                raise chosen_contender.fault
             if default != chosen:
                 untuned = Contender.checked(harness, self._case, default, self._limit_s)
             libraries = self._libraries(stack, harness)
             others = [
-                one for one in (untuned, *libraries.values()) if not (one.fault or one is own)
+                contender
+                for contender in (untuned, *libraries.values())
+                if not (contender.fault or contender is chosen_contender)
             ]
             # The subject runs between all the others, so that its samples span the whole time.
-            order = [one for other in others for one in (own, other)] or [own]
+            order = [contender for other in others for contender in (chosen_contender, other)] or [
+                chosen_contender
+            ]
             for _ in range(FRESH_WORKERS):
                 worker.process.stop()
                 rounds = StoppingRule(1, MAX_ROUNDS, settings.seconds / FRESH_WORKERS)
                 time_in_turn(order, rounds, self._limit_s)
-            if own.fault:
-                raise own.fault
-            phases = self._phases(worker, own)
+            if chosen_contender.fault:
+                raise chosen_contender.fault
+            phases = self._phases(worker, chosen_contender)
         self._skipped += [
-            Skipped(name, one.fault.message)
-            for name, one in {"the default": untuned, **libraries}.items()
-            if one.fault
+            Skipped(name, contender.fault.message)
+            for name, contender in {"the default": untuned, **libraries}.items()
+            if contender.fault
         ]
-        timed = {name: _timed(name, one) for name, one in libraries.items() if not one.fault}
+        timed = {
+            name: _timed(name, library) for name, library in libraries.items() if not library.fault
+        }
         elsewhere = [
             timed.pop(n) for n in list(timed) if libraries[n].worker.device.kind != device.kind
         ]
-        time_ms = median(own.samples)
+        time_ms = median(chosen_contender.samples)
         return Measurement(
             kernel=problem.spec.name,
             device=device.id,
             dtype=problem.dtype,
             sizes=problem.shown_sizes,
             time_ms=time_ms,
-            samples_ms=_timed("", own).samples_ms,
+            samples_ms=_timed("", chosen_contender).samples_ms,
             gflops=per_second(problem.flops, time_ms),
             gbps=per_second(problem.bytes_moved, time_ms),
             baselines=list(timed.values()),
@@ -95,7 +103,7 @@ class Benchmark:
             default=None if untuned.fault else _timed(str(default), untuned),
             skipped=self._skipped,
             phases=phases,
-            cpu=min(elsewhere, key=lambda one: one.time_ms, default=None),
+            cpu=min(elsewhere, key=lambda baseline: baseline.time_ms, default=None),
         )
 
     def _libraries(self, stack: contextlib.ExitStack, own: Harness) -> dict[str, Contender]:
@@ -115,7 +123,7 @@ class Benchmark:
                 candidates.append((label, where, baseline))
         if device.kind == "cpu":
             each_blas = blas_configurations(problem, settings.cpu)
-            candidates += [(label, settings.cpu, one) for label, one in each_blas.items()]
+            candidates += [(label, settings.cpu, baseline) for label, baseline in each_blas.items()]
         ready = {}
         for name, where, subject in candidates:
             if wanted is None or any(

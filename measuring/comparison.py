@@ -106,11 +106,16 @@ def judge(old: Measurement, new: Measurement, threshold: float) -> Change:
 
 def _by_case(result: BenchResult, with_device: bool) -> dict[tuple[object, ...], Measurement]:
     cases: dict[tuple[object, ...], Measurement] = {}
-    for one in result.results:
-        key = (one.kernel, one.dtype, frozenset(one.options.items()), frozenset(one.sizes.items()))
-        key += (one.device if with_device else "",)  # type: ignore[assignment]
+    for measurement in result.results:
+        key = (
+            measurement.kernel,
+            measurement.dtype,
+            frozenset(measurement.options.items()),
+            frozenset(measurement.sizes.items()),
+        )
+        key += (measurement.device if with_device else "",)  # type: ignore[assignment]
         # Two kernels may share a name. They are then matched in order.
-        cases[(*key, sum(other[:-1] == key for other in cases))] = one
+        cases[(*key, sum(other[:-1] == key for other in cases))] = measurement
     return cases
 
 
@@ -118,15 +123,19 @@ def compare_results(
     old: BenchResult, new: BenchResult, threshold_percent: float, strict: bool = False
 ) -> Comparison:
     # One device on each side is compared as it is, and the difference is pointed out.
-    several = any(len({one.device for one in side.results}) > 1 for side in (old, new))
+    several = any(len({result.device for result in side.results}) > 1 for side in (old, new))
     before, after = _by_case(old, several), _by_case(new, several)
     only_old, only_new = (
-        [f"{one} on {one.device}" for key, one in own.items() if key not in other]
-        for own, other in ((before, after), (after, before))
+        [
+            f"{measurement} on {measurement.device}"
+            for key, measurement in side.items()
+            if key not in other
+        ]
+        for side, other in ((before, after), (after, before))
     )
     cases = [
-        judge(before[key], one, threshold_percent / 100)
-        for key, one in after.items()
+        judge(before[key], measurement, threshold_percent / 100)
+        for key, measurement in after.items()
         if key in before
     ]
     if not cases and not new.failures:
@@ -141,8 +150,8 @@ def compare_results(
     }
     noisy = [case for case in cases if case.verdict == "noisy"]
     may_be_slower = any(
-        one.noise is None or one.ratio * (1 + one.noise) > 1 + threshold_percent / 100
-        for one in noisy
+        change.noise is None or change.ratio * (1 + change.noise) > 1 + threshold_percent / 100
+        for change in noisy
     )
     is_undecided = may_be_slower or len(noisy) == len(cases)
     has_failed = bool(new.failures) or any(case.verdict == "slower" for case in cases)

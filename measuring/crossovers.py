@@ -46,7 +46,7 @@ def mark_cliffs(series: Sequence[tuple[Problem, Measurement]]) -> None:
 
 
 def _lead_from(series: Sequence[Measurement], leads: Sequence[bool]) -> dict[str, int] | None:
-    """The smallest size from which the lead holds at every larger one."""
+    """The smallest size from which the lead holds at every larger measurement."""
     held = len(list(itertools.takewhile(bool, reversed(leads))))
     return dict(series[-held].sizes) if held else None
 
@@ -57,26 +57,28 @@ def find_crossovers(series: Sequence[tuple[Problem, Measurement]], device: Devic
     backends = {label: baseline.backend for label, baseline in usable.items()}
     hosts = [name for name, runtime in RUNTIMES.items() if runtime.is_host]
     routes, beats_cpu, library_leads = [], [], []
-    for _, one in series:
-        timed: list[Timed] = [*one.baselines, *filter(None, [one.cpu])]
+    for _, measurement in series:
+        timed: list[Timed] = [*measurement.baselines, *filter(None, [measurement.cpu])]
         # Libraries are timed without the launch and the wait, which a call on the device has too.
-        waiting = max(one.phases["all_kept"].total - one.time_ms, 0)
-        moving = max(one.phases["pooled"].total - one.phases["all_kept"].kernel, 0)
+        waiting = max(measurement.phases["all_kept"].total - measurement.time_ms, 0)
+        moving = max(measurement.phases["pooled"].total - measurement.phases["all_kept"].kernel, 0)
         on_cpu = {t.name: t.time_ms for t in timed if backends.get(t.name) in hosts}
-        resident = {KERNEL_ROUTE: one.time_ms} | {
+        resident = {KERNEL_ROUTE: measurement.time_ms} | {
             t.name: t.time_ms for t in timed if backends.get(t.name) == device.backend
         }
         with_transfers = {name: time + waiting + moving for name, time in resident.items()}
         routes.append(
             Route(
-                sizes=dict(one.sizes),
+                sizes=dict(measurement.sizes),
                 host_arrays=_fastest(with_transfers | on_cpu),
                 device_arrays=_fastest(resident),
             )
         )
         beats_cpu.append(bool(on_cpu) and min(with_transfers.values()) < min(on_cpu.values()))
         library_leads.append(
-            any(t.time_ms < one.time_ms for t in one.baselines if t.name in backends)
+            any(
+                t.time_ms < measurement.time_ms for t in measurement.baselines if t.name in backends
+            )
         )
     measurements = [measurement for _, measurement in series]
     return Crossover(

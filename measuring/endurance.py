@@ -57,6 +57,8 @@ def stress_on(
         load_one, fleet.handles({variant.language.name for variant in spec.variants.values()})
     )
     done = [outcome for outcome in outcomes if isinstance(outcome, DeviceStress)]
-    unchecked = fleet.unreachable + [one for one in outcomes if isinstance(one, Unchecked)]
+    unchecked = fleet.unreachable + [
+        outcome for outcome in outcomes if isinstance(outcome, Unchecked)
+    ]
     mismatches = sum(outcome.mismatches for outcome in done)
     return StressResult(not mismatches and not unchecked, mismatches, done, unchecked)

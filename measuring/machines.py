@@ -39,7 +39,10 @@ def examine_machine(
     progress: Callable[[str], None] | None,
 ) -> DetectResult:
     result = take_inventory(needs, blas, timeout)
-    for name in set(measured) - {"all", *(one.id for one in result.devices if not one.simulated)}:
+    for name in set(measured) - {
+        "all",
+        *(device.id for device in result.devices if not device.simulated),
+    }:
         raise DeviceError(
             f"There is no real device {name} to measure. `gputool detect` lists them."
         )

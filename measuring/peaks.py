@@ -63,7 +63,7 @@ def _measure_libraries(device: DeviceInfo) -> dict[tuple[str, str], float]:
                 turn = (path, device.compute_units, dtype)
                 samples[label, dtype] += children[label].call(HOUSEKEEPING_S, _time_blas, *turn)
             time.sleep(SPIN_DOWN_S if len(children) > 1 else 0)
-    return {key: _rate(2 * BLAS_SIZE**3, own) for key, own in samples.items()}
+    return {key: _rate(2 * BLAS_SIZE**3, times) for key, times in samples.items()}
 
 
 _open_blas = functools.cache(open_blas)
@@ -89,7 +89,7 @@ def _transfer_rates(backend: Backend, buffer: Buffer, nbytes: int) -> list[float
         for host in hosts
     ]
     rounds = np.array(sample(lambda: [way() for way in ways], TRANSFER_ROUNDS))
-    return [_rate(nbytes, own.ravel().tolist()) for own in np.hsplit(rounds, 2)]
+    return [_rate(nbytes, half.ravel().tolist()) for half in np.hsplit(rounds, 2)]
 
 
 def _measure_device(session: Session, nbytes: int) -> Peaks:

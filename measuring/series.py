@@ -55,7 +55,9 @@ class Bencher:
             if self.crossovers and len(request.problems) == 1:
                 ladder = size_ladder(request.problems[0])
                 # Its top is gputool's own choice, so a machine that is too small does without.
-                ladder[1:] = [one for one in ladder[1:] if not host_obstacle(one, host_device())]
+                ladder[1:] = [
+                    problem for problem in ladder[1:] if not host_obstacle(problem, host_device())
+                ]
                 request = dataclasses.replace(request, problems=ladder)
             for handle in fleet.handles(request.languages):
                 if not any(map(handle.device.runs, request.languages)):
@@ -81,8 +83,10 @@ class Bencher:
             result.environment[f"device {device.id}"] = device.name
             result.environment[f"driver {device.id}"] = device.driver
             peaks = measure_peaks(device) if self.measure else stored_peaks(device)
-            own = work[device.id]
-            timed = [m for r in own for m in self._series(r, choosers[r.spec], device, settings)]
+            of_device = work[device.id]
+            timed = [
+                m for r in of_device for m in self._series(r, choosers[r.spec], device, settings)
+            ]
             if peaks:
                 result.limits[device.id] = peaks.roofs
                 for measurement in timed:
@@ -125,7 +129,7 @@ def _wanted_libraries(
         return None
     known = ["all", "none", *(b.name for spec in specs for b in spec.baselines), *cpu.blas]
     for name in names:
-        if not name or not any(one.lower().startswith(name.lower()) for one in known):
+        if not name or not any(known_name.lower().startswith(name.lower()) for known_name in known):
             raise UsageError(f"`baselines=`: {unknown('library', name, dict.fromkeys(known))}")
     return [name.lower() for name in names if name.lower() != "none"]
 

@@ -105,9 +105,11 @@ def _health(monitor: Supervisor, device: DeviceInfo) -> dict[str, Any]:
         cards = monitor.call(DRIVER_LIMIT_S, nvidia.read_nvml).cards if device.pci_address else ()
     except KernelFault:
         return {}
-    own = [card for card in cards if card.pci_address == device.pci_address]
+    matching = [card for card in cards if card.pci_address == device.pci_address]
     return {
-        key: getattr(c, key) for c in own for key in ("temperature_c", "clock_mhz", "throttling")
+        key: getattr(c, key)
+        for c in matching
+        for key in ("temperature_c", "clock_mhz", "throttling")
     }
 
 

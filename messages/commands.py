@@ -28,7 +28,7 @@ def flag(keyword: str) -> str:
 def command_line(*words: str, **keywords: object) -> str:
     """What is None, False, 0 or empty is left out. What has no file gets a call in Python."""
     inputs = given.values() if isinstance(given := keywords.get("inputs"), Mapping) else ()
-    if DEFINED in words or any(isinstance(one, Variable) for one in inputs):
+    if DEFINED in words or any(isinstance(word, Variable) for word in inputs):
         shown = {k: str(v) if isinstance(v, PurePath) else v for k, v in keywords.items() if v}
         pairs = [f"{key.replace('output', 'profile')}={value!r}" for key, value in shown.items()]
         kernel = "kernel" if DEFINED in words else repr(words[1])

@@ -57,7 +57,7 @@ class BuildResult:
 
     @property
     def passed(self) -> bool:
-        return bool(self.results) and all(one.status == "ok" for one in self.results)
+        return bool(self.results) and all(result.status == "ok" for result in self.results)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -75,7 +75,9 @@ def _orders(request: Request, target: DeviceInfo, skipped: list[Skip]) -> Iterat
             f"{request.spec.name}: no variant has all of {', '.join(request.parameters)}."
         )
     # Those for other kinds of device are only worth a word if there is nothing else.
-    for variant in [one for one in variants if target.runs(one.language.name)] or variants:
+    for variant in [
+        variant for variant in variants if target.runs(variant.language.name)
+    ] or variants:
         try:
             if isinstance(found := first_suited(request, variant, target), Problem):
                 space = Space(found, variant, target.facts, request.parameters)
@@ -133,12 +135,16 @@ def build_all(
     for request in requests:
         skipped = list[Skip]()
         if (
-            not (own := [one for t in targets for one in _orders(request, t, skipped)])
+            not (
+                orders_of_request := [
+                    order for t in targets for order in _orders(request, t, skipped)
+                ]
+            )
             and len(requests) == 1
         ):
             reasons = "; ".join(dict.fromkeys(skip.reason.rstrip(".") for skip in skipped))
             raise UsageError(f"{request.spec.name} has nothing to build: {reasons}.")
-        orders += own
+        orders += orders_of_request
         result.skipped += skipped
     for problem, chosen, target in orders:
         language = problem.spec.variants[chosen.variant].language

@@ -37,14 +37,17 @@ def verify_on(
     planners: dict[str, JobPlanner] = {}
     for request in requests:
         for handle in fleet.handles(request.languages):
-            for problem in request.problems if request.has_sizes else ():
-                check_fits(problem, handle)
+            if request.has_sizes:
+                for problem in request.problems:
+                    check_fits(problem, handle)
             handles[handle.label] = handle
             planner = planners.setdefault(handle.label, JobPlanner(handle, settings))
             if isinstance(which, Path):
                 planner.add_stored(request, which)
+            elif which == "sample":
+                planner.add_sample(request)
             else:
-                (planner.add_sample if which == "sample" else planner.add_in_use)(request)
+                planner.add_in_use(request)
 
     def check(handle: DeviceHandle) -> VerifyResult:
         planner = planners[handle.label]
@@ -82,14 +85,16 @@ def note_what_was_missed(result: VerifyResult, kernels: Sequence[str], every_dev
     ran, missed = [check for check in result.checks if check.cases], []
     reported: list[Check | Failure] = [*ran, *result.failures]
     for name in kernels:
-        if not any(one.kernel == name for one in reported) and not any(
+        if not any(report.kernel == name for report in reported) and not any(
             lost.reason.startswith(f"{name}:") for lost in result.unchecked
         ):
             why = next((f": {skip.reason}" for skip in result.skipped if skip.kernel == name), "")
             missed.append(Unchecked(", ".join(result.devices), f"no case of {name} was run{why}"))
-    for label in result.devices if every_device else ():
-        if label not in {one.device for one in reported} | {one.device for one in result.unchecked}:
-            missed.append(Unchecked(label, "no case was run on it."))
+    if every_device:
+        accounted_for = {record.device for record in (*reported, *result.unchecked)}
+        for label in result.devices:
+            if label not in accounted_for:
+                missed.append(Unchecked(label, "no case was run on it."))
     if ran:
         result.add(VerifyResult(unchecked=missed))
 

@@ -220,8 +220,8 @@ class Harness:
             return symptoms.judge_outputs(outputs, expectation, *how)
         # Many configurations of a sweep leave the very same bits.
         digests = (
-            hashlib.sha256(span_bytes(np.ascontiguousarray(one)).data).digest()
-            for one in outputs.values()
+            hashlib.sha256(span_bytes(np.ascontiguousarray(output)).data).digest()
+            for output in outputs.values()
         )
         if (key := (*digests, repr(how))) not in expectation.verdicts:
             expectation.verdicts[key] = symptoms.judge_outputs(outputs, expectation, *how)
@@ -272,7 +272,9 @@ def _with_notes_and_lines(failure: Outcome, plan: Plan) -> Outcome:
 def _outside_scale(case: Case) -> str | None:
     """Why a failure of this case is only a warning. A range that holds the values rules them in."""
     pattern, names = PATTERNS[case.pattern], inputs_that_get(case.pattern, case.problem)
-    unranged = [one.name for one in case.problem.spec.arrays if one.name in names and not one.range]
+    unranged = [
+        array.name for array in case.problem.spec.arrays if array.name in names and not array.range
+    ]
     if not (pattern.is_extreme and unranged):
         return None
     return (

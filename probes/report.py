@@ -99,7 +99,7 @@ class Failure:
             case=case.name,
             hint=found.hint,
             cases=len(group),
-            configurations=len({one.job.configuration for one in group}),
+            configurations=len({run.job.configuration for run in group}),
             map=found.map,
             printed=run.outcome.printed,
         )
@@ -235,7 +235,7 @@ class VerifyResult:
         if self.passed:
             lines = [
                 f"PASSED: {self.cases:,} cases{', emulated' if self.emulated else ''}",
-                *(f"WARN {one}" for one in self.warnings),
+                *(f"WARN {warning}" for warning in self.warnings),
             ]
         elif not lines:
             lines = ["Nothing could be checked.", *dict.fromkeys(s.reason for s in self.skipped)]

@@ -24,9 +24,11 @@ def sanitizers_for(
     """
     found, missing = [], []
     for runtime in RUNTIMES.values():
+        if language not in runtime.languages:
+            continue
         is_own = runtime.name == device.backend
         try:
-            for tool in runtime.sanitizers if language in runtime.languages else ():
+            for tool in runtime.sanitizers:
                 if runtime.simulated:
                     found.append((tool, _simulating(runtime.name, tool, device)))
                 elif is_own and tool.command:
@@ -50,8 +52,16 @@ def _simulator(backend: str) -> DeviceInfo:
 
 def _simulating(backend: str, tool: Sanitizer, like: DeviceInfo) -> DeviceInfo:
     """The simulator, with the capacity of a real device so that it runs the same configurations."""
-    own = ("id", "backend", "name", "kind", "memory_bytes", "max_allocation_bytes", "simulated")
-    facts = {name: getattr(_simulator(backend), name) for name in own}
+    kept_fields = (
+        "id",
+        "backend",
+        "name",
+        "kind",
+        "memory_bytes",
+        "max_allocation_bytes",
+        "simulated",
+    )
+    facts = {name: getattr(_simulator(backend), name) for name in kept_fields}
     environment = {
         **_simulator(backend).environment,
         **(tool.imitate(like) if tool.imitate else {}),

@@ -109,7 +109,7 @@ class Verifier:
                 if fatal[Status.HUNG] >= MAX_HUNG_JOBS or fatal.total() >= MAX_FATAL_JOBS:
                     return JobResult(job, skipped=["other configurations already crash or hang"])
                 job_result = JobRunner(harness(worker), job, self.settings).run()
-                fatal.update({one.status for one in job_result.failures} & set(FATAL))
+                fatal.update({failure.status for failure in job_result.failures} & set(FATAL))
                 return job_result
 
             def explained(worker: Worker, group: list[Run]) -> Explanation:
@@ -117,7 +117,11 @@ class Verifier:
                 return explain(settling, self.settings, group, runs, self._sanitized)
 
             job_results = [self._record(done) for done in pool.map(run_job, jobs)]
-            runs = [Run(outcome, one.job) for one in job_results for outcome in one.outcomes]
+            runs = [
+                Run(outcome, job_result.job)
+                for job_result in job_results
+                for outcome in job_result.outcomes
+            ]
             groups = filter(self._is_news, grouping.group(runs))
             for found in merged(pool.map(explained, groups)):
                 self._report(found, tool if is_second else None)
@@ -141,7 +145,7 @@ class Verifier:
     def _is_news(self, group: Sequence[Run]) -> bool:
         """A sanitizer's wrong values are none where the device has already had some."""
         status, earlier = group[0].outcome.status, self._reported[group[0].job.variant]
-        is_alike = any(one.is_failure or one.kind == status.kind for one in earlier)
+        is_alike = any(outcome.is_failure or outcome.kind == status.kind for outcome in earlier)
         return status in (Status.RACE, Status.BAD_ACCESS) or not is_alike
 
     def _report(self, found: Explanation, second_opinion: Sanitizer | None) -> None:

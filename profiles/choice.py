@@ -58,19 +58,19 @@ class Chooser:
         return Choice(chosen, choice.entry if chosen == choice.configuration else None)
 
     def _nearest(self, problem: Problem, device: DeviceInfo) -> Choice:
-        own = lookup.nearest_first(self._entries, problem, device)
+        nearest = lookup.nearest_first(self._entries, problem, device)
         shipped = lookup.nearest_first(lookup.shipped_entries(self._spec, device), problem, device)
         doubts = []
-        for entry in own + shipped:
+        for entry in nearest + shipped:
             if stale := lookup.staleness(entry, self._spec, device.facts):
-                doubts += [f"{self.path} is stale: {stale}"] if entry in own else []
+                doubts += [f"{self.path} is stale: {stale}"] if entry in nearest else []
             elif fits(problem, configuration := entry.configuration, device):
-                if entry in own and entry.device.driver != device.driver:
+                if entry in nearest and entry.device.driver != device.driver:
                     drivers = f"{entry.device.driver}, and this is {device.driver}"
                     doubts.append(f"{self.path} was tuned with the driver {drivers}")
                 warning = f"{doubts[0]}. Using {configuration}; tune again." if doubts else None
                 return Choice(configuration, entry, warning)
-        doubt = next(iter(doubts), None) or self._why_none(problem, device, own)
+        doubt = next(iter(doubts), None) or self._why_none(problem, device, nearest)
         warning = f"{doubt}. Using the default; run `gputool tune`." if doubt else None
         return Choice(default_configuration(problem, device), None, warning)
 

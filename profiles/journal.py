@@ -151,7 +151,9 @@ class Journal:
             variant = self._variants.get(trial.variant)
             if variant and trial_hash == variant.trial_hash:
                 current[trial.configuration] = trial
-        return [one for one in current.values() if not _MACHINE_FAILURE.search(one.reason or "")]
+        return [
+            trial for trial in current.values() if not _MACHINE_FAILURE.search(trial.reason or "")
+        ]
 
     def _adopt(self, stored: set[str]) -> dict[str, str]:
         """Ties each hash of 0.1.0 to today's, once, so that a later edit is noticed."""

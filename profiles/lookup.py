@@ -21,8 +21,8 @@ def entries_of(spec: KernelSpec, entries: Iterable[Entry], profile: Path) -> lis
     hashes = {variant.source_hash for variant in spec.variants.values()}
     if (here := location(spec, profile)) is None:
         named = [migrated(entry, spec) for entry in named]
-    own = [entry for entry in named if entry.path == here or entry.source_hash in hashes]
-    return own or [entry for entry in named if (entry.path is None) == (here is None)]
+    of_this_kernel = [entry for entry in named if entry.path == here or entry.source_hash in hashes]
+    return of_this_kernel or [entry for entry in named if (entry.path is None) == (here is None)]
 
 
 def shipped_entries(spec: KernelSpec, device: DeviceInfo) -> list[Entry]:

@@ -53,7 +53,7 @@ def _row(entry: Entry) -> str:
     arguments = LAUNCH_OPTIONS | entry.parameters
     names = [name for name in (*LAUNCH_OPTIONS, *RARE_OPTIONS) if name in arguments]
     options = [f"{name}={_code(arguments.pop(name))}" for name in names]
-    own = ", ".join(f"{name!a}: {_code(value)}" for name, value in arguments.items())
+    listed = ", ".join(f"{name!a}: {_code(value)}" for name, value in arguments.items())
     facts = (
         entry.kernel,
         entry.device.name,
@@ -61,7 +61,7 @@ def _row(entry: Entry) -> str:
         dict(entry.options),
         dict(entry.all_sizes),
     )
-    config = f"triton.Config({{{own}}}, {', '.join(options)})"
+    config = f"triton.Config({{{listed}}}, {', '.join(options)})"
     return f"    ({', '.join(map(ascii, facts))},\n     {config}),"
 
 

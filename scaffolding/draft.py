@@ -90,8 +90,12 @@ def _spec_lines(draft: Draft, folder: Path) -> list[str]:
 
 def _reference(draft: Draft) -> str:
     arguments = [plain(item) for item in draft.keys["arguments"]]
-    given = [one["name"] for one in arguments if one.get("role") not in ("out", "local")]
-    outputs = [one["name"] for one in arguments if one.get("role") in ("out", "inout")]
+    given = [
+        argument["name"] for argument in arguments if argument.get("role") not in ("out", "local")
+    ]
+    outputs = [
+        argument["name"] for argument in arguments if argument.get("role") in ("out", "inout")
+    ]
     wanted = outputs[0] if len(outputs) == 1 else f"a dict with the keys {', '.join(outputs)}"
     return (
         f"import numpy as np\n\n\ndef {python_name(draft.function)}({', '.join(given)}):\n"

@@ -110,12 +110,16 @@ class _Importer:
         self._parameters: dict[str, list[Value]] = {}
         with self._or_left_out("the signature in KernelFile"):
             self._signatures = preprocess(self._source, self._language).tree.kernels()
-        for one in file.ConfigurationSpace.TuningParameters:
-            values = [one.Default if isinstance(one.Default, int | float | str) else 1]
-            with self._or_left_out(f"the values of {one.Name}, {str(one.Values)[:80]}"):
-                values = values_of(str(one.Values))
-            default = str(int(one.Default) if isinstance(one.Default, bool) else one.Default)
-            self._parameters[one.Name] = sorted(values, key=lambda value: str(value) != default)
+        for parameter in file.ConfigurationSpace.TuningParameters:
+            values = [parameter.Default if isinstance(parameter.Default, int | float | str) else 1]
+            with self._or_left_out(f"the values of {parameter.Name}, {str(parameter.Values)[:80]}"):
+                values = values_of(str(parameter.Values))
+            default = str(
+                int(parameter.Default) if isinstance(parameter.Default, bool) else parameter.Default
+            )
+            self._parameters[parameter.Name] = sorted(
+                values, key=lambda value: str(value) != default
+            )
         self._sizes = dict(zip(("size_x", "size_y", "size_z"), kernel.ProblemSize, strict=False))
         self._translate = Translator(self._parameters, self._sizes)
 
@@ -164,9 +168,11 @@ class _Importer:
         kernel, letter = self._kernel, "XYZ"[axis]
         if axis < len(self._sizes):
             listed = getattr(kernel, f"GridDiv{letter}")
-            divisors = [self._expression(one, f"GridDiv{letter}") for one in listed] or [items]
+            divisors = [self._expression(divisor, f"GridDiv{letter}") for divisor in listed] or [
+                items
+            ]
             product = " * ".join(
-                d if (d := str(one)).isidentifier() else f"({d})" for one in divisors
+                d if (d := str(divisor)).isidentifier() else f"({d})" for divisor in divisors
             )
             return f"ceil_div({list(self._sizes)[axis]}, {product})"
         whole = self._expression(
@@ -181,43 +187,53 @@ class _Importer:
         unmatched = list(signature.parameters) if signature else []
         listed = self._kernel.Arguments
         # Kernel Tuner also passes an array that it copies into constant memory.
-        passes_all = len(unmatched) == sum(one.MemoryType != "Symbol" for one in listed)
-        for i, one in enumerate(listed):
-            is_constant = one.MemType == "Constant" and self._language.has(Memory.SYMBOL)
-            is_symbol = one.MemoryType == "Symbol" or is_constant
+        passes_all = len(unmatched) == sum(argument.MemoryType != "Symbol" for argument in listed)
+        for i, argument in enumerate(listed):
+            is_constant = argument.MemType == "Constant" and self._language.has(Memory.SYMBOL)
+            is_symbol = argument.MemoryType == "Symbol" or is_constant
             is_passed = not is_symbol or (is_constant and passes_all)
             declared = unmatched.pop(0) if is_passed and unmatched else None
-            name = one.Name if one.Name.isidentifier() else declared.name if declared else f"a{i}"
-            keys = self._argument(one, name, declared, signature.body if signature else "")
+            name = (
+                argument.Name
+                if argument.Name.isidentifier()
+                else declared.name
+                if declared
+                else f"a{i}"
+            )
+            keys = self._argument(argument, name, declared, signature.body if signature else "")
             if is_passed and is_symbol:
                 other = declared.name if declared and declared.name != name else f"{name}_pointer"
                 yield guess(keys | {"name": other}, f"that the kernel reads {name}, and not this")
             if is_symbol:
                 yield keys | {"name": name, "symbol": True}
             else:
-                is_sure = "role" not in keys or one.AccessType in _ROLES or keys["role"] == "local"
+                is_sure = (
+                    "role" not in keys or argument.AccessType in _ROLES or keys["role"] == "local"
+                )
                 yield keys if is_sure else guess(keys, "the role")
 
     def _argument(
-        self, one: _Argument, name: str, declared: Variable | None, body: str
+        self, argument: _Argument, name: str, declared: Variable | None, body: str
     ) -> dict[str, Any]:
-        number = (one.Type, 1) if one.Type in DTYPES else number_type(one.Type)
+        number = (argument.Type, 1) if argument.Type in DTYPES else number_type(argument.Type)
         if not number:
-            self._left_out.append(f"the type {one.Type} of {name}, which stands as uint8")
+            self._left_out.append(f"the type {argument.Type} of {name}, which stands as uint8")
         kind, lanes = number or ("uint8", 1)
         keys: dict[str, Any] = {"name": python_name(name), "type": kind}
-        if one.MemoryType == "Scalar":
-            value = [[one.FillValue] * lanes] if lanes > 1 else one.FillValue
+        if argument.MemoryType == "Scalar":
+            value = [[argument.FillValue] * lanes] if lanes > 1 else argument.FillValue
             return keys | {"type": kind + f"x{lanes}" * (lanes > 1), "value": value}
-        size = re.sub(r"\s+", " ", str(one.Size))
+        size = re.sub(r"\s+", " ", str(argument.Size))
         keys["shape"] = [self._expression(size, f"the Size of {name}"), *[lanes] * (lanes > 1)]
         seen = role_of(declared, body) if declared else "in"
-        usual = "out" if one.Output and seen == "in" else seen
-        keys["role"] = "local" if one.MemoryType == "Local" else _ROLES.get(one.AccessType, usual)
-        if keys["role"] in ("in", "inout") and one.FillType == "Constant":
-            keys["range"] = [one.FillValue, one.FillValue]
-        elif keys["role"] in ("in", "inout") and one.FillType != "Random":
+        usual = "out" if argument.Output and seen == "in" else seen
+        keys["role"] = (
+            "local" if argument.MemoryType == "Local" else _ROLES.get(argument.AccessType, usual)
+        )
+        if keys["role"] in ("in", "inout") and argument.FillType == "Constant":
+            keys["range"] = [argument.FillValue, argument.FillValue]
+        elif keys["role"] in ("in", "inout") and argument.FillType != "Random":
             self._left_out.append(
-                f"the FillType {one.FillType} of {name}, which gets random values"
+                f"the FillType {argument.FillType} of {name}, which gets random values"
             )
         return keys

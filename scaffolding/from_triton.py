@@ -18,16 +18,22 @@ _FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|facto
 def draft_from_triton(path: Path, entry: str | None) -> Draft:
     kernels = statements.kernels_in(statements.parsed(read_text(path), path))
     function = kernels[name := chosen_kernel(path, kernels, entry, "@triton.jit")]
-    constants = [one.arg for one in function.args.args if "constexpr" in ast.unparse(one)]
-    passed = [one.arg for one in function.args.args if one.arg not in constants]
+    constants = [
+        parameter.arg for parameter in function.args.args if "constexpr" in ast.unparse(parameter)
+    ]
+    passed = [parameter.arg for parameter in function.args.args if parameter.arg not in constants]
     roles, code = _roles(function, passed), ast.unparse(function)
-    floats = [one for one in passed if _is_float(one, code)]
-    plain = [one for one in passed if one not in roles and one not in floats]
-    blocks = [one for one in constants if re.search("(?i)block|tile", one)]
+    floats = [name for name in passed if _is_float(name, code)]
+    plain = [name for name in passed if name not in roles and name not in floats]
+    blocks = [constant for constant in constants if re.search("(?i)block|tile", constant)]
     # A constant that masks compare with is a size, whose value it takes by its name.
-    plain += [one for one in constants if one not in blocks and re.search(rf"< {one}\b", code)]
-    constants = [one for one in constants if one not in plain]
-    sizes = [one for one in plain if not re.search("(?i)stride|seed", one)] or ["n"]
+    plain += [
+        constant
+        for constant in constants
+        if constant not in blocks and re.search(rf"< {constant}\b", code)
+    ]
+    constants = [constant for constant in constants if constant not in plain]
+    sizes = [name for name in plain if not re.search("(?i)stride|seed", name)] or ["n"]
     rank = 1 + max(map(int, re.findall(r"program_id\((?:axis=)?(\d)", code)), default=0)
     # A program that does not step by a block takes a row, and its block covers the columns.
     is_by_rows = bool(blocks) and rank == 1 and not re.search(r"\*\s*\w*(BLOCK|TILE)", code, re.I)
@@ -35,18 +41,24 @@ def draft_from_triton(path: Path, entry: str | None) -> Draft:
     steps = zip(sizes[:rank], [*blocks, 1, 1, 1], strict=False)
     grid = sizes[:1] if is_by_rows else [f"ceil_div({size}, {block})" for size, block in steps]
     parameters = {
-        one: guess([64, 32, 128] if one in blocks else [1], "its values. The first is the default")
-        for one in constants
-        if not (is_by_rows and one in blocks)
+        constant: guess(
+            [64, 32, 128] if constant in blocks else [1], "its values. The first is the default"
+        )
+        for constant in constants
+        if not (is_by_rows and constant in blocks)
     }
     parameters["num_warps"] = Noted([4, 8], "32 threads each")
-    defines = {one: guess(f"next_pow2({sizes[-1]})", "a whole row") for one in blocks if is_by_rows}
+    defines = {
+        block: guess(f"next_pow2({sizes[-1]})", "a whole row") for block in blocks if is_by_rows
+    }
     if tuning := statements.decorator(function, "autotune"):
         # Its configurations hold where there are no `parameters`.
         module = ast.unparse(statements.parsed(read_text(path), path))
         tuned = re.findall(r"'(\w+)':", ast.unparse(tuning)) or re.findall(r"'(\w+)':", module)
         defines |= {
-            one: guess(1, "its value") for one in constants if one not in {*tuned, *defines}
+            constant: guess(1, "its value")
+            for constant in constants
+            if constant not in {*tuned, *defines}
         }
         parameters = {}
     extent = DEFAULT_EXTENTS[min(len(sizes), len(DEFAULT_EXTENTS)) - 1]
@@ -55,11 +67,11 @@ def draft_from_triton(path: Path, entry: str | None) -> Draft:
     keys = {
         "language": "triton",
         "entry": name,
-        "sizes": {one: guess(extent, "a size, and its default") for one in sizes} | capped,
+        "sizes": {size: guess(extent, "a size, and its default") for size in sizes} | capped,
         "parameters": parameters,
         "defines": defines,
         "grid": guess(grid, "programs"),
-        "arguments": [_argument(one, roles.get(one), sizes, one in floats) for one in passed],
+        "arguments": [_argument(name, roles.get(name), sizes, name in floats) for name in passed],
     }
     return Draft(path, name, keys)
 

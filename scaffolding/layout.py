@@ -42,13 +42,17 @@ class Layout:
             item += rf"|get_local_id\s*\(\s*{axis}"
             if axis and not re.search(rf"get_global_id\s*\(\s*{axis}|{group}", body):
                 break
-            own = [v for v, text in self._assigned.items() if re.search(f"{group}|{item}", text)]
-            own = [v for v in own if re.search(f"{group}|get_global_id", self._assigned[v])]
+            indices = [
+                v for v, text in self._assigned.items() if re.search(f"{group}|{item}", text)
+            ]
+            indices = [v for v in indices if re.search(f"{group}|get_global_id", self._assigned[v])]
             free = [size for size in sizes if size.lower() in _USUAL_NAMES[axis]]
             free += [size for size in sizes if size not in self._bounds.values()]
-            size = next((self._bounds[v] for v in own if v in self._bounds), [*free, *sizes][0])
-            self._bounds |= {index: size for index in own[-1:] if index not in self._bounds}
-            is_per_group = bool(own) and not any(re.search(item, self._assigned[v]) for v in own)
+            size = next((self._bounds[v] for v in indices if v in self._bounds), [*free, *sizes][0])
+            self._bounds |= {index: size for index in indices[-1:] if index not in self._bounds}
+            is_per_group = bool(indices) and not any(
+                re.search(item, self._assigned[v]) for v in indices
+            )
             self.axes.append((size, is_per_group))
 
     def _extents(self, index: str, depth: int = 0) -> list[str]:

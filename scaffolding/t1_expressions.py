@@ -49,7 +49,9 @@ def _listed(node: ast.expr) -> Sequence[Value]:
             values = range(*whole)[: MAX_VALUES + 1] if whole[2:] != [0] else []
         case ast.ListComp(item, [ast.comprehension(ast.Name(name), inner, conditions)]):
             turns = [{name: value} for value in _listed(inner)]
-            kept = (turn for turn in turns if all(_number(one, turn) for one in conditions))
+            kept = (
+                turn for turn in turns if all(_number(condition, turn) for condition in conditions)
+            )
             values = [_number(item, turn) for turn in kept]
         case _:
             raise UsageError("it is not a list, a range, or a comprehension over one")

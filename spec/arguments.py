@@ -60,7 +60,7 @@ def scalar(
         lanes = list(range(1, dtype[LANES].shape[0] + 1))
         listed = [lanes] if isinstance(item, schema.Argument) else lanes
         raise scope.error("value", f"write a vector's value as {listed}.")
-    values = tuple(mapped(one, lambda leaf: scope.one("value", leaf)) for one in choices)
+    values = tuple(mapped(choice, lambda leaf: scope.one("value", leaf)) for choice in choices)
     memory = memory_of(item) if isinstance(item, schema.Argument) else Memory.GLOBAL
     return ScalarArgument(item.name, dtype, values, f"{scope.prefix}value", memory)
 

@@ -46,7 +46,7 @@ def given_problem(
     parameters: Mapping[str, Value],
 ) -> Problem:
     base = Problem.create(spec, dtype, options, sizes)
-    arguments = {one.name: one for one in spec.arrays if one.role != "out"}
+    arguments = {array.name: array for array in spec.arrays if array.role != "out"}
     arrays, files = {}, dict[str, str]()
     for name, value in inputs.items():
         if name not in arguments:
@@ -97,4 +97,4 @@ def _check_range(problem: Problem, argument: ArrayArgument, values: NDArray[Any]
 def bounded_fields(array: NDArray[Any], name: str) -> dict[str, NDArray[Any]]:
     """Those that a `range` holds for. In a struct with floats, it leaves the integers free."""
     fields = fields_of(array, name)
-    return {name: one for name, one in fields.items() if type_of(one).is_float} or fields
+    return {name: field for name, field in fields.items() if type_of(field).is_float} or fields

@@ -84,7 +84,7 @@ def infer_problem(
     found = dict(sizes)
     observed = [
         pair
-        for argument in sorted(passed, key=lambda one: bool(spec.shaping) and one.role == "out")
+        for argument in sorted(passed, key=lambda array: bool(spec.shaping) and array.role == "out")
         for pair in _observed(spec, argument, arrays[argument.name])
     ]
     _solve(Problem.create(spec, dtype, options, sizes).under(parameters), observed, found)

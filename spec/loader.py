@@ -90,15 +90,15 @@ def _extended(section: Any, path: Path) -> Any:
     merged = _read(base_path)
     if not isinstance(merged, dict) or "extends" in merged:
         raise UsageError(f"{base_path}: expected keys and values, with no `extends` of its own.")
-    return merged | {key: _joined(key, merged.get(key), own) for key, own in section.items()}
+    return merged | {key: _joined(key, merged.get(key), value) for key, value in section.items()}
 
 
-def _joined(key: str, base: Any, own: Any) -> Any:
-    if isinstance(base, dict) and isinstance(own, dict):
-        return base | own
-    if isinstance(base, list) and isinstance(own, list) and key not in _REPLACED:
-        return base + own
-    return own
+def _joined(key: str, base: Any, inner: Any) -> Any:
+    if isinstance(base, dict) and isinstance(inner, dict):
+        return base | inner
+    if isinstance(base, list) and isinstance(inner, list) and key not in _REPLACED:
+        return base + inner
+    return inner
 
 
 def _reached(expressions: Iterable[Expression], derived: Mapping[str, Expression]) -> set[str]:
@@ -142,15 +142,19 @@ class _Loader:
         common = {
             name: values[0]
             for name, values in variants[0][1].parameters.items()
-            if name not in scope.names and all(name in one.parameters for _, one in variants)
+            if name not in scope.names
+            and all(name in variant.parameters for _, variant in variants)
         }
         wide = Scope(scope.prefix, [*scope.names, *common])
         derived = wide.derive(kernel.derived)
-        uses = {name: _reached([one], derived) & set(common) for name, one in derived.items()}
+        uses = {
+            name: _reached([expression], derived) & set(common)
+            for name, expression in derived.items()
+        }
         scope.declare("derived", [name for name in derived if not uses[name]])
         listed, depth = self.arguments(wide, types, languages), wide.optional("depth", kernel.depth)
         shaping = _shaping(listed, depth, derived, common)
-        tuned = {name: one for name, one in derived.items() if uses[name]}
+        tuned = {name: expression for name, expression in derived.items() if uses[name]}
         loader = VariantLoader(self.path, kernel, types, self.functions, tuned, captured)
         return KernelSpec(
             name=kernel.name,
@@ -160,11 +164,15 @@ class _Loader:
             dtypes=self.dtypes(types),
             generic=bool(kernel.dtypes),
             sizes=kernel.sizes,
-            options={name: tuple(one.values) for name, one in kernel.options.items()},
+            options={name: tuple(option.values) for name, option in kernel.options.items()},
             optional_options=frozenset(
-                name for name, one in kernel.options.items() if one.optional
+                name for name, option in kernel.options.items() if option.optional
             ),
-            derived={name: one for name, one in derived.items() if uses[name] <= set(shaping)},
+            derived={
+                name: expression
+                for name, expression in derived.items()
+                if uses[name] <= set(shaping)
+            },
             requires=scope.many("requires", kernel.requires),
             arguments=listed,
             any_shape=kernel.any_shape,
@@ -224,8 +232,11 @@ class _Loader:
         defaults = {field: getattr(self.kernel, field) for field in shared}
         base = schema.Implementation(name=ONLY_VARIANT).model_copy(update=defaults)
         variants = []
-        for i, own in enumerate(self.kernel.variants):
-            keys = {k: _joined(k, getattr(base, k), getattr(own, k)) for k in own.model_fields_set}
+        for i, variant in enumerate(self.kernel.variants):
+            keys = {
+                k: _joined(k, getattr(base, k), getattr(variant, k))
+                for k in variant.model_fields_set
+            }
             variants.append((f"{self.scope.prefix}variants[{i}].", base.model_copy(update=keys)))
         return variants or [(self.scope.prefix, base)]
 
@@ -241,6 +252,6 @@ def _shaping(
     if _reached((extent for item in outputs for extent in item.shape), derived) & set(common):
         # Which inputs go into which partial result may depend on any of them.
         return dict(common)
-    expressions = [one for item in listed for one in arguments.expressions_of(item)]
+    expressions = [expression for item in listed for expression in arguments.expressions_of(item)]
     used = _reached([*expressions, *filter(None, [depth])], derived)
     return {name: first for name, first in common.items() if name in used}

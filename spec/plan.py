@@ -131,8 +131,10 @@ class Array:
     def fields(self) -> tuple["Array", ...]:
         """Itself, or an array of real numbers for each part of a struct or a complex number."""
         return tuple(
-            dataclasses.replace(self, name=name, dtype=one.dtype, shape=self.shape + one.shape[1:])
-            for name, one in fields_of(np.empty(0, self.dtype), self.name).items()
+            dataclasses.replace(
+                self, name=name, dtype=field.dtype, shape=self.shape + field.shape[1:]
+            )
+            for name, field in fields_of(np.empty(0, self.dtype), self.name).items()
         )
 
     @property

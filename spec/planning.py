@@ -64,7 +64,10 @@ def make_plan(
     arrays = variant.scratch + variant.local_arrays
     language = variant.language
     formals = _formals(problem, (*variant.scalars, *arrays), language)
-    local_bytes = {one.name: problem.array(one, names).nbytes for one in variant.local_arrays}
+    local_bytes = {
+        local_array.name: problem.array(local_array, names).nbytes
+        for local_array in variant.local_arrays
+    }
     launches, constants = [], tuple[tuple[str, Value], ...]()
     # The entry points that are wanted with each set of macros.
     builds: dict[str, dict[tuple[str, tuple[Formal, ...]], None]] = {}
@@ -89,7 +92,9 @@ def make_plan(
         for header, wanted in (builds or {header_of(variant, macros): {}}).items()
     )
     symbols = tuple(formal for formal in formals.values() if formal.memory is Memory.SYMBOL)
-    own_scalars = {one.name: problem.scalar_values(one, names)[0] for one in variant.scalars}
+    own_scalars = {
+        scalar.name: problem.scalar_values(scalar, names)[0] for scalar in variant.scalars
+    }
     keywords = {**problem.all_options, **configuration.parameters} if language.is_function else {}
     program = Program(
         language.name,

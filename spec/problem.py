@@ -110,8 +110,8 @@ class Problem:
 
     def under(self, parameters: Mapping[str, Value]) -> "Problem":
         """As a configuration with these parameters computes it."""
-        own = {name: parameters.get(name, value) for name, value in self.parameters.items()}
-        return self if own == self.parameters else dataclasses.replace(self, parameters=own)
+        values = {name: parameters.get(name, value) for name, value in self.parameters.items()}
+        return self if values == self.parameters else dataclasses.replace(self, parameters=values)
 
     def check(self) -> None:
         """Raises OutOfRange unless the kernel is defined for these sizes."""

@@ -23,7 +23,11 @@ class Request:
 
     @property
     def variants(self) -> list[Variant]:
-        return [one for one in self.spec.variants.values() if self.variant in (None, one.name)]
+        return [
+            variant
+            for variant in self.spec.variants.values()
+            if self.variant in (None, variant.name)
+        ]
 
     @property
     def languages(self) -> set[str]:

@@ -241,7 +241,7 @@ class Scalar(Section):
     value: Tree
 
 
-class Launch(Section):
+class LaunchSection(Section):
     entry: Entry | None = None
     block: Geometry | None = None
     grid: Geometry | None = None
@@ -298,7 +298,7 @@ class Implementation(Section):
     grid: Geometry | None = None
     shared_memory: Formula = 0
     cooperative: bool | None = None
-    launches: list[Launch] = []
+    launches: list[LaunchSection] = []
     tolerance: Tolerance | None = None
     finite_only: bool = False
     allow: OneOrMore[Allowed] = []

@@ -90,6 +90,6 @@ def describe(dtype: Element) -> str:
     return f"{{{', '.join(fields)}}}"
 
 
-def is_alike(one: Element, other: Element) -> bool:
+def is_alike(element: Element, other: Element) -> bool:
     """Whether they differ at most in byte order and padding."""
-    return one == other or describe(one) == describe(other)
+    return element == other or describe(element) == describe(other)

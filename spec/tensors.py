@@ -91,19 +91,21 @@ def stream_of(tensor: Any) -> int | None:
 def call_with_what_it_takes(function: Callable[..., Any], keywords: Mapping[str, Any]) -> Any:
     """One that is written in PyTorch gets tensors: if it says so, or once arrays have failed."""
     annotations = map(str, getattr(function, "__annotations__", {}).values())
-    if not any("Tensor" in one for one in annotations):
+    if not any("Tensor" in annotation for annotation in annotations):
         try:
             return function(**keywords)
         except (TypeError, AttributeError):
             names = getattr(inspect.unwrap(function), "__globals__", {}).values()
             homes = (
-                getattr(one, "__module__", None) or getattr(one, "__name__", "") for one in names
+                getattr(name, "__module__", None) or getattr(name, "__name__", "") for name in names
             )
             if not any(str(home).partition(".")[0] == "torch" for home in homes):
                 raise
     torch = importlib.import_module("torch")
-    arrays = {name: one for name, one in keywords.items() if hasattr(one, "strides")}
+    arrays = {name: value for name, value in keywords.items() if hasattr(value, "strides")}
     tensors = {
-        name: as_tensor(one, torch) for name, one in arrays.items() if hasattr(one, "__dlpack__")
+        name: as_tensor(array, torch)
+        for name, array in arrays.items()
+        if hasattr(array, "__dlpack__")
     }
     return function(**{**keywords, **tensors})

@@ -77,12 +77,20 @@ class VariantLoader:
             )
         scope.declare("parameters", [*DEVICE_NAMES, *item.parameters, *self.tuned])
         derived = {**self.tuned, **scope.derive(item.derived)}
-        own = [one.name for one in item.scalars] + [one.name for one in item.scratch]
-        scope.check_unique("scratch", [*(one.name for one in kernel.arguments), *own])
-        passed = [one.name for one in kernel.arguments if _is_passed(one, language)] + own
-        only = schema.Launch.model_construct(shared_memory=item.shared_memory)
-        launches = [(scope.inside(f"launches[{i}]"), one) for i, one in enumerate(item.launches)]
-        rules = [_launch(*one, item, passed, language) for one in launches or [(scope, only)]]
+        private_names = [scalar.name for scalar in item.scalars] + [
+            scratch.name for scratch in item.scratch
+        ]
+        scope.check_unique(
+            "scratch", [*(argument.name for argument in kernel.arguments), *private_names]
+        )
+        passed = [
+            argument.name for argument in kernel.arguments if _is_passed(argument, language)
+        ] + private_names
+        only = schema.LaunchSection.model_construct(shared_memory=item.shared_memory)
+        launches = [
+            (scope.inside(f"launches[{i}]"), launch) for i, launch in enumerate(item.launches)
+        ]
+        rules = [_launch(*launch, item, passed, language) for launch in launches or [(scope, only)]]
         for rule in rules:
             _check_entry(scope, rule.entry, source.text, language)
         watched = _watched(item, source.imports, captured)
@@ -107,17 +115,17 @@ class VariantLoader:
             imports=source.imports,
             pickled=captured.pickled if captured else None,
             scratch=tuple(
-                arguments.scratch(scope.inside(f"scratch[{i}]"), one, types)
-                for i, one in enumerate(item.scratch)
+                arguments.scratch(scope.inside(f"scratch[{i}]"), scratch, types)
+                for i, scratch in enumerate(item.scratch)
             ),
             local_arrays=tuple(
-                self._local(Scope(f"{self.path}: arguments[{i}].", scope.names), one)
-                for i, one in enumerate(kernel.arguments)
-                if one.role == "local" and one.name in passed
+                self._local(Scope(f"{self.path}: arguments[{i}].", scope.names), argument)
+                for i, argument in enumerate(kernel.arguments)
+                if argument.role == "local" and argument.name in passed
             ),
             scalars=tuple(
-                arguments.scalar(scope.inside(f"scalars[{i}]"), one, [one.value], types)
-                for i, one in enumerate(item.scalars)
+                arguments.scalar(scope.inside(f"scalars[{i}]"), scalar, [scalar.value], types)
+                for i, scalar in enumerate(item.scalars)
             ),
             launches=tuple(rules),
             tolerance=item.tolerance or schema.Tolerance(),
@@ -205,8 +213,10 @@ def _allowance(scope: Scope, item: schema.Allowed, source: Source) -> Allowance:
     file = PureWindowsPath(item.file).name if item.file else None
     if file and files and file not in files:
         raise scope.error("allow", unknown("file", file, sorted(files)))
-    own = path.name if path.name in files or not files else TEXT.name
-    return Allowance(item.finding, item.reason, file or (own if item.line else None), item.line)
+    file_name = path.name if path.name in files or not files else TEXT.name
+    return Allowance(
+        item.finding, item.reason, file or (file_name if item.line else None), item.line
+    )
 
 
 def _is_passed(item: schema.Argument, language: Language) -> bool:
@@ -229,39 +239,41 @@ def _check_entry(scope: Scope, entry: str, source: str, language: Language) -> N
 
 def _launch(
     scope: Scope,
-    own: schema.Launch,
+    written: schema.LaunchSection,
     variant: schema.Implementation,
     passed: Collection[str],
     language: Language,
 ) -> LaunchRule:
     no_geometry: list[Value] | None = [1] if language.is_function else None
     decides_block = language.block_size is not None
-    if decides_block and (own.block or variant.block or own.shared_memory or own.defines):
+    if decides_block and (
+        written.block or variant.block or written.shared_memory or written.defines
+    ):
         problem = "works out its block and its shared memory, and has no `defines` by launch"
         advice = "Remove it: `num_warps` is a parameter"
         raise scope.error("block", f"{language.name.capitalize()} {problem}. {advice}.")
-    entry = own.entry or variant.entry
-    block = [1] if decides_block else own.block or variant.block or no_geometry
-    grid = own.grid or variant.grid or no_geometry
+    entry = written.entry or variant.entry
+    block = [1] if decides_block else written.block or variant.block or no_geometry
+    grid = written.grid or variant.grid or no_geometry
     if entry is None or block is None or grid is None:
         missing = "entry" if entry is None else "block" if block is None else "grid"
         raise scope.error(missing, "this key is required. Add it.")
-    has_own_shared = "shared_memory" in own.model_fields_set or decides_block
-    cooperative = variant.cooperative if own.cooperative is None else own.cooperative
+    has_own_shared = "shared_memory" in written.model_fields_set or decides_block
+    cooperative = variant.cooperative if written.cooperative is None else written.cooperative
     if cooperative and not language.has_cooperative_launch:
         raise scope.error("cooperative", f"{language} has no cooperative launch. Remove it.")
-    for name in own.arguments or ():
+    for name in written.arguments or ():
         if name not in passed and (name.isidentifier() or language.is_function):
             raise scope.error("arguments", unknown("argument", name, passed))
     return LaunchRule(
         entry=entry,
-        arguments=tuple(passed if own.arguments is None else own.arguments),
+        arguments=tuple(passed if written.arguments is None else written.arguments),
         block=scope.many("block", block),
         grid=scope.many("grid", grid),
         shared_memory=scope.one(
-            "shared_memory", own.shared_memory if has_own_shared else variant.shared_memory
+            "shared_memory", written.shared_memory if has_own_shared else variant.shared_memory
         ),
-        when=scope.one("when", own.when),
-        defines=scope.macros(own.defines),
+        when=scope.one("when", written.when),
+        defines=scope.macros(written.defines),
         cooperative=cooperative,
     )

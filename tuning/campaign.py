@@ -119,7 +119,9 @@ class Campaign:
         shared = budget or Budget(None, seconds)
         results = side_by_side(lambda tasks: self._in_order(tasks, shared), list(queues.values()))
         left_out += [f"{lost.device} was not used: {lost.reason}" for lost in fleet.unreachable]
-        return TuneResult([one for queue in results for one in queue], str(self.path), left_out)
+        return TuneResult(
+            [result for queue in results for result in queue], str(self.path), left_out
+        )
 
     def _in_order(self, tasks: list[_Task], budget: Budget) -> list[SweepResult]:
         results, seconds = [], budget.seconds
@@ -144,7 +146,7 @@ class Campaign:
         """Those that the user named come first."""
         named = [guide for guides in self.guides.values() for guide in guides]
         # A file of several kernels guides each by its own trials.
-        named = [one for one in named if one.kernel in ("", problem.spec.name)] or named
+        named = [guide for guide in named if guide.kernel in ("", problem.spec.name)] or named
         found = [] if self.fresh else [*from_journals(problem, journal), *from_entries(foreign)]
         nearness = operator.methodcaller("remoteness", problem)
         return [*sorted(named, key=nearness), *sorted(found, key=nearness)]
@@ -167,11 +169,13 @@ class Campaign:
             if not self.fresh:
                 sweep.resume(time_limit(problem, self.settings.timeout, chosen=True))
             entries = self._entries(problem, handle.device, stored)
-            own = lookup.nearest_first(entries, problem, handle.device)
-            foreign = [entry for entry in entries if entry not in own]
+            nearest = lookup.nearest_first(entries, problem, handle.device)
+            foreign = [entry for entry in entries if entry not in nearest]
             followed, leaders = search.follow(self._guides(problem, journal, foreign))
             result.warm_start = list(map(str, followed))
-            spent = sweep.run(runners, budget, [e.configuration for e in own[:NEIGHBOURS]], leaders)
+            spent = sweep.run(
+                runners, budget, [e.configuration for e in nearest[:NEIGHBOURS]], leaders
+            )
             if result.best:
                 stored.append(self._entry(problem, handle.device, result))
                 store_entry(self.path, stored[-1])

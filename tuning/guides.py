@@ -51,7 +51,7 @@ class Guide:
             for name, value in (key for key in keys if key not in places):
                 places[name, value] = _nearest(value, space.parameters[name])
             point, time = tuple(map(places.__getitem__, keys)), trial.time_ms
-            known = [one for one in (times.get(point), time) if one and 0 < one < math.inf]
+            known = [known for known in (times.get(point), time) if known and 0 < known < math.inf]
             times[point] = min(known, default=None)
         return times
 
@@ -62,8 +62,8 @@ def _nearest(value: Value | None, listed: tuple[Value, ...]) -> int:
     if value is None or isinstance(value, str):
         return 0
     gaps = [
-        math.inf if isinstance(one, str) else abs(math.asinh(one) - math.asinh(value))
-        for one in listed
+        math.inf if isinstance(other, str) else abs(math.asinh(other) - math.asinh(value))
+        for other in listed
     ]
     return gaps.index(min(gaps))
 
@@ -83,10 +83,10 @@ def check_used(files: Mapping[str, Sequence[Guide]], spaces: Sequence[Grid]) -> 
     for name, guides in files.items():
         if not any(any(guide.times_in(space).values()) for guide in guides for space in spaces):
             theirs = next(t for guide in guides for t in guide.trials if t.time_ms).configuration
-            own = Configuration(
+            default = Configuration(
                 spaces[0].name, spaces[0].values_at((0,) * len(spaces[0].parameters))
             )
             raise UsageError(
                 f"{name} has no trial of this search's variants and parameters. It has {theirs}, "
-                f"and here one is {own}. Start from another file."
+                f"and here one is {default}. Start from another file."
             )

@@ -75,7 +75,7 @@ class Search:
         used, leaders = list[Guide](), list[list[Configuration]]()
         for guide in guides:
             is_sweep = len(guide.trials) > 1
-            if sum((len(one.trials) > 1) == is_sweep for one in used) == MAX_GUIDES:
+            if sum((len(guide.trials) > 1) == is_sweep for guide in used) == MAX_GUIDES:
                 continue
             found = {}
             for strategy in self._strategies.values():
@@ -88,7 +88,7 @@ class Search:
             if found:
                 used.append(guide)
                 leaders.append(sorted(found, key=found.__getitem__))
-        in_turn = (one for rank in itertools.zip_longest(*leaders) for one in rank if one)
+        in_turn = (leader for rank in itertools.zip_longest(*leaders) for leader in rank if leader)
         return used, list(dict.fromkeys(in_turn))[: max(FOREIGN_LEADERS, len(used))]
 
     def give_back(self, configurations: Iterable[Configuration]) -> None:

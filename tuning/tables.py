@@ -122,7 +122,9 @@ def _cells(lines: list[str], top: int, delimiter: str) -> Iterator[tuple[str, di
 
 def _check_no_summary(rows: Cells) -> None:
     """A footer such as `Std dev,0.53` would be the fastest configuration."""
-    for name in (name for name in rows[0][1] if name != TIME_COLUMN) if rows else ():
+    if not rows:
+        return
+    for name in (name for name in rows[0][1] if name != TIME_COLUMN):
         numeric = [i for i, (_, cells) in enumerate(rows) if _NUMBER.fullmatch(cells[name])]
         footer = [cells[name] for _, cells in rows[numeric[-1] + 1 :]] if numeric else []
         # Text that is a real value recurs, with each value of the other parameters.

@@ -176,9 +176,12 @@ class TrialRunner:
     def final(self, finalists: Sequence[Configuration], seconds: float) -> Final:
         """Times them and the device's library again, in turn."""
         harness, device = Harness(self._pool.workers[0], self._oracle), self._device
-        contenders = [Contender.of(harness, self._case, one) for one in finalists]
+        contenders = [Contender.of(harness, self._case, finalist) for finalist in finalists]
         baselines = baselines_on(self._problem.spec, device).values()
-        baseline, library = next((one for one in baselines if not one.slow), None), []
+        baseline, library = (
+            next((baseline for baseline in baselines if not baseline.slow), None),
+            [],
+        )
         with contextlib.ExitStack() as stack:
             if baseline:
                 if baseline.backend != device.backend:
@@ -186,7 +189,9 @@ class TrialRunner:
                 library.append(Contender.checked(harness, self._case, baseline, FIRST_CALL_LIMIT_S))
             rounds = dataclasses.replace(FINAL_ROUNDS, seconds=seconds)
             time_in_turn(
-                [one for one in library if not one.fault] + contenders, rounds, self._limit_s
+                [contender for contender in library if not contender.fault] + contenders,
+                rounds,
+                self._limit_s,
             )
         trials = [
             self._failed(tried, timed.fault) if timed.fault else _timed(tried, timed.samples)
@@ -224,13 +229,13 @@ class TrialRunner:
             return self._failed(winner, KernelFault(Status.NOT_APPLICABLE, reason))
         groups = grouping.group([Run(outcome, job) for outcome in done.outcomes])
         warnings = [
-            Failure.of(Explanation(own[0], own), device, {"device": device}) for own in groups
+            Failure.of(Explanation(group[0], group), device, {"device": device}) for group in groups
         ]
         record = Verification(
             cases=len(done.outcomes),
             seed=self._settings.seed,
             largest_elements=max(outcome.case.problem.elements for outcome in done.outcomes),
-            precision_warnings=sum(one.status is Status.IMPRECISE for one in done.outcomes),
+            precision_warnings=sum(outcome.status is Status.IMPRECISE for outcome in done.outcomes),
             skipped=done.skipped,
         )
         return record, warnings

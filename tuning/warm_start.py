@@ -30,14 +30,14 @@ def read_guides(path: Path) -> list[Guide]:
     elif tuned := _tune_result(text, path):
         guides = [
             Guide(
-                f"{one} in {path.name}",
-                one.trials,
-                one.kernel if one.dtype else "",
-                one.dtype,
-                one.options,
-                one.sizes,
+                f"{result} in {path.name}",
+                result.trials,
+                result.kernel if result.dtype else "",
+                result.dtype,
+                result.options,
+                result.sizes,
             )
-            for one in tuned.results
+            for result in tuned.results
         ]
     else:
         rows = rows_in(text, path, ("a profile", "a journal", "only the JSON of tune"))
@@ -61,17 +61,17 @@ def _tune_result(text: str, path: Path) -> TuneResult | None:
 
 
 def from_entries(entries: Iterable[Entry]) -> Iterator[Guide]:
-    for one in entries:
-        problem = describe_problem(one.kernel, one.dtype, one.options, one.sizes)
-        winner = Trial(one.variant, one.parameters, "ok", one.time_ms)
-        origin = f"the winner of {problem} on {one.device.name}"
-        yield Guide(origin, [winner], one.kernel, one.dtype, one.options, one.all_sizes)
+    for entry in entries:
+        problem = describe_problem(entry.kernel, entry.dtype, entry.options, entry.sizes)
+        winner = Trial(entry.variant, entry.parameters, "ok", entry.time_ms)
+        origin = f"the winner of {problem} on {entry.device.name}"
+        yield Guide(origin, [winner], entry.kernel, entry.dtype, entry.options, entry.all_sizes)
 
 
 def _from_journal(content: bytes, name: str, without: Iterable[str] = ()) -> Guide:
     """`without` are hashes whose trials are left out."""
     left_out = set(without)
-    latest = {t.configuration: t for own, t in trials_in(content) if own not in left_out}
+    latest = {t.configuration: t for key, t in trials_in(content) if key not in left_out}
     if not (about := subject_of(content)):
         return Guide(name, list(latest.values()))
     problem = describe_problem(about.kernel, about.dtype, about.options, about.sizes)

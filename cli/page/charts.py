@@ -79,7 +79,9 @@ def _logarithmic(axes: Axes, which: str) -> None:
 def roofline(
     device: str, limits: Mapping[str, float], results: Sequence[Measurement]
 ) -> Iterator[Chart]:
-    points = [(one, one.gflops / one.gbps) for one in results if one.gflops and one.gbps]
+    points = [
+        (result, result.gflops / result.gbps) for result in results if result.gflops and result.gbps
+    ]
     if not points:
         return
     figure, axes = _figure()
@@ -91,9 +93,11 @@ def roofline(
             roof = np.minimum(limits["copy_gbps"] * span, limits[dtype])
             axes.plot(span, roof, style, color="#444", linewidth=1, label=f"{dtype} limit")
     markers = itertools.cycle("osD^v")
-    for name in dict.fromkeys(f"{one.kernel} {one.dtype}" for one, _ in points):
-        own = [(x, one.gflops) for one, x in points if f"{one.kernel} {one.dtype}" == name]
-        axes.plot(*zip(*own, strict=True), next(markers), label=printable(name))
+    for name in dict.fromkeys(f"{point.kernel} {point.dtype}" for point, _ in points):
+        curve = [
+            (x, point.gflops) for point, x in points if f"{point.kernel} {point.dtype}" == name
+        ]
+        axes.plot(*zip(*curve, strict=True), next(markers), label=printable(name))
     axes.set(xlabel="FLOP per byte", ylabel="GFLOP/s")
     _logarithmic(axes, "xy")
     figure.legend(loc="outside right upper")
@@ -102,17 +106,17 @@ def roofline(
 
 def speed_against_size(results: Sequence[Measurement]) -> Chart:
     """For one kernel, dtype and device."""
-    results = sorted(results, key=lambda one: math.prod(one.sizes.values()))
+    results = sorted(results, key=lambda measurement: math.prod(measurement.sizes.values()))
     # The largest size decides, as the operations for each byte can grow with the size.
     unit = rate_of(results[-1])[1] or "calls a second"
     series: dict[str, dict[int, float]] = defaultdict(dict)
-    for i, one in enumerate(results):
-        own = (one.gflops if unit == "GFLOP/s" else one.gbps) or 1e3 / one.time_ms
-        times = {"gputool": one.time_ms} | {peer.name: peer.time_ms for peer in one.baselines}
-        if one.default and not one.is_default:
-            times["default"] = one.default.time_ms
+    for i, result in enumerate(results):
+        rate = (result.gflops if unit == "GFLOP/s" else result.gbps) or 1e3 / result.time_ms
+        times = {"gputool": result.time_ms} | {peer.name: peer.time_ms for peer in result.baselines}
+        if result.default and not result.is_default:
+            times["default"] = result.default.time_ms
         for name, time in times.items():
-            series[printable(name)][i] = own * one.time_ms / time
+            series[printable(name)][i] = rate * result.time_ms / time
     figure, axes = _figure()
     if len(results) == 1:
         axes.barh(
@@ -129,8 +133,8 @@ def speed_against_size(results: Sequence[Measurement]) -> Chart:
                 list(points), list(points.values()), "o-", label=name, linewidth=width, markersize=3
             )
         labels = [
-            "\n".join([*map(str, one.sizes.values()), *(["cliff"] if one.cliff else [])])
-            for one in results
+            "\n".join([*map(str, result.sizes.values()), *(["cliff"] if result.cliff else [])])
+            for result in results
         ]
         axes.set_xticks(range(len(results)), labels)
         axes.set(xlabel=printable(", ".join(results[0].sizes)), ylabel=unit, ylim=(0, None))
@@ -142,27 +146,27 @@ def speed_against_size(results: Sequence[Measurement]) -> Chart:
     )
 
 
-def phases(one: Measurement) -> Chart:
+def phases(measurement: Measurement) -> Chart:
     figure, axes = _figure()
-    left = np.zeros(len(one.phases))
-    names = [printable(WAYS.get(way, way)) for way in one.phases]
+    left = np.zeros(len(measurement.phases))
+    names = [printable(WAYS.get(way, way)) for way in measurement.phases]
     for phase in dataclasses.fields(Phases):
-        widths = [getattr(times, phase.name) for times in one.phases.values()]
+        widths = [getattr(times, phase.name) for times in measurement.phases.values()]
         axes.barh(names, widths, left=left, label=phase.name)
         left += widths
     axes.invert_yaxis()
     axes.set(xlabel="ms")
     figure.legend(loc="outside upper right", ncols=4)
-    return _chart(f"A whole call of {one}", figure)
+    return _chart(f"A whole call of {measurement}", figure)
 
 
 def search_progress(sweep: SweepResult) -> Chart:
     figure, axes = _figure()
     numbered = list(enumerate(sweep.trials, 1))
     for variant in dict.fromkeys(trial.variant for trial in sweep.trials if trial.time_ms):
-        own = [(i, t.time_ms) for i, t in numbered if t.variant == variant and t.time_ms]
+        timed = [(i, t.time_ms) for i, t in numbered if t.variant == variant and t.time_ms]
         axes.plot(
-            *zip(*own, strict=True),
+            *zip(*timed, strict=True),
             ".",
             label="trials" if variant == ONLY_VARIANT else printable(variant),
         )

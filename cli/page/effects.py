@@ -28,19 +28,23 @@ def effects_in(sweep: SweepResult) -> list[Effect]:
     A search picks values together, so one fit of the log times shares the change out among them.
     """
     assert sweep.best is not None
-    trials = [one for one in sweep.trials if one.time_ms and one.variant == sweep.best.variant]
+    trials = [
+        trial for trial in sweep.trials if trial.time_ms and trial.variant == sweep.best.variant
+    ]
     times: dict[str, dict[Value, list[float]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         for name, value in trial.parameters.items():
             times[name][value].append(trial.time_ms or 0)
-    levels = [(name, value) for name, own in times.items() if len(own) > 1 for value in own]
+    levels = [
+        (name, value) for name, samples in times.items() if len(samples) > 1 for value in samples
+    ]
     if not levels:
         return []
     has = np.array(
-        [[one.parameters.get(name) == value for name, value in levels] for one in trials], float
+        [[trial.parameters.get(name) == value for name, value in levels] for trial in trials], float
     )
     has -= has.mean(axis=0)
-    logs = np.log([one.time_ms or 0 for one in trials])
+    logs = np.log([trial.time_ms or 0 for trial in trials])
     shares = np.linalg.solve(has.T @ has + SHRINKAGE * np.eye(len(levels)), has.T @ logs)
     names = np.array([name for name, _ in levels])
     effects = [

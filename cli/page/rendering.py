@@ -27,20 +27,22 @@ from gputool.spec.plan import assignments
 
 def _bench_charts(inputs: Inputs) -> Iterator[charts.Chart]:
     limits = {
-        device: own.roofs
+        device: peaks.roofs
         for inventory in inputs.inventories
-        for device, own in inventory.limits.items()
+        for device, peaks in inventory.limits.items()
     }
     for bench in inputs.benches:
         series = defaultdict(list)
-        for one in bench.results:
-            series[one.device, one.kernel, one.dtype, assignments(one.options)].append(one)
-        for device in dict.fromkeys(one.device for one in bench.results):
-            own = [one for one in bench.results if one.device == device]
-            yield from charts.roofline(device, (limits | bench.limits).get(device, {}), own)
+        for result in bench.results:
+            series[result.device, result.kernel, result.dtype, assignments(result.options)].append(
+                result
+            )
+        for device in dict.fromkeys(result.device for result in bench.results):
+            on_device = [result for result in bench.results if result.device == device]
+            yield from charts.roofline(device, (limits | bench.limits).get(device, {}), on_device)
         for results in series.values():
             yield charts.speed_against_size(results)
-            largest = max(results, key=lambda one: math.prod(one.sizes.values()))
+            largest = max(results, key=lambda measurement: math.prod(measurement.sizes.values()))
             if largest.phases:
                 yield charts.phases(largest)
 
@@ -54,7 +56,11 @@ def _search_charts(inputs: Inputs) -> Iterator[charts.Chart]:
 def _crossovers(inputs: Inputs) -> list[Crossover]:
     """A profile holds those of the bench that made them, and each is shown once."""
     holders: list[Profile | BenchResult] = [*inputs.profiles, *inputs.benches]
-    return list({repr(one): one for holder in holders for one in holder.crossovers}.values())
+    return list(
+        {
+            repr(crossover): crossover for holder in holders for crossover in holder.crossovers
+        }.values()
+    )
 
 
 def _as_text(value: object) -> object:
@@ -87,7 +93,7 @@ def render_page(inputs: Inputs) -> str:
             crossovers=_crossovers(inputs),
             draw_map=charts.wrong_elements,
             entries=[entry for profile in inputs.profiles for entry in profile.entries],
-            measurements=[one for bench in inputs.benches for one in bench.results],
+            measurements=[result for bench in inputs.benches for result in bench.results],
             sweeps=[sweep for tuned in inputs.sweeps for sweep in tuned.results],
             bench_charts=bench_charts,
             search_charts=search_charts,

@@ -19,46 +19,56 @@ WAYS = {
 
 
 def show_bench(result: BenchResult) -> None:
-    for one in result.results:
+    for measurement in result.results:
         if not result.crossovers:
-            _show_measurement(one, result.environment.get(f"device {one.device}"))
+            _show_measurement(measurement, result.environment.get(f"device {measurement.device}"))
     for crossover in result.crossovers:
         _show_crossover(crossover, result)
-    for one in result.results:
-        if one.cliff:
-            say(f"CLIFF {one}: {one.cliff}.", "yellow")
+    for measurement in result.results:
+        if measurement.cliff:
+            say(f"CLIFF {measurement}: {measurement.cliff}.", "yellow")
     for name, reason in dict.fromkeys(
-        (s.name, s.reason) for one in result.results for s in one.skipped
+        (s.name, s.reason) for measurement in result.results for s in measurement.skipped
     ):
         say(f"skip {name}: {reason}", "dim")
-    if any(one.device not in result.limits for one in result.results):
+    if any(measurement.device not in result.limits for measurement in result.results):
         say("For the share of the device's limit, run `gputool detect --measure` once.", "dim")
     for failure in result.failures:
         say(f"FAIL {failure}", "bold red")
 
 
-def _show_measurement(one: Measurement, device_name: str | None) -> None:
-    say(f"{one} on {one.device} ({device_name})", "bold", is_wrapped=True)
-    say(describe_configuration(one.variant, one.parameters), indent=2, is_wrapped=True)
-    own_rate, unit = rate_of(one)
-    times = {"tuned" if one.tuned else "default" if one.is_default else "chosen": one.time_ms}
-    if one.default and not one.is_default:
-        times["default"] = one.default.time_ms
-    times |= {baseline.name: baseline.time_ms for baseline in one.baselines}
+def _show_measurement(measurement: Measurement, device_name: str | None) -> None:
+    say(f"{measurement} on {measurement.device} ({device_name})", "bold", is_wrapped=True)
+    say(
+        describe_configuration(measurement.variant, measurement.parameters),
+        indent=2,
+        is_wrapped=True,
+    )
+    own_rate, unit = rate_of(measurement)
+    times = {
+        "tuned"
+        if measurement.tuned
+        else "default"
+        if measurement.is_default
+        else "chosen": measurement.time_ms
+    }
+    if measurement.default and not measurement.is_default:
+        times["default"] = measurement.default.time_ms
+    times |= {baseline.name: baseline.time_ms for baseline in measurement.baselines}
     columns = {"ms": [figure(time) for time in times.values()]}
-    speeds = [one.time_ms / time for time in times.values()]
+    speeds = [measurement.time_ms / time for time in times.values()]
     if own_rate:
         columns[unit] = [figure(own_rate * speed) for speed in speeds]
-    if one.share_of_limit:
-        columns[f"of {one.limited_by} limit"] = [
-            f"{one.share_of_limit * speed:.0%}" for speed in speeds
+    if measurement.share_of_limit:
+        columns[f"of {measurement.limited_by} limit"] = [
+            f"{measurement.share_of_limit * speed:.0%}" for speed in speeds
         ]
     columns["speed"] = [f"{speed:.2f}×" for speed in speeds]
     table(["", *columns], zip(times, *columns.values(), strict=True), right=range(1, 5))
     say()
     rows = [
         [WAYS[way], *map(figure, (*dataclasses.astuple(phases), phases.total))]
-        for way, phases in one.phases.items()
+        for way, phases in measurement.phases.items()
     ]
     table(
         ["A whole call, in ms", "allocate", "upload", "kernel", "download", "total"],
@@ -69,18 +79,18 @@ def _show_measurement(one: Measurement, device_name: str | None) -> None:
 
 
 def _show_crossover(crossover: Crossover, result: BenchResult) -> None:
-    own = {
-        assignments(one.sizes): one
-        for one in result.results
-        if one.kernel == crossover.kernel
-        and result.environment.get(f"device {one.device}") == crossover.device.name
+    by_size = {
+        assignments(timed.sizes): timed
+        for timed in result.results
+        if timed.kernel == crossover.kernel
+        and result.environment.get(f"device {timed.device}") == crossover.device.name
     }
     say(f"{crossover.kernel} {crossover.dtype} on {crossover.device.name}, in ms", "bold")
     rows = []
     for route in crossover.routes:
-        one = own[assignments(route.sizes)]
-        library = min((baseline.time_ms for baseline in one.baselines), default=None)
-        times = map(figure, (one.time_ms, one.phases["pooled"].total, library))
+        measurement = by_size[assignments(route.sizes)]
+        library = min((baseline.time_ms for baseline in measurement.baselines), default=None)
+        times = map(figure, (measurement.time_ms, measurement.phases["pooled"].total, library))
         rows.append([assignments(route.sizes), *times, route.host_arrays, route.device_arrays])
     headings = [
         "Sizes",

@@ -16,8 +16,8 @@ def cells(taken: Build | Resources) -> list[str]:
     return [*("" if number is None else f"{number:,}" for number in numbers), occupancy]
 
 
-def _name(one: Build) -> str:
-    return describe_configuration(one.variant, one.parameters)
+def _name(build: Build) -> str:
+    return describe_configuration(build.variant, build.parameters)
 
 
 def show_builds(result: BuildResult) -> None:
@@ -25,21 +25,21 @@ def show_builds(result: BuildResult) -> None:
         builds, compiler = list(group), result.compilers.get(arch)
         say(f"{kernel} for {arch}" + (f" ({compiler})" if compiler else ""), "bold")
         rows = [
-            [f"{_name(one)} {one.dtype}", *cells(one), str(one.blocks_per_sm or "")]
-            for one in builds
-            if one.status == "ok"
+            [f"{_name(build)} {build.dtype}", *cells(build), str(build.blocks_per_sm or "")]
+            for build in builds
+            if build.status == "ok"
         ]
         if rows:
             table(["Configuration", *HEADINGS, "Blocks\non an SM"], rows, right=range(1, 6))
-        for note in dict.fromkeys(note for one in builds for note in one.notes):
+        for note in dict.fromkeys(note for build in builds for note in build.notes):
             say(f"Note: {note}.", "dim")
-        for one in (one for one in builds if one.status != "ok"):
-            say(f"FAIL {kernel}  {_name(one)}  {one.dtype}  {arch}", "bold red")
-            say(one.reason or "", indent=2)
+        for build in (build for build in builds if build.status != "ok"):
+            say(f"FAIL {kernel}  {_name(build)}  {build.dtype}  {arch}", "bold red")
+            say(build.reason or "", indent=2)
         say()
     for skip in result.skipped:
         say(f"Skipped {skip.kernel} {skip.what}: {skip.reason}", "dim")
-    failed, total = sum(one.status != "ok" for one in result.results), len(result.results)
+    failed, total = sum(build.status != "ok" for build in result.results), len(result.results)
     if result.passed:
         say(f"BUILT: {count(total, 'configuration')}. Nothing was run.", "bold green")
     else:

@@ -45,7 +45,8 @@ def show_inventory(result: DetectResult, verbose: bool, measured: bool) -> None:
     elif not result.findings:
         say("Nothing is broken.")
     if result.requirements and result.passed:
-        say(f"Met: {', '.join(dict.fromkeys(one.need for one in result.requirements))}", "green")
+        needs = dict.fromkeys(requirement.need for requirement in result.requirements)
+        say(f"Met: {', '.join(needs)}", "green")
 
 
 def _show_host(host: Host, verbose: bool) -> None:
@@ -125,8 +126,9 @@ def _show_libraries(result: DetectResult, verbose: bool) -> None:
     others = dict.fromkeys(f"{x.name} {x.version or ''}".strip() for x in result.libraries)
     if others:
         say(f"Also installed: {', '.join(others)}", indent=2)
-    for library in (*result.blas, *result.libraries) if verbose else ():
-        say_command(f"{library.name}: {library.path}")
+    if verbose:
+        for library in (*result.blas, *result.libraries):
+            say_command(f"{library.name}: {library.path}")
 
 
 def _show_frameworks(result: DetectResult, verbose: bool) -> None:

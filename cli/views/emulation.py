@@ -17,9 +17,9 @@ CAVEAT = (
 def show_observations(result: VerifyResult) -> None:
     # A note's first words say what and where, and the rest differs from case to case.
     notes = {
-        (one.kernel, note.partition(": thread")[0]): note
-        for one in result.checks
-        for note in one.notes
+        (check.kernel, note.partition(": thread")[0]): note
+        for check in result.checks
+        for note in check.notes
     }
     for (kernel, _), note in list(notes.items())[:NOTES_SHOWN]:
         say(f"note {kernel}: {note}", "dim")
@@ -28,8 +28,8 @@ def show_observations(result: VerifyResult) -> None:
         _show_traffic(result.checks)
     if result.unreached:
         say(f"No case reached {count(len(result.unreached), 'line')}:", "yellow")
-    for one in result.unreached[:UNREACHED_SHOWN]:
-        say(f"{one.file}:{one.line}: {one.text}", indent=2)
+    for unreached in result.unreached[:UNREACHED_SHOWN]:
+        say(f"{unreached.file}:{unreached.line}: {unreached.text}", indent=2)
     _say_rest(len(result.unreached) - UNREACHED_SHOWN, "line")
 
 

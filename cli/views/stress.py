@@ -24,9 +24,9 @@ def follow(status: Status) -> Callable[[DeviceStress, float], None]:
 
 
 def show_stress(result: StressResult) -> None:
-    for one in result.devices:
-        say(f"{one.device} ({one.name})", "bold")
-        has_health = any(sample.temperature_c is not None for sample in one.samples)
+    for device in result.devices:
+        say(f"{device.device} ({device.name})", "bold")
+        has_health = any(sample.temperature_c is not None for sample in device.samples)
         headings = ["Seconds", "GFLOP/s", "Upload GB/s"] + (
             ["C", "MHz", "Held back by"] if has_health else []
         )
@@ -39,18 +39,19 @@ def show_stress(result: StressResult) -> None:
                 s.clock_mhz,
                 ", ".join(s.throttling),
             ]
-            for s in one.samples[:: math.ceil(len(one.samples) / MAX_ROWS) or 1]
+            for s in device.samples[:: math.ceil(len(device.samples) / MAX_ROWS) or 1]
         ]
         table(headings, [row[: len(headings)] for row in rows], right=range(5))
         if not has_health:
             say("No temperature or throttling figures: NVML does not cover this device.", "dim")
-        elif reasons := sorted({reason for sample in one.samples for reason in sample.throttling}):
+        elif reasons := sorted(
+            {reason for sample in device.samples for reason in sample.throttling}
+        ):
             say(f"It was held back by: {', '.join(reasons)}.", "yellow")
-        for failure in one.failures:
-            say(f"FAIL {one.device}: {failure}", "red")
-        say(
-            f"{count(one.gemms, 'GEMM')} and {format_bytes(one.bytes_checked)} of memory checked.\n"
-        )
+        for failure in device.failures:
+            say(f"FAIL {device.device}: {failure}", "red")
+        memory = format_bytes(device.bytes_checked)
+        say(f"{count(device.gemms, 'GEMM')} and {memory} of memory checked.\n")
     for lost in result.unchecked:
         say(f"UNCHECKED {lost.device}: {lost.reason}", "bold red")
     verdict, style = ("PASSED", "bold green") if result.passed else ("FAILED", "bold red")

@@ -24,7 +24,7 @@ _BUILT_IN = {"hip/hip_runtime.h": "\n"}
 def _roots() -> list[Path]:
     hipcc = shutil.which("hipcc")
     named = [os.environ.get("ROCM_PATH"), hipcc and Path(hipcc).resolve().parent.parent]
-    return [Path(one) for one in (*named, sys.prefix, "/opt/rocm") if one]
+    return [Path(root) for root in (*named, sys.prefix, "/opt/rocm") if root]
 
 
 @functools.cache

@@ -42,8 +42,8 @@ def run_tool(words: Sequence[str]) -> subprocess.CompletedProcess[str]:
 def with_nvcc(nvcc: str, text: str, options: Sequence[str], expressions: Sequence[str]) -> Attempt:
     """It has no name expressions, so a variable holds each address, and the PTX names that."""
     pointers = (
-        f"__device__ void *{_WANTED}{i} = (void *)&{one.removeprefix('&')};\n"
-        for i, one in enumerate(expressions)
+        f"__device__ void *{_WANTED}{i} = (void *)&{expression.removeprefix('&')};\n"
+        for i, expression in enumerate(expressions)
     )
     with tempfile.TemporaryDirectory(prefix="gputool-") as folder:
         (source := Path(folder, "program.cu")).write_text(text + "".join(pointers), "utf-8")
@@ -63,5 +63,5 @@ def with_nvcc(nvcc: str, text: str, options: Sequence[str], expressions: Sequenc
             return Attempt(done.stdout)
         ptx = source.with_suffix(".ptx").read_text("utf-8")
         found = dict(re.findall(rf"\b{_WANTED}(\d+) = (?:generic\()?([\w$]+)", ptx))
-        names = {one: found[str(i)] for i, one in enumerate(expressions)}
+        names = {expression: found[str(i)] for i, expression in enumerate(expressions)}
         return Attempt(done.stdout, cubin.read_bytes(), names, ptx)

@@ -66,7 +66,9 @@ class _Nvrtc:
         return [name for name in self._headers if not nvidia_headers.is_expected_to_lack(name)]
 
     def implied_includes(self) -> str:
-        lines = "".join(f"#include <{one}>\n" for one in nvidia_headers.implied(self._program.text))
+        lines = "".join(
+            f"#include <{header}>\n" for header in nvidia_headers.implied(self._program.text)
+        )
         self._headers = nvidia_headers.stand_ins(lines, self._folders) | self._headers
         return lines
 

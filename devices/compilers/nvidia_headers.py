@@ -45,8 +45,8 @@ def _exists(name: str, folders: Iterable[str]) -> bool:
 def stand_in(name: str) -> str:
     lines = [f"#include <{STANDARD}>"] if is_standard(name) else []
     if "." not in name and name not in _C_HEADERS and _exists("cuda/std/limits", toolkit_folders()):
-        own = [name] if name in _OF_CPP else []
-        lines += [f"#include <cuda/std/{one}>" for one in (*_OF_CPP[:3], *own)]
+        itself = [name] if name in _OF_CPP else []
+        lines += [f"#include <cuda/std/{header}>" for header in (*_OF_CPP[:3], *itself)]
         lines += ["namespace std { using namespace ::cuda::std; }"]
     return "\n".join([*lines, ""])
 
@@ -62,9 +62,11 @@ def is_expected_to_lack(name: str) -> bool:
 def stand_ins(text: str, folders: Sequence[str]) -> dict[str, str]:
     """The text to use for each header that `text` includes and NVRTC cannot have."""
     names = included_names(text)
-    lacking = (one for one in names if _FOR_THE_HOST.fullmatch(one) or not _exists(one, folders))
-    own = Path(__file__).with_name("standard_headers.h").read_text("utf-8")
-    return {STANDARD: own} | {name: stand_in(name) for name in lacking}
+    lacking = (
+        name for name in names if _FOR_THE_HOST.fullmatch(name) or not _exists(name, folders)
+    )
+    preamble = Path(__file__).with_name("standard_headers.h").read_text("utf-8")
+    return {STANDARD: preamble} | {name: stand_in(name) for name in lacking}
 
 
 def implied(text: str) -> list[str]:

@@ -63,7 +63,7 @@ class RuntimeCompiler:
             log = self._output(program, "ProgramLog").decode(errors="replace").strip("\0\n ")
             if status:
                 return Attempt(log or f"{self._prefix} failed with status {status}")
-            names = {one: self._lowered(program, one) for one in expressions}
+            names = {expression: self._lowered(program, expression) for expression in expressions}
             ptx = self._output(program, "PTX").decode() if self._prefix == "nvrtc" else ""
             return Attempt(log, self._output(program, output), names, ptx)
         finally:

@@ -63,13 +63,13 @@ def _accepts(code: str, formal: Formal) -> str:
         )
     if formal.is_array:
         # Other pointers, such as float4, char and void, often read an array on purpose.
-        own = f"{code} == {_POINTER + _FLOAT + row.itemsize * is_native}"
+        is_this_type = f"{code} == {_POINTER + _FLOAT + row.itemsize * is_native}"
         other = (
             f"({code} & {_CLASS}) || {code} == {_POINTER + 1}"
             if is_native
             else f"!({code} & {_FLOAT})"
         )
-        return f"{code} >= {_POINTER} && ({other} || {own})"
+        return f"{code} >= {_POINTER} && ({other} || {is_this_type})"
     plain = _FLOAT if is_native and size == row.itemsize else _WHOLE
     return f"{code} == {plain + size} || {code} == {_CLASS + size}"
 
@@ -92,7 +92,7 @@ def signature_checks(program: Program) -> str:
 
 def name_expressions(program: Program) -> list[str]:
     """With these the compiler tells the linker's name of each, `extern "C"` or not."""
-    symbols = [f"&{prefix}{one.name}" for one in program.symbols for prefix in ("", SIZE_OF)]
+    symbols = [f"&{prefix}{symbol.name}" for symbol in program.symbols for prefix in ("", SIZE_OF)]
     return [*dict(program.entries), *symbols]
 
 
@@ -102,7 +102,7 @@ def build_failure(log: str, program: Program) -> KernelFault:
         return mismatch(failed[1])
     first = next((line for line in log.splitlines() if "error" in line), "")
     unknown = re.search(r"kernel\.yaml.*(?:identifier|no member(?: named)?) [\"'](\w+)", first)
-    for entry, _ in program.entries if unknown else ():
+    for entry, _ in program.entries:
         if unknown and unknown[1] in function_of(entry).split("::"):
             kernels = re.findall(
                 r"(?s)(?:__global__|KERNEL\()[^;{]*?\b(?!__)(\w+)\s*\(", program.text

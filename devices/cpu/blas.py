@@ -35,8 +35,8 @@ class Blas:
     def __init__(self, path: str) -> None:
         self.library = _load(Path(path))
         loaded = ThreadpoolController()
-        own = [i["filepath"] for i in loaded.info() if i["filepath"] == os.path.realpath(path)]
-        self.controller = loaded.select(filepath=own)
+        matching = [i["filepath"] for i in loaded.info() if i["filepath"] == os.path.realpath(path)]
+        self.controller = loaded.select(filepath=matching)
 
     @contextlib.contextmanager
     def threads(self, count: int) -> Iterator[None]:

@@ -47,10 +47,10 @@ def pocl_cache_elsewhere() -> dict[str, str]:
 
 def unwritable_caches() -> dict[str, str]:
     """Each folder that was tried for PoCL's cache and would not do, with the reason."""
-    if os.name != "posix" or not (reason := why_unwritable(own := pocl_cache())):
+    if os.name != "posix" or not (reason := why_unwritable(cache := pocl_cache())):
         return {}
     try:
         other_reason = why_unwritable(other := private_folder() / "pocl")
     except DeviceError as error:
-        return {str(own): reason, "the temporary folder": str(error)}
-    return {str(own): reason} | ({str(other): other_reason} if other_reason else {})
+        return {str(cache): reason, "the temporary folder": str(error)}
+    return {str(cache): reason} | ({str(other): other_reason} if other_reason else {})

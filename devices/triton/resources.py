@@ -16,6 +16,6 @@ def resources_of(compiled: Compiled, launch: Launch, capability: int) -> Resourc
     with tempfile.TemporaryDirectory(prefix="gputool-") as folder:
         (source := Path(folder, "kernel.ptx")).write_text(compiled.ptx, "utf-8")
         words = ("-v", f"--gpu-name={target}", str(source), "-o", str(source.with_suffix(".o")))
-        own = from_ptxas(run_tool([compiled.assembler, *words]).stdout).get(compiled.name)
+        resources = from_ptxas(run_tool([compiled.assembler, *words]).stdout).get(compiled.name)
     launch = dataclasses.replace(launch, shared_memory=compiled.shared_bytes)
-    return own and launched(own, launch, capability)
+    return resources and launched(resources, launch, capability)

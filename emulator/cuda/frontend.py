@@ -87,9 +87,13 @@ class Source:
         # Findings name the user's line that called into these.
         sound = tuple(map(str, headers.folders(toolchain)))
         searched = self._options.folders
-        self.libraries = (*sound, *(f"{one}/{name}/" for one in searched for name in _LIBRARIES))
+        self.libraries = (
+            *sound,
+            *(f"{folder}/{name}/" for folder in searched for name in _LIBRARIES),
+        )
         pointers = (
-            f"__device__ void *{WANTED}{i} = (void *){one};\n" for i, one in enumerate(wanted)
+            f"__device__ void *{WANTED}{i} = (void *){expression};\n"
+            for i, expression in enumerate(wanted)
         )
         with toolchain.cache.workshop() as folder:
             (folder / "source.cu").write_text(
@@ -121,8 +125,12 @@ class Source:
 
     def _preprocess(self, folder: Path, flags: Sequence[str] = ()) -> str:
         options = self._options
-        own = [*options.preprocessing, *options.standard, *(f"-I{x}" for x in options.folders)]
-        words = ("-E", *headers.flags(self._toolchain), *own, *flags, *_LISTING, "source.cu")
+        user_flags = [
+            *options.preprocessing,
+            *options.standard,
+            *(f"-I{x}" for x in options.folders),
+        ]
+        words = ("-E", *headers.flags(self._toolchain), *user_flags, *flags, *_LISTING, "source.cu")
         done = self._toolchain.run("clang", *self._reading, *words, "-o", "unit.cu", folder=folder)
         if done.returncode:
             raise BadSource(done.stderr.strip())
@@ -184,7 +192,11 @@ class Source:
         for pattern, feature in _LACKING.items():
             if re.search(pattern, (first := error.partition("\n")[0]).partition("error:")[2]):
                 return Unsupported(feature, first.partition("error:")[0])
-        if lacking := [one for one in self.missing_headers if one.partition("/")[0] in _LIBRARIES]:
+        if lacking := [
+            missing_header
+            for missing_header in self.missing_headers
+            if missing_header.partition("/")[0] in _LIBRARIES
+        ]:
             what = f"<{lacking[0]}>. Name the folder that holds it in `include`"
             return Unsupported(what, error.partition("error:")[0])
         if self.unchecked:

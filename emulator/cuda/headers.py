@@ -68,4 +68,9 @@ def folders(toolchain: Toolchain) -> tuple[Path, ...]:
 
 def flags(toolchain: Toolchain) -> list[str]:
     settings = [f"-D_LIBCPP_{setting}" for setting in _LIBCXX.split()]
-    return [*settings, *(f"-isystem{one}" for one in folders(toolchain)), "-include", str(PRELUDE)]
+    return [
+        *settings,
+        *(f"-isystem{folder}" for folder in folders(toolchain)),
+        "-include",
+        str(PRELUDE),
+    ]

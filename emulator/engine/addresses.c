@@ -1,7 +1,10 @@
 // Finds what an address points to.
 #include "engine.h"
 
-INLINE u64 window_of(u64 address) { return address >> WINDOW_BITS; }
+INLINE u64 window_of(u64 address)
+{
+    return address >> WINDOW_BITS;
+}
 
 // Sets the region of an access, and its offset there, from its address.
 INLINE void locate(Warp *warp, Access *access)
@@ -36,8 +39,14 @@ INLINE u64 granule_of(Access access, u32 at)
 }
 
 // A thread's local memory is slots like its registers, so that most accesses to it are moves.
-INLINE u64 frame_offset(Access access, u32 at) { return access.region->start + access.offset + at; }
-INLINE Slot local_slot(Access access, u32 at) { return FRAME + frame_offset(access, at) / 4; }
+INLINE u64 frame_offset(Access access, u32 at)
+{
+    return access.region->start + access.offset + at;
+}
+INLINE Slot local_slot(Access access, u32 at)
+{
+    return FRAME + frame_offset(access, at) / 4;
+}
 
 INLINE u8 *local_byte(Warp *warp, Access access, u32 at)
 {

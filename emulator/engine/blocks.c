@@ -11,7 +11,10 @@ static void *carve(u8 **rest, u64 bytes)
     return start;
 }
 
-static void broadcast(Warp *warp, Slot slot, u32 value) { EACH_LANE warp->value[slot][lane] = value; }
+static void broadcast(Warp *warp, Slot slot, u32 value)
+{
+    EACH_LANE warp->value[slot][lane] = value;
+}
 
 static void prepare_warp(Warp *warp, u32 threads)
 {
@@ -19,7 +22,8 @@ static void prepare_warp(Warp *warp, u32 threads)
     warp->present = low_bits(MIN(threads - 32 * warp->index, 32));
     __builtin_memcpy(warp->value, launch->constants, launch->constant_slots * sizeof *warp->value);
     for (u32 axis = 0, below = 1; axis < 3; below *= launch->block[axis++]) {
-        EACH_LANE warp->value[TID + axis][lane] = (32 * warp->index + lane) / below % launch->block[axis];
+        EACH_LANE
+            warp->value[TID + axis][lane] = (32 * warp->index + lane) / below % launch->block[axis];
         broadcast(warp, NTID + axis, launch->block[axis]);
         broadcast(warp, NCTAID + axis, launch->grid[axis]);
     }
@@ -31,10 +35,12 @@ static void prepare_warp(Warp *warp, u32 threads)
 static Block *new_block(HostThread *host)
 {
     LaunchState *launch = host->launch;
-    u32 threads = launch->block[0] * launch->block[1] * launch->block[2], warps = (threads + 31) / 32;
+    u32 threads = launch->block[0] * launch->block[1] * launch->block[2],
+        warps = (threads + 31) / 32;
     u64 granules = launch->shared_bytes >> launch->shared_granule_bits;
     u64 for_warp = sizeof(Warp) + (u64)launch->slots * (128 + sizeof(Poison)) + 2 * CACHE_LINE;
-    u64 for_shared = launch->shared_count * sizeof(Region) + launch->shared_bytes + granules * (1 + 3 * sizeof(Record));
+    u64 for_shared = launch->shared_count * sizeof(Region) + launch->shared_bytes +
+                     granules * (1 + 3 * sizeof(Record));
     Block *block = calloc(1, sizeof(Block) + warps * for_warp + for_shared + 8 * CACHE_LINE);
     if (!block) return nullptr;
     u8 *rest = (u8 *)(block + 1);
@@ -82,7 +88,8 @@ static void start_block(Block *block, u32 id)
     for (int i = 0; i < BARRIERS; ++i)
         if (block->barriers[i].arrived) block->barriers[i] = (Barrier){};
     __builtin_memset(block->memory, 0xff, launch->shared_bytes);
-    __builtin_memset(block->origins, UNWRITTEN, launch->shared_bytes >> launch->shared_granule_bits);
+    __builtin_memset(block->origins, UNWRITTEN,
+                     launch->shared_bytes >> launch->shared_granule_bits);
     const u32 *grid = launch->grid;
     u32 place[3] = {id % grid[0], id / grid[0] % grid[1], id / grid[0] / grid[1]};
     for (Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {

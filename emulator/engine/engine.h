@@ -17,14 +17,22 @@ enum {
 // ---- Registers. A slot is 32 lanes of 32 bits, and a 64-bit register takes two.
 typedef u32 Lanes;
 typedef u32 Slot;
+
 enum { WIDE = 1 << 30, ALWAYS = WIDE - 1 };
+
 #define ALL_LANES 0xffffffffu
 #define EACH_LANE for (u32 lane = 0; lane < 32; ++lane)
 #define FOR_LANES(lane, lanes) \
     for (u32 rest_ = (lanes), lane; rest_ && (lane = __builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
 
-INLINE u32 first_lane(Lanes lanes) { return __builtin_ctz(lanes); }
-INLINE bool has_lane(Lanes lanes, u32 lane) { return lanes >> lane & 1; }
+INLINE u32 first_lane(Lanes lanes)
+{
+    return __builtin_ctz(lanes);
+}
+INLINE bool has_lane(Lanes lanes, u32 lane)
+{
+    return lanes >> lane & 1;
+}
 
 // The first slots. Each of the four vectors has x, y and z.
 enum { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, LANEID = 12, WARPID, DYNAMIC_SHARED, FRAME };
@@ -63,6 +71,7 @@ enum Kind : u8 {
     EXHAUSTED,
     KINDS,
 };
+
 enum Action : u8 { READS, WRITES, UPDATES };
 
 typedef struct {
@@ -87,12 +96,18 @@ typedef struct Instruction Instruction;
 typedef void (*Handler)(Warp *, const Instruction *, Lanes);
 
 enum Flow : u8 { NEXT, BRANCH, EXIT, COLLECTIVE, BARRIER };
+
 enum Space : u8 { GENERIC, GLOBAL, SHARED };
+
 enum Shuffle : u8 { UP, DOWN, BUTTERFLY, INDEXED };
+
 enum Vote : u8 { NO_VOTE, ALL, ANY, UNIFORM, BALLOT, COUNT };
+
 // The operands of d = a b + c.
 enum Matrix : u8 { MATRIX_D, MATRIX_A, MATRIX_B, MATRIX_C };
+
 enum Element : u8 { F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4 };
+
 enum Flag {
     NEGATED = 1 << 0,
     VOLATILE = 1 << 1,
@@ -188,7 +203,10 @@ enum { CLOCK_ENTRIES = 8, LOCATIONS = 1 << 16, PAGE_BITS = 6 };
 // known too, so running out of entries can hide a race, but never invents one.
 typedef struct {
     u32 floor, newest;
-    struct { u32 location, signal; } entry[CLOCK_ENTRIES];
+
+    struct {
+        u32 location, signal;
+    } entry[CLOCK_ENTRIES];
 } Clock;
 
 // A fence, or a signal: an atomic write in a block that has had a fence.
@@ -223,7 +241,8 @@ typedef struct {
     s32 (*print)(Warp *, u32 lane, u64 format, u64 arguments);
     u32 slots, constant_slots, lines, allocation_count, shared_count, local_count;
     u32 grid[3], block[3], blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;
-    // Stamps go on counting from launch to launch. Those before the first page are an earlier one's.
+    // Stamps go on counting from launch to launch. Those before the first page are an earlier
+    // one's.
     u32 first_page, pages;
     u32 resident_blocks, host_threads;
     bool counts_traffic, polls, is_printing;
@@ -305,8 +324,14 @@ struct Warp {
 };
 
 // ---- Reading and writing registers
-INLINE void *slot_at(Warp *warp, Slot slot) { return warp->value[slot & ~WIDE]; }
-INLINE Poison *poison_of(Warp *warp, Slot slot) { return &warp->poison[slot & ~WIDE]; }
+INLINE void *slot_at(Warp *warp, Slot slot)
+{
+    return warp->value[slot & ~WIDE];
+}
+INLINE Poison *poison_of(Warp *warp, Slot slot)
+{
+    return &warp->poison[slot & ~WIDE];
+}
 
 INLINE u64 get(Warp *warp, Slot slot, u32 lane)
 {
@@ -329,7 +354,7 @@ INLINE void set(Warp *warp, Slot slot, u32 lane, u64 value, u32 origin)
 
 #define PUT(type, target, values, lanes)                                        \
     if ((lanes) == ALL_LANES) __builtin_memcpy(target, values, sizeof(values)); \
-    else EACH_LANE if (has_lane(lanes, lane)) ((type *)(target))[lane] = (values)[lane]
+    else EACH_LANE if (has_lane(lanes, lane))((type *)(target))[lane] = (values)[lane]
 
 // The lanes in which a 32-bit slot is not zero.
 INLINE Lanes lanes_of(Warp *warp, Slot slot)
@@ -370,7 +395,7 @@ INLINE Lanes ready_lanes(const Warp *warp)
 #else
 #define EXPORT __attribute__((visibility("default")))
 #endif
-#define HANDLER(name)                                                       \
+#define HANDLER(name)                                                             \
     EXPORT void name(Warp *warp, [[maybe_unused]] const Instruction *instruction, \
                      [[maybe_unused]] Lanes lanes)
 

@@ -8,7 +8,10 @@ INLINE u64 high_product(u64 a, u64 b)
     u64 middle = (a >> 32) * (u32)b + ((u64)(u32)a * (u32)b >> 32);
     return (a >> 32) * (b >> 32) + (middle >> 32) + (((u64)(u32)a * (b >> 32) + (u32)middle) >> 32);
 }
-INLINE s64 signed_high_product(s64 a, s64 b) { return high_product(a, b) - (a < 0 ? b : 0) - (b < 0 ? a : 0); }
+INLINE s64 signed_high_product(s64 a, s64 b)
+{
+    return high_product(a, b) - (a < 0 ? b : 0) - (b < 0 ? a : 0);
+}
 
 // `length` bits from `start`, of a value that has `width`.
 INLINE u64 bit_field(u64 value, u32 start, u32 length, u32 width, bool is_signed)
@@ -33,7 +36,8 @@ INLINE u32 permuted(u32 a, u32 b, u32 selector)
 INLINE u32 looked_up(u32 a, u32 b, u32 c, u32 table)
 {
     u32 result = 0;
-    for (int i = 0; i < 8; ++i) result |= -(table >> i & 1) & (i & 4 ? a : ~a) & (i & 2 ? b : ~b) & (i & 1 ? c : ~c);
+    for (int i = 0; i < 8; ++i)
+        result |= -(table >> i & 1) & (i & 4 ? a : ~a) & (i & 2 ? b : ~b) & (i & 1 ? c : ~c);
     return result;
 }
 
@@ -48,6 +52,7 @@ static inline u32 nth_set_bit(u32 mask, u32 base, s32 offset)
 // An mbarrier's 64 bits: the arrivals still due, those that each phase needs, and the phase.
 INLINE u64 arrived(u64 state, u64 count, bool drops)
 {
-    u64 due = (state - count) & 0xfffff, needed = (state >> 20 & 0xfffff) - (drops ? count : 0), phase = state >> 63;
+    u64 due = (state - count) & 0xfffff, needed = (state >> 20 & 0xfffff) - (drops ? count : 0),
+        phase = state >> 63;
     return (due ? due : needed) | needed << 20 | (due ? phase : !phase) << 63;
 }

@@ -5,7 +5,8 @@
 enum { LARGEST_ACCESS = 64, MOST_ELEMENTS = 8 };
 
 // `count` elements of `size` bytes, aligned to their whole, in the instruction's own space.
-INLINE Access access_of(const Instruction *instruction, Lanes lanes, enum Action action, u32 size, u32 count)
+INLINE Access access_of(const Instruction *instruction, Lanes lanes, enum Action action, u32 size,
+                        u32 count)
 {
     return (Access){
         .instruction = instruction,
@@ -18,14 +19,14 @@ INLINE Access access_of(const Instruction *instruction, Lanes lanes, enum Action
     };
 }
 
-// Comes first, once for the warp. It finds each lane's address: a slot plus the instruction's offset.
+// Comes first, once for the warp. It finds each lane's address: a slot plus the instruction's
+// offset.
 INLINE void start_request(Warp *warp, Access access, Slot slot, u64 *addresses)
 {
     s64 offset = access.instruction->offset;
     if (slot & WIDE) EACH_LANE addresses[lane] = ((u64 *)slot_at(warp, slot))[lane] + offset;
     else EACH_LANE addresses[lane] = warp->value[slot][lane] + offset;
-    if (access.space == SHARED)
-        EACH_LANE addresses[lane] = (u64)SHARED_WINDOW << WINDOW_BITS | (u32)addresses[lane];
+    if (access.space == SHARED) EACH_LANE addresses[lane] = (u64)SHARED_WINDOW << WINDOW_BITS | (u32)addresses[lane];
     if (access.lanes) on_request(warp, access, slot, addresses);
 }
 
@@ -37,14 +38,18 @@ INLINE Access at_address(Warp *warp, Access access, u32 lane, u64 address)
     return access;
 }
 
-INLINE bool is_whole_slots(Access access) { return access.size % 4 == 0 && frame_offset(access, 0) % 4 == 0; }
+INLINE bool is_whole_slots(Access access)
+{
+    return access.size % 4 == 0 && frame_offset(access, 0) % 4 == 0;
+}
 
 INLINE void copy_out(Warp *warp, Access access, u8 *bytes)
 {
     if (access.region->role != IN_LOCAL)
         __builtin_memcpy(bytes, access.region->bytes + access.offset, access.size);
     else if (is_whole_slots(access))
-        for (u32 at = 0; at < access.size; at += 4) __builtin_memcpy(bytes + at, local_byte(warp, access, at), 4);
+        for (u32 at = 0; at < access.size; at += 4)
+            __builtin_memcpy(bytes + at, local_byte(warp, access, at), 4);
     else
         for (u32 at = 0; at < access.size; ++at) bytes[at] = *local_byte(warp, access, at);
 }
@@ -54,7 +59,8 @@ INLINE void copy_in(Warp *warp, Access access, const u8 *bytes)
     if (access.region->role != IN_LOCAL)
         __builtin_memcpy(access.region->bytes + access.offset, bytes, access.size);
     else if (is_whole_slots(access))
-        for (u32 at = 0; at < access.size; at += 4) __builtin_memcpy(local_byte(warp, access, at), bytes + at, 4);
+        for (u32 at = 0; at < access.size; at += 4)
+            __builtin_memcpy(local_byte(warp, access, at), bytes + at, 4);
     else
         for (u32 at = 0; at < access.size; ++at) *local_byte(warp, access, at) = bytes[at];
 }
@@ -74,7 +80,8 @@ INLINE void read_memory(Warp *warp, Access access, u32 lane, u64 address, u8 *by
 }
 
 // False if it was dropped.
-INLINE bool write_memory(Warp *warp, Access access, u32 lane, u64 address, const u8 *bytes, const u32 *origins)
+INLINE bool write_memory(Warp *warp, Access access, u32 lane, u64 address, const u8 *bytes,
+                         const u32 *origins)
 {
     access = at_address(warp, access, lane, address);
     if (on_access(warp, access) != CLEAN) return false;
@@ -85,14 +92,14 @@ INLINE bool write_memory(Warp *warp, Access access, u32 lane, u64 address, const
 }
 
 // Other threads of the host may update the same word. Returns the old value, and gives the new.
-#define DEFINE_EXCHANGE(type)                                                                       \
+#define DEFINE_EXCHANGE(type)                                                                      \
     static u64 exchange_##type(const Instruction *instruction, type *word, u64 b, u64 c, u64 *new) \
-    {                                                                                               \
-        type old = __atomic_load_n(word, __ATOMIC_RELAXED);                                         \
-        do *new = instruction->combine(old, b, c);                                                  \
-        while (!__atomic_compare_exchange_n(word, &old, (type)*new, false, __ATOMIC_SEQ_CST,        \
-                                            __ATOMIC_RELAXED));                                     \
-        return old;                                                                                 \
+    {                                                                                              \
+        type old = __atomic_load_n(word, __ATOMIC_RELAXED);                                        \
+        do *new = instruction->combine(old, b, c);                                                 \
+        while (!__atomic_compare_exchange_n(word, &old, (type) * new, false, __ATOMIC_SEQ_CST,     \
+                                            __ATOMIC_RELAXED));                                    \
+        return old;                                                                                \
     }
 DEFINE_EXCHANGE(u16)
 DEFINE_EXCHANGE(u32)
@@ -100,7 +107,8 @@ DEFINE_EXCHANGE(u64)
 
 // Combines a word with two operands, atomically, and returns its old value. `origin` is that of
 // the operand, and becomes that of the old value.
-INLINE u64 update_memory(Warp *warp, Access access, u32 lane, u64 address, u64 b, u64 c, u32 *origin)
+INLINE u64 update_memory(Warp *warp, Access access, u32 lane, u64 address, u64 b, u64 c,
+                         u32 *origin)
 {
     access = at_address(warp, access, lane, address);
     u32 refusal = on_access(warp, access);

@@ -19,12 +19,30 @@ typedef double f64;
 #define CLAMP(x, low, high) MIN(MAX(x, low), high)
 #define INF __builtin_inf()
 
-INLINE f32 as_f32(u32 bits) { return __builtin_bit_cast(f32, bits); }
-INLINE f64 as_f64(u64 bits) { return __builtin_bit_cast(f64, bits); }
-INLINE u32 bits_f32(f32 x) { return __builtin_bit_cast(u32, x); }
-INLINE u64 bits_f64(f64 x) { return __builtin_bit_cast(u64, x); }
-INLINE u64 low_bits(u32 count) { return count < 64 ? ((u64)1 << count) - 1 : ~(u64)0; }
-INLINE s64 sign_extended(u64 value, u32 bits) { return (s64)(value << (64 - bits)) >> (64 - bits); }
+INLINE f32 as_f32(u32 bits)
+{
+    return __builtin_bit_cast(f32, bits);
+}
+INLINE f64 as_f64(u64 bits)
+{
+    return __builtin_bit_cast(f64, bits);
+}
+INLINE u32 bits_f32(f32 x)
+{
+    return __builtin_bit_cast(u32, x);
+}
+INLINE u64 bits_f64(f64 x)
+{
+    return __builtin_bit_cast(u64, x);
+}
+INLINE u64 low_bits(u32 count)
+{
+    return count < 64 ? ((u64)1 << count) - 1 : ~(u64)0;
+}
+INLINE s64 sign_extended(u64 value, u32 bits)
+{
+    return (s64)(value << (64 - bits)) >> (64 - bits);
+}
 
 // As __builtin_set_flt_rounds numbers them.
 enum Rounding { TO_ZERO, TO_EVEN, UPWARD, DOWNWARD, TIES_AWAY };
@@ -33,11 +51,21 @@ INLINE f32 from_f16(u32 bits)
 {
     u32 magnitude = (bits & 0x7fff) << 13;
     u32 finite = bits_f32(as_f32(magnitude) * 0x1p112f);
-    return as_f32((bits & 0x8000) << 16 | (magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite));
+    return as_f32((bits & 0x8000) << 16 |
+                  (magnitude >= 0x0f800000 ? magnitude | 0x7f800000 : finite));
 }
-INLINE f32 from_bf16(u32 bits) { return as_f32(bits << 16); }
-INLINE f32 from_tf32(u32 bits) { return as_f32(bits & 0xffffe000); }
-INLINE f32 from_e5m2(u32 bits) { return from_f16(bits << 8); }
+INLINE f32 from_bf16(u32 bits)
+{
+    return as_f32(bits << 16);
+}
+INLINE f32 from_tf32(u32 bits)
+{
+    return as_f32(bits & 0xffffe000);
+}
+INLINE f32 from_e5m2(u32 bits)
+{
+    return from_f16(bits << 8);
+}
 INLINE f32 from_e4m3(u32 bits)
 {
     f32 value = 256 * from_f16((bits & 0x80) << 8 | (bits & 0x7f) << 7);
@@ -45,7 +73,8 @@ INLINE f32 from_e4m3(u32 bits)
 }
 
 // The bits of x in a smaller format, rounded once. `largest` is that format's last finite pattern.
-INLINE u32 narrow(f64 x, int exponent_bits, int fraction_bits, u32 largest, int rounding, bool saturates)
+INLINE u32 narrow(f64 x, int exponent_bits, int fraction_bits, u32 largest, int rounding,
+                  bool saturates)
 {
     bool negative = bits_f64(x) >> 63;
     int highest = 1 << (exponent_bits - 1), lowest = 2 - highest;
@@ -62,11 +91,26 @@ INLINE u32 narrow(f64 x, int exponent_bits, int fraction_bits, u32 largest, int 
     u32 sign = 1u << (exponent_bits + fraction_bits);
     return x != x ? sign - 1 : bits | (negative ? sign : 0);
 }
-INLINE u32 to_f16(f64 x, int rounding, bool saturates) { return narrow(x, 5, 10, 0x7bff, rounding, saturates); }
-INLINE u32 to_bf16(f64 x, int rounding, bool saturates) { return narrow(x, 8, 7, 0x7f7f, rounding, saturates); }
-INLINE u32 to_tf32(f64 x, int rounding, bool saturates) { return narrow(x, 8, 10, 0x3fbff, rounding, saturates) << 13; }
-INLINE u32 to_e5m2(f64 x, int rounding, bool saturates) { return narrow(x, 5, 2, 0x7b, rounding, saturates); }
-INLINE u32 to_e4m3(f64 x, int rounding, bool saturates) { return narrow(x, 4, 3, 0x7e, rounding, saturates); }
+INLINE u32 to_f16(f64 x, int rounding, bool saturates)
+{
+    return narrow(x, 5, 10, 0x7bff, rounding, saturates);
+}
+INLINE u32 to_bf16(f64 x, int rounding, bool saturates)
+{
+    return narrow(x, 8, 7, 0x7f7f, rounding, saturates);
+}
+INLINE u32 to_tf32(f64 x, int rounding, bool saturates)
+{
+    return narrow(x, 8, 10, 0x3fbff, rounding, saturates) << 13;
+}
+INLINE u32 to_e5m2(f64 x, int rounding, bool saturates)
+{
+    return narrow(x, 5, 2, 0x7b, rounding, saturates);
+}
+INLINE u32 to_e4m3(f64 x, int rounding, bool saturates)
+{
+    return narrow(x, 4, 3, 0x7e, rounding, saturates);
+}
 
 // An inexact sum gets an odd last bit, so that rounding it again to a small format is still right.
 INLINE f64 sum_to_odd(f64 a, f64 b)

@@ -10,6 +10,7 @@ enum {
     // After so many rounds a block lets others run, however it goes about waiting for them.
     PATIENT_ROUNDS = 256,
 };
+
 #define NO_PC (~0u)
 
 // ---- A warp
@@ -85,7 +86,10 @@ static void run_warp(Warp *warp)
 }
 
 // ---- A block
-INLINE enum Stop stop_of(const LaunchState *launch) { return __atomic_load_n(&launch->stop, __ATOMIC_RELAXED); }
+INLINE enum Stop stop_of(const LaunchState *launch)
+{
+    return __atomic_load_n(&launch->stop, __ATOMIC_RELAXED);
+}
 
 // Until it ends or fails, or waits for another block.
 static void run_block(Block *block)

@@ -10,7 +10,8 @@ f64 j0(f64), j1(f64), y0(f64), y1(f64), jn(int, f64), yn(int, f64);
 static inline f64 sin_of_turns(f64 x, int quarters)
 {
     if (!(__builtin_fabs(x) < INF)) return x - x;
-    f64 turn = __builtin_fmod(x, 2), halves = __builtin_rint(2 * turn), rest = PI * (turn - halves / 2);
+    f64 turn = __builtin_fmod(x, 2), halves = __builtin_rint(2 * turn),
+        rest = PI * (turn - halves / 2);
     int quadrant = (int)halves + quarters;
     f64 value = quadrant & 1 ? __builtin_cos(rest) : __builtin_sin(rest);
     return quadrant & 2 ? 0 - value : value;
@@ -18,7 +19,9 @@ static inline f64 sin_of_turns(f64 x, int quarters)
 
 static inline f64 scaled_erfc(f64 x)
 {
-    if (x < 25) return __builtin_exp(x * x) * __builtin_exp(__builtin_fma(x, x, -(x * x))) * __builtin_erfc(x);
+    if (x < 25)
+        return __builtin_exp(x * x) * __builtin_exp(__builtin_fma(x, x, -(x * x))) *
+               __builtin_erfc(x);
     f64 fraction = x;
     for (int k = 12; k > 0; --k) fraction = x + 0.5 * k / fraction;
     return 1 / (__builtin_sqrt(PI) * fraction);
@@ -41,6 +44,7 @@ static inline f64 inverse_erf(f64 y)
 {
     if (__builtin_fabs(y) > 0.5) return __builtin_copysign(inverse_erfc(1 - __builtin_fabs(y)), y);
     f64 x = y;
-    for (int i = 0; i < 6; ++i) x -= (__builtin_erf(x) - y) * __builtin_exp(x * x) * __builtin_sqrt(PI) / 2;
+    for (int i = 0; i < 6; ++i)
+        x -= (__builtin_erf(x) - y) * __builtin_exp(x * x) * __builtin_sqrt(PI) / 2;
     return x;
 }

@@ -47,7 +47,7 @@ def _transfer(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     values, address = operands[:2] if is_load else operands[:2][::-1]
     if len(parts := builder.parts(values)) != count:
         raise ValueError(f"it moves {count} values")
-    registers = [builder.target(one) if is_load else builder.source(one, kind) for one in parts]
+    registers = [builder.target(part) if is_load else builder.source(part, kind) for part in parts]
     base, offset = builder.address(address)
     if isinstance(base, int) and space is Space.GENERIC:
         start = builder.frame.offset_of(base + offset, size * count)
@@ -124,7 +124,7 @@ def update(
 
 
 def _atomic(builder: Builder, opcode: Opcode, operands: Operands) -> None:
-    kind = opcode.type(*(one for one in _STORABLE if BITS[one] > 8))
+    kind = opcode.type(*(kind for kind in _STORABLE if BITS[kind] > 8))
     space, flags = space_of(opcode), order_of(opcode)
     operation = opcode.need("add", "min", "max", "and", "or", "xor", *_UPDATES)
     opcode.ignore("L2::", "noftz")

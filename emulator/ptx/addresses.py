@@ -117,7 +117,7 @@ class SharedMemory:
             if len(self.variables) == MAX_SHARED_VARIABLES:
                 raise Unsupported(f"over {MAX_SHARED_VARIABLES} shared variables")
             self._addresses[key] = _variable_address(len(self.variables))
-            start = sum(rounded_up(one.nbytes or 0, 16) for one in self.variables)
+            start = sum(rounded_up(variable.nbytes or 0, 16) for variable in self.variables)
             self.variables.append(
                 Extent(variable.name, start, None if is_dynamic else variable.nbytes)
             )
@@ -157,4 +157,7 @@ class Frame:
 
 
 def extents_end(variables: Sequence[Extent]) -> int:
-    return max((rounded_up(one.start + (one.nbytes or 0), 16) for one in variables), default=0)
+    return max(
+        (rounded_up(variable.start + (variable.nbytes or 0), 16) for variable in variables),
+        default=0,
+    )

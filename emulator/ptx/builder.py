@@ -95,9 +95,13 @@ class Builder:
             return self.code.fixed(_SPECIAL[name])
         if name in _LANE_MASKS:
             return self.code.constant(_LANE_MASKS[name])
-        if own := self.globals.module.variables.get(name):
-            is_shared = own.space == "shared"
-            return self.shared.address(own, None) if is_shared else self.globals.address(own)
+        if in_module := self.globals.module.variables.get(name):
+            is_shared = in_module.space == "shared"
+            return (
+                self.shared.address(in_module, None)
+                if is_shared
+                else self.globals.address(in_module)
+            )
         if name in self.globals.module.functions:
             return self.globals.function_address(name)
         if re.match(r"%(n?cluster|is_explicit|envreg|pm\d|total_smem|aggr_smem)", name):
@@ -184,7 +188,7 @@ class Builder:
             raise ValueError("its offset is too large")
         # Naming a shared variable gives a generic address, whose low half is its shared one.
         is_shared = isinstance(base, int) and any(
-            one.name == found[1] for one in self.shared.variables
+            variable.name == found[1] for variable in self.shared.variables
         )
         return self.displaced(base, SHARED_BASE if is_shared else 0), offset
 
@@ -219,7 +223,7 @@ class Builder:
         self, formula: Formula, results: Sequence[Register], sources: Sequence[Register]
     ) -> None:
         slots = (*results, *sources)
-        self.emit(formulas.handler(formula, tuple(one.is_wide for one in slots)), slots, results)
+        self.emit(formulas.handler(formula, tuple(slot.is_wide for slot in slots)), slots, results)
 
     def compute(self, formula: Formula, operands: Sequence[str]) -> None:
         """Applies it to an instruction's operands."""

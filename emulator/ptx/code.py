@@ -93,7 +93,7 @@ class Code:
         if last and last.target is label and not last.guard:
             self.instructions.pop()
             for earlier in itertools.takewhile(
-                lambda one: one.index > len(self.instructions), reversed(self._labels)
+                lambda label: label.index > len(self.instructions), reversed(self._labels)
             ):
                 earlier.index = len(self.instructions)
         label.index = len(self.instructions)
@@ -109,28 +109,28 @@ class Code:
             if instruction.target:
                 entered[instruction.target.index] = True
         stretch = list(itertools.accumulate(entered))
-        constants = [one for one in self._constants.values() if one.first_use >= 0]
+        constants = [constant for constant in self._constants.values() if constant.first_use >= 0]
         end: int = Special.FRAME + frame_bytes // 4
         for register in constants:
             register.index, end = end, end + 1 + register.is_wide
         constants_end, idle = end, {False: list[int](), True: list[int]()}
         for at, instruction in enumerate(self.instructions):
             ending = []
-            for one in (
+            for slot in (
                 (*instruction.slots, instruction.guard) if instruction.guard else instruction.slots
             ):
-                if one.index < 0:
-                    if one.home >= 0 and stretch[one.home] != stretch[one.last_use]:
-                        one.home = -1
-                    if one.home >= 0 and idle[one.is_wide]:
-                        one.index = idle[one.is_wide].pop()
+                if slot.index < 0:
+                    if slot.home >= 0 and stretch[slot.home] != stretch[slot.last_use]:
+                        slot.home = -1
+                    if slot.home >= 0 and idle[slot.is_wide]:
+                        slot.index = idle[slot.is_wide].pop()
                     else:
-                        one.index, end = end, end + 1 + one.is_wide
-                if one.last_use == at and one.home >= 0 and one.index >= constants_end:
-                    ending.append(one)
-                    one.home = -1
-            for one in ending:
-                idle[one.is_wide].append(one.index)
+                        slot.index, end = end, end + 1 + slot.is_wide
+                if slot.last_use == at and slot.home >= 0 and slot.index >= constants_end:
+                    ending.append(slot)
+                    slot.home = -1
+            for slot in ending:
+                idle[slot.is_wide].append(slot.index)
         return constants, constants_end, end
 
 

@@ -47,27 +47,30 @@ def compose(opcode: Opcode) -> Formula:
 
 
 def _to_float(opcode: Opcode, result: str, source: str) -> Formula:
-    own, flushes = result.removesuffix("x2"), bool(opcode.take("ftz"))
+    element, flushes = result.removesuffix("x2"), bool(opcode.take("ftz"))
     rounding = {**ROUNDINGS, "rna": "TIES_AWAY"}[opcode.take(*ROUNDINGS, "rna") or "rn"]
     if source in _WHOLE:
-        values, names = ["WHOLE_TO_ODD(a)" if BITS[source] == 64 and own in _SMALL else "a"], "a"
-    elif own != result and source == "f32":
+        values, names = (
+            ["WHOLE_TO_ODD(a)" if BITS[source] == 64 and element in _SMALL else "a"],
+            "a",
+        )
+    elif element != result and source == "f32":
         values, names = ["b", "a"], "ab"
     else:
         values, names = elements(source, "a", flushes and source == "f32"), "a"
-    if len(values) != 1 + (own != result) or (rounding == "TIES_AWAY" and own != "tf32"):
+    if len(values) != 1 + (element != result) or (rounding == "TIES_AWAY" and element != "tf32"):
         raise opcode.unknown()
     if source in _FLOATS and (whole := opcode.take(*_TO_WHOLE)):
         values = [f"__builtin_elementwise_{_TO_WHOLE[whole]}({value})" for value in values]
     steps = [f"x = {flushed('x', 'f32')};"] if flushes and result == "f32" else []
     steps += ["x = SATURATED(x);"] if opcode.take("sat") else []
     steps += ["x = x < 0 ? 0 : x;"] if opcode.take("relu") else []
-    if own in ("f32", "f64"):
-        statement = f"{own} x = {values[0]}; {' '.join(steps)} d = x;"
+    if element in ("f32", "f64"):
+        statement = f"{element} x = {values[0]}; {' '.join(steps)} d = x;"
         return Formula(f"{result} d", f"{source} a", statement, rounding)
     statement, saturates = "d = 0;", int(bool(opcode.take("satfinite")))
     for i, value in enumerate(values):
-        bits = f"to_{own}(x, {rounding}, {saturates}) << {BITS[result] // 2 * i}"
+        bits = f"to_{element}(x, {rounding}, {saturates}) << {BITS[result] // 2 * i}"
         statement += f" {{ f64 x = {value}; {' '.join(steps)} d |= {bits}; }}"
     return Formula(f"{result} d", typed(source, names), statement)
 

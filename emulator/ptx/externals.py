@@ -27,8 +27,8 @@ class Unbuilt(BadSource):
 def readable(symbol: str) -> str:
     """The last name in a mangled C++ symbol, before any template arguments."""
     name, rest = symbol, re.sub(r"^_Z[ZNLK]*", "", symbol)
-    if symbol.startswith("_ZZ") and (own := re.findall(r"E(\d+)(\w+?)(?=E\d|$)", symbol)):
-        return str(own[-1][1][: int(own[-1][0])])
+    if symbol.startswith("_ZZ") and (named := re.findall(r"E(\d+)(\w+?)(?=E\d|$)", symbol)):
+        return str(named[-1][1][: int(named[-1][0])])
     while symbol.startswith("_Z") and (length := re.match(r"L?(\d{1,4})", rest)):
         name, rest = rest[length.end() :][: int(length[1])], rest[length.end() + int(length[1]) :]
         if not symbol.startswith("_ZN"):
@@ -82,7 +82,7 @@ def call(
         builder.apply(formula, [result := Register(BITS[kind] == 64)], sources)
         _return(builder, results, result, kind)
     elif name == "vprintf":
-        text, values = (_argument(builder, one, "u64") for one in arguments)
+        text, values = (_argument(builder, argument, "u64") for argument in arguments)
         builder.emit("print", [result := Register(False), text, values], [result])
         _return(builder, results, result, "s32")
     elif name == "__assertfail":

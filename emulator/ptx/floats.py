@@ -33,11 +33,13 @@ MNEMONICS = {*_ROUNDED, *_OTHERS}
 
 def elements(kind: str, name: str, flushes: bool = False) -> list[str]:
     """The one or two values in an operand, the low one first."""
-    own = kind.removesuffix("x2")
-    step = 8 if own.startswith("e") else 16
-    values = [f"from_{own}({name})", f"from_{own}({name} >> {step})"][: 1 + (own != kind)]
+    element = kind.removesuffix("x2")
+    step = 8 if element.startswith("e") else 16
+    values = [f"from_{element}({name})", f"from_{element}({name} >> {step})"][
+        : 1 + (element != kind)
+    ]
     values = [name] if kind in ("f32", "f64") else values
-    return [flushed(value, own) if flushes else value for value in values]
+    return [flushed(value, element) if flushes else value for value in values]
 
 
 def flushed(value: str, kind: str) -> str:
@@ -46,8 +48,8 @@ def flushed(value: str, kind: str) -> str:
 
 def compose(opcode: Opcode) -> Formula:
     kind, name = opcode.type(*FLOATS), opcode.mnemonic
-    own, template = kind.removesuffix("x2"), _ROUNDED.get(name) or _OTHERS[name]
-    is_small = own not in ("f32", "f64")
+    element, template = kind.removesuffix("x2"), _ROUNDED.get(name) or _OTHERS[name]
+    is_small = element not in ("f32", "f64")
     rounding = opcode.take(*(["rn"] if is_small else ROUNDINGS)) if name in _ROUNDED else ""
     opcode.take("approx", "full")
     flushes = bool(opcode.take("ftz"))
@@ -56,14 +58,19 @@ def compose(opcode: Opcode) -> Formula:
     if name == "fma" and is_small:
         template = "sum_to_odd((f64){a} * {b}, {c})"
     # A float has enough bits that any other small result is still rounded as if once.
-    steps = [f"x = {flushed('x', own)};"] if flushes else []
+    steps = [f"x = {flushed('x', element)};"] if flushes else []
     steps += ["x = SATURATED(x);"] if opcode.take("sat") else []
     steps += ["x = x < 0 ? 0 : x;"] if opcode.take("relu") else []
-    sources, statement = "".join(one for one in "abc" if f"{{{one}}}" in template), "d = 0;"
+    sources, statement = (
+        "".join(operand for operand in "abc" if f"{{{operand}}}" in template),
+        "d = 0;",
+    )
     for i, values in enumerate(
-        zip(*(elements(kind, one, flushes) for one in sources), strict=True)
+        zip(*(elements(kind, source, flushes) for source in sources), strict=True)
     ):
         value = template.format(**dict(zip(sources, values, strict=True)))
-        result = f"d |= to_{own}(x, TO_EVEN, false) << {16 * i};" if is_small else "d = x;"
-        statement += f" {{ {'f64' if is_small else own} x = {value}; {' '.join(steps)} {result} }}"
+        result = f"d |= to_{element}(x, TO_EVEN, false) << {16 * i};" if is_small else "d = x;"
+        statement += (
+            f" {{ {'f64' if is_small else element} x = {value}; {' '.join(steps)} {result} }}"
+        )
     return Formula(f"{kind} d", typed(kind, sources), statement, ROUNDINGS[rounding or "rn"])

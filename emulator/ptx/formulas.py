@@ -34,7 +34,10 @@ class Formula:
 
 
 def _types(listed: str) -> dict[str, str]:
-    return {name: kind for kind, name in (one.split() for one in listed.split(",") if one)}
+    return {
+        name: kind
+        for kind, name in (declaration.split() for declaration in listed.split(",") if declaration)
+    }
 
 
 def typed(kind: str, names: str) -> str:

@@ -32,7 +32,11 @@ _EQUAL = Formula("pred d", "u64 a, u64 b", "d = a == b;")
 
 @functools.lru_cache(1024)
 def _writes(function: Function) -> Counter[str]:
-    firsts = (one.operands[0] for one in function.body if one.operands and one.opcode != ":")
+    firsts = (
+        statement.operands[0]
+        for statement in function.body
+        if statement.operands and statement.opcode != ":"
+    )
     return Counter(re.findall(NAME, " ".join(first for first in firsts if first[0] != "[")))
 
 
@@ -117,12 +121,12 @@ class Lowering:
         return f"{line}: " if line.number else ""
 
     def _line_of(self, lines: Sequence[Line], of_the_call: int) -> int:
-        own = next((one for one in lines if self._is_users(one.file)), None)
-        if own is None or not own.number:
-            return of_the_call if own is None else 0
-        if own not in self.lines and len(self.lines) == MAX_LINES:
+        users_line = next((line for line in lines if self._is_users(line.file)), None)
+        if users_line is None or not users_line.number:
+            return of_the_call if users_line is None else 0
+        if users_line not in self.lines and len(self.lines) == MAX_LINES:
             raise Unsupported(f"a kernel of over {MAX_LINES:,} lines")
-        return self.lines.setdefault(own, len(self.lines))
+        return self.lines.setdefault(users_line, len(self.lines))
 
     def _declare(self, statement: Statement, function: Function) -> None:
         builder = self.builder
@@ -160,7 +164,7 @@ class Lowering:
         """So that the address of a local variable stays known."""
         if text not in ("add.u64", "add.s64") or len(operands) != 3:
             return False
-        a, b = (self.builder.value(one, "u64") for one in operands[1:])
+        a, b = (self.builder.value(operand, "u64") for operand in operands[1:])
         return isinstance(a, int) and isinstance(b, int) and self.builder.fold(operands[0], a + b)
 
     def _control(

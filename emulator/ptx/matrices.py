@@ -39,7 +39,7 @@ def _registers(
 ) -> list[Register]:
     if len(parts := builder.parts(text)) != count:
         raise ValueError(f"`{text}` is not {count} registers")
-    return [builder.target(one) if is_result else builder.source(one, kind) for one in parts]
+    return [builder.target(part) if is_result else builder.source(part, kind) for part in parts]
 
 
 def _together(
@@ -75,7 +75,7 @@ def _multiply(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     opcode.take("rn")
     counts = tuple(_register_count(opcode, shape, i, kind) for i, kind in enumerate(kinds))
     groups = enumerate(zip(operands, counts, kinds, strict=True))
-    slots = [one for i, group in groups for one in _registers(builder, *group, i == 0)]
+    slots = [register for i, group in groups for register in _registers(builder, *group, i == 0)]
     types = tuple(Element[kind.upper()] for kind in kinds)
     details: dict[str, int | tuple[int, ...]] = {"shape": shape, "type": types, "registers": counts}
     _together(builder, opcode, "multiply_matrices", slots, slots[: counts[0]], flags, details)
@@ -89,8 +89,8 @@ def _warp_matrix(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     able = {
         kind: [
             shape
-            for f, (sums, _, own) in _FACTORS.items()
-            for shape in own
+            for f, (sums, _, shapes) in _FACTORS.items()
+            for shape in shapes
             if kind in ((f,) if operand in (1, 2) else sums)
         ]
         for kind in opcode.types

@@ -29,7 +29,7 @@ class Opcode:
 
     def take(self, *choices: str) -> str:
         """The first of its modifiers that is among the choices, or nothing."""
-        found = next((one for one in self._modifiers if one in choices), "")
+        found = next((modifier for modifier in self._modifiers if modifier in choices), "")
         if found:
             self._modifiers.remove(found)
         return found
@@ -41,7 +41,9 @@ class Opcode:
 
     def ignore(self, *prefixes: str) -> None:
         """For hints, which change no result."""
-        self._modifiers = [one for one in self._modifiers if not one.startswith(prefixes)]
+        self._modifiers = [
+            modifier for modifier in self._modifiers if not modifier.startswith(prefixes)
+        ]
 
     def type(self, *choices: str) -> str:
         """Its only type."""

@@ -93,8 +93,8 @@ class Function:
             elif label or brace:
                 statements.append(Statement(":", (label,)) if label else Statement(brace))
             elif opcode and opcode[0] != ".":
-                own = (opcode, split_operands(rest), (guard or "").replace(" ", ""), lines)
-                statements.append(Statement(*own))
+                fields = (opcode, split_operands(rest), (guard or "").replace(" ", ""), lines)
+                statements.append(Statement(*fields))
             elif opcode == ".branchtargets":
                 statements.append(Statement(opcode, split_operands(rest)))
             elif opcode and opcode not in (".pragma", ".callprototype", ".calltargets"):
@@ -126,7 +126,9 @@ def parse(text: str) -> Module:
             if body is not None or function.name not in module.functions:
                 module.functions[function.name] = function
         elif found["variable"] and not re.match(r"\.(pragma|alias)|.*\.(tex|surf)ref", found[0]):
-            module.variables |= {one.name: one for one in declarations(found["variable"])}
+            module.variables |= {
+                variable.name: variable for variable in declarations(found["variable"])
+            }
     return module
 
 
@@ -179,7 +181,7 @@ def _body(text: str, start: int) -> str:
 def _function(head: str, body: str | None, files: dict[str, str]) -> Function:
     found = _HEAD.search(head) or _refuse(head, 0)
     results, parameters = (
-        [one for part in split_operands(found[group] or "") for one in declarations(part)]
+        [variable for part in split_operands(found[group] or "") for variable in declarations(part)]
         for group in ("results", "parameters")
     )
     is_entry = found["kind"] == "entry"
@@ -187,8 +189,8 @@ def _function(head: str, body: str | None, files: dict[str, str]) -> Function:
 
 
 def _lines(location: str, files: dict[str, str]) -> tuple[Line, ...]:
-    if not (own := re.match(r"\s*(\d+)\s+(\d{1,9})", location)):
+    if not (position := re.match(r"\s*(\d+)\s+(\d{1,9})", location)):
         return ()
     callers = re.findall(r"@\[ (.+?):(\d{1,9})(?::\d+)?(?= )", location)
-    lines = [(files.get(own[1], "?"), own[2]), *callers]
+    lines = [(files.get(position[1], "?"), position[2]), *callers]
     return tuple(Line(file.removeprefix("./"), int(number)) for file, number in lines)

@@ -31,7 +31,7 @@ ALIKE_ROUNDINGS = 2**10
 
 def most_telling(plainest: Run, group: Sequence[Run]) -> Run:
     """The smallest failure often has one element, and so shows no pattern."""
-    own = [
+    alike = [
         run
         for run in group
         if run.outcome.outputs
@@ -41,47 +41,50 @@ def most_telling(plainest: Run, group: Sequence[Run]) -> Run:
     ]
 
     def room(run: Run) -> tuple[int, int]:
-        shapes = [one.shape for one in run.case.problem.outputs]
+        shapes = [output.shape for output in run.case.problem.outputs]
         return min(min(shape, default=1) for shape in shapes), run.case.problem.elements
 
-    return max([plainest, *own], key=room)
+    return max([plainest, *alike], key=room)
 
 
 def error_map(run: Run, oracle: Oracle, tiles: Sequence[int]) -> ErrorMap | None:
     """Of the first output that is wrong."""
     expectation, problem = oracle.expect(run.case), run.case.problem
-    before = {k: x for n, one in expectation.inputs.items() for k, x in fields_of(one, n).items()}
-    for name, got in run.outcome.outputs.items() if expectation.want else ():
-        miss = Judge(expectation, name, run.job.variant.tolerance).compare(got)
-        if miss is None or (miss.is_warning and not run.outcome.status.is_mild):
-            continue
-        array, want = problem.output_fields[name], expectation.want[name]
-        shape, wrong = array.shape or (1,), np.zeros(got.size, bool)
-        wrong[miss.places] = True
-        if array.role == "out" and guards.still_poisoned(got, want, array)[wrong].all():
-            content = "unwritten"
-        elif array.role == "inout" and (got == before[name].reshape(-1))[wrong].all():
-            content = "as they were before the launch"
-        else:
-            closeness = min(ALIKE_ROUNDINGS * type_of(got).roundoff, 0.01)
-            content = locations.what(
-                widened(got, fully=False).reshape(shape),
-                want.reshape(shape),
-                wrong.reshape(shape),
-                closeness,
+    before = {
+        k: x for n, array in expectation.inputs.items() for k, x in fields_of(array, n).items()
+    }
+    if expectation.want:
+        for name, got in run.outcome.outputs.items():
+            miss = Judge(expectation, name, run.job.variant.tolerance).compare(got)
+            if miss is None or (miss.is_warning and not run.outcome.status.is_mild):
+                continue
+            array, want = problem.output_fields[name], expectation.want[name]
+            shape, wrong = array.shape or (1,), np.zeros(got.size, bool)
+            wrong[miss.places] = True
+            if array.role == "out" and guards.still_poisoned(got, want, array)[wrong].all():
+                content = "unwritten"
+            elif array.role == "inout" and (got == before[name].reshape(-1))[wrong].all():
+                content = "as they were before the launch"
+            else:
+                closeness = min(ALIKE_ROUNDINGS * type_of(got).roundoff, 0.01)
+                content = locations.what(
+                    widened(got, fully=False).reshape(shape),
+                    want.reshape(shape),
+                    wrong.reshape(shape),
+                    closeness,
+                )
+            place = locations.where(wrong.reshape(shape), tiles)
+            count, sizes = int(wrong.sum()), assignments(problem.shown_sizes) or "this size"
+            share = "all" if wrong.all() else f"{count:,} of"
+            label = f"sorted {name}" if array.unordered else name
+            verdict = "imprecise" if miss.is_warning else "wrong"
+            summary = f"At {sizes}, {label} is {verdict} in {share} "
+            summary += f"{got.size:,} elements{place and ', '}{place}."
+            summary += content and f" {'They are' if count > 1 else 'It is'} {content}."
+            cells = locations.draw(wrong.reshape(shape))
+            return ErrorMap(
+                name, list(array.shape), problem.shown_sizes, summary if got.size > 1 else "", cells
             )
-        place = locations.where(wrong.reshape(shape), tiles)
-        count, sizes = int(wrong.sum()), assignments(problem.shown_sizes) or "this size"
-        share = "all" if wrong.all() else f"{count:,} of"
-        label = f"sorted {name}" if array.unordered else name
-        verdict = "imprecise" if miss.is_warning else "wrong"
-        summary = f"At {sizes}, {label} is {verdict} in {share} "
-        summary += f"{got.size:,} elements{place and ', '}{place}."
-        summary += content and f" {'They are' if count > 1 else 'It is'} {content}."
-        cells = locations.draw(wrong.reshape(shape))
-        return ErrorMap(
-            name, list(array.shape), problem.shown_sizes, summary if got.size > 1 else "", cells
-        )
     return None
 
 
@@ -106,7 +109,7 @@ def save(arrays: Arrays, folder: Path, label: str) -> Path:
     """Under a name that no file has yet."""
     stem = re.sub(r"[^\w-]+", "_", label, flags=re.ASCII)[:120]
     numbered = (folder / f"{stem}-{number}.npz" for number in itertools.count(1))
-    path = next(one for one in numbered if not one.exists())
+    path = next(path for path in numbered if not path.exists())
     try:
         # np.savez would take an array named `file` for its own argument.
         with zipfile.ZipFile(path, "x") as archive:

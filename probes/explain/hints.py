@@ -23,7 +23,9 @@ WIDEST_VECTOR = 16
 
 def size_limit(failed: Sequence[Case], built: Sequence[Case]) -> str:
     """For a configuration that only some sizes build."""
-    for name in failed[0].problem.sizes if failed and built else ():
+    if not (failed and built):
+        return ""
+    for name in failed[0].problem.sizes:
         most = max(case.problem.sizes[name] for case in built)
         if all(case.problem.sizes[name] > most for case in failed):
             return (
@@ -73,8 +75,8 @@ class Investigation:
         problem = changes.get("problem", self._case.problem)
         larger = [] if problem.given else self._shapes.roomy() or self._shapes.past_a_tile()
         outcomes = (
-            self._passes(configuration, **changes | {"problem": problem.resized(one.sizes)})
-            for one in larger
+            self._passes(configuration, **changes | {"problem": problem.resized(run.sizes)})
+            for run in larger
         )
         return False not in outcomes
 
@@ -131,10 +133,10 @@ class Investigation:
         for tile, (name, extent) in itertools.product(self._shapes.tiles, sizes.items()):
             whole = -(-extent // tile) * tile
             if whole != extent and cures(name, range(whole, whole + 3 * tile, tile), extent + tile):
-                own = next((key for key, value in parameters.items() if value == tile), None)
-                is_vector = tile <= WIDEST_VECTOR and not own
+                parameter = next((key for key, value in parameters.items() if value == tile), None)
+                is_vector = tile <= WIDEST_VECTOR and not parameter
                 suspect = "a vector's alignment or tail" if is_vector else "the last partial block"
-                yield f"It passes where {own or tile} divides {name}: look at {suspect}."
+                yield f"It passes where {parameter or tile} divides {name}: look at {suspect}."
         for name, extent in sizes.items():
             power = 2 ** extent.bit_length()
             if extent.bit_count() > 1 and cures(name, (power, 2 * power, 4 * power), 3 * power):
@@ -143,7 +145,7 @@ class Investigation:
     def _choices(self) -> Iterator[str]:
         problem, scalars = self._case.problem, self._case.scalars
         for name, chosen in problem.options.items():
-            for value in (one for one in problem.spec.options[name] if one != chosen):
+            for value in (choice for choice in problem.spec.options[name] if choice != chosen):
                 other = dataclasses.replace(problem, options={**problem.options, name: value})
                 if self._cures(problem=other):
                     overwritten = ", ".join(
@@ -152,16 +154,22 @@ class Investigation:
                     cause = f": in place, look for a read of {overwritten} after a write over it"
                     yield f"It passes with {name}={value}{cause if overwritten else ''}."
         for name, scalar in scalars.items():
-            listed = dict.fromkeys(one[name] for one in problem.scalar_choices() if name in one)
-            for number in (one for one in listed if one != scalar):
+            listed = dict.fromkeys(
+                choice[name] for choice in problem.scalar_choices() if name in choice
+            )
+            for number in (choice for choice in listed if choice != scalar):
                 if self._cures(scalars={**scalars, name: number}):
                     yield f"It passes with {name}={number}."
 
     def _parameters(self, sound: Sequence[Configuration]) -> Iterator[str]:
-        own = self._job.configuration
-        for name, value in own.parameters.items():
-            others = (one.parameters[name] for one in sound if one.parameters[name] != value)
+        configuration = self._job.configuration
+        for name, value in configuration.parameters.items():
+            others = (
+                configuration.parameters[name]
+                for configuration in sound
+                if configuration.parameters[name] != value
+            )
             if (other := next(others, None)) is not None and self._cures(
-                Configuration(own.variant, {**own.parameters, name: other})
+                Configuration(configuration.variant, {**configuration.parameters, name: other})
             ):
                 yield f"It passes with {name}={other}."

@@ -112,34 +112,34 @@ def what(got: NDArray[Any], want: NDArray[Any], wrong: Mask, closeness: float) -
 def _likenesses(
     got: NDArray[Any], want: NDArray[Any], wrong: Mask, closeness: float
 ) -> Iterator[str]:
-    own, due = got[wrong], want[wrong]
+    got_wrong, due = got[wrong], want[wrong]
 
     def equals(other: Any) -> bool:
-        return bool((np.abs(own - other) <= closeness * np.abs(other)).all())
+        return bool((np.abs(got_wrong - other) <= closeness * np.abs(other)).all())
 
-    if not own.any():
+    if not got_wrong.any():
         yield "zero"
-    if np.isnan(own).all():
+    if np.isnan(got_wrong).all():
         yield "NaN"
     if equals(-due):
         yield "of the wrong sign"
     if np.unique(due).size < EVIDENCE:
         return
-    if (own == own[0]).all():
-        yield f"all {own[0]:.6g}"
+    if (got_wrong == got_wrong[0]).all():
+        yield f"all {got_wrong[0]:.6g}"
     for axis, length in enumerate(want.shape):
         for shift in (step * sign for step in range(1, LONGEST_SHIFT + 1) for sign in (1, -1)):
             # At the edge there is no such neighbour.
             source = np.nonzero(wrong)[axis] + shift
             inside = (source >= 0) & (source < length)
-            neighbours = np.where(inside, np.roll(want, -shift, axis)[wrong], own)
+            neighbours = np.where(inside, np.roll(want, -shift, axis)[wrong], got_wrong)
             if inside.sum() >= max(EVIDENCE, inside.size / 2) and equals(np.nan_to_num(neighbours)):
                 along = f" along axis {axis}" if want.ndim > 1 else ""
                 yield f"the values due {abs(shift)} {'later' if shift > 0 else 'earlier'}{along}"
     if want.ndim == 2 and len(set(want.shape)) == 1 and equals(want.T[wrong]):
         yield "transposed"
-    if equals((ratio := np.median(own / due)) * due) and abs(ratio - 1) > 10 * closeness:
+    if equals((ratio := np.median(got_wrong / due)) * due) and abs(ratio - 1) > 10 * closeness:
         yield f"{ratio:.4g} times what they should be"
-    offset = np.median(own - due)
-    if (np.abs(own - due - offset) <= closeness * abs(offset)).all():
+    offset = np.median(got_wrong - due)
+    if (np.abs(got_wrong - due - offset) <= closeness * abs(offset)).all():
         yield f"off by {offset:+.4g}"

@@ -53,7 +53,9 @@ def poison(target: NDArray[Any], want: NDArray[Any] | None, unordered: bool) -> 
     # In every byte, so that no near miss looks like it.
     patterns = (np.arange(256, dtype=right.dtype) ^ row.poison) * int("01" * row.itemsize, 16)
     if want is None or unordered or row.name == "bool":
-        bits(target).fill(next((one for one in patterns if one not in right), patterns[0]))
+        bits(target).fill(
+            next((pattern for pattern in patterns if pattern not in right), patterns[0])
+        )
     else:
         np.bitwise_xor(right.reshape(target.shape), patterns[0], out=bits(target))
 

@@ -20,7 +20,7 @@ from gputool.spec.schema import Tolerance
 def read_outputs(memory: Bytes, regions: Sequence[Region], expectation: Expectation) -> Arrays:
     """Each field, flat. They may be views of `memory`."""
     outputs = (region for region in regions if region.array.role in ("out", "inout"))
-    parts = (as_left(one.array, one.parts(memory)[1], expectation.want) for one in outputs)
+    parts = (as_left(output.array, output.parts(memory)[1], expectation.want) for output in outputs)
     return {name: field for part in parts for name, field in part.items()}
 
 
@@ -71,7 +71,7 @@ def check_untouched(memory: Bytes, regions: Sequence[Region], expectation: Expec
             raise KernelFault(
                 Status.OUT_OF_BOUNDS, f"{array.name}[{written[0]}] was written, {where}"
             )
-    for region in (one for one in regions if one.array.role == "in"):
+    for region in (region for region in regions if region.array.role == "in"):
         body, before = region.parts(memory)[1], expectation.inputs[region.array.name].reshape(-1)
         pairs = zip(fields_of(body).values(), fields_of(before).values(), strict=True)
         for field, (now, was) in zip(region.array.fields, pairs, strict=True):

@@ -63,7 +63,9 @@ def reduction_depth(problem: Problem) -> int:
 
 def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
     """That of the coarsest float array. Small floats are summed in float32 unless declared."""
-    roundoffs = [row.computed_in.roundoff for one in problem.arrays for row in rows_of(one.dtype)]
+    roundoffs = [
+        row.computed_in.roundoff for array in problem.arrays for row in rows_of(array.dtype)
+    ]
     coarsest = max(roundoffs) or DTYPES["float32"].roundoff
     named = problem.dtype if tolerance.accumulator == "real" else tolerance.accumulator
     summed = (DTYPES[named].roundoff if named else 0) or coarsest
@@ -145,9 +147,11 @@ class Judge:
             [np.empty(0, np.intp)],
         )
         for start in range(0, got.size, CHUNK):
-            want, own = self._want[start : start + CHUNK], got[start : start + CHUNK]
-            if (doubtful := np.flatnonzero(~(np.abs(own - want) < share * np.abs(want)))).size:
-                want, error = want[doubtful], self._errors(own[doubtful], want[doubtful])
+            want, got_chunk = self._want[start : start + CHUNK], got[start : start + CHUNK]
+            if (
+                doubtful := np.flatnonzero(~(np.abs(got_chunk - want) < share * np.abs(want)))
+            ).size:
+                want, error = want[doubtful], self._errors(got_chunk[doubtful], want[doubtful])
                 missed = (error > self._bound(want, 0.0, type_of(got))) | (error == np.inf)
                 found.append(start + doubtful[missed])
         return np.concatenate(found)
@@ -161,9 +165,9 @@ class Judge:
             # What the type cannot hold has no right answer.
             fits = np.abs(self._want[places]) < row.limits[1]
             places, error = places[fits], error[fits]
-        if self._pattern.is_extreme and (own := expectation.own_errors):
+        if self._pattern.is_extreme and (own_errors := expectation.own_errors):
             # Out here, a kernel need do no better than the reference does in the kernel's type.
-            worse = error > OWN_ERROR_FACTOR * own[name][places]
+            worse = error > OWN_ERROR_FACTOR * own_errors[name][places]
             places, error = places[worse], error[worse]
         if (hopeless := places[error == np.inf]).size:
             return Miss(int(hopeless[0]), hopeless, math.inf)
@@ -183,8 +187,8 @@ class Judge:
         if not places.size:
             return None
         serious = error > np.maximum(cancellation, self._drift(places, sensitivity))
-        if serious.any() and (own := expectation.own_errors):
-            serious &= error > OWN_ERROR_FACTOR * largest_finite(own[name])
+        if serious.any() and (own_errors := expectation.own_errors):
+            serious &= error > OWN_ERROR_FACTOR * largest_finite(own_errors[name])
         if serious.any() and self._deepen(places[serious], error[serious], sensitivity[serious]):
             return self._compare_floats(got)
         if serious.any():
@@ -268,7 +272,7 @@ class Judge:
         if not serious.any():
             return None
         scalars = self._expectation.case.problem.scalars().values()
-        if self._expectation.float_inputs or any(has_floats(one.dtype) for one in scalars):
+        if self._expectation.float_inputs or any(has_floats(scalar.dtype) for scalar in scalars):
             # A float within rounding of a tie or a bin's edge may rightly fall on either side.
             unit = self._safety * self._roundoff
             if want.dtype.kind == "f":

@@ -85,7 +85,7 @@ class CasePlan:
 
 
 def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:
-    plan, deal, own = CasePlan(), _Dealer(settings), job.problem
+    plan, deal, job_problem = CasePlan(), _Dealer(settings), job.problem
     shapes, patterns = job.shapes(device, settings.seed), _patterns(job)
 
     def add(cases: list[Case], repeat: bool = False) -> None:
@@ -93,8 +93,8 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
         plan.repeated.update(cases if repeat else ())
 
     if job.sizing is Sizing.GIVEN:
-        crossed = own.work <= 16 * SMALL_WORK or settings.case is not None
-        add(deal([own], patterns, crossed), repeat=True)
+        crossed = job_problem.work <= 16 * SMALL_WORK or settings.case is not None
+        add(deal([job_problem], patterns, crossed), repeat=True)
         return plan
     is_short = job.sizing in (Sizing.SOME_SMALL, Sizing.SOME_SMALL_AND_OWN)
     add(deal(shapes.small(settings.effort)[:: 4 if is_short else 1], ["normal"]))
@@ -108,14 +108,14 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
     add(deal(several_groups, ["normal", "fenced"]), repeat=True)
     if job.sizing is Sizing.SOME_SMALL_AND_OWN:
         add(deal(shapes.roomy(), ["normal"]), repeat=True)
-    is_cheap = own.elements <= 2**21 and (
+    is_cheap = job_problem.elements <= 2**21 and (
         job.sizing is Sizing.SOME_SMALL_AND_OWN
-        or (job.sizing is Sizing.SMALL_AND_LONG and own.work <= 16 * SMALL_WORK)
+        or (job.sizing is Sizing.SMALL_AND_LONG and job_problem.work <= 16 * SMALL_WORK)
     )
     if job.sizing is Sizing.ALL or is_cheap:
-        add(deal([own], ["normal"]), repeat=True)
+        add(deal([job_problem], ["normal"]), repeat=True)
     else:
-        plan.last_resort = _Dealer(settings)([own], ["normal"])
+        plan.last_resort = _Dealer(settings)([job_problem], ["normal"])
     if is_short:
         return plan
     for axes, elements in _ladder_goals(job, shapes, settings.effort):

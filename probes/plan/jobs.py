@@ -39,7 +39,9 @@ def _one_dtype_each(samples: Mapping[Problem, Sample]) -> dict[Problem, Sample]:
     for problem in samples:
         by_options[tuple(problem.options.values())].append(problem)
     # The count of set bits does not fall in step with any one option.
-    kept = (own[i.bit_count() % len(own)] for i, own in enumerate(by_options.values()))
+    kept = (
+        problems[i.bit_count() % len(problems)] for i, problems in enumerate(by_options.values())
+    )
     return {problem: samples[problem] for problem in kept}
 
 
@@ -73,12 +75,12 @@ class JobPlanner:
     def _sized(self, request: Request, problem: Problem) -> list[Problem]:
         if not request.has_sizes:
             return [problem]
-        sized = [(one, problem.resized(one.sizes)) for one in request.problems]
+        sized = [(requested, problem.resized(requested.sizes)) for requested in request.problems]
         # Under another option, the user's arrays may no longer have the right shapes.
         return [
-            dataclasses.replace(other, given=one.given)
-            for one, other in sized
-            if not one.given or _layout(one) == _layout(other)
+            dataclasses.replace(other, given=requested.given)
+            for requested, other in sized
+            if not requested.given or _layout(requested) == _layout(other)
         ]
 
     def add_sample(self, request: Request) -> None:
@@ -94,9 +96,10 @@ class JobPlanner:
                 for problem in self._sized(request, self._suited(base, variant, request))
             ]
             # A variant that is made for only some dtypes or options has left nothing out.
-            obstacles = [variant_obstacle(one, variant, self._device) for one in problems]
-            for obstacle in obstacles if all(obstacles) else ():
-                self._skip(spec, f"variant {variant.name}", str(obstacle))
+            obstacles = [variant_obstacle(problem, variant, self._device) for problem in problems]
+            if all(obstacles):
+                for obstacle in obstacles:
+                    self._skip(spec, f"variant {variant.name}", str(obstacle))
             samples = {
                 problem: sample
                 for problem, obstacle in zip(problems, obstacles, strict=True)
@@ -186,7 +189,9 @@ class JobPlanner:
             known &= all(
                 value in spec.options.get(name, ()) for name, value in entry.options.items()
             )
-            wanted = not known or any(lookup.computes(entry, one) for one in _choices(request))
+            wanted = not known or any(
+                lookup.computes(entry, choice) for choice in _choices(request)
+            )
             wanted &= request.variant in (None, entry.variant)
             if not wanted or not request.parameters.items() <= entry.parameters.items():
                 continue

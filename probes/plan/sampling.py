@@ -26,8 +26,8 @@ class Sample:
 def _worth_of_pairs(first: Sequence[Value], second: Sequence[Value]) -> NDArray[np.float32]:
     """Where not all pairs fit, those come first in which neither value divides the other."""
     left, right = (
-        np.array([v if isinstance(v, int) and v > 0 else 1 for v in own], object)
-        for own in (first, second)
+        np.array([v if isinstance(v, int) and v > 0 else 1 for v in values], object)
+        for values in (first, second)
     )
     awkward = np.logical_and(left[:, None] % right != 0, right % left[:, None] != 0)
     return np.where(awkward, AWKWARD_PAIR, 1).astype(np.float32)
@@ -55,9 +55,9 @@ def covering_sample(space: Space, default: Configuration, seed: int, count: int)
         # For each parameter and each pair of them, what is gained by each value or pair of values.
         lists = list(space.parameters.values())
         gains = {
-            (i, i): np.full((len(own),) * 2, NEW_VALUE, np.float32)
-            for i, own in enumerate(lists)
-            if len(own) > 1
+            (i, i): np.full((len(values),) * 2, NEW_VALUE, np.float32)
+            for i, values in enumerate(lists)
+            if len(values) > 1
         }
         for i, j in itertools.combinations([i for i, _ in gains], 2):
             gains[i, j] = _worth_of_pairs(lists[i], lists[j])

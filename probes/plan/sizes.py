@@ -154,17 +154,17 @@ class SizeChooser:
     def past_a_tile(self, max_work: float = SMALL_WORK, aligned: bool = False) -> list[Problem]:
         """More than one work-group along every size at once, as far as `max_work` allows."""
         largest = max(tile for tile in self.tiles if tile <= 512)
-        own = {name: max(steps, default=largest) for name, steps in self._steps.items()}
+        largest_steps = {name: max(steps, default=largest) for name, steps in self._steps.items()}
         bounded = self._mixed({})
         while True:
             extents = {
                 name: (tile + 3) // 4 * 4 + 4 * (i + 1) if aligned else tile + 1 + 2 * i
-                for i, (name, tile) in enumerate(own.items())
+                for i, (name, tile) in enumerate(largest_steps.items())
             }
             found = self._valid([bounded | extents], max_work)
-            if found or max(own.values(), default=0) <= 1:
+            if found or max(largest_steps.values(), default=0) <= 1:
                 return found
-            own[max(own, key=own.__getitem__)] //= 2
+            largest_steps[max(largest_steps, key=largest_steps.__getitem__)] //= 2
 
     def along_each_size(self, max_work: float) -> list[Problem]:
         """A few tiles along one size and little else, for tools that run kernels very slowly."""

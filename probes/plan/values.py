@@ -95,11 +95,11 @@ def _array(case: Case, array: Array, domain: Domain) -> NDArray[Any]:
     whole = np.zeros(array.shape, array.dtype)
     views, bounded = fields_of(whole, array.name), bounded_fields(whole, array.name)
     for part in array.fields:
-        own, row = domain if part.name in bounded else None, type_of(part)
+        field_domain, row = domain if part.name in bounded else None, type_of(part)
         if whole.dtype.names and not row.is_float:
             # They are mostly packed bits, of which every one counts.
-            own = own or row.limits
-        views[part.name][...] = _values(case, pattern, part, own)
+            field_domain = field_domain or row.limits
+        views[part.name][...] = _values(case, pattern, part, field_domain)
     return whole
 
 

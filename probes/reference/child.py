@@ -40,8 +40,9 @@ def measured(work: Callable[[], Result], watch_memory: bool) -> tuple[Result | N
             sizes.append(process.memory_info().rss - before)
 
     if watch_memory:
-        own = psutil.Process()
-        threading.Thread(target=watch, args=(own, own.memory_info().rss), daemon=True).start()
+        this_process = psutil.Process()
+        resident = this_process.memory_info().rss
+        threading.Thread(target=watch, args=(this_process, resident), daemon=True).start()
     start = time.perf_counter()
     try:
         with np.errstate(all="ignore"):
@@ -111,7 +112,9 @@ class Invocation:
 
 def outputs_of(function: PythonFunction, call: Invocation, fully: bool = True) -> Arrays:
     """Unless `fully` widened, floats come as kernels compute on them."""
-    return call.outputs(function, {name: widened(one, fully) for name, one in call.arrays.items()})
+    return call.outputs(
+        function, {name: widened(array, fully) for name, array in call.arrays.items()}
+    )
 
 
 def complaint_of(check: PythonFunction, call: Invocation, outputs: Arrays) -> str:
@@ -121,7 +124,7 @@ def complaint_of(check: PythonFunction, call: Invocation, outputs: Arrays) -> st
     for output, stored in call.aliases.items():
         arrays[output], arrays[stored] = arrays[stored], arrays[f"{stored}_before"]
     try:
-        said = call.call(check, {name: widened(one) for name, one in arrays.items()})
+        said = call.call(check, {name: widened(array) for name, array in arrays.items()})
     except UsageError as error:
         if not isinstance(error.__cause__, AssertionError):
             raise

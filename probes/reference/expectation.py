@@ -67,13 +67,13 @@ class Expectation:
 
     def usual_magnitude(self, name: str) -> float:
         """How large this output is on ordinary values, scaled up if these inputs are larger."""
-        own = largest_finite(self.want[name])
+        largest = largest_finite(self.want[name])
         with contextlib.suppress(UsageError):
             problem = _ordinary(self.case.problem).under(self.case.problem.parameters)
             usual = self._expect(Case(problem, scalars=self.case.scalars))
             factor = max(1, self.largest_input / usual.largest_input if usual.largest_input else 1)
-            return max(own, factor * largest_finite(usual.want[name]))
-        return own
+            return max(largest, factor * largest_finite(usual.want[name]))
+        return largest
 
     @functools.cached_property
     def own_errors(self) -> Arrays | None:
@@ -125,7 +125,9 @@ class Expectation:
             where = slice(None) if is_kept else places
             task = functools.partial(
                 nudging.spread,
-                domains={one.name: problem.domain(one) for one in problem.array_arguments},
+                domains={
+                    argument.name: problem.domain(argument) for argument in problem.array_arguments
+                },
                 enough=None if is_kept else enough,
                 rng=self.case.random("nudges"),
                 **how,

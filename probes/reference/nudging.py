@@ -56,11 +56,13 @@ def spread(
         arrays = {key: widened(array) for key, array in call.arrays.items()}
         if in_steps:
             with _rounding_steps(nudge, rng) as wrap:
-                result = call.outputs(function, {key: wrap(one) for key, one in arrays.items()})
+                result = call.outputs(function, {key: wrap(array) for key, array in arrays.items()})
         else:
             for key, array in arrays.items():
                 # A struct's small floats are not widened, and too coarse to nudge.
-                for field in (one for one in float_fields([array]) if not type_of(one).is_storage):
+                for field in (
+                    field for field in float_fields([array]) if not type_of(field).is_storage
+                ):
                     _nudge(field, nudge, rng, domains[key])
             result = call.outputs(function, arrays)
         change = np.abs(np.subtract(result[name][places], want, dtype=np.float64))
@@ -76,7 +78,9 @@ def spread(
 
 
 def float_fields(arrays: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
-    return [one for whole in arrays for one in fields_of(whole).values() if type_of(one).is_float]
+    return [
+        field for whole in arrays for field in fields_of(whole).values() if type_of(field).is_float
+    ]
 
 
 def _noise(rng: np.random.Generator, size: float, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -125,7 +129,7 @@ def _rounding_steps(size: float, rng: np.random.Generator) -> Iterator[Callable[
 
     # Positions and angles start from these, not from an input. The process is gputool's own.
     makers = {name: getattr(np, name) for name in ("arange", "linspace", "indices")}
-    vars(np).update({name: functools.partial(wrapping, one) for name, one in makers.items()})
+    vars(np).update({name: functools.partial(wrapping, maker) for name, maker in makers.items()})
     try:
         yield wrap
     finally:
@@ -145,7 +149,7 @@ def inputs_per_output(
 
     def draw() -> float:
         arrays = {key: widened(array) for key, array in call.arrays.items()}
-        for field in (one for one in float_fields(arrays.values()) if one.size):
+        for field in (field for field in float_fields(arrays.values()) if field.size):
             field.flat[rng.integers(field.size, size=rng.binomial(field.size, share))] = np.nan
         return float(np.isnan(call.outputs(function, arrays)[name][places]).mean())
 

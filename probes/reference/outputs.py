@@ -13,25 +13,33 @@ def flattened(array: Array, fields: Arrays) -> Arrays:
     """An `unordered` array is sorted too, with NaN last."""
     if array.unordered:
         length = array.shape[-1]
-        rows = {name: one.reshape(array.size // length, length, -1) for name, one in fields.items()}
+        rows = {
+            name: field.reshape(array.size // length, length, -1) for name, field in fields.items()
+        }
         # NumPy cannot sort the small floats.
-        wide = (one.astype(type_of(one).widened.numpy, copy=False) for one in rows.values())
-        keys = [one[..., lane] for one in wide for lane in range(one.shape[-1])]
+        wide = (row.astype(type_of(row).widened.numpy, copy=False) for row in rows.values())
+        keys = [field[..., lane] for field in wide for lane in range(field.shape[-1])]
         order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(keys[0])
-        fields = {name: np.take_along_axis(one, order[..., None], 1) for name, one in rows.items()}
-    return {name: one.reshape(-1) for name, one in fields.items()}
+        fields = {
+            name: np.take_along_axis(field, order[..., None], 1) for name, field in rows.items()
+        }
+    return {name: field.reshape(-1) for name, field in fields.items()}
 
 
 def as_left(array: Array, body: NDArray[Any], want: Arrays) -> Arrays:
     """What a kernel left in `body`."""
     fields = fields_of(body, array.name)
     # A bool that holds neither 0 nor 1 is wrong, and its poison is such a byte.
-    got = {name: one.view(np.uint8) if one.dtype == bool else one for name, one in fields.items()}
+    got = {
+        name: field.view(np.uint8) if field.dtype == bool else field
+        for name, field in fields.items()
+    }
     got = flattened(array, got)
-    for real, imag in complex_pairs(got) if want else ():
-        if (is_lost := np.isnan(want[real])).any():
-            is_lost &= ~(np.isfinite(got[real]) & np.isfinite(got[imag]))
-            got |= {part: np.where(is_lost, np.nan, got[part]) for part in (real, imag)}
+    if want:
+        for real, imag in complex_pairs(got):
+            if (is_lost := np.isnan(want[real])).any():
+                is_lost &= ~(np.isfinite(got[real]) & np.isfinite(got[imag]))
+                got |= {part: np.where(is_lost, np.nan, got[part]) for part in (real, imag)}
     return got
 
 

@@ -94,12 +94,17 @@ class EntryWriter:
             # One that no size changes held when the entry was tuned.
             with contextlib.suppress(*([] if self._depends_on_sizes(condition) else [Unknown])):
                 self._require(f"{code_of(translated(condition, self._names, False))} != 0")
-        stored = [self._array(one, "ARRAY") for one in self._problem.array_arguments]
-        stored += [self._array(one, "SCRATCH") for one in variant.scratch]
-        local = {one.name: self._array(one, "LOCAL") for one in variant.local_arrays}
+        stored = [self._array(array, "ARRAY") for array in self._problem.array_arguments]
+        stored += [self._array(scratch, "SCRATCH") for scratch in variant.scratch]
+        local = {
+            local_array.name: self._array(local_array, "LOCAL")
+            for local_array in variant.local_arrays
+        }
         for scalar in (*spec.scalars, *variant.scalars):
             self._scalar(scalar)
-        self._passed |= {name: self._passed[own] for name, own in self._problem.aliases.items()}
+        self._passed |= {
+            name: self._passed[target] for name, target in self._problem.aliases.items()
+        }
         if limits := self._limits:
             for nbytes in stored:
                 self._require(
@@ -123,35 +128,35 @@ class EntryWriter:
         ]
 
     def _note(
-        self, kind: str, one: ArrayArgument | ScalarArgument, nbytes: str, value: Term
+        self, kind: str, argument: ArrayArgument | ScalarArgument, nbytes: str, value: Term
     ) -> None:
-        dtype = self._problem.dtype_of(one)
-        words = c_string(one.name), c_string("" if dtype.names else dtype.name)
+        dtype = self._problem.dtype_of(argument)
+        words = c_string(argument.name), c_string("" if dtype.names else dtype.name)
         values = code_of(value), whole_code_of(value if dtype.kind in "iub" else 0)
-        self._passed[one.name] = ", ".join([f"GPUTOOL_{kind}", *words, nbytes, *values])
+        self._passed[argument.name] = ", ".join([f"GPUTOOL_{kind}", *words, nbytes, *values])
 
-    def _array(self, one: ArrayArgument, kind: str) -> str:
+    def _array(self, array: ArrayArgument, kind: str) -> str:
         """Returns its bytes."""
-        shape = [self._count(extent, int(one.role in ("out", "inout"))) for extent in one.shape]
+        shape = [self._count(extent, int(array.role in ("out", "inout"))) for extent in array.shape]
         span = size = " * ".join(shape) or "1"
-        if one.strides:
+        if array.strides:
             span, gapless = "1", "1"
-            for extent, expression in reversed(list(zip(shape, one.strides, strict=True))):
+            for extent, expression in reversed(list(zip(shape, array.strides, strict=True))):
                 given = self._count(expression, 0)
                 stride = code_of(self._hold(Open(f"{given} != 0 ? {given} : {gapless}")))
                 span, gapless = f"{span} + ({extent} - 1) * {stride}", f"{extent} * {stride}"
             span = f"({size} != 0) * ({span})"
-        if one.range:
-            self._require(" <= ".join(code_of(self._value(end)) for end in one.range))
-        whole = f"{self._problem.dtype_of(one).itemsize}.0 * {span}"
+        if array.range:
+            self._require(" <= ".join(code_of(self._value(end)) for end in array.range))
+        whole = f"{self._problem.dtype_of(array).itemsize}.0 * {span}"
         nbytes = code_of(self._hold(Open(f"gputool_count(&bad, {whole}, 0, (double)(size_t)-1)")))
-        self._note(kind, one, nbytes, self._fitted(one.initial, self._problem.dtype_of(one)))
+        self._note(kind, array, nbytes, self._fitted(array.initial, self._problem.dtype_of(array)))
         return nbytes
 
-    def _scalar(self, one: ScalarArgument) -> None:
-        dtype = self._problem.dtype_of(one)
-        values = [self._fitted(tree, dtype) for tree in one.values]
-        self._note("SCALAR", one, str(dtype.itemsize), values[0])
+    def _scalar(self, scalar: ScalarArgument) -> None:
+        dtype = self._problem.dtype_of(scalar)
+        values = [self._fitted(tree, dtype) for tree in scalar.values]
+        self._note("SCALAR", scalar, str(dtype.itemsize), values[0])
 
     def _fitted(self, tree: object, dtype: np.dtype[Any]) -> Term:
         """Checks that each whole number in it fits its type. Returns it, if it is one number."""
@@ -213,8 +218,8 @@ class EntryWriter:
 
         def marked(terms: Mapping[str, Term]) -> dict[str, Value]:
             return {
-                name: f"\0{one.code},{one.is_float:d}\0" if isinstance(one, Open) else one
-                for name, one in terms.items()
+                name: f"\0{term.code},{term.is_float:d}\0" if isinstance(term, Open) else term
+                for name, term in terms.items()
             }
 
         defines = header_of(self.variant, marked(macros))

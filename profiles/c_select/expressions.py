@@ -66,7 +66,7 @@ def translated(expression: Expression, names: Mapping[str, Term], is_exact: bool
 
 
 def _is_float(*terms: Term) -> bool:
-    return any(isinstance(one, float) or getattr(one, "is_float", False) for one in terms)
+    return any(isinstance(term, float) or getattr(term, "is_float", False) for term in terms)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,9 @@ class _Translator:
                 return self._binary(self.read(left), type(symbol), self.read(right))
             case ast.BoolOp(word, operands):
                 joint = " && " if isinstance(word, ast.And) else " || "
-                return Open(f"(double)({joint.join(_truth(self.read(one)) for one in operands)})")
+                return Open(
+                    f"(double)({joint.join(_truth(self.read(operand)) for operand in operands)})"
+                )
             case ast.Compare(left, symbols, rest):
                 pairs = itertools.pairwise(map(self.read, (left, *rest)))
                 return Open(f"(double)({' && '.join(map(_compared, symbols, pairs))})")

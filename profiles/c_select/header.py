@@ -92,16 +92,16 @@ def to_c(profile: Profile, path: Path, kernels: Sequence[Target]) -> tuple[str, 
     for spec in specs:
         if (name := "gputool_" + re.sub(r"[^0-9A-Za-z]", "_", spec.name)) in kernels_by_name:
             raise UsageError(f"Two kernels would both be {name} in C. Rename one.")
-        if own := _written(spec, lookup.entries_of(spec, profile.entries, path), notes):
-            kernels_by_name[name] = spec, own
+        if written := _written(spec, lookup.entries_of(spec, profile.entries, path), notes):
+            kernels_by_name[name] = spec, written
     if not kernels_by_name:
         raise UsageError("\n".join([f"Nothing in {path} can be exported to C.", *notes]))
-    writers = [writer for _, own in kernels_by_name.values() for _, writer in own]
+    writers = [writer for _, writers in kernels_by_name.values() for _, writer in writers]
     launches = [writer.variant.launches for writer in writers]
     capacities = {
         "TEXT_BYTES": max(writer.text_bytes for writer in writers),
         "MAX_LAUNCHES": max(map(len, launches)),
-        "MAX_ARGUMENTS": max(1, *(len(rule.arguments) for own in launches for rule in own)),
+        "MAX_ARGUMENTS": max(1, *(len(rule.arguments) for launch in launches for rule in launch)),
     }
     needs_libm = any(re.search(r"\bpow\(", line) for writer in writers for line in writer.lines)
     parts = [
@@ -140,8 +140,10 @@ def with_capacities(profile: Profile, devices: Sequence[DeviceInfo]) -> Profile:
     """Entries from 0.1.0 record none, and get that of their device if it is among these."""
 
     def filled(entry: Entry) -> Entry:
-        own = next((one for one in devices if lookup.is_for(entry, one)), None)
-        return entry.model_copy(update={"capacity": entry.capacity or (own and Capacity.of(own))})
+        entrys_device = next((device for device in devices if lookup.is_for(entry, device)), None)
+        return entry.model_copy(
+            update={"capacity": entry.capacity or (entrys_device and Capacity.of(entrys_device))}
+        )
 
     return profile.model_copy(update={"entries": list(map(filled, profile.entries))})
 
@@ -160,11 +162,11 @@ def _kernel(name: str, spec: KernelSpec, written: Written) -> str:
             functions.append(
                 f"static const char *const {sources[text]}[] = {{\n{_indented(pieces)}\n}};\n"
             )
-        own = {"function": f"{name}_entry_{i}", "source": sources[text]}
-        functions.append(_ENTRY.format(name=name, body=_indented(writer.lines), **own))
+        names = {"function": f"{name}_entry_{i}", "source": sources[text]}
+        functions.append(_ENTRY.format(name=name, body=_indented(writer.lines), **names))
         texts = (entry.device.name, entry.device.backend, entry.device.driver, entry.dtype)
         key = ", ".join([*map(c_string, texts), str(entry.device.compute_units)])
-        rows.append(f"{{{{{key}}}, tuned[{i}], {own['function']}}},")
+        rows.append(f"{{{{{key}}}, tuned[{i}], {names['function']}}},")
     fields = [f"long long {field_name(size)};" for size in spec.sizes]
     defaults = [c_string(spec.dtypes[0]), *(str(size.default) for size in spec.sizes.values())]
     for option, values in spec.options.items():

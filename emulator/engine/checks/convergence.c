@@ -40,7 +40,8 @@ static void check_same_barrier(Warp *warp, const Barrier *barrier)
 {
     u32 first = first_lane(warp->live), pc = warp->pc[first];
     if (!(instruction_of(warp, first)->flags & ALIGNED)) return;
-    FOR_LANES(lane, warp->live) if (warp->pc[lane] != pc) report_divergence(warp, lane, pc);
+    FOR_LANES(lane, warp->live)
+        if (warp->pc[lane] != pc) report_divergence(warp, lane, pc);
     bool others_are_aligned = warp->launch->instructions[barrier->pc].flags & ALIGNED;
     if (barrier->pc != pc && !barrier->expected && others_are_aligned)
         report_divergence(warp, first, barrier->pc);

@@ -1,7 +1,10 @@
 // The events that the checks watch. Only this file knows which check watches which event.
 #include "engine.h"
 
-INLINE bool is_watched_for_races(Access access) { return access.region->written; }
+INLINE bool is_watched_for_races(Access access)
+{
+    return access.region->written;
+}
 
 // ---- Once for a warp, before its lanes' accesses. `slot` held the addresses.
 INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresses)
@@ -22,7 +25,10 @@ INLINE void on_alignment_needed(Warp *warp, Access access, u64 address, u32 alig
 
 // ---- For each lane
 // Returns CLEAN, or the finding for which the access must be dropped.
-INLINE u32 on_access(Warp *warp, Access access) { return check_bounds(warp, access); }
+INLINE u32 on_access(Warp *warp, Access access)
+{
+    return check_bounds(warp, access);
+}
 
 // Gives the origin of each element.
 INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
@@ -94,7 +100,10 @@ INLINE void on_landing(Warp *warp, Access access, u32 origin)
 }
 
 // Another asynchronous write to these bytes is still under way.
-INLINE void on_still_in_flight(Warp *warp, Access access) { store_origin(warp, access, 0, IN_FLIGHT); }
+INLINE void on_still_in_flight(Warp *warp, Access access)
+{
+    store_origin(warp, access, 0, IN_FLIGHT);
+}
 
 // ---- Control
 INLINE void on_guard(Warp *warp, const Instruction *instruction, Lanes lanes)
@@ -113,7 +122,10 @@ INLINE void on_fence(Warp *warp, const Instruction *instruction, Lanes lanes)
     order_by_fence(warp, instruction, lanes);
 }
 
-INLINE void on_warp_sync(Warp *warp, Lanes lanes) { order_lanes(warp, lanes); }
+INLINE void on_warp_sync(Warp *warp, Lanes lanes)
+{
+    order_lanes(warp, lanes);
+}
 
 INLINE void on_collective_arrival(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
@@ -128,7 +140,10 @@ INLINE bool on_collective(Warp *warp, const Instruction *instruction, Lanes grou
 }
 
 // Returns the origin of what the lane gets.
-INLINE u32 on_absent_lane(Warp *warp, u32 lane, u32 source) { return note_absent_lane(warp, lane, source); }
+INLINE u32 on_absent_lane(Warp *warp, u32 lane, u32 source)
+{
+    return note_absent_lane(warp, lane, source);
+}
 
 INLINE void on_barrier_vote(Warp *warp, const Instruction *instruction, Slot vote, Lanes lanes)
 {

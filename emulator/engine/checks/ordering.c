@@ -74,7 +74,8 @@ static bool precedes(u32 stamp, u32 warp, Lanes lanes, const Event *later)
 // Whether a fence of wide enough scope lies between an access and a signal.
 static bool is_fenced(Record record, const Event *signal, bool is_same_block)
 {
-    for (Event *fence = signal->earlier; fence && fence->stamp > record.stamp; fence = fence->earlier) {
+    for (Event *fence = signal->earlier; fence && fence->stamp > record.stamp;
+         fence = fence->earlier) {
         if (fence->signal || (fence->block_scope && !is_same_block)) continue;
         if (precedes(record.stamp, record.thread / 32, 1u << record.thread % 32, fence) &&
             precedes(fence->stamp, fence->warp, fence->lanes, signal))
@@ -114,7 +115,8 @@ INLINE bool is_synchronised(Warp *warp, Access access, Record record)
 
 INLINE bool is_ordered(Warp *warp, Access access, Record record)
 {
-    return is_synchronised(warp, access, record) || (warp->clock.newest && is_published(warp, record));
+    return is_synchronised(warp, access, record) ||
+           (warp->clock.newest && is_published(warp, record));
 }
 
 // ---- Fences and atomics
@@ -232,7 +234,8 @@ static void order_arrival(Warp *warp, Barrier *barrier)
 static void order_waiting_warps(Block *block, const Barrier *barrier)
 {
     u32 now = tick(block);
-    bool is_whole_block = !(block->live_warps & ~barrier->waiting) && barrier->waiting == barrier->arrived;
+    bool is_whole_block =
+        !(block->live_warps & ~barrier->waiting) && barrier->waiting == barrier->arrived;
     if (is_whole_block) block->last_barrier = now;
     FOR_LANES(index, barrier->waiting) {
         Warp *warp = &block->warps[index];

@@ -14,9 +14,15 @@ INLINE void note_poll(Warp *warp, Access access, u64 value)
     *seen = now;
 }
 
-INLINE void note_change(Warp *warp) { ++warp->host->changes; }
+INLINE void note_change(Warp *warp)
+{
+    ++warp->host->changes;
+}
 
-INLINE u64 mixed(u64 hash, u64 word) { return (hash ^ word ^ hash >> 29) * 0x9e3779b97f4a7c15; }
+INLINE u64 mixed(u64 hash, u64 word)
+{
+    return (hash ^ word ^ hash >> 29) * 0x9e3779b97f4a7c15;
+}
 
 // Equal for equal states of the block's threads.
 static u64 fingerprint(const Block *block)
@@ -57,8 +63,10 @@ static bool all_stuck(const Block *block)
 // One that can run, if there is one, or else one that waits in a collective.
 static Warp *most_telling_warp(Block *block)
 {
-    FOR_LANES(index, block->live_warps) if (ready_lanes(&block->warps[index])) return &block->warps[index];
-    FOR_LANES(index, block->live_warps) if (block->warps[index].in_collective) return &block->warps[index];
+    FOR_LANES(index, block->live_warps)
+        if (ready_lanes(&block->warps[index])) return &block->warps[index];
+    FOR_LANES(index, block->live_warps)
+        if (block->warps[index].in_collective) return &block->warps[index];
     return &block->warps[first_lane(block->live_warps)];
 }
 

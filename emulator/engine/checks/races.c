@@ -15,8 +15,10 @@ enum Manner {
     ATOMIC_READ,
     SWAP,
 };
+
 // How far another thread is from this one. The farther, the less likely the two are to be ordered.
 enum Distance { SYNCHRONISED, SAME_WARP, SAME_BLOCK, OTHER_BLOCK };
+
 // One bit for each granule of an access.
 typedef u64 Granules;
 
@@ -53,7 +55,8 @@ INLINE Record record_of(Warp *warp, Access access)
 INLINE Record fetch_record(Warp *warp, const Record *from)
 {
     u64 bits = __atomic_load_n((const u64 *)from, __ATOMIC_ACQUIRE);
-    bool is_current = __builtin_bit_cast(Record, bits).stamp >> PAGE_BITS >= warp->launch->first_page;
+    bool is_current =
+        __builtin_bit_cast(Record, bits).stamp >> PAGE_BITS >= warp->launch->first_page;
     return __builtin_bit_cast(Record, is_current ? bits : 0);
 }
 
@@ -89,7 +92,8 @@ INLINE bool readers_race(Warp *warp, Access access, Record now, Record earlier)
 {
     u32 low = MIN(now.manner, earlier.manner), high = MAX(now.manner, earlier.manner);
     if (high == PLAIN_READ || high >= ATOMIC_READ || !earlier.stamp) return false;
-    bool is_out_of_scope = high == BLOCK_ATOMIC_WRITE && !is_of_this_block(warp, access.region, earlier);
+    bool is_out_of_scope =
+        high == BLOCK_ATOMIC_WRITE && !is_of_this_block(warp, access.region, earlier);
     return (low == PLAIN_READ || is_out_of_scope) && is_unordered(warp, access, now, earlier);
 }
 
@@ -114,7 +118,8 @@ INLINE void watch_reader(Warp *warp, Access access, bool follows)
     Region *region = access.region;
     Record now = record_of(warp, access);
     if (!region->was_read) region->was_read = true;
-    for (u64 at = granule_of(access, 0), last_at = granule_of(access, access.size - 1); at <= last_at; ++at) {
+    for (u64 at = granule_of(access, 0), last_at = granule_of(access, access.size - 1);
+         at <= last_at; ++at) {
         Record write = fetch_record(warp, &region->written[at]);
         Record last = fetch_record(warp, &region->read[at]);
         if (is_unordered(warp, access, now, write) && !is_agreed_in_this_warp(warp, access, write))
@@ -126,7 +131,8 @@ INLINE void watch_reader(Warp *warp, Access access, bool follows)
         bool has_atomic = (now.manner | last.manner | before.manner) != PLAIN_READ;
         if (has_atomic) {
             if (readers_race(warp, access, now, last)) report_race(warp, access.address, now, last);
-            else if (readers_race(warp, access, now, before)) report_race(warp, access.address, now, before);
+            else if (readers_race(warp, access, now, before))
+                report_race(warp, access.address, now, before);
             if (follows && before.manner != PLAIN_READ) {
                 before = (Record){};
                 put_record(&region->read_before[at], before);
@@ -162,8 +168,10 @@ INLINE Granules check_write(Warp *warp, Access access, const u8 *bytes)
     for (u32 at = 0, i = 0; at < access.size; at += step, ++i) {
         Record rival = rival_of(warp, access, now, granule_of(access, at));
         if (LIKELY(!rival.stamp)) continue;
-        bool changes = __builtin_memcmp(access.region->bytes + access.offset + at, bytes + at, step);
-        if (changes || action_of(rival) == UPDATES) report_race(warp, access.address + at, now, rival);
+        bool changes =
+            __builtin_memcmp(access.region->bytes + access.offset + at, bytes + at, step);
+        if (changes || action_of(rival) == UPDATES)
+            report_race(warp, access.address + at, now, rival);
         else agreed |= (Granules)1 << i;
     }
     return agreed;

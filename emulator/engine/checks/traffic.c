@@ -50,5 +50,6 @@ INLINE void count_traffic(Warp *warp, Access access, const u64 *addresses)
     u64 window = window_of(addresses[first_lane(access.lanes)]);
     Traffic *traffic = &warp->host->traffic[access.instruction->line];
     if (window == SHARED_WINDOW) count_banks(traffic, addresses, access.lanes, access.size);
-    else if (window >= FIRST_GLOBAL_WINDOW) count_sectors(traffic, addresses, access.lanes, access.size);
+    else if (window >= FIRST_GLOBAL_WINDOW)
+        count_sectors(traffic, addresses, access.lanes, access.size);
 }

@@ -1,7 +1,8 @@
 // Loads, stores, atomics and fences.
 #include "engine.h"
 
-INLINE void load_elements(Warp *warp, const Instruction *instruction, Lanes lanes, u32 size, u32 count)
+INLINE void load_elements(Warp *warp, const Instruction *instruction, Lanes lanes, u32 size,
+                          u32 count)
 {
     Access access = access_of(instruction, lanes, READS, size, count);
     u64 addresses[32];
@@ -19,7 +20,8 @@ INLINE void load_elements(Warp *warp, const Instruction *instruction, Lanes lane
     }
 }
 
-INLINE void store_elements(Warp *warp, const Instruction *instruction, Lanes lanes, u32 size, u32 count)
+INLINE void store_elements(Warp *warp, const Instruction *instruction, Lanes lanes, u32 size,
+                           u32 count)
 {
     Access access = access_of(instruction, lanes, WRITES, size, count);
     u64 addresses[32];
@@ -37,17 +39,23 @@ INLINE void store_elements(Warp *warp, const Instruction *instruction, Lanes lan
 }
 
 // The usual widths get code of their own.
-#define BY_WIDTH(function)                                                       \
-    u32 size = instruction->size, count = instruction->count;                    \
-    if (size == 4 && count == 1) function(warp, instruction, lanes, 4, 1);       \
-    else if (size == 4 && count == 4) function(warp, instruction, lanes, 4, 4);  \
-    else if (size == 8 && count == 1) function(warp, instruction, lanes, 8, 1);  \
-    else if (size == 2 && count == 1) function(warp, instruction, lanes, 2, 1);  \
+#define BY_WIDTH(function)                                                      \
+    u32 size = instruction->size, count = instruction->count;                   \
+    if (size == 4 && count == 1) function(warp, instruction, lanes, 4, 1);      \
+    else if (size == 4 && count == 4) function(warp, instruction, lanes, 4, 4); \
+    else if (size == 8 && count == 1) function(warp, instruction, lanes, 8, 1); \
+    else if (size == 2 && count == 1) function(warp, instruction, lanes, 2, 1); \
     else function(warp, instruction, lanes, size, count)
 
 // Slots: the address, then each element.
-HANDLER(load) { BY_WIDTH(load_elements); }
-HANDLER(store) { BY_WIDTH(store_elements); }
+HANDLER(load)
+{
+    BY_WIDTH(load_elements);
+}
+HANDLER(store)
+{
+    BY_WIDTH(store_elements);
+}
 
 // Slots: the address, the result, and two operands.
 HANDLER(atomic)
@@ -64,4 +72,7 @@ HANDLER(atomic)
     }
 }
 
-HANDLER(fence) { on_fence(warp, instruction, lanes); }
+HANDLER(fence)
+{
+    on_fence(warp, instruction, lanes);
+}

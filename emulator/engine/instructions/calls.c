@@ -14,7 +14,8 @@ HANDLER(print)
     const Slot *slot = instruction->slot;
     FOR_LANES(lane, lanes) {
         u64 format = get(warp, slot[1], lane), arguments = get(warp, slot[2], lane);
-        s32 taken = warp->launch->is_printing ? warp->launch->print(warp, lane, format, arguments) : 0;
+        s32 taken =
+            warp->launch->is_printing ? warp->launch->print(warp, lane, format, arguments) : 0;
         set(warp, slot[0], lane, taken, CLEAN);
     }
 }
@@ -33,4 +34,7 @@ HANDLER(bad_shift)
 }
 
 // For a trap, a failed assertion, or a call that cannot be followed.
-HANDLER(give_up) { fault(warp, instruction, first_lane(lanes), instruction->fault, 0); }
+HANDLER(give_up)
+{
+    fault(warp, instruction, first_lane(lanes), instruction->fault, 0);
+}

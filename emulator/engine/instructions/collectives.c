@@ -14,7 +14,10 @@ INLINE void set_result(Warp *warp, u32 lane, u32 index, u64 value, u32 origin)
     set(warp, instruction_of(warp, lane)->slot[index], lane, value, origin);
 }
 
-static Lanes partners_of(Warp *warp, u32 lane) { return (operand(warp, lane, 0) | 1u << lane) & warp->live; }
+static Lanes partners_of(Warp *warp, u32 lane)
+{
+    return (operand(warp, lane, 0) | 1u << lane) & warp->live;
+}
 
 // Whether lanes at these two instructions take part in one collective.
 INLINE bool are_alike(const Instruction *first, const Instruction *second)
@@ -31,7 +34,8 @@ static void settle_collectives(Warp *warp)
         const Instruction *instruction = instruction_of(warp, first_lane(left));
         Lanes partners = partners_of(warp, first_lane(left)), group = 0;
         FOR_LANES(lane, partners & left) {
-            bool joins = are_alike(instruction, instruction_of(warp, lane)) && partners_of(warp, lane) == partners;
+            bool joins = are_alike(instruction, instruction_of(warp, lane)) &&
+                         partners_of(warp, lane) == partners;
             group |= (u32)joins << lane;
         }
         left &= ~group;
@@ -50,12 +54,16 @@ static void enter_collective(Warp *warp, const Instruction *instruction, Lanes l
 }
 
 // Slots: the mask.
-HANDLER(sync_warp) { on_warp_sync(warp, lanes); }
+HANDLER(sync_warp)
+{
+    on_warp_sync(warp, lanes);
+}
 
 // The lane that this one reads, as the PTX ISA defines shfl. Negative if that is out of range.
 INLINE s32 shuffle_source(enum Shuffle mode, s32 lane, s32 step, s32 bounds)
 {
-    s32 segment = bounds >> 8 & 31, lowest = lane & segment, limit = lowest | (bounds & 31 & ~segment);
+    s32 segment = bounds >> 8 & 31, lowest = lane & segment,
+        limit = lowest | (bounds & 31 & ~segment);
     s32 source;
     switch (mode) {
     case UP: return lane - step >= limit ? lane - step : -1;
@@ -66,7 +74,8 @@ INLINE s32 shuffle_source(enum Shuffle mode, s32 lane, s32 step, s32 bounds)
     return source <= limit ? source : -1;
 }
 
-// Slots: the mask, the result, whether the source was in range, the value, the lane, and its bounds.
+// Slots: the mask, the result, whether the source was in range, the value, the lane, and its
+// bounds.
 HANDLER(shuffle)
 {
     u32 values[32], origins[32];
@@ -75,7 +84,8 @@ HANDLER(shuffle)
         origins[lane] = operand_origin(warp, lane, 3);
     }
     FOR_LANES(lane, lanes) {
-        s32 found = shuffle_source(instruction->shuffle, lane, operand(warp, lane, 4) & 31, operand(warp, lane, 5));
+        s32 found = shuffle_source(instruction->shuffle, lane, operand(warp, lane, 4) & 31,
+                                   operand(warp, lane, 5));
         u32 source = found < 0 ? lane : (u32)found;
         if (has_lane(lanes, source)) set_result(warp, lane, 1, values[source], origins[source]);
         else set_result(warp, lane, 1, ~0u, on_absent_lane(warp, lane, source));
@@ -134,13 +144,18 @@ HANDLER(match)
 // Slots: the mask, the result, and the value.
 HANDLER(reduce)
 {
-    u32 first = first_lane(lanes), total = operand(warp, first, 2), origin = any_origin(warp, lanes, 2);
-    FOR_LANES(lane, lanes & ~(1u << first)) total = instruction->combine(total, operand(warp, lane, 2), 0);
+    u32 first = first_lane(lanes), total = operand(warp, first, 2),
+        origin = any_origin(warp, lanes, 2);
+    FOR_LANES(lane, lanes & ~(1u << first))
+        total = instruction->combine(total, operand(warp, lane, 2), 0);
     FOR_LANES(lane, lanes) set_result(warp, lane, 1, total, origin);
 }
 
 // These two wait for nobody. Slots: the result.
-HANDLER(active_lanes) { FOR_LANES(lane, lanes) set(warp, instruction->slot[0], lane, lanes, CLEAN); }
+HANDLER(active_lanes)
+{
+    FOR_LANES(lane, lanes) set(warp, instruction->slot[0], lane, lanes, CLEAN);
+}
 
 // Time passes a good deal faster than on a card, so that a loop which waits for it soon ends.
 HANDLER(read_clock)

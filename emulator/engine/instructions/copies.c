@@ -43,11 +43,15 @@ HANDLER(start_copy)
         source.size = source.element_size = MIN(get(warp, slot[2], lane), instruction->size);
         if (source.size) read_memory(warp, source, lane, sources[lane], bytes, &origin);
         if (write_memory(warp, target, lane, targets[lane], bytes, &in_flight))
-            warp->copies[warp->copy_count++] = (Copy){instruction, targets[lane], warp->groups[lane], lane, origin};
+            warp->copies[warp->copy_count++] =
+                (Copy){instruction, targets[lane], warp->groups[lane], lane, origin};
     }
 }
 
-HANDLER(commit_copies) { FOR_LANES(lane, lanes) ++warp->groups[lane]; }
+HANDLER(commit_copies)
+{
+    FOR_LANES(lane, lanes) ++warp->groups[lane];
+}
 
 // Its offset is how many of the latest groups may still be under way.
 HANDLER(wait_for_copies)
@@ -57,9 +61,9 @@ HANDLER(wait_for_copies)
         Copy copy = warp->copies[i];
         bool is_due = copy.group + instruction->offset < warp->groups[copy.lane];
         if (is_due && has_lane(lanes, copy.lane))
-            land_write(warp, target_access(copy.instruction, lanes), copy.lane, copy.target, copy.origin);
-        else
-            warp->copies[kept++] = copy;
+            land_write(warp, target_access(copy.instruction, lanes), copy.lane, copy.target,
+                       copy.origin);
+        else warp->copies[kept++] = copy;
     }
     if (kept == warp->copy_count) return;
     warp->copy_count = kept;

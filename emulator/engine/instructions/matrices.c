@@ -3,10 +3,12 @@
 
 // The most rows or columns of d, and the largest k.
 enum { SIDE = 32, DEPTH = 64 };
+
 enum { WMMA_ALIGNMENT = 16 };
+
 static const u8 ELEMENT_BITS[] = {
     [F16] = 16, [BF16] = 16, [TF32] = 32, [F32] = 32, [F64] = 64,
-    [S32] = 32, [S8] = 8, [U8] = 8, [S4] = 4, [U4] = 4,
+    [S32] = 32, [S8] = 8,    [U8] = 8,    [S4] = 4,   [U4] = 4,
 };
 
 // ---- Fragments: the part of a matrix that one lane holds
@@ -19,7 +21,9 @@ typedef struct {
     u32 run;
 } Fragment;
 
-typedef struct { u32 row, column; } Cell;
+typedef struct {
+    u32 row, column;
+} Cell;
 
 static Fragment fragment_of(const Instruction *instruction, enum Matrix matrix)
 {
@@ -75,7 +79,8 @@ INLINE u64 encode(enum Element type, f64 value, bool saturates)
     if (type == F64) return bits_f64(value);
     if (type == S32) return (u32)(s64)(saturates ? CLAMP(value, -0x1p31, 0x1p31 - 1) : value);
     f32 nearest = value;
-    bool was_rounded_up = __builtin_fabs(nearest) > __builtin_fabs(value) && __builtin_fabs(nearest) < INF;
+    bool was_rounded_up =
+        __builtin_fabs(nearest) > __builtin_fabs(value) && __builtin_fabs(nearest) < INF;
     return bits_f32(nearest) - was_rounded_up;
 }
 
@@ -86,7 +91,8 @@ typedef struct {
 } Unpacked;
 
 // `slots` are the registers of that matrix.
-static void unpack(Warp *warp, const Instruction *instruction, enum Matrix matrix, const Slot *slots, Unpacked *whole)
+static void unpack(Warp *warp, const Instruction *instruction, enum Matrix matrix,
+                   const Slot *slots, Unpacked *whole)
 {
     Fragment fragment = fragment_of(instruction, matrix);
     __builtin_memset(whole->origins, CLEAN, fragment.rows * SIDE);
@@ -171,10 +177,12 @@ HANDLER(load_matrices)
             if (instruction->flags & TRANSPOSED) {
                 bool are_both_poison = origins[column + 1][row / 2] != CLEAN;
                 u32 origin = are_both_poison ? origins[column][row / 2] : CLEAN;
-                set(warp, result, lane, values[column][row] | (u32)values[column + 1][row] << 16, origin);
+                set(warp, result, lane, values[column][row] | (u32)values[column + 1][row] << 16,
+                    origin);
             } else {
                 u32 origin = origins[row][column / 2];
-                set(warp, result, lane, values[row][column] | (u32)values[row][column + 1] << 16, origin);
+                set(warp, result, lane, values[row][column] | (u32)values[row][column + 1] << 16,
+                    origin);
             }
         }
     }
@@ -194,7 +202,8 @@ HANDLER(transpose_matrix)
 
 // ---- wmma's loads and stores
 // A register's elements are at `address`, `step` bytes apart.
-INLINE void load_register(Warp *warp, Access access, u32 lane, Slot slot, u64 address, u64 step, u32 count)
+INLINE void load_register(Warp *warp, Access access, u32 lane, Slot slot, u64 address, u64 step,
+                          u32 count)
 {
     u64 bits = 0;
     u32 origin = CLEAN, poisoned = 0;
@@ -205,17 +214,20 @@ INLINE void load_register(Warp *warp, Access access, u32 lane, Slot slot, u64 ad
     set(warp, slot, lane, bits, poisoned == count ? origin : CLEAN);
 }
 
-INLINE void store_register(Warp *warp, Access access, u32 lane, Slot slot, u64 address, u64 step, u32 count)
+INLINE void store_register(Warp *warp, Access access, u32 lane, Slot slot, u64 address, u64 step,
+                           u32 count)
 {
     u64 bits = get(warp, slot, lane);
     u32 origin = origin_of(warp, access.instruction, slot, 1u << lane);
     for (u32 i = 0; i < count; ++i)
-        write_memory(warp, access, lane, address + i * step, (u8 *)&bits + i * access.size, &origin);
+        write_memory(warp, access, lane, address + i * step, (u8 *)&bits + i * access.size,
+                     &origin);
 }
 
 // Which lane touches which element is unspecified, so this joins the warp before and after.
 // Slots: the mask, the address, the stride, then the registers.
-INLINE void move_fragment(Warp *warp, const Instruction *instruction, Lanes lanes, enum Action action)
+INLINE void move_fragment(Warp *warp, const Instruction *instruction, Lanes lanes,
+                          enum Action action)
 {
     Fragment fragment = fragment_of(instruction, instruction->matrix);
     Access access = access_of(instruction, lanes, action, fragment.bits / 8, 1);
@@ -233,12 +245,19 @@ INLINE void move_fragment(Warp *warp, const Instruction *instruction, Lanes lane
         EACH_LANE {
             Cell cell = cell_of(fragment, first, lane);
             u64 address = addresses[lane] + cell.row * down + cell.column * across;
-            if (action == READS) load_register(warp, access, lane, slot, address, across, fragment.per_register);
+            if (action == READS)
+                load_register(warp, access, lane, slot, address, across, fragment.per_register);
             else store_register(warp, access, lane, slot, address, across, fragment.per_register);
         }
     }
     on_warp_sync(warp, lanes);
 }
 
-HANDLER(load_fragment) { move_fragment(warp, instruction, lanes, READS); }
-HANDLER(store_fragment) { move_fragment(warp, instruction, lanes, WRITES); }
+HANDLER(load_fragment)
+{
+    move_fragment(warp, instruction, lanes, READS);
+}
+HANDLER(store_fragment)
+{
+    move_fragment(warp, instruction, lanes, WRITES);
+}

@@ -80,9 +80,11 @@ def _keywords(function: Callable[..., Any]) -> tuple[set[str], bool]:
     except ValueError:
         return set(), True
     named = {
-        one.name for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)
+        parameter.name
+        for parameter in parameters
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
-    return named, any(one.kind is one.VAR_KEYWORD for one in parameters)
+    return named, any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
 
 class _NoSuchFunction(NameError):
@@ -126,8 +128,10 @@ class PythonFunction:
 
     def check_is_written(self) -> None:
         """Refuses one that does nothing but raise NotImplementedError, as `init` leaves it."""
+        if "NotImplementedError" not in self.text:
+            return
         with contextlib.suppress(SyntaxError, RecursionError):
-            for node in ast.parse(self.text).body if "NotImplementedError" in self.text else ():
+            for node in ast.parse(self.text).body:
                 if isinstance(node, ast.FunctionDef) and node.name == self.name:
                     first = next((s for s in node.body if not isinstance(s, ast.Expr)), node)
                     if ast.unparse(first).startswith("raise NotImplementedError"):

@@ -31,8 +31,10 @@ class LocalModule:
 
 @functools.cache
 def _installation_folders() -> list[str]:
-    own = (sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
-    return [*own, *site.getsitepackages(), site.getusersitepackages()]
+    library_folders = (
+        sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")
+    )
+    return [*library_folders, *site.getsitepackages(), site.getusersitepackages()]
 
 
 def is_installed(file: str | Path) -> bool:
