@@ -13,6 +13,7 @@ from gputool.devices.resources import Resources, most_of
 from gputool.devices.status import KernelFault, Status
 from gputool.spec.languages.python.functions import PythonFunction
 from gputool.spec.plan import Array, Launch, Memory, Plan, Program, span_bytes
+from gputool.spec.pointers import with_addresses
 from gputool.spec.scalars import unpacked
 from gputool.spec.tensors import (
     call_with_what_it_takes,
@@ -52,6 +53,11 @@ def run_steps(steps: list[Step]) -> Any:
     for step in steps:
         returned = step()
     return returned
+
+
+def _run_holding(step: Step, buffers: list[Buffer]) -> Any:
+    """A struct has only the addresses of its buffers, which would not keep them alive."""
+    return step()
 
 
 class Binding(NamedTuple):
@@ -106,9 +112,7 @@ class Executable:
         if self._builds:
             if self._observer:
                 buffers = self._observer.watch(plan, buffers)
-            values = _with_aliases(plan, {**plan.scalars, **buffers})
-            drains = self._house(plan, values) if self._images or self._program.symbols else []
-            return Binding([self._step(launch, values) for launch in plan.launches], drains)
+            return self._bind_launches(plan, _with_aliases(plan, {**plan.scalars, **buffers}))
         scalars = {name: unpacked(value) for name, value in plan.scalars.items()}
         arrays = {a.name: self._backend.as_array(buffers[a.name], a) for a in plan.arrays}
         values = _with_aliases(plan, scalars | arrays)
@@ -123,6 +127,25 @@ class Executable:
             for launch in plan.launches
         ]
         return Binding(steps, [])
+
+    def _bind_launches(self, plan: Plan, values: dict[str, Any]) -> Binding:
+        targets = self._set_pointers(plan, values) if plan.pointers else []
+        drains = self._house(plan, values) if self._images or self._program.symbols else []
+        steps = [self._step(launch, values) for launch in plan.launches]
+        if targets:
+            steps = [functools.partial(_run_holding, step, targets) for step in steps]
+        return Binding(steps, drains)
+
+    def _set_pointers(self, plan: Plan, values: dict[str, Any]) -> list[Buffer]:
+        """Puts addresses into the structs among `values`. Returns the buffers that they name."""
+        if (address_of := self._builds[0].address_of) is None:
+            problem = f"{self._backend.info} cannot pass a struct that holds a pointer"
+            raise KernelFault(Status.UNSUPPORTED, problem)
+        for name, pointers in plan.pointers.items():
+            values[name] = with_addresses(
+                values[name], pointers, lambda array: address_of(values[array])
+            )
+        return [values[pointer.array] for listed in plan.pointers.values() for pointer in listed]
 
     def _step(self, launch: Launch, values: Mapping[str, Any]) -> Step:
         if launch.local_arrays:

@@ -48,6 +48,8 @@ class Built:
     alignment_bytes: int = 1
     # Where a launch needs work on the host that must not be timed: does that, and returns the rest.
     prepare: Callable[[Launch, Sequence[Any]], Callable[[], None]] | None = None
+    # Where a struct may hold pointers: the address that a kernel has for a buffer.
+    address_of: Callable[[Buffer], int] | None = None
 
 
 @dataclass(frozen=True)

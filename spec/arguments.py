@@ -12,10 +12,11 @@ from gputool.spec.expressions import Expression
 from gputool.spec.languages.language import Language
 from gputool.spec.languages.table import LANGUAGES
 from gputool.spec.model import ArrayArgument, ScalarArgument
-from gputool.spec.plan import Memory
+from gputool.spec.plan import Memory, Pointer
+from gputool.spec.pointers import pointers_in, without_pointers
 from gputool.spec.scalars import leaves, mapped
 from gputool.spec.scope import Scope
-from gputool.spec.structs import LANES, Types, is_vector
+from gputool.spec.structs import LANES, Types, has_pointers, is_vector
 
 # The key that asks for each kind of memory, and what to do in a language that lacks it.
 _INSTEAD = {
@@ -49,6 +50,9 @@ def element_type(scope: Scope, name: str, types: Types, is_array: bool) -> Eleme
     if is_array and is_vector(dtype):
         lane, count = dtype[LANES].base.name, dtype.itemsize // dtype[LANES].base.itemsize
         raise scope.error("type", f"for an array, write {lane}, and add {count} to its shape.")
+    if is_array and has_pointers(dtype):
+        problem = f"{name} holds a pointer, so it can be passed by value, but not in an array"
+        raise scope.error("type", f"{problem}. Give it a `value`, or hold offsets instead.")
     return dtype
 
 
@@ -60,9 +64,25 @@ def scalar(
         lanes = list(range(1, dtype[LANES].shape[0] + 1))
         listed = [lanes] if isinstance(item, schema.Argument) else lanes
         raise scope.error("value", f"write a vector's value as {listed}.")
+    pointers: tuple[Pointer, ...] = ()
+    if not isinstance(dtype, str) and has_pointers(dtype):
+        pointers = _pointers(scope, item.name, choices, dtype)
+        choices = [without_pointers(choice, dtype) for choice in choices]
     values = tuple(mapped(choice, lambda leaf: scope.one("value", leaf)) for choice in choices)
     memory = memory_of(item) if isinstance(item, schema.Argument) else Memory.GLOBAL
-    return ScalarArgument(item.name, dtype, values, f"{scope.prefix}value", memory)
+    return ScalarArgument(item.name, dtype, values, f"{scope.prefix}value", memory, pointers)
+
+
+def _pointers(
+    scope: Scope, name: str, choices: Sequence[Any], dtype: np.dtype[Any]
+) -> tuple[Pointer, ...]:
+    """The reference does not get them, so it could not tell choices apart by them."""
+    where = f"{scope.prefix}value"
+    first, *others = (tuple(pointers_in(choice, dtype, name, where)) for choice in choices)
+    if any(pointers != first for pointers in others):
+        problem = f"each value of {name} must have the same pointers"
+        raise scope.error("value", f"{problem}. For others, add a struct and a launch with `when`.")
+    return first
 
 
 def scratch(scope: Scope, item: schema.Scratch, types: Types) -> ArrayArgument:

@@ -155,7 +155,7 @@ class _Loader:
         listed, depth = self.arguments(wide, types, languages), wide.optional("depth", kernel.depth)
         shaping = _shaping(listed, depth, derived, common)
         tuned = {name: expression for name, expression in derived.items() if uses[name]}
-        loader = VariantLoader(self.path, kernel, types, self.functions, tuned, captured)
+        loader = VariantLoader(self.path, kernel, types, listed, self.functions, tuned, captured)
         return KernelSpec(
             name=kernel.name,
             description=kernel.description,

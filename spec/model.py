@@ -17,7 +17,7 @@ from gputool.spec.expressions import Expression
 from gputool.spec.languages.language import Language
 from gputool.spec.languages.python.functions import PythonFunction
 from gputool.spec.languages.python.imports import LocalModule
-from gputool.spec.plan import Allowance, Memory, Value, assignments
+from gputool.spec.plan import Allowance, Memory, Pointer, Value, assignments
 from gputool.spec.scalars import Tree
 
 # What a variant's expressions may know about the device.
@@ -34,10 +34,12 @@ class ScalarArgument:
     name: str
     # One of schema.GENERIC_TYPES, or a NumPy type.
     type: Element
-    # Each choice, as a tree of expressions.
+    # Each choice, as a tree of expressions. It leaves out a struct's pointers.
     values: tuple[Tree, ...]
     where: str
     memory: Memory = Memory.GLOBAL
+    # Those that are not null.
+    pointers: tuple[Pointer, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Variant:
     local_arrays: tuple[ArrayArgument, ...]
     scalars: tuple[ScalarArgument, ...]
     launches: tuple[LaunchRule, ...]
+    # Of each struct that its launches use, the pointers that are not null.
+    pointers: Mapping[str, tuple[Pointer, ...]]
     tolerance: schema.Tolerance
     finite_only: bool
     allowed: tuple[Allowance, ...]

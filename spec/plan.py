@@ -166,6 +166,17 @@ class Array:
 
 
 @dataclass(frozen=True)
+class Pointer:
+    """A field of a struct that is to hold an array's address."""
+
+    # As in `params.rows[1]`.
+    field: str
+    # In bytes, from the start of the outermost struct.
+    offset: int
+    array: str
+
+
+@dataclass(frozen=True)
 class Launch:
     entry: str
     arguments: tuple[str, ...]
@@ -198,6 +209,8 @@ class Plan:
     any_alignment: bool = False
     # The findings that are not to fail it, on a device that checks accesses.
     allowed: tuple[Allowance, ...] = ()
+    # For each struct among the scalars, the pointers to set once the arrays have addresses.
+    pointers: Mapping[str, tuple[Pointer, ...]] = field(default_factory=dict)
 
 
 def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

@@ -119,6 +119,7 @@ def make_plan(
         problem.spec.fills_outputs,
         problem.spec.any_alignment,
         variant.allowed,
+        variant.pointers,
     )
 
 

@@ -2,7 +2,7 @@
 
 import ast
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gputool.messages.errors import OutOfRange, UsageError, unknown
 from gputool.spec.dtypes import type_of
-from gputool.spec.structs import LANES, describe, is_vector
+from gputool.spec.structs import LANES, describe, is_all_pointers, is_vector
 
 # One value: a leaf, or lists and mappings of them.
 Tree = Any
@@ -42,7 +42,7 @@ def as_held(value: Any) -> Any:
 
 
 def packed(value: Tree, dtype: np.dtype[Any], name: str, where: str) -> np.generic:
-    """The bytes that the kernel is given."""
+    """The bytes that the kernel is given, with null for each pointer."""
     if isinstance(value, str) and len(value) < MAX_TEXT and dtype.kind in "cV":
         try:
             value = ast.literal_eval(value)
@@ -58,9 +58,7 @@ def _store(value: Tree, target: NDArray[Any], name: str, where: str) -> None:
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         value = unpacked(value)
     if target.ndim:
-        if not isinstance(value, list | tuple | np.ndarray) or len(value) != len(target):
-            problem = f"{name} has {len(target)} elements, and cannot be {str(value)[:60]}"
-            raise UsageError(f"{where}: {problem}. List them all.")
+        check_length(value, len(target), name, where)
         for i, item in enumerate(value):
             _store(item, target[i, ...], f"{name}[{i}]", where)
     elif target.dtype.kind == "c" and isinstance(value, numbers.Complex):
@@ -68,7 +66,12 @@ def _store(value: Tree, target: NDArray[Any], name: str, where: str) -> None:
     elif target.dtype.kind == "c":
         _store_fields(value, {"real": target.real, "imag": target.imag}, name, where)
     elif target.dtype.names:
-        _store_fields(value, {field: target[field] for field in target.dtype.names}, name, where)
+        fields = {field: target[field] for field in _value_fields(target.dtype)}
+        for field in target.dtype.names:
+            if field not in fields and isinstance(value, Mapping) and field in value:
+                problem = f"{name}.{field} is a pointer, which `kernel.yaml` sets"
+                raise UsageError(f"{where}: {problem}. Leave it out, and give its array by name.")
+        _store_fields(value, fields, name, where)
     else:
         row = type_of(target)
         if not isinstance(value, numbers.Real) or (not row.is_float and value % 1 != 0):
@@ -79,16 +82,32 @@ def _store(value: Tree, target: NDArray[Any], name: str, where: str) -> None:
 
 
 def _store_fields(value: Tree, fields: Mapping[str, NDArray[Any]], name: str, where: str) -> None:
+    check_fields(value, fields, name, where)
+    for field, target in fields.items():
+        _store(value[field], target, f"{name}.{field}", where)
+
+
+def _value_fields(dtype: np.dtype[Any]) -> list[str]:
+    """A value leaves out the pointers."""
+    return [field for field in dtype.names or () if not is_all_pointers(dtype[field])]
+
+
+def check_length(value: Tree, length: int, name: str, where: str) -> None:
+    if not isinstance(value, list | tuple | np.ndarray) or len(value) != length:
+        problem = f"{name} has {length} elements, and cannot be {str(value)[:60]}"
+        raise UsageError(f"{where}: {problem}. List them all.")
+
+
+def check_fields(value: Tree, fields: Collection[str], name: str, where: str) -> None:
     if not isinstance(value, Mapping):
         example = ", ".join(f"{field}: ..." for field in fields)
         raise UsageError(f"{where}: {name} cannot be {str(value)[:60]}. Write it as {{{example}}}.")
     for key in value:
         if key not in fields:
             raise UsageError(f"{where}: {name}: {unknown('field', key, fields)}")
-    for field, target in fields.items():
+    for field in fields:
         if field not in value:
             raise UsageError(f"{where}: {name} has no value for its field {field}. Add one.")
-        _store(value[field], target, f"{name}.{field}", where)
 
 
 def unpacked(value: Any) -> Any:
@@ -97,5 +116,5 @@ def unpacked(value: Any) -> Any:
         return value.astype(type_of(value).widened.numpy) if value.ndim else value.item()
     if value.ndim:
         return value.copy()
-    fields = {name: unpacked(value[name]) for name in value.dtype.names}
+    fields = {name: unpacked(value[name]) for name in _value_fields(value.dtype)}
     return fields.get(LANES, fields)

@@ -1,5 +1,6 @@
 """Structs and vectors, as NumPy types with the layout that a kernel's compiler gives them."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,8 @@ from gputool.spec.dtypes import DTYPES, Element
 MAX_BYTES, MAX_FIELDS = 2**20, 256
 # The one field of a vector. No struct can have it.
 LANES = "its lanes"
+# The type of a `pointer` field. Its own field has a name that sets it apart from every struct.
+POINTER = np.dtype([("its address", np.uint64)])
 _VECTOR = re.compile(r"(\w+)x(2|3|4|8|16)")
 # Each field's type, and then its extents if it is an array.
 Declaration = Mapping[str, Sequence[Any]]
@@ -39,6 +42,9 @@ class Types:
         advice = " A vector is written as float32x4, and a struct is declared under `structs`."
         if name in self._declared:
             raise UsageError(f"{where}: {name} is not declared yet. Move it above this struct.")
+        if name == "pointer":
+            problem = "only a field of a struct can be a pointer"
+            raise UsageError(f"{where}: {problem}. Give an array's element type, and its `shape`.")
         known = [*DTYPES, *others, *self.structs]
         raise UsageError(f"{where}: {unknown('type', name, known)}{advice}")
 
@@ -56,7 +62,9 @@ class Types:
         offsets, end, strictest, count = [], 0, 1, 0
         for field, (type_name, *extents) in self._declared[name].items():
             where = f"{self._prefix}structs.{name}.{field}"
-            dtype = self.named(type_name, where)
+            # A struct may have that name too.
+            is_pointer = type_name == "pointer" and type_name not in self._declared
+            dtype = POINTER if is_pointer else self.named(type_name, where, ["pointer"])
             alignment = self._alignments.get(type_name, dtype.itemsize)
             offsets.append(-(-end // alignment) * alignment)
             end = offsets[-1] + dtype.itemsize * math.prod(extents)
@@ -80,8 +88,25 @@ def is_vector(dtype: Element) -> bool:
     return np.dtype(dtype).names == (LANES,)
 
 
+@functools.cache
+def has_pointers(dtype: np.dtype[Any]) -> bool:
+    base = dtype.base
+    return base == POINTER or any(has_pointers(base[name]) for name in base.names or ())
+
+
+@functools.cache
+def is_all_pointers(dtype: np.dtype[Any]) -> bool:
+    """Whether it is a pointer, or an array or a struct of nothing else."""
+    base = dtype.base
+    if base.names is None:
+        return False
+    return base == POINTER or all(is_all_pointers(base[name]) for name in base.names)
+
+
 def describe(dtype: Element) -> str:
     dtype = np.dtype(dtype)
+    if dtype == POINTER:
+        return "pointer"
     if is_vector(dtype):
         return f"{dtype[LANES].base.name}x{dtype[LANES].shape[0]}"
     if dtype.names is None:

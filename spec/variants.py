@@ -1,7 +1,7 @@
 """Checks one variant of a `kernel.yaml`, and works out its hashes."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -18,6 +18,7 @@ from gputool.spec.languages.python.functions import Imports, PythonFunction
 from gputool.spec.languages.table import LANGUAGES, languages_by_ending
 from gputool.spec.languages.triton.capture import CapturedKernel
 from gputool.spec.model import DEVICE_NAMES, ArrayArgument, LaunchRule, Variant, digest
+from gputool.spec.parameter_lists import Arguments, default_list, is_passed, pointers_of
 from gputool.spec.plan import Allowance, Memory, Value
 from gputool.spec.scope import Scope
 from gputool.spec.structs import Types
@@ -60,6 +61,8 @@ class VariantLoader:
     path: Path
     kernel: schema.Kernel
     types: Types
+    # The top level's arguments, without the local arrays.
+    listed: Arguments
     functions: Mapping[str, PythonFunction]
     # The top level's derived values that depend on a parameter.
     tuned: Mapping[str, Expression]
@@ -77,20 +80,33 @@ class VariantLoader:
             )
         scope.declare("parameters", [*DEVICE_NAMES, *item.parameters, *self.tuned])
         derived = {**self.tuned, **scope.derive(item.derived)}
-        private_names = [scalar.name for scalar in item.scalars] + [
-            scratch.name for scratch in item.scratch
-        ]
+        scalars = tuple(
+            arguments.scalar(scope.inside(f"scalars[{i}]"), scalar, [scalar.value], types)
+            for i, scalar in enumerate(item.scalars)
+        )
+        scratch = tuple(
+            arguments.scratch(scope.inside(f"scratch[{i}]"), array, types)
+            for i, array in enumerate(item.scratch)
+        )
+        private: Arguments = (*scalars, *scratch)
+        private_names = [argument.name for argument in private]
         scope.check_unique(
             "scratch", [*(argument.name for argument in kernel.arguments), *private_names]
         )
-        passed = [
-            argument.name for argument in kernel.arguments if _is_passed(argument, language)
+        passable = [
+            argument.name
+            for argument in kernel.arguments
+            if is_passed(arguments.memory_of(argument), language)
         ] + private_names
+        default = default_list(passable, [*self.listed, *private], language)
         only = schema.LaunchSection.model_construct(shared_memory=item.shared_memory)
         launches = [
             (scope.inside(f"launches[{i}]"), launch) for i, launch in enumerate(item.launches)
         ]
-        rules = [_launch(*launch, item, passed, language) for launch in launches or [(scope, only)]]
+        rules = [
+            _launch(*launch, item, passable, default, language)
+            for launch in launches or [(scope, only)]
+        ]
         for rule in rules:
             _check_entry(scope, rule.entry, source.text, language)
         watched = _watched(item, source.imports, captured)
@@ -114,20 +130,15 @@ class VariantLoader:
             written_flags=(*item.flags, *searched),
             imports=source.imports,
             pickled=captured.pickled if captured else None,
-            scratch=tuple(
-                arguments.scratch(scope.inside(f"scratch[{i}]"), scratch, types)
-                for i, scratch in enumerate(item.scratch)
-            ),
+            scratch=scratch,
             local_arrays=tuple(
                 self._local(Scope(f"{self.path}: arguments[{i}].", scope.names), argument)
                 for i, argument in enumerate(kernel.arguments)
-                if argument.role == "local" and argument.name in passed
+                if argument.role == "local" and argument.name in passable
             ),
-            scalars=tuple(
-                arguments.scalar(scope.inside(f"scalars[{i}]"), scalar, [scalar.value], types)
-                for i, scalar in enumerate(item.scalars)
-            ),
+            scalars=scalars,
             launches=tuple(rules),
+            pointers=pointers_of([*self.listed, *private], rules, language),
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
             allowed=tuple(_allowance(scope, allowed, source) for allowed in item.allow),
@@ -219,14 +230,6 @@ def _allowance(scope: Scope, item: schema.Allowed, source: Source) -> Allowance:
     )
 
 
-def _is_passed(item: schema.Argument, language: Language) -> bool:
-    """A variant whose language lacks symbols takes an array, and one without locals nothing."""
-    memory = arguments.memory_of(item)
-    if memory is Memory.LOCAL:
-        return language.has(memory)
-    return not (memory is Memory.SYMBOL and language.has(memory))
-
-
 def _check_entry(scope: Scope, entry: str, source: str, language: Language) -> None:
     function = function_of(entry)
     if function != entry and not language.has_templates:
@@ -241,7 +244,8 @@ def _launch(
     scope: Scope,
     written: schema.LaunchSection,
     variant: schema.Implementation,
-    passed: Collection[str],
+    passable: Collection[str],
+    default: Sequence[str],
     language: Language,
 ) -> LaunchRule:
     no_geometry: list[Value] | None = [1] if language.is_function else None
@@ -263,11 +267,11 @@ def _launch(
     if cooperative and not language.has_cooperative_launch:
         raise scope.error("cooperative", f"{language} has no cooperative launch. Remove it.")
     for name in written.arguments or ():
-        if name not in passed and (name.isidentifier() or language.is_function):
-            raise scope.error("arguments", unknown("argument", name, passed))
+        if name not in passable and (name.isidentifier() or language.is_function):
+            raise scope.error("arguments", unknown("argument", name, passable))
     return LaunchRule(
         entry=entry,
-        arguments=tuple(passed if written.arguments is None else written.arguments),
+        arguments=tuple(default if written.arguments is None else written.arguments),
         block=scope.many("block", block),
         grid=scope.many("grid", grid),
         shared_memory=scope.one(

@@ -157,6 +157,7 @@ class CupyBackend(TensorTaker):
             house,
             resources=lambda launch: binary.at(launch, self.info.capability),
             alignment_bytes=32 if has_wide_accesses else 16,
+            address_of=lambda buffer: buffer.data.ptr,
         )
 
     def _fill_symbol(

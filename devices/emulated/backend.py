@@ -126,7 +126,8 @@ class EmulatedBackend(cpu.HostBackend, Observer):
             return Built(launchers, no_residence)
         build = build_cuda(self._context, program)
         launchers = dict.fromkeys(build.kernels, functools.partial(self._enqueue, build))
-        return Built(launchers, functools.partial(self._fill_symbol, build))
+        house = functools.partial(self._fill_symbol, build)
+        return Built(launchers, house, address_of=lambda watched: watched.address)
 
     def _triton_launcher(self, program: Program, entry: str) -> Launcher:
         kernel = TritonKernel(program, entry, Target(self.info.capability, is_emulated=True))

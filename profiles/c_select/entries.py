@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.capacity import ALLOCATION_MARGIN, USABLE_SHARE_OF_MEMORY
+from gputool.messages.errors import UsageError
 from gputool.profiles.c_select.expressions import (
     Open,
     Term,
@@ -25,7 +26,7 @@ from gputool.profiles.profile import Entry
 from gputool.source import templates
 from gputool.spec.dtypes import DTYPES
 from gputool.spec.expressions import Expression
-from gputool.spec.model import ArrayArgument, LaunchRule, ScalarArgument
+from gputool.spec.model import ArrayArgument, LaunchRule, ScalarArgument, Variant
 from gputool.spec.plan import Value, assignments
 from gputool.spec.planning import header_of, problem_defines
 from gputool.spec.problem import Problem
@@ -79,6 +80,7 @@ class EntryWriter:
 
     def _write(self) -> None:
         spec, variant = self._problem.spec, self.variant
+        _check_scratch_is_listed(variant)
         for name, value in self._problem.all_options.items():
             field, is_text = f"problem->{field_name(name)}", has_text(spec.options[name])
             same = f"gputool_is({field}, {c_string(value)})" if is_text else f"{field} == {value}"
@@ -244,6 +246,19 @@ class EntryWriter:
                 else f"gputool_append(run->{field}, {c_string(part)});"
                 for i, part in enumerate(parts)
             ]
+
+
+def _check_scratch_is_listed(variant: Variant) -> None:
+    """A C program fills a struct itself, and learns a buffer's bytes only from an argument."""
+    listed = {name for rule in variant.launches for name in rule.arguments}
+    unlisted = {array.name for array in variant.scratch} - listed
+    for pointers in variant.pointers.values():
+        for pointer in pointers:
+            if pointer.array in unlisted:
+                raise UsageError(
+                    f"C would not learn the size of the scratch array {pointer.array}, "
+                    f"which only the pointer {pointer.field} names"
+                )
 
 
 def has_text(values: tuple[Value, ...]) -> bool:

@@ -68,6 +68,7 @@ CUDA = Language(
     memories=frozenset({Memory.SYMBOL}),
     has_templates=True,
     has_cooperative_launch=True,
+    has_pointers_in_structs=True,
     dialect=_CUDA,
     predefined_macros=(
         "__CUDACC__ 1",

@@ -80,6 +80,8 @@ class Language:
     is_portable: bool = False
     has_templates: bool = False
     has_cooperative_launch: bool = False
+    # Whether a struct that is passed by value may hold the addresses of arrays.
+    has_pointers_in_structs: bool = False
     # Whether vectors and structs are laid out by OpenCL's rules, and not CUDA's.
     has_opencl_layout: bool = False
     # The whole of a program whose entry `canary` sets x[i] = 2 * x[i] + i, with a block for each i.

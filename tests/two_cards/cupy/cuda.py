@@ -9,6 +9,7 @@ import pickle
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -66,6 +67,7 @@ class Card:
             log.write(f"{index}\n")
         self.index, self.context = index, new_context()
         self.stream = self.null = Stream(self)
+        self.allocated = weakref.WeakSet()
 
 
 _cards, _thread = {}, threading.local()
@@ -119,6 +121,7 @@ class Memory:
         self.ptr = self.context.allocate(nbytes)
         # A card's new memory holds something, and no card minds if that is read.
         self.context.fill(self.ptr, 0, nbytes)
+        current_card().allocated.add(self)
 
     def __del__(self):
         self.context.free(self.ptr)
@@ -225,7 +228,9 @@ class Module:
             )
             # CuPy passes a Python int as 8 bytes.
             arguments = [np.int64(one) if isinstance(one, int) else one for one in passed]
-            enqueue(lambda: self._run(launch, arguments), self, *arrays)
+            # Memory is freed only after the work before it, which may reach it through a struct.
+            held = list(current_card().allocated)
+            enqueue(lambda held=held: self._run(launch, arguments), self, *arrays)
 
         function.ptr = self._build.kernels[name]
         return function
