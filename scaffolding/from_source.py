@@ -8,11 +8,14 @@ from typing import Any
 from gputool.messages.errors import UsageError, unknown
 from gputool.scaffolding.draft import Draft, Noted, guess, plain, python_name
 from gputool.scaffolding.layout import Layout, role_of
+from gputool.scaffolding.members import Member, Members, Route, element_of
 from gputool.scaffolding.preprocessing import Source, preprocess
-from gputool.scaffolding.types import Types, extents_of
+from gputool.scaffolding.types import MAX_DEPTH, Types, extents_of
 from gputool.source.syntax import Signature, Variable
 from gputool.source.templates import function_of
+from gputool.spec.languages.language import Language
 from gputool.spec.languages.table import languages_by_ending
+from gputool.spec.schema import MAX_SIZES
 
 # By the number of sizes, and of the grid's axes.
 DEFAULT_EXTENTS, BLOCKS = (4096, 256, 64, 16), ([64, 32, 128, 256], [8, 16], [4, 8])
@@ -35,7 +38,7 @@ def draft_from_source(path: Path, entry: str | None) -> Draft:
             f"`entry=` takes {function_of(entry)} alone. Its arguments go in the draft."
         )
     entry = chosen_kernel(path, kernels, entry, "__kernel or __global__")
-    return _Drafter(source, kernels[entry], kernels.values()).draft(path)
+    return _Drafter(source, readable[ending], kernels[entry], kernels.values()).draft(path)
 
 
 def chosen_kernel(path: Path, kernels: Collection[str], entry: str | None, kind: str) -> str:
@@ -51,7 +54,9 @@ def chosen_kernel(path: Path, kernels: Collection[str], entry: str | None, kind:
 
 
 class _Drafter:
-    def __init__(self, source: Source, kernel: Signature, kernels: Collection[Signature]) -> None:
+    def __init__(
+        self, source: Source, language: Language, kernel: Signature, kernels: Collection[Signature]
+    ) -> None:
         self._source, self._kernel, self._kernels = source, kernel, kernels
         self._types = Types(source.tree)
         self._structs: dict[str, Any] = {}
@@ -62,9 +67,21 @@ class _Drafter:
         self._type_macros = [name for name in source.undefined if name in types]
         self._open_types = [*generic, *self._type_macros]
         self._sizes = [scalar.name for scalar in kernel.parameters if self._is_size(scalar)]
+        variables = [*kernel.parameters, *source.tree.host_set_constants()]
+        self._members = Members(self._types, variables if language.has_pointers_in_structs else [])
+        self._body = self._members.flattened(kernel.body)
+        self._add_sizes_in_structs()
         if re.search(r"\bget_image_(width|dim)\b", kernel.body):
             self._sizes[:0] = [name for name in ("width", "height") if name not in self._sizes]
-        self._layout = Layout(kernel.body, self._sizes or ["n"])
+        self._layout = Layout(self._body, self._sizes or ["n"])
+
+    def _add_sizes_in_structs(self) -> None:
+        """Only those that the body uses, as one struct often serves many kernels."""
+        used = set(re.findall(r"\w+", self._body))
+        for field in map(self._members.as_variable, self._members.values):
+            is_new = field.name in used and field.name not in self._sizes
+            if is_new and self._is_size(field) and len(self._sizes) < MAX_SIZES:
+                self._sizes.append(field.name)
 
     def _is_size(self, variable: Variable) -> bool:
         name, lanes = self._types.number_type(variable.type) or ("", 0)
@@ -75,6 +92,7 @@ class _Drafter:
         kernel, sizes = self._kernel, self._sizes or ["n"]
         parameters, block = self._parameters()
         arguments = [self._argument(parameter, block) for parameter in kernel.parameters]
+        arguments += (self._target(pointer, block) for pointer in self._members.pointers)
         arguments += map(self._symbol, self._source.tree.host_set_constants())
         self._ensure_an_output(list(map(plain, arguments)))
         template = ["float" if t.name in self._open_types else t.name for t in kernel.template]
@@ -105,6 +123,11 @@ class _Drafter:
             return
         # It is written through another name.
         fixed = [array.name for array in self._kernel.parameters if "const" in array.qualifiers]
+        fixed += [
+            self._members.array_name(pointer)
+            for pointer in self._members.pointers
+            if "const" in pointer.variable.qualifiers
+        ]
         free = [array for array in arrays if array["name"] not in fixed and "symbol" not in array]
         output = (free or arrays)[-1]
         output["role"] = "out"
@@ -147,7 +170,11 @@ class _Drafter:
         if number := self._types.number_type(variable.type):
             return number
         fields = self._types.fields(variable.type)
-        if fields and depth < 8 and not any(f.is_pointer or None in extents_of(f) for f in fields):
+        if (
+            fields
+            and depth < MAX_DEPTH
+            and not any(f.is_pointer or None in extents_of(f) for f in fields)
+        ):
             self._structs[variable.type] = {f.name: self._field(f, depth + 1) for f in fields}
             return variable.type, 1
         self._left_out.append(f"the type {variable.type} of {variable.name}, which stands as uint8")
@@ -169,6 +196,40 @@ class _Drafter:
             [self._value(vector[1])] * int(vector[2]) if vector else 1.5 if "float" in name else 1
         )
 
+    def _usual_value(self, name: str, kind: Any) -> Any:
+        if not re.fullmatch(r"u?int\d+", str(kind)):
+            return self._value(kind)
+        return next((value for sign, value in _NOT_SIZES.items() if re.search(sign, name)), 1)
+
+    def _struct_with_pointers(self, variable: Variable) -> dict[str, Any]:
+        kind, value = self._member(variable, (variable.name,))
+        return {"type": kind, "value": value}
+
+    def _member(self, variable: Variable, route: Route) -> tuple[Any, Any]:
+        """The type and the value of a struct that holds pointers, or of a part of one."""
+        if not (variable.is_pointer or self._types.holds_pointers(variable.type)):
+            kind, name = self._field(variable, 1), python_name(variable.name)
+            is_size = name in self._sizes and self._is_size(variable)
+            return kind, name if is_size else self._usual_value(name, kind)
+        if variable.extents:
+            indices = range(extents_of(variable)[0] or 0)
+            values = [self._member(element_of(variable), (*route, i))[1] for i in indices]
+            element = "pointer" if variable.is_pointer else variable.type
+            return [element, *extents_of(variable)], values
+        if variable.is_pointer:
+            return "pointer", self._members.array_name(Member(route, variable))
+        fields = {
+            field.name: self._member(field, (*route, field.name))
+            for field in self._types.fields(variable.type)
+        }
+        self._structs[variable.type] = {name: kind for name, (kind, _) in fields.items()}
+        return variable.type, {name: value for name, (_, value) in fields.items()}
+
+    def _target(self, pointer: Member, block: list[str]) -> Noted:
+        """The array that a pointer in a struct names."""
+        array = self._argument(self._members.as_variable(pointer), block)
+        return Noted(array.value | {"name": self._members.array_name(pointer)}, array.note)
+
     def _argument(self, variable: Variable, block: list[str]) -> Any:
         keys: dict[str, Any] = {"name": python_name(variable.name)}
         if image := re.fullmatch(r"image(\d)d\w*_t", variable.type):
@@ -180,12 +241,13 @@ class _Drafter:
             return guess(keys | {"role": role, "image": True}, "the type and the shape")
         if variable.type == "sampler_t":
             return guess(keys | {"type": "uint32", "value": 18}, "nearest, and clamped to the edge")
+        if variable in self._members.structs:
+            return guess(keys | self._struct_with_pointers(variable), "the value")
         if not (variable.is_pointer or variable.extents):
             kind = self._field(variable, 0)
             if variable.name in self._sizes:
                 return keys | {"type": kind, "value": variable.name}
-            usual = (value for sign, value in _NOT_SIZES.items() if re.search(sign, variable.name))
-            value = next(usual, 1) if re.fullmatch(r"u?int\d+", kind) else self._value(kind)
+            value = self._usual_value(variable.name, kind)
             value = [value] if isinstance(value, list) else value
             return guess(keys | {"type": kind, "value": value}, "the value")
         name, lanes = self._type(variable)
@@ -193,15 +255,15 @@ class _Drafter:
         if "local" in variable.qualifiers:
             keys |= {"type": name, "shape": [*block, *last], "role": "local"}
             return guess(keys, "the shape")
-        shape, role = (
-            [*self._layout.shape_of(variable), *last],
-            role_of(variable, self._kernel.body),
-        )
+        shape, role = [*self._layout.shape_of(variable), *last], role_of(variable, self._body)
         is_sure = variable.qualifiers & {"const", "constant"}
         what = "the shape" if is_sure else "the shape and the role"
         return guess(keys | {"type": name, "shape": shape, "role": role}, what)
 
     def _symbol(self, variable: Variable) -> Noted:
+        if variable in self._members.structs:
+            keys = {"name": variable.name} | self._struct_with_pointers(variable)
+            return guess(keys | {"symbol": True}, "the value, and that the host sets it")
         keys = {"name": variable.name, "type": self._type(variable)[0]}
         if variable.extents:
             keys_of_kind = {"shape": [extent or 1 for extent in extents_of(variable)], "role": "in"}

@@ -8,6 +8,8 @@ from gputool.source.syntax import SyntaxTree, Variable
 from gputool.spec.dtypes import DTYPES
 from gputool.spec.expressions import Expression
 
+# Of structs inside structs.
+MAX_DEPTH = 8
 _NAMES = {
     spelling: row.name
     for row in reversed(DTYPES.values())
@@ -44,6 +46,7 @@ class Types:
 
     def __init__(self, tree: SyntaxTree) -> None:
         self._aliases, self._structs = tree.aliases(), tree.structs()
+        self._holds_pointers: dict[str, bool] = {}
 
     def resolved(self, spelling: str) -> str:
         followed = set()
@@ -58,3 +61,14 @@ class Types:
     def fields(self, spelling: str) -> list[Variable]:
         """Empty unless it is a struct."""
         return self._structs.get(self.resolved(spelling), [])
+
+    def holds_pointers(self, spelling: str) -> bool:
+        """Whether it is a struct with a pointer, which may be in an inner struct."""
+        if spelling not in self._holds_pointers:
+            reached, waiting = {spelling}, list(self.fields(spelling))
+            while waiting and not waiting[-1].is_pointer:
+                if (inner := waiting.pop().type) not in reached:
+                    reached.add(inner)
+                    waiting += self.fields(inner)
+            self._holds_pointers[spelling] = bool(waiting)
+        return self._holds_pointers[spelling]

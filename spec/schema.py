@@ -22,7 +22,7 @@ from gputool.spec.expressions import QUOTE_IT
 from gputool.spec.languages.table import check_language_name
 from gputool.spec.plan import Value
 
-MAX_VALUES = 4096
+MAX_VALUES, MAX_SIZES = 4096, 24
 GENERIC_TYPES = ("real", "accumulator")
 Item = TypeVar("Item")
 
@@ -307,7 +307,7 @@ class Implementation(Section):
 class Kernel(Implementation):
     dtypes: OneOrMore[str] = []
     structs: dict[Name, Struct] = {}
-    sizes: dict[Name, Size] = Field(default={}, max_length=24)
+    sizes: dict[Name, Size] = Field(default={}, max_length=MAX_SIZES)
     options: dict[Name, Option] = {}
     include: OneOrMore[str] = []
     arguments: list[Argument]
