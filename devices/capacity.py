@@ -51,19 +51,26 @@ def check_plan(plan: Plan, device: DeviceInfo) -> None:
     if obstacle := storage_obstacle(plan.arrays, device):
         raise KernelFault(Status.PAST_CAPACITY, obstacle)
     for launch in plan.launches:
-        check_resources(launch, 0, device.shared_bytes, device.max_block_size)
-        for what, extents, limits in (
-            ("block", launch.block, device.max_block),
-            ("grid", launch.grid, device.max_grid),
-        ):
-            if any(extent > limit for extent, limit in zip(extents, limits, strict=False)):
-                raise KernelFault(
-                    Status.PAST_CAPACITY, f"{what} {extents} is past the limit of {limits}"
-                )
+        check_block(launch, device)
+        check_grid(launch, device)
         items = max(groups * size for groups, size in zip(launch.grid, launch.block, strict=True))
         if items > (device.max_grid_items or items):
             problem = f"{items:,} work-items along an axis are past the limit of "
             raise KernelFault(Status.PAST_CAPACITY, f"{problem}{device.max_grid_items:,}")
+
+
+def check_block(launch: Launch, device: DeviceInfo) -> None:
+    check_resources(launch, 0, device.shared_bytes, device.max_block_size)
+    _check_extents("block", launch.block, device.max_block)
+
+
+def check_grid(launch: Launch, device: DeviceInfo) -> None:
+    _check_extents("grid", launch.grid, device.max_grid)
+
+
+def _check_extents(what: str, extents: Sequence[int], limits: Sequence[int]) -> None:
+    if any(extent > limit for extent, limit in zip(extents, limits, strict=False)):
+        raise KernelFault(Status.PAST_CAPACITY, f"{what} {extents} is past the limit of {limits}")
 
 
 def check_resources(launch: Launch, static_shared: int, max_shared: int, max_block: int) -> None:

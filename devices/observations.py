@@ -33,3 +33,12 @@ class Observation:
     changed: Sequence[str] = ()
     # Why what ran is not the code that the user's cards would run.
     unchecked: Sequence[str] = ()
+    # What the memory model forbids, but a card may let pass.
+    warnings: Sequence[str] = ()
+    # The arguments that its optimised code uses, and those that it was given and does not use.
+    read: frozenset[str] = frozenset()
+    unread: Sequence[str] = ()
+    # Whether lanes that had diverged were kept apart.
+    has_split_lanes: bool = False
+    # Where only the outermost blocks ran: for each array, the end of their farthest access.
+    reach: dict[str, int] = field(default_factory=dict)

@@ -25,6 +25,7 @@ class Status(Enum):
     BUILD_FAILED = "the compiler refused it", "build_failure", "build_failed"
     MISMATCHED = "it has no such entry, or other arguments", "build_failure", "build_failed"
     LAUNCH_FAILED = "the runtime raised an error", "crash", "launch_failed"
+    PAST_LIMIT = "a card would refuse its launch at a size that it declares", "past_limit", "wrong"
     CRASHED = "its process died", "crash", "crashed"
     HUNG = "a launch passed its time limit", "hang", "timeout"
     DEADLOCKED = "the emulator saw that it can never end", "hang", "timeout"

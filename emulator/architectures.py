@@ -37,6 +37,9 @@ class Architecture:
     max_grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
     # For more than this, a kernel must use dynamic shared memory, and opt in.
     static_shared_bytes: int = 48 * 1024
+    # For all of a file's variables, and for all of a kernel's parameters from CUDA 12.1 on.
+    constant_bytes: int = 64 * 1024
+    parameter_bytes: int = 32764
 
     @property
     def name(self) -> str:

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE, Architecture
 from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import Unsupported
 from gputool.emulator.launching import MAX_PAGES, LaunchOrder, RunningLaunch, pages_needed
+from gputool.emulator.limits import check_arguments, check_launch
 from gputool.emulator.memory import AddressSpace, Allocation, Bytes
 from gputool.emulator.module import Module
 from gputool.emulator.report import Report
@@ -44,7 +47,8 @@ class Context:
     def free(self, address: int) -> None:
         self.memory.unmap(address)
 
-    def copy_to_device(self, address: int, data: Bytes) -> None:
+    def copy_to_device(self, address: int, data: NDArray[Any]) -> None:
+        data = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
         allocation, offset = self.memory.find(address, data.size)
         allocation.write(offset, data)
 
@@ -60,7 +64,8 @@ class Context:
         allocation.write(offset, data, origin.origins_of(start, nbytes))
 
     def fill(self, address: int, byte: int, nbytes: int) -> None:
-        self.copy_to_device(address, np.broadcast_to(np.uint8(byte), nbytes))
+        allocation, offset = self.memory.find(address, nbytes)
+        allocation.write(offset, np.broadcast_to(np.uint8(byte), nbytes))
 
     def load(
         self,
@@ -72,7 +77,12 @@ class Context:
         return Module(self._native, self.architecture, self.memory, ptx, is_optimised, is_users)
 
     def launch(self, order: LaunchOrder, report: Report, deadline: float = math.inf) -> None:
-        """Adds what it shows to the report. `deadline` is a time of the monotonic clock."""
+        """Adds what it shows to the report. `deadline` is a time of the monotonic clock.
+
+        Raises BadLaunch where a card would refuse it.
+        """
+        check_launch(order.kernel, order.grid, order.block, order.shared_bytes)
+        check_arguments(order.kernel, order.arguments)
         if self._next_page + pages_needed(order) > MAX_PAGES:
             self.memory.forget_accesses()
             self._next_page = 1

@@ -15,3 +15,7 @@ class ToolchainError(Exception):
 
 class BadAddress(Exception):
     """The host has used a device address at which it has no such memory."""
+
+
+class BadLaunch(Exception):
+    """A card would refuse to launch the kernel in this way."""

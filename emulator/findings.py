@@ -1,10 +1,11 @@
 """Puts the engine's findings into words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Action, Kind, Layout
+from gputool.emulator.engine.abi import Action, Gap, Kind, Layout
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.memory import AddressSpace, Allocation
 from gputool.emulator.ptx.addresses import split
@@ -28,8 +29,22 @@ _PLAIN = {
     Kind.TRAP: "{thread} traps at {here}",
     Kind.TOO_DEEP: "the call at {here} recurses too deeply, or goes through a pointer that the "
     "emulator cannot follow",
-    Kind.EXHAUSTED: "the launch has more blocks or barriers than the emulator can follow",
+    Kind.EXHAUSTED: "the launch has more blocks, barriers or atomics than the emulator can follow",
+    Kind.BAD_COPY_SIZE: "bad copy at {here}: {thread} gives cp.async a source size of {number}, "
+    "which is more than it copies. The PTX ISA leaves that undefined",
 }
+# What ends the message of a race between blocks.
+_GAPS = {
+    Gap.NO_SIGNAL: "with no __threadfence() and atomic between them",
+    Gap.NO_RELEASE: "with no __threadfence() between that and the signal that its block then gave",
+    Gap.OUTSIDE_RELEASE: "and the fence and signal of its block do not cover that. The access "
+    "needs a __threadfence() after it, and a __syncthreads() before another thread signals",
+    Gap.NARROW_SCOPE: "and one of the two has the scope of a block, such as atomicAdd_block or "
+    ".cta. Between blocks, both need the scope of the device",
+    Gap.ONLY_VOLATILE: "and volatile neither orders them nor makes them atomic. Use an atomic, "
+    "or a __threadfence() on each side of a signal",
+}
+_WITH_OTHER_ACCESS = (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.STALE_READ)
 
 
 @dataclass(frozen=True)
@@ -55,39 +70,82 @@ class Narrator:
     grid: Sequence[int]
     block: Sequence[int]
     dynamic_bytes: int
+    runs_tiles: bool
 
     def tell(self, found: abi.Finding) -> Finding:
         kind, lines = Kind(found.kind), self.kernel.lines
-        other = lines[found.other_line] if kind in (Kind.RACE, Kind.DIVERGENT_BARRIER) else None
-        facts = (found.is_harmful, found.is_fault, bool(found.address))
+        has_other = kind in (*_WITH_OTHER_ACCESS, Kind.DIVERGENT_BARRIER)
+        other = lines[found.other_line] if has_other else None
+        facts = (found.is_harmful, found.is_fault, self._is_in_memory(found))
         return Finding(kind, lines[found.line], other, self._message(kind, found), *facts)
+
+    def _is_in_memory(self, found: abi.Finding) -> bool:
+        return bool(found.address) and split(found.address)[0] != Layout.LOCAL_WINDOW
 
     def _message(self, kind: Kind, found: abi.Finding) -> str:
         here, there = self._at(found.line), self._at(found.other_line)
         thread, verb = self._thread(found.thread, found.block), _VERBS[Action(found.action)]
         place, extent = self._place(found.address, found.size)
-        used = f"The value is used at {there}" if found.other_line else "The value is not used"
+        used = "The value is not used"
+        if found.line_of_use:
+            used = f"The value is used at {self._at(found.line_of_use)}"
+        if kind in _WITH_OTHER_ACCESS:
+            return self._pair(kind, found, f"{thread} {verb} {place} at {here}")
         match kind:
             case Kind.OUT_OF_BOUNDS:
-                unused = "" if found.is_harmful and not found.other_line else f". {used}"
+                unused = "" if found.is_harmful and not found.line_of_use else f". {used}"
                 return f"out of bounds at {here}: {thread} {verb} {place}{extent}{unused}"
             case Kind.MISALIGNED:
                 offset = f"{found.address % found.size} past a multiple of {found.size}"
                 access = f"{thread} {verb} {found.size} bytes at {place}"
                 return f"misaligned at {here}: {access}, whose address is {offset}"
+            case Kind.UNPROMISED_ALIGNMENT:
+                return (
+                    f"alignment at {here}: {thread} {verb} {place}, which needs {found.size}-byte "
+                    f"alignment. Nothing promises that: declare the array __align__({found.size}), "
+                    "and keep offsets into it to multiples of that"
+                )
+            case Kind.MISALIGNED_LOCAL:
+                return (
+                    f"alignment at {here}: {thread} {verb} {found.size} bytes at {place}, which is "
+                    f"no multiple of {found.size}. That faults unless it is kept in registers"
+                )
+            case Kind.PAST_SHARED_MEMORY:
+                return (
+                    f"out of bounds at {here}: {thread} reads {place}, which is past all of the "
+                    "block's shared memory. A card may fault there, even if the value is not used"
+                )
+            case Kind.COPY_OVERWRITTEN:
+                return (
+                    f"{thread} writes {place} at {here} while a cp.async to it is under way, "
+                    "which may land later. Wait for the copy first"
+                )
+            case Kind.BAD_BARRIER:
+                threads, name = divmod(found.address, 2**32)
+                return (
+                    f"bad barrier at {here}: {thread} names barrier {name} with {threads} threads. "
+                    "A block has the barriers 0 to 15, and they count whole warps"
+                )
+            case Kind.ENDLESS_LOOP if found.size:
+                return (
+                    f"deadlock: {thread} loops at {here}, and the blocks that could end it cannot "
+                    f"start. A card holds {found.size:,} of these {math.prod(self.grid):,} at once"
+                )
             case Kind.INPUT_WRITTEN:
                 return f"{thread} writes {place} at {here}, and that is an input"
             case Kind.UNINITIALISED:
-                what = place if found.address else "a local variable, or a function's result,"
-                used = used if found.other_line or not found.is_harmful else "It uses the value"
+                what = (
+                    place if found.address else _variable(self.kernel.variables_read.get(found.pc))
+                )
+                used = used if found.line_of_use or not found.is_harmful else "It uses the value"
+                if self.runs_tiles and self.memory.holder_of(found.address):
+                    used += ". If another warp stores it, put a tl.debug_barrier() before the load"
                 return (
                     f"uninitialised at {here}: {thread} reads {what} before it has a value. {used}"
                 )
             case Kind.PENDING_COPY:
                 early = "before its cp.async has been waited for"
                 return f"uninitialised at {here}: {thread} reads {place} {early}. {used}"
-            case Kind.RACE:
-                return self._race(found, f"{thread} {verb} {place} at {here}", there)
             case Kind.ABSENT_LANE:
                 mask, lane = divmod(found.address, 256)
                 why = (
@@ -109,18 +167,37 @@ class Narrator:
             here=here, there=there, thread=thread, number=number, mask=mask_text
         )
 
-    def _race(self, found: abi.Finding, opening: str, there: str) -> str:
+    def _pair(self, kind: Kind, found: abi.Finding, opening: str) -> str:
         is_near = found.other_block == found.block
         other = self._thread(found.other_thread, None if is_near else found.other_block)
-        remedy = (
-            "__syncwarp()" if found.other_thread // 32 == found.thread // 32 else "__syncthreads()"
+        there = self._at(found.other_line)
+        both = f"{opening}, and {other} {_PAST[Action(found.other_action)]} it at {there}"
+        match kind:
+            case Kind.STALE_READ:
+                return (
+                    f"{both}. A read-only load (__ldg, or const __restrict__) may miss that write"
+                )
+            case Kind.NO_ACQUIRE:
+                fence = "__threadfence_block()" if is_near else "__threadfence()"
+                return (
+                    f"{both}. A signal lies between them, but no acquire: add a {fence} after the "
+                    "atomic or the loop that reads the signal"
+                )
+            case Kind.UNFENCED_VOLATILE:
+                return (
+                    f"{both}. Only volatile and a later signal order them: add a __threadfence() "
+                    "before the signal is given, and another after it is read"
+                )
+        if found.gap != Gap.NO_BARRIER:
+            return f"{both}, {_GAPS[Gap(found.gap)]}"
+        is_same_warp = found.other_thread // 32 == found.thread // 32
+        barrier = "__syncwarp()" if is_same_warp else "__syncthreads()"
+        return (
+            f"{both}, with no {'tl.debug_barrier()' if self.runs_tiles else barrier} between them"
         )
-        remedy = remedy if is_near else "__threadfence() and atomic"
-        earlier = f"{other} {_PAST[Action(found.other_action)]} it at {there}"
-        return f"{opening}, and {earlier}, with no {remedy} between them"
 
     def _at(self, index: int) -> str:
-        return str(self.kernel.lines[index]) if index else "an unknown line"
+        return str(self.kernel.sites[index]) if index else "an unknown line"
 
     def _thread(self, thread: int, block: int | None) -> str:
         description = f"thread {_coordinates(thread, self.block)}"
@@ -134,17 +211,30 @@ class Narrator:
         """What is there, and how large that is."""
         window, index, offset = split(address)
         if allocation := self.memory.holder_of(address):
-            return _place_in(allocation, offset, size)
+            return _place_in(allocation, offset - allocation.shift, size)
         if freed := self.memory.name_at(address):
             return f"byte {offset} of {freed}", ", which was freed"
         if window == Layout.SHARED_WINDOW and 0 <= index < len(self.kernel.shared.variables):
-            name, _, nbytes = self.kernel.shared.variables[index]
+            name, _, nbytes, _ = self.kernel.shared.variables[index]
             room = self.dynamic_bytes if nbytes is None else nbytes
             key = " by `shared_memory`" if nbytes is None else ""
             return f"byte {offset} of shared {readable(name)}", f", which has {room:,} bytes{key}"
         if window == Layout.LOCAL_WINDOW:
+            variables = self.kernel.frame.variables
+            if 0 <= index < len(variables) and (local := variables[index]).name:
+                return (
+                    f"byte {offset} of {_variable(local.name)}",
+                    f", which has {local.nbytes:,} bytes",
+                )
             return "local memory", " outside its variables"
         return f"the address {address:#x}", ", which is in no array"
+
+
+def _variable(name: str | None) -> str:
+    """clang's own names for temporaries have a dot."""
+    if name == "retval":
+        return "the function's result"
+    return f"the local variable {name}" if name and "." not in name else "a local variable"
 
 
 def _place_in(allocation: Allocation, offset: int, size: int) -> tuple[str, str]:

@@ -10,20 +10,26 @@ import numpy as np
 
 from gputool.emulator.architectures import WARP_SIZE, rounded_up
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Flag, Layout, Space, Special
+from gputool.emulator.engine.abi import Action, Flag, Layout, Special
 from gputool.emulator.engine.native import Native
 from gputool.emulator.ptx.addresses import Globals
-from gputool.emulator.ptx.code import Instruction, Register, slot_of
-from gputool.emulator.ptx.lowering import Lowering
+from gputool.emulator.ptx.code import Code, Instruction, Register, slot_of
+from gputool.emulator.ptx.lowering import lower
 from gputool.emulator.ptx.syntax import Function
-
-_ALL_LANES = 2**WARP_SIZE - 1
+from gputool.emulator.traits import ALL_LANES, traits_of
 
 
 class Parameter(NamedTuple):
     # In a thread's frame.
     start: int
     nbytes: int
+    # An unoptimised build reads them all.
+    is_read: bool
+
+
+def _is_read(code: Code, start: int, nbytes: int) -> bool:
+    """A struct counts as read, as that may happen through a pointer."""
+    return nbytes > 8 or code.is_word_read(start) or code.is_word_read(start + nbytes - 1)
 
 
 class Kernel:
@@ -36,13 +42,18 @@ class Kernel:
         is_optimised: bool,
     ) -> None:
         self.native, self.globals, self.is_optimised = native, module_globals, is_optimised
-        lowering = Lowering(module_globals, is_users)
-        starts, builder = lowering.kernel(entry), lowering.builder
+        lowering = lower(module_globals, entry, is_users)
+        builder = lowering.builder
         self.parameters = [
-            Parameter(start, declared.nbytes)
-            for start, declared in zip(starts, entry.parameters, strict=True)
+            Parameter(start, declared.nbytes, _is_read(builder.code, start, declared.nbytes))
+            for start, declared in zip(lowering.parameter_starts, entry.parameters, strict=True)
         ]
-        self.lines, self.shared, self.frame = list(lowering.lines), builder.shared, builder.frame
+        self.parameter_bytes = 0
+        for declared in entry.parameters:
+            start = rounded_up(self.parameter_bytes, declared.alignment)
+            self.parameter_bytes = start + declared.nbytes
+        self.sites, self.shared, self.frame = lowering.sites, builder.shared, builder.frame
+        self.lines = [site.line for site in self.sites]
         self.max_block = module_globals.architecture.max_block_size
         if bounds := re.search(r"\.(?:max|req)ntid([\d\s,]+)", entry.directives):
             self.max_block = math.prod(map(int, re.findall(r"\d{1,9}", bounds[1])))
@@ -51,14 +62,12 @@ class Kernel:
         self._set_first_values(constants, constants_end)
         code = builder.code.instructions
         for instruction in code:
-            if instruction.handler == "atomic" and instruction.slots[1].is_read:
+            if instruction.action is Action.UPDATES and instruction.slots[1].is_read:
                 instruction.flags |= Flag.RESULT_IS_USED
-        self.has_fences = any(map(_is_fence, code))
-        self.polls = any(map(_may_poll, code))
+        self.traits = traits_of(code)
+        self.variables_read = {pc: each.variable for pc, each in enumerate(code) if each.variable}
         # The lines that do more than jump, which an unoptimised build has for closing braces.
         self.working_lines = {each.line for each in code if each.handler or each.slots}
-        # No write to shared memory is narrower than this.
-        self.granule_bits = min(map(_granule_bytes, code)).bit_length() - 1
         self._assemble(code)
 
     def _set_first_values(self, constants: Sequence[Register], constants_end: int) -> None:
@@ -69,12 +78,12 @@ class Kernel:
             lanes[:] = constant.value or 0
         # Each slot's poisoned lanes, and their origin.
         self.poison = np.zeros((self.slots, 2), np.uint32)
-        passed_bytes = max((start + nbytes for start, nbytes in self.parameters), default=0)
+        passed_bytes = max((start + nbytes for start, nbytes, _ in self.parameters), default=0)
         first_local = Special.FRAME + rounded_up(passed_bytes, 4) // 4
-        self.poison[first_local : Special.FRAME + self.frame.nbytes // 4, 0] = _ALL_LANES
+        self.poison[first_local : Special.FRAME + self.frame.nbytes // 4, 0] = ALL_LANES
         # An optimiser may read undefined registers.
         if not self.is_optimised:
-            self.poison[constants_end:, 0] = _ALL_LANES
+            self.poison[constants_end:, 0] = ALL_LANES
 
     def _assemble(self, code: Sequence[Instruction]) -> None:
         handlers = (name for each in code for name in (each.handler, each.combine) if name)
@@ -95,29 +104,3 @@ class Kernel:
                 packed.offset = instruction.target.index if instruction.target else 0
                 for name, value in instruction.details.items():
                     setattr(packed, name, value)
-
-
-def _is_fence(instruction: Instruction) -> bool:
-    return instruction.handler == "fence" or bool(instruction.flags & Flag.RELEASES.value)
-
-
-def _granule_bytes(instruction: Instruction) -> int:
-    """The bytes that it may write to shared memory at a time, up to a word."""
-    if instruction.handler == "store_fragment":
-        return 2
-    if instruction.handler in ("store", "atomic") and instruction.details["space"] != Space.GLOBAL:
-        size, count = instruction.details["size"], instruction.details.get("count", 1)
-        assert isinstance(size, int) and isinstance(count, int)
-        return min(size * count, 4)
-    return 4
-
-
-def _may_poll(instruction: Instruction) -> bool:
-    """Whether it could be how one block waits for another."""
-    if instruction.handler == "load":
-        sees_others = instruction.flags & (Flag.VOLATILE | Flag.ATOMIC)
-    elif instruction.handler == "atomic":
-        sees_others = instruction.flags & Flag.RESULT_IS_USED
-    else:
-        return False
-    return bool(sees_others) and instruction.details["space"] != Space.SHARED

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from gputool.emulator import printing
 from gputool.emulator.architectures import rounded_up
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Kind, Layout, Origin, Role, Special, Stop
+from gputool.emulator.engine.abi import Kind, Layout, Origin, Role, Schedule, Special, Stop
 from gputool.emulator.findings import Narrator
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.memory import AddressSpace
-from gputool.emulator.ptx.addresses import extents_end
+from gputool.emulator.ptx.addresses import extents_end, promised_alignment
 from gputool.emulator.report import Report, Traffic
 from gputool.source.line_marks import Line
 
@@ -36,13 +36,21 @@ class LaunchOrder:
     arguments: Sequence[int | bytes]
     shared_bytes: int = 0
     # For a compiler that deals a block's work to its threads, and lets several handle one element.
-    trusts_blocks: bool = False
+    runs_tiles: bool = False
     # For each line, a bit for each kind of finding that is no fault there.
     allowed: Mapping[Line, int] = field(default_factory=dict)
+    schedule: Schedule = Schedule.IN_ORDER
+    seed: int = 0
+    # Set to run only these blocks, and to measure how far into each allocation they reach.
+    only_blocks: Sequence[int] = ()
+
+    @property
+    def blocks_to_run(self) -> int:
+        return len(self.only_blocks) or math.prod(self.grid)
 
 
 def pages_needed(order: LaunchOrder) -> int:
-    return min(math.prod(order.grid) + SPARE_PAGES, MAX_PAGES - 1)
+    return min(order.blocks_to_run + SPARE_PAGES, MAX_PAGES - 1)
 
 
 class _HostThread:
@@ -91,7 +99,6 @@ class RunningLaunch:
             finally:
                 if state.stop == Stop.RUNNING:
                     state.stop = Stop.TIMED_OUT
-        engine.end_launch(ctypes.byref(state))
         # The callback for printf keeps this object alive, and must not keep its arrays too.
         self._kept.clear()
         if not all(work.result() for work in running):
@@ -99,19 +106,35 @@ class RunningLaunch:
         self._add_to_report(hosts)
 
     def _useful_threads(self, cores: int) -> int:
-        # The clocks that follow fences are not shared between threads.
-        if self._kernel.has_fences:
+        # Clocks are not shared between threads, and a schedule must be the same every time.
+        if self._state.has_signals or self._state.schedule or self._state.measures_reach:
             return 1
-        addresses = {argument for argument in self._order.arguments if isinstance(argument, int)}
-        passed = set(filter(None, map(self._memory.holder_of, addresses)))
+        passed = set(filter(None, map(self._memory.holder_of, self._addresses_passed())))
         nbytes = sum(allocation.data.size for allocation in passed)
         nbytes += sum(variable.nbytes for variable in self._kernel.globals.variables)
-        return int(min(cores, self._state.blocks)) if nbytes >= PARALLEL_BYTES else 1
+        return int(min(cores, self._state.blocks_to_run)) if nbytes >= PARALLEL_BYTES else 1
+
+    def _addresses_passed(self) -> Iterator[int]:
+        """Also each word of a struct, which may be one."""
+        for argument in self._order.arguments:
+            if isinstance(argument, int):
+                yield argument
+            else:
+                yield from np.frombuffer(argument, np.uint64, len(argument) // 8).tolist()
 
     def _add_to_report(self, hosts: Sequence[_HostThread]) -> None:
         order, report, lines = self._order, self._report, self._kernel.lines
-        narrator = Narrator(order.kernel, self._memory, order.grid, order.block, order.shared_bytes)
+        narrator = Narrator(
+            order.kernel,
+            self._memory,
+            order.grid,
+            order.block,
+            order.shared_bytes,
+            order.runs_tiles,
+        )
+        report.has_split_lanes |= self._state.schedule == Schedule.SPLIT
         for host in hosts:
+            report.has_dropped_notes |= host.state.has_dropped_notes
             report.steps += host.state.steps
             report.findings += map(narrator.tell, host.findings)
             report.reached.update(lines[index] for index in np.flatnonzero(host.reached))
@@ -123,18 +146,23 @@ class RunningLaunch:
 
     def _new_state(self, first_page: int) -> abi.LaunchState:
         order, kernel = self._order, self._kernel
-        variables = kernel.shared.variables
-        static_end = extents_end([extent for extent in variables if extent.nbytes is not None])
-        shared = [
-            abi.Region(size=order.shared_bytes, start=static_end, role=Role.IN_SHARED)
-            if extent.nbytes is None
-            else abi.Region(size=extent.nbytes, start=extent.start, role=Role.IN_SHARED)
-            for extent in variables
-        ]
+        traits, shared = kernel.traits, self._shared_regions()
+        static = [extent for extent in kernel.shared.variables if extent.nbytes is not None]
         local = [
-            abi.Region(size=extent.nbytes, start=extent.start, role=Role.IN_LOCAL)
-            for extent in kernel.frame.variables
+            abi.Region(
+                size=variable.nbytes,
+                start=variable.start,
+                granule_bits=variable.granule.bit_length() - 1,
+                role=Role.IN_LOCAL,
+            )
+            for variable in kernel.frame.variables
         ]
+        groups = Layout.GROUPS if traits.has_strong_accesses else 1
+        self._memory.prepare(traits.global_granule_bits, groups)
+        schedule = order.schedule
+        if schedule is Schedule.SPLIT and not traits.reads_active_mask:
+            # Nothing else can tell whether lanes run together.
+            schedule = Schedule.SHUFFLED
         allowed = np.array([order.allowed.get(line, 0) for line in kernel.lines], np.uint32)
         resident_blocks = kernel.globals.architecture.resident_blocks(
             math.prod(order.block), kernel.shared.static_bytes + order.shared_bytes
@@ -157,22 +185,55 @@ class RunningLaunch:
             local_count=len(local),
             grid=(*order.grid, 1, 1)[:3],
             block=(*order.block, 1, 1)[:3],
-            blocks=min(math.prod(order.grid), MAX_PAGES),
-            shared_bytes=static_end + rounded_up(order.shared_bytes, 16),
+            blocks=min(math.prod(order.grid), 2**32 - 1),
+            blocks_to_run=min(order.blocks_to_run, MAX_PAGES),
+            shared_bytes=extents_end(static) + rounded_up(order.shared_bytes, 16),
             dynamic_shared_bytes=order.shared_bytes,
-            shared_granule_bits=kernel.granule_bits,
+            shared_granule_bits=traits.shared_granule_bits,
             first_page=first_page,
             pages=pages_needed(order),
             resident_blocks=resident_blocks,
-            counts_traffic=kernel.is_optimised,
-            polls=kernel.polls,
-            trusts_blocks=order.trusts_blocks,
+            groups=groups,
+            seed=order.seed % 2**32,
+            schedule=schedule,
+            is_optimised=kernel.is_optimised,
+            measures_reach=bool(order.only_blocks),
+            polls=traits.polls,
+            has_signals=traits.has_signals,
+            orders_partly=traits.orders_partly,
+            runs_tiles=order.runs_tiles,
             is_printing=len(self._report.printed) < printing.MAX_CHARACTERS,
         )
-        if kernel.has_fences:
-            state.clocks = self._keep(np.zeros(Layout.LOCATIONS * abi.CLOCK_BYTES, np.uint8))
-            state.events = self._keep(np.zeros(state.blocks, np.uint64))
+        if (block_ids := self._block_ids(resident_blocks)) is not None:
+            state.block_ids = self._keep(block_ids.astype(np.uint32))
         return state
+
+    def _block_ids(self, resident_blocks: int) -> NDArray[np.int64] | None:
+        order = self._order
+        if order.only_blocks:
+            return np.array(order.only_blocks)
+        # Code such as CUB's scan relies on earlier blocks having started, and cards honour that.
+        must_start_in_order = self._kernel.traits.polls and order.blocks_to_run > resident_blocks
+        if order.schedule is Schedule.IN_ORDER or must_start_in_order:
+            return None
+        if order.schedule is Schedule.REVERSED:
+            return np.arange(order.blocks_to_run)[::-1]
+        return np.random.default_rng(order.seed).permutation(order.blocks_to_run)
+
+    def _shared_regions(self) -> list[abi.Region]:
+        variables = self._kernel.shared.variables
+        static = [extent for extent in variables if extent.nbytes is not None]
+        regions = []
+        for extent in variables:
+            if extent.nbytes is None:
+                region = abi.Region(size=self._order.shared_bytes, start=extents_end(static))
+            else:
+                region = abi.Region(size=extent.nbytes, start=extent.start)
+                neighbours = (other.nbytes or 0 for other in static if other is not extent)
+                region.alignment = promised_alignment(extent.alignment, neighbours)
+            region.role = Role.IN_SHARED
+            regions.append(region)
+        return regions
 
     def _keep(self, array: NDArray[np.generic]) -> int:
         self._kept.append(array)

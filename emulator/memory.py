@@ -13,8 +13,6 @@ from gputool.emulator.ptx.addresses import global_address, split
 
 Bytes = NDArray[np.uint8]
 MAX_ALLOCATIONS = 2 ** (64 - Layout.WINDOW_BITS) - Layout.FIRST_GLOBAL_WINDOW
-# The last write, the last read, and the read before that.
-RECORDS_PER_GRANULE = 3
 
 
 @dataclass(eq=False)
@@ -25,26 +23,50 @@ class Allocation:
     itemsize: int = 1
     role: Role = Role.SCRATCH
     starts_unwritten: bool = False
+    # The alignment that it is promised on a card, or 0 if that is enough for any access.
+    alignment: int = 0
+    # Its start lies so many bytes past its address, as that of a view may.
+    shift: int = 0
+    # Otherwise only its bounds are checked, and it takes no shadow memory.
+    is_watched: bool = True
 
     def __post_init__(self) -> None:
+        self.is_watched &= self.role is not Role.READ_ONLY
         largest_dividing_power = self.itemsize & -self.itemsize
         self.granule_bits = min(largest_dividing_power, 4).bit_length() - 1
-        granules = 0 if self.role is Role.READ_ONLY else (self.data.size >> self.granule_bits) + 1
+        granules = (self.data.size >> self.granule_bits) + 1 if self.is_watched else 0
         self.origins = np.zeros(granules, np.uint8)
         if self.starts_unwritten:
             self.origins.fill(Origin.UNWRITTEN)
         self.forget_accesses()
 
     def forget_accesses(self) -> None:
-        # Pages that stay untouched take no memory, and most readers' records do.
-        self.records = [np.zeros(self.origins.size, np.uint64) for _ in range(RECORDS_PER_GRANULE)]
+        # Pages that stay untouched take no memory, and most of the groups' do.
+        self._written = np.zeros(self.origins.size, np.uint64)
+        self._groups: list[NDArray[np.uint64]] = []
+
+    def prepare(self, granule_bits: int, groups: int) -> bool:
+        """Makes the shadow memory fit for a launch. False if it was already."""
+        if not self.is_watched or (
+            granule_bits >= self.granule_bits and groups <= len(self._groups)
+        ):
+            return False
+        if granule_bits < self.granule_bits:
+            self.origins = np.repeat(self.origins, 1 << self.granule_bits - granule_bits)
+            self.granule_bits = granule_bits
+            self.forget_accesses()
+        while len(self._groups) < groups:
+            self._groups.append(np.zeros(Layout.PLANES * self.origins.size, np.uint64))
+        return True
 
     def region(self) -> abi.Region:
         region = abi.Region(self.data.ctypes.data, self.data.size, role=self.role)
-        if self.role is not Role.READ_ONLY:
-            region.granule_bits, region.origins = self.granule_bits, self.origins.ctypes.data
-            written, read, read_before = (records.ctypes.data for records in self.records)
-            region.written, region.read, region.read_before = written, read, read_before
+        region.start, region.alignment = self.shift, self.alignment
+        if self.is_watched:
+            region.granule_bits, region.granules = self.granule_bits, self.origins.size
+            region.origins, region.written = self.origins.ctypes.data, self._written.ctypes.data
+            for i, group in enumerate(self._groups):
+                region.groups[i] = group.ctypes.data
         return region
 
     def origins_of(self, offset: int, nbytes: int) -> Bytes:
@@ -129,10 +151,20 @@ class AddressSpace:
         if allocation is None:
             name = self.name_at(address)
             raise BadAddress(f"{name} was freed" if name else f"{address:#x} is in no allocation")
+        offset -= allocation.shift
         if not 0 <= offset <= allocation.data.size - nbytes:
             extent = f"{allocation.name}, which has {allocation.data.size:,}"
             raise BadAddress(f"bytes {offset:,} to {offset + nbytes:,} are not all in {extent}")
         return allocation, offset
+
+    def reach_of(self, address: int) -> int:
+        """The end of the farthest access to an allocation, by launches that measured it."""
+        return int(self.regions[self._index_of(address) or 0].reach)
+
+    def prepare(self, granule_bits: int, groups: int) -> None:
+        for index, allocation in self._allocations.items():
+            if allocation.prepare(granule_bits, groups):
+                self.regions[index] = allocation.region()
 
     def forget_accesses(self) -> None:
         for index, allocation in self._allocations.items():

@@ -6,13 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from gputool.emulator.architectures import Architecture
+from gputool.emulator.cuda.frontend import WANTED
 from gputool.emulator.engine.abi import Role
 from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import BadSource
 from gputool.emulator.kernel import Kernel
+from gputool.emulator.limits import check_kernel, check_module
 from gputool.emulator.memory import AddressSpace, Allocation, Bytes
 from gputool.emulator.ptx import syntax
-from gputool.emulator.ptx.addresses import Globals
+from gputool.emulator.ptx.addresses import Globals, promised_alignment
 from gputool.emulator.ptx.externals import readable
 
 
@@ -36,6 +38,7 @@ class Module:
         self._native, self._memory = native, memory
         self._is_optimised, self._is_users = is_optimised, is_users
         self.parsed = syntax.parse(ptx)
+        check_module(self.parsed, architecture)
         self._globals = Globals(self.parsed, architecture, memory.reserve)
         # The address of each variable that has its memory, by its symbol.
         self._mapped: dict[str, int] = {}
@@ -47,6 +50,7 @@ class Module:
         if entry is None or entry.text is None or not entry.is_entry:
             raise BadSource(f"{readable(symbol)} is not a __global__ function with a body")
         kernel = Kernel(self._native, self._globals, entry, self._is_users, self._is_optimised)
+        check_kernel(kernel)
         self._map_new_variables()
         return kernel
 
@@ -87,4 +91,13 @@ class Module:
         role = Role.READ_ONLY if variable.space == "const" else Role.SCRATCH
         name, data = readable(variable.name), self._first_value(variable)
         address = self._mapped[variable.name] = self._globals.address(variable)
-        self._memory.map(address, Allocation(name, data, variable.element_bytes, role))
+        neighbours = (
+            other.nbytes
+            for other in self.parsed.variables.values()
+            if other.space == variable.space
+            and other.name != variable.name
+            and not other.name.startswith(WANTED)
+        )
+        alignment = promised_alignment(variable.alignment, neighbours)
+        allocation = Allocation(name, data, variable.element_bytes, role, alignment=alignment)
+        self._memory.map(address, allocation)

@@ -35,3 +35,6 @@ class Report:
     printed: str = ""
     # Instructions, each run by up to 32 lanes.
     steps: int = 0
+    # Whether lanes that had parted were kept apart, and whether there were too many notes to keep.
+    has_split_lanes: bool = False
+    has_dropped_notes: bool = False

@@ -21,6 +21,13 @@ class Variable(str):
         return str(self)
 
 
+class Always(int):
+    """A number that a command shows even if it is 0."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
 def flag(keyword: str) -> str:
     return "--" + _WORDS.get(keyword, keyword).replace("_", "-")
 

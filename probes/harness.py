@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,8 +27,9 @@ from gputool.probes.plan.values import Case, inputs_that_get
 from gputool.probes.reference.expectation import Expectation
 from gputool.probes.reference.oracle import Oracle, OutOfReach
 from gputool.source.line_marks import quote_lines
+from gputool.spec.conditions import Autotuning, Conditions, Twist
 from gputool.spec.model import Baseline, Configuration
-from gputool.spec.plan import Arrays, Plan, span_bytes
+from gputool.spec.plan import Arrays, Bytes, Plan, span_bytes
 from gputool.spec.planning import baseline_plan, make_plan
 from gputool.spec.schema import Tolerance
 
@@ -53,6 +54,8 @@ class Outcome:
     # The end of what the kernel printed.
     printed: str = ""
     observation: Observation | None = field(default=None, compare=False)
+    # Set where its case is too large to run, and so cannot be shrunk or experimented on.
+    is_final: bool = False
 
     def saying(self, more: str) -> "Outcome":
         return dataclasses.replace(self, message=f"{self.message}\n{more}")
@@ -77,6 +80,8 @@ def plan_for(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
         plan = dataclasses.replace(
             plan, program=dataclasses.replace(plan.program, is_optimised=False)
         )
+    if case.twist is not Twist.NONE:
+        plan = dataclasses.replace(plan, conditions=Conditions(case.twist, case.seed))
     return plan
 
 
@@ -128,10 +133,17 @@ class Harness:
         if is_stray and not self.worker.device.checking.contains_faults:
             self.worker.process.stop()
         is_the_kernels = outcome.status.is_failure and outcome.status.kind != "build_failure"
+        if is_the_kernels and case.twist is not Twist.NONE:
+            outcome = outcome.saying(f"This was {_twist_of(outcome).value}.")
+            if _twist_of(outcome) in (Twist.SPLIT, Twist.AUTOTUNED):
+                return self._as_fragile(outcome)
         if is_the_kernels and (note := _outside_scale(case)):
-            status = Status.TOO_FRAGILE if self.strict else Status.FRAGILE
-            return dataclasses.replace(outcome.saying(note), status=status)
+            return self._as_fragile(outcome.saying(note))
         return outcome
+
+    def _as_fragile(self, outcome: Outcome) -> Outcome:
+        status = Status.TOO_FRAGILE if self.strict else Status.FRAGILE
+        return dataclasses.replace(outcome, status=status)
 
     def _run(
         self, case: Case, subject: Subject, limit_s: float, reference_limit_s: float | None
@@ -146,13 +158,21 @@ class Harness:
         outcome = self._run_once(plan, subject, regions, expectation, limit_s, is_first=True)
         lasting = [array.name for array in plan.arrays if array.initial is not None]
         lasting += outcome.observation.changed if outcome.observation else ()
-        if outcome.status.is_right and lasting:
+        if outcome.status.is_right and case.twist is Twist.AUTOTUNED:
+            assert isinstance(subject, Configuration)
+            tuning = case.problem.spec.variants[subject.variant].autotuning
+            left = _left_by(tuning, plan, regions, worker.arena.memory)
+            outcome = self._run_once(plan, subject, regions, expectation, limit_s, False, left)
+        elif outcome.status.is_right and lasting:
             outcome = self._run_once(plan, subject, regions, expectation, limit_s, is_first=False)
             if outcome.status.is_failure:
                 advice = f"Launch 1 was right: see how it leaves {', '.join(lasting)}"
                 outcome = outcome.saying(f"This is launch 2. {advice}.")
         if outcome.status.is_failure and self.method is Method.OBSERVATION:
             outcome = _with_notes_and_lines(outcome, plan)
+        elif outcome.observation and (warnings := outcome.observation.warnings):
+            message = quote_lines("\n".join(warnings), plan.program.text)
+            outcome = self._as_fragile(dataclasses.replace(outcome, message=message))
         # The expectation may be that of an equal case, which differs in how it is built.
         return dataclasses.replace(outcome, case=case)
 
@@ -164,10 +184,16 @@ class Harness:
         expectation: Expectation,
         limit_s: float,
         is_first: bool,
+        left: Mapping[Region, Bytes] | None = None,
     ) -> Outcome:
-        """Unless it `is_first`, scratch and variables are as the last run left them."""
+        """Unless it `is_first`, scratch and variables are as the last run left them.
+
+        `left` has the bytes that arrays start with in place of their inputs.
+        """
         worker, case, milliseconds = self.worker, expectation.case, None
         guards.stage(worker.arena.memory, regions, expectation, is_first)
+        for region, content in (left or {}).items():
+            region.body(worker.arena.memory)[:] = content
         try:
             with self._watched(plan) as watched:
                 milliseconds = worker.run(watched, regions, limit_s)
@@ -181,8 +207,8 @@ class Harness:
             printed = worker.process.log()[-PRINTED_CHARACTERS:]
         is_kept = self.keeps_any_output or case.problem.elements <= KEPT_OUTPUT_ELEMENTS
         if status.kind and is_kept and milliseconds is not None:
-            left = symptoms.read_outputs(worker.arena.memory, regions, expectation)
-            outputs = {name: field.copy() for name, field in left.items()}
+            fields = symptoms.read_outputs(worker.arena.memory, regions, expectation)
+            outputs = {name: field.copy() for name, field in fields.items()}
         return Outcome(
             case,
             status,
@@ -259,6 +285,32 @@ class Harness:
             tool.check_log(log := file.read_text(errors="replace"))
             if tool.summary not in log:
                 raise KernelFault(Status.MACHINE_FAILED, f"{tool.name} ended with no summary")
+
+
+def _twist_of(outcome: Outcome) -> Twist:
+    """A kernel that cannot tell which lanes run together is shuffled, in place of being split."""
+    was_split = outcome.observation and outcome.observation.has_split_lanes
+    twist = outcome.case.twist
+    return Twist.SHUFFLED if twist is Twist.SPLIT and not was_split else twist
+
+
+def _left_by(
+    tuning: Autotuning | None, plan: Plan, regions: Sequence[Region], memory: Bytes
+) -> dict[Region, Bytes]:
+    """What a kernel's own tuner leaves in the arrays that it updates, once it has run."""
+    assert tuning
+    by_position = dict(zip(plan.launches[0].arguments, tuning.parameters, strict=False))
+    left = {}
+    for region in regions:
+        names = [region.array.name]
+        names += [output for output, stored in plan.aliases.items() if stored in names]
+        parameters = {
+            name if name in tuning.parameters else by_position.get(name) for name in names
+        }
+        if region.array.role == "inout" and not parameters & tuning.restored:
+            content = region.body(memory)
+            left[region] = np.zeros_like(content) if parameters & tuning.zeroed else content.copy()
+    return left
 
 
 def _with_notes_and_lines(failure: Outcome, plan: Plan) -> Outcome:

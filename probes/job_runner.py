@@ -13,6 +13,7 @@ from gputool.devices.observations import LineTraffic
 from gputool.devices.status import KernelFault, Status
 from gputool.messages.errors import UsageError
 from gputool.probes.harness import Harness, Outcome, plan_for
+from gputool.probes.largest import LargestSizes, NotChecked
 from gputool.probes.plan.cases import (
     CasePlan,
     Job,
@@ -155,6 +156,26 @@ class JobRunner:
             self._result.skipped.append(f"{sizes}: {reason}" if sizes else reason)
 
     def _follow(self, plan: CasePlan) -> Iterator[Outcome]:
+        # Sizes that were asked for may be far too large to run, so these checks then come first.
+        is_given = self._job.sizing is Sizing.GIVEN
+        if is_given and (outcome := self._at_largest_sizes()):
+            yield outcome
+            return
+        yield from self._cases(plan)
+        if not (is_given or self._result.failures) and (outcome := self._at_largest_sizes()):
+            yield outcome
+
+    def _at_largest_sizes(self) -> Outcome | None:
+        if self._result.obstacle:
+            return None
+        largest = LargestSizes(self._harness, self._job, self._settings)
+        try:
+            return largest.check_geometry() or largest.check_offsets()
+        except NotChecked as reason:
+            self._result.skipped.append(f"offsets at the largest sizes were not checked: {reason}")
+            return None
+
+    def _cases(self, plan: CasePlan) -> Iterator[Outcome]:
         for index, case in enumerate(plan.cases):
             if case not in plan.essential and self._is_ahead_of_budget(index / len(plan.cases)):
                 self._skip(case, "the emulator's budget of work leaves out some cases such as this")
@@ -166,6 +187,9 @@ class JobRunner:
         if not self._result.outcomes:
             for case in plan.last_resort:
                 yield from self._repeatedly(case, REPEATS)
+        for case in plan.twisted:
+            if not self._result.failures:
+                yield from self._repeatedly(case, 0)
         for ladder in plan.ladders:
             if not self._result.failures:
                 yield from self._climb(ladder)

@@ -10,7 +10,7 @@ from pydantic import Field
 from gputool.devices.observations import LineTraffic
 from gputool.devices.status import Status
 from gputool.fleet.handles import Unchecked
-from gputool.messages.commands import command_line
+from gputool.messages.commands import Always, command_line
 from gputool.spec.model import ONLY_VARIANT, describe_configuration
 from gputool.spec.plan import Value, assignments
 
@@ -82,7 +82,7 @@ class Failure:
             case=case.name,
             dtype=problem.dtype,
             **rerun,
-            seed=case.seed,
+            seed=Always(case.seed) if case.twist.is_an_order else case.seed,
             strict=status.is_mild,
         )
         return cls(

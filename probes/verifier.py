@@ -23,6 +23,7 @@ from gputool.probes.plan.cases import Job, Settings, Sizing
 from gputool.probes.reference.oracle import Oracle
 from gputool.probes.report import Check, Failure, Skip, Unreached, VerifyResult
 from gputool.probes.sanitizers import sanitizers_for, workers_under
+from gputool.probes.unread import stride_warning, unread_arguments
 from gputool.source.line_marks import lines_of
 from gputool.spec.model import Variant
 from gputool.spec.plan import Arrays
@@ -54,6 +55,10 @@ def _unreached(outcomes: Sequence[Outcome], source: str) -> dict[str, str]:
     return {place: text for place, text in lines if place in missed and text.strip("{}; ")}
 
 
+def _with_unread(outcomes: Sequence[Outcome]) -> Outcome:
+    return next(seen for seen in outcomes if seen.observation and seen.observation.unread)
+
+
 @dataclasses.dataclass
 class Verifier:
     label: str
@@ -65,6 +70,8 @@ class Verifier:
         self._fatal: dict[Variant, Counter[Status]] = defaultdict(Counter)
         self._reported: dict[Variant, list[Status]] = defaultdict(list)
         self._arrays: list[Arrays | None] = []
+        # The first of each variant, which carries the notes on all of it.
+        self._checks: dict[Variant, Check] = {}
 
     def run(
         self, device: DeviceInfo, jobs: Sequence[Job], sanitized: bool
@@ -130,6 +137,7 @@ class Verifier:
         if device.checking.method is Method.OBSERVATION and runs:
             self._result.emulated.append(self.label)
             self._note_unreached(runs)
+            self._note_unread(runs)
 
     def _note_unreached(self, runs: Sequence[Run]) -> None:
         """A failure cuts runs short, so it says nothing then."""
@@ -141,6 +149,20 @@ class Verifier:
                     self._result.unreached.append(
                         Unreached(spec.name, variant.name, file, int(line), text)
                     )
+
+    def _note_unread(self, runs: Sequence[Run]) -> None:
+        for variant, first in {run.job.variant: run for run in reversed(runs)}.items():
+            outcomes = [run.outcome for run in runs if run.job.variant is variant]
+            if any(outcome.status.is_failure for outcome in outcomes):
+                continue
+            unread = unread_arguments(outcomes)
+            if warning := stride_warning(unread, outcomes):
+                status = Status.TOO_FRAGILE if self.settings.strict else Status.FRAGILE
+                run = Run(Outcome(_with_unread(outcomes).case, status, warning), first.job)
+                self._report(Explanation(run, [run]), None)
+            elif unread:
+                note = f"the kernel never reads {', '.join(unread)}"
+                self._checks[variant].notes.append(note)
 
     def _is_news(self, group: Sequence[Run]) -> bool:
         """A sanitizer's wrong values are none where the device has already had some."""
@@ -184,6 +206,7 @@ class Verifier:
         is_one_case = job.sizing is Sizing.GIVEN and self.settings.case is not None
         check = Check.of(job_result, self.label, is_one_case)
         result.checks.append(check)
+        self._checks.setdefault(job.variant, check)
         result.cases += check.cases
         what = f"{job.configuration} {job.problem.dtype}"
         result.skipped += [Skip(check.kernel, what, reason) for reason in job_result.skipped]

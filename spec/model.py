@@ -12,6 +12,7 @@ import numpy as np
 
 from gputool.messages.errors import UsageError, unknown
 from gputool.spec import schema
+from gputool.spec.conditions import Autotuning
 from gputool.spec.dtypes import Element
 from gputool.spec.expressions import Expression
 from gputool.spec.languages.language import Language
@@ -100,6 +101,7 @@ class Variant:
     tolerance: schema.Tolerance
     finite_only: bool
     allowed: tuple[Allowance, ...]
+    autotuning: Autotuning | None
     # Covers all that decides what a configuration computes. Parameter lists and constraints are
     # left out: they only say which configurations exist.
     source_hash: str

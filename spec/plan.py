@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputool.spec.conditions import Conditions
 from gputool.spec.dtypes import Element, fields_of
 from gputool.spec.languages.python.imports import LocalModule
 from gputool.spec.structs import describe
@@ -211,6 +212,7 @@ class Plan:
     allowed: tuple[Allowance, ...] = ()
     # For each struct among the scalars, the pointers to set once the arrays have addresses.
     pointers: Mapping[str, tuple[Pointer, ...]] = field(default_factory=dict)
+    conditions: Conditions = Conditions()  # noqa: RUF009 - it is frozen
 
 
 def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

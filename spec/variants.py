@@ -142,6 +142,7 @@ class VariantLoader:
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
             allowed=tuple(_allowance(scope, allowed, source) for allowed in item.allow),
+            autotuning=source.autotuning,
             source_hash=source_hash,
             trial_hash=trial_hash,
             released_source_hash=released_hashes[0],
@@ -234,6 +235,8 @@ def _check_entry(scope: Scope, entry: str, source: str, language: Language) -> N
     function = function_of(entry)
     if function != entry and not language.has_templates:
         raise scope.error("entry", f"{language} has no templates. Name the kernel alone.")
+    if not (language.dialect or language.is_function):
+        return
     # A name made by token pasting is left for the compiler to find.
     if "##" not in source and not re.search(rf"\b{function}\b", source):
         defined = re.findall(r"(?:void|def|KERNEL\(.*?\))\s+(\w+)\s*\(", source)

@@ -9,8 +9,8 @@ from gputool.spec.plan import Allowance
 
 # By the names that `allow` has for them.
 _ALLOWABLE = {
-    "race": (Kind.RACE,),
-    "out_of_bounds": (Kind.OUT_OF_BOUNDS, Kind.BAD_INDEX),
+    "race": (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE),
+    "out_of_bounds": (Kind.OUT_OF_BOUNDS, Kind.BAD_INDEX, Kind.PAST_SHARED_MEMORY),
     "uninitialised": (Kind.UNINITIALISED, Kind.PENDING_COPY),
     "divergent_barrier": (Kind.DIVERGENT_BARRIER,),
     "shuffle_mask": (Kind.OWN_LANE_MISSING, Kind.ABSENT_LANE),

@@ -19,7 +19,8 @@ from gputool.devices.emulated.builds import (
     new_context,
     translated_errors,
 )
-from gputool.devices.emulated.findings import first_faults, observation_of
+from gputool.devices.emulated.findings import first_faults, observation_of, overflow_fault
+from gputool.devices.emulated.runs import Run
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.signatures import check_symbol_room
@@ -33,11 +34,8 @@ from gputool.emulator.architectures import (
     Architecture,
 )
 from gputool.emulator.context import Context
-from gputool.emulator.engine.abi import Role
 from gputool.emulator.launching import LaunchOrder
-from gputool.emulator.memory import Allocation
-from gputool.emulator.report import Report
-from gputool.spec.plan import Allowance, Array, Bytes, Formal, Launch, Plan, Program
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Plan, Program
 
 
 def describe(backend: str, architecture: Architecture) -> DeviceInfo:
@@ -75,19 +73,6 @@ class _Watched(NamedTuple):
     data: Bytes
 
 
-def _allocation_over(buffer: Buffer, array: Array) -> Allocation:
-    dtype = np.dtype(array.dtype)
-    if array.role == "in":
-        role = Role.READ_ONLY
-    elif array.role == "scratch" or dtype.names:
-        # A struct is rightly copied out with padding that nothing has written.
-        role = Role.SCRATCH
-    else:
-        role = Role.OUTPUT
-    is_unwritten = array.role == "out" or (array.role == "scratch" and array.initial is None)
-    return Allocation(array.name, buffer[: array.nbytes], dtype.itemsize, role, is_unwritten)
-
-
 def _passed(value: Any) -> int | bytes:
     if isinstance(value, _Watched):
         return value.address
@@ -96,22 +81,13 @@ def _passed(value: Any) -> int | bytes:
     return np.array(value, np.float32 if isinstance(value, float) else np.int64).tobytes()
 
 
-@dataclasses.dataclass
-class _Run:
-    allowed: Sequence[Allowance] = ()
-    report: Report = dataclasses.field(default_factory=Report)
-    # Those that its launches have used.
-    builds: list[Build] = dataclasses.field(default_factory=list)
-    addresses: list[int] = dataclasses.field(default_factory=list)
-
-
 class EmulatedBackend(cpu.HostBackend, Observer):
     """Launches run when they are waited for, which is when a worker's time limit counts."""
 
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
         self._queue: deque[Callable[[], None]] = deque()
-        self._run = _Run()
+        self._run = Run()
         # An argument has the same address in every run, as a variable may keep a pointer to it.
         self._addresses: dict[str, int] = {}
 
@@ -138,14 +114,18 @@ class EmulatedBackend(cpu.HostBackend, Observer):
             return compiled, build_triton(self._context, kernel, entry, compiled)
 
         def launcher(launch: Launch, arguments: Sequence[Any]) -> None:
-            specialisation, passed = kernel.specialise(arguments)
+            addresses = [value.address if isinstance(value, _Watched) else 0 for value in arguments]
+            specialisation, passed = kernel.specialise(arguments, addresses)
             compiled, build = built(specialisation)
+            names = kernel.names_passed(specialisation, launch.arguments)
+            launch = dataclasses.replace(launch, arguments=names)
             self._enqueue(build, launch, compiled.with_scratch(passed))
 
         return launcher
 
     def _enqueue(self, build: Build, launch: Launch, arguments: Sequence[Any]) -> None:
         order = build.order_for(launch, list(map(_passed, arguments)), self._run.allowed)
+        order = self._run.prepare(order, launch.arguments)
         self._queue.append(functools.partial(self._launch, build, order))
 
     def _launch(self, build: Build, order: LaunchOrder) -> None:
@@ -155,7 +135,8 @@ class EmulatedBackend(cpu.HostBackend, Observer):
         with translated_errors(build.program):
             self._context.launch(order, report, last_deadline())
         sys.stdout.write(report.printed[already_printed:])
-        if fault := first_faults(report.findings):
+        find_fault = overflow_fault if self._run.has_only_far_blocks else first_faults
+        if fault := find_fault(report.findings):
             self._queue.clear()
             build.module.reset()
             raise fault
@@ -170,25 +151,25 @@ class EmulatedBackend(cpu.HostBackend, Observer):
 
     def watch(self, plan: Plan, buffers: Mapping[str, Buffer]) -> dict[str, Any]:
         self.unwatch()
-        self._run, watched = _Run(plan.allowed), {}
+        self._run, watched = Run(plan.allowed, plan.conditions), {}
         for array in plan.arrays:
-            allocation = _allocation_over(buffers[array.name], array)
+            allocation = self._run.allocation_over(buffers[array.name], array)
             address = self._context.adopt(allocation, self._addresses.get(array.name))
-            self._addresses[array.name] = address
-            self._run.addresses.append(address)
-            watched[array.name] = _Watched(address, allocation.data)
+            self._addresses[array.name] = self._run.addresses[array.name] = address
+            watched[array.name] = _Watched(address + allocation.shift, allocation.data)
         return watched
 
     def unwatch(self) -> None:
         self._queue.clear()
         while self._run.addresses:
-            self._context.free(self._run.addresses.pop())
+            name, address = self._run.addresses.popitem()
+            self._run.reach[name] = self._context.memory.reach_of(address)
+            self._context.free(address)
 
     def observation(self, keeps_variables: bool) -> Observation:
-        run = self._run
-        seen = observation_of(run.report, run.builds, run.allowed)
+        seen = observation_of(self._run)
         if not keeps_variables:
-            for build in run.builds:
+            for build in self._run.builds:
                 build.module.reset()
         return seen
 

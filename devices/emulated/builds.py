@@ -1,7 +1,6 @@
 """Builds a program, and loads it into a context of the emulator."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,6 @@ from dataclasses import dataclass, field
 import platformdirs
 
 from gputool.devices import machine
-from gputool.devices.capacity import check_resources
 from gputool.devices.compilers import grid_sync
 from gputool.devices.compilers.signatures import build_failure, signature_checks
 from gputool.devices.emulated.allowances import allowed_kinds
@@ -23,9 +21,10 @@ from gputool.emulator.cache import Cache
 from gputool.emulator.context import Context
 from gputool.emulator.cuda.frontend import WANTED, Source
 from gputool.emulator.engine.native import Native
-from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
+from gputool.emulator.errors import BadLaunch, BadSource, ToolchainError, Unsupported
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.launching import LaunchOrder
+from gputool.emulator.limits import check_launch
 from gputool.emulator.module import Module
 from gputool.emulator.ptx.externals import Unbuilt, readable
 from gputool.emulator.toolchain import Toolchain
@@ -48,25 +47,22 @@ class Build:
     unchecked: str | None = None
     # The entries that sync their grid.
     syncing: Collection[str] = ()
-    # For Triton: what its compiler needs for itself, and that only races between blocks count.
+    # For Triton: what its compiler needs for itself, and that it deals a block's work to threads.
     shared_bytes: int = 0
-    trusts_blocks: bool = False
+    runs_tiles: bool = False
 
     def order_for(
         self, launch: Launch, arguments: Sequence[int | bytes], allowed: Sequence[Allowance] = ()
     ) -> LaunchOrder:
         """Raises KernelFault where a card would refuse the launch."""
         kernel = self.kernels[launch.entry]
-        architecture = kernel.globals.architecture
         grid_sync.check_cooperative(launch, launch.entry in self.syncing)
-        static, dynamic = kernel.shared.static_bytes, launch.shared_memory + self.shared_bytes
-        static_part = dataclasses.replace(launch, shared_memory=0)
-        check_resources(static_part, static, architecture.static_shared_bytes, kernel.max_block)
-        whole = dataclasses.replace(launch, shared_memory=dynamic)
-        check_resources(whole, static, architecture.block_shared_bytes, kernel.max_block)
+        dynamic = launch.shared_memory + self.shared_bytes
+        with translated_errors(self.program):
+            check_launch(kernel, launch.grid, launch.block, dynamic)
         kinds = {line: allowed_kinds(allowed, line) for line in kernel.lines} if allowed else {}
         return LaunchOrder(
-            kernel, launch.grid, launch.block, arguments, dynamic, self.trusts_blocks, kinds
+            kernel, launch.grid, launch.block, arguments, dynamic, self.runs_tiles, kinds
         )
 
     def changed_variables(self) -> set[str]:
@@ -100,6 +96,8 @@ def translated_errors(program: Program) -> Iterator[None]:
         yield
     except BadSource as error:
         raise build_failure(str(error), program) from None
+    except BadLaunch as error:
+        raise KernelFault(Status.PAST_CAPACITY, str(error)) from None
     except Unsupported as error:
         what, where, *_ = *error.args, ""
         raise KernelFault(
@@ -151,5 +149,5 @@ def build_triton(context: Context, kernel: TritonKernel, entry: str, compiled: C
         module = context.load(compiled.ptx, True, kernel.is_users)
         kernels = {entry: module.kernel(compiled.name)}
     return Build(
-        kernel.program, module, kernels, shared_bytes=compiled.shared_bytes, trusts_blocks=True
+        kernel.program, module, kernels, shared_bytes=compiled.shared_bytes, runs_tiles=True
     )

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from gputool.devices.emulated.allowances import allowance_for
-from gputool.devices.emulated.builds import Build
+from gputool.devices.emulated.runs import Run
 from gputool.devices.observations import LineTraffic, Observation
 from gputool.devices.status import KernelFault, Status
 from gputool.emulator.engine.abi import Kind
 from gputool.emulator.findings import Finding
-from gputool.emulator.report import Report
 from gputool.source.line_marks import Line
 from gputool.spec.plan import Allowance
 
@@ -16,9 +15,10 @@ FAULTS_SHOWN = 3
 _STATUSES = {
     Kind.INPUT_WRITTEN: Status.INPUT_CHANGED,
     **dict.fromkeys((Kind.RACE, Kind.DIVERGENT_BARRIER, Kind.PARTIAL_WARP), Status.RACE),
+    **dict.fromkeys((Kind.STALE_READ, Kind.COPY_OVERWRITTEN), Status.RACE),
     **dict.fromkeys((Kind.DEADLOCK, Kind.ENDLESS_LOOP), Status.DEADLOCKED),
     Kind.OUT_OF_TIME: Status.HUNG,
-    **dict.fromkeys((Kind.ASSERTION, Kind.TRAP), Status.LAUNCH_FAILED),
+    **dict.fromkeys((Kind.ASSERTION, Kind.TRAP, Kind.BAD_BARRIER), Status.LAUNCH_FAILED),
     Kind.TOO_DEEP: Status.NOT_EMULATED,
     Kind.EXHAUSTED: Status.OUT_OF_REACH,
 }
@@ -38,8 +38,19 @@ def first_faults(findings: Sequence[Finding]) -> KernelFault | None:
     return KernelFault(status, "\n".join(fault.message for fault in shown))
 
 
+def overflow_fault(findings: Sequence[Finding]) -> KernelFault | None:
+    """Where only some blocks ran, on made-up values, nothing but a stray address is a fault."""
+    strays = [finding for finding in findings if finding.kind is Kind.OUT_OF_BOUNDS]
+    if fault := first_faults(strays):
+        return fault
+    if any(finding.is_fault and finding.kind is Kind.OUT_OF_TIME for finding in findings):
+        return KernelFault(Status.OUT_OF_REACH, "its outermost blocks take too long")
+    other = first_faults(findings)
+    return other and KernelFault(Status.OUT_OF_REACH, other.message)
+
+
 def _note(finding: Finding, allowed: Sequence[Allowance], is_optimised: bool) -> str | None:
-    if finding.is_harmful:
+    if finding.is_harmful or finding.kind.is_fragile:
         allowance = allowance_for(allowed, finding)
         return f"allowed ({allowance.reason}): {finding.message}" if allowance else None
     # An optimiser reads ahead, and every warp reduction has lanes whose values are not used.
@@ -49,11 +60,21 @@ def _note(finding: Finding, allowed: Sequence[Allowance], is_optimised: bool) ->
     return finding.message
 
 
-def observation_of(
-    report: Report, builds: Sequence[Build], allowed: Sequence[Allowance]
-) -> Observation:
-    """`builds` are those that the run's launches used."""
-    notes = {remark: remark for build in builds for remark in build.remarks}
+def _warnings(findings: Sequence[Finding], allowed: Sequence[Allowance]) -> list[str]:
+    """One for each line and kind."""
+    messages: dict[tuple[Kind, Line], str] = {}
+    for finding in findings:
+        if finding.kind.is_fragile and not allowance_for(allowed, finding):
+            messages.setdefault((finding.kind, finding.line), finding.message)
+    return list(messages.values())[:FAULTS_SHOWN]
+
+
+def observation_of(run: Run) -> Observation:
+    report, builds, allowed = run.report, run.builds, run.allowed
+    remarks = [*(remark for build in builds for remark in build.remarks), *run.remarks]
+    if report.has_dropped_notes:
+        remarks.append("there were more notes than the emulator keeps. No fault is left out")
+    notes = {remark: remark for remark in remarks}
     is_optimised = all(build.program.is_optimised for build in builds)
     # What follows a fault is mostly its doing.
     if not any(finding.is_fault for finding in report.findings):
@@ -71,4 +92,9 @@ def observation_of(
         steps=report.steps,
         changed=sorted({name for build in builds for name in build.changed_variables()}),
         unchecked=[build.unchecked for build in builds if build.unchecked],
+        warnings=_warnings(report.findings, allowed),
+        read=frozenset(name for name, is_read in run.arguments.items() if is_read),
+        unread=[name for name, is_read in run.arguments.items() if not is_read],
+        has_split_lanes=report.has_split_lanes,
+        reach=run.reach,
     )

@@ -142,6 +142,15 @@ class TritonKernel:
             raise mismatch(f"Triton cannot pass an argument ({error}). {advice}") from None
         return (*specialisation, *options.items()), passed
 
+    def names_passed(self, specialisation: Specialisation, names: Sequence[str]) -> tuple[str, ...]:
+        """Of the arguments that such a build takes, given those of all that are listed."""
+        as_listed = dict(zip(self._listed, names, strict=True))
+        return tuple(
+            as_listed.get(param.name, param.name)
+            for param, (kind, _) in zip(self._function.params, specialisation, strict=False)
+            if kind != "constexpr"
+        )
+
     def _guess(self, name: str, heuristic: Any, values: dict[str, Any]) -> Any:
         try:
             return heuristic(self._options | values)

@@ -36,6 +36,9 @@ class Region:
     def whole(self, memory: Bytes) -> Bytes:
         return memory[self.offset : self.offset + self.nbytes]
 
+    def body(self, memory: Bytes) -> Bytes:
+        return self.whole(memory)[self.guard : self.nbytes - self.guard]
+
     def parts(self, memory: Bytes) -> list[NDArray[Any]]:
         """The guard before, the array, and the guard after, all flat. Guards are of its grain."""
         before, body, after = np.split(self.whole(memory), [self.guard, self.nbytes - self.guard])

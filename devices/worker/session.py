@@ -3,7 +3,7 @@
 import functools
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, DeviceInfo, open_backend
 from gputool.devices.resources import Resources
 from gputool.devices.runtimes import RUNTIMES, Runtime
+from gputool.devices.sparse import sparse_zeros
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region, attach
 from gputool.devices.worker.child import announce, clear_log, flush_log
@@ -95,6 +96,19 @@ class Session:
             whole = self._allocations[region.array.name][1]
             self.backend.download(whole, region.whole(self._memory))
         return elapsed
+
+    def run_sparsely(self, plan: Plan, fills: Mapping[str, int], limit_s: float) -> None:
+        """For an observer, whose memory is the host's. Arrays hold zeros, or else their fill."""
+        executable, buffers = self.executable(plan.program), {}
+        for array in plan.arrays:
+            buffers[array.name] = memory = sparse_zeros(array.nbytes)
+            if array.name in fills:
+                memory.view(array.dtype).fill(fills[array.name])
+            elif array.initial and any(array.initial):
+                memory[:] = array.initial_bytes
+        announce(self._housekeeping_s, "build")
+        steps = executable.bind(plan, buffers).steps
+        self._launch_with_care(executable, plan, steps, limit_s)
 
     def _bind(self, executable: Executable, plan: Plan) -> Binding:
         # Triton builds once it has seen the arguments.

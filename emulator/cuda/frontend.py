@@ -10,6 +10,7 @@ from gputool.emulator.architectures import Architecture
 from gputool.emulator.cuda import headers, intermediate
 from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
+from gputool.emulator.cuda.variables import with_separate_variables
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest
 from gputool.source.nvcc import as_nvcc_sees_it
@@ -45,7 +46,7 @@ _READING = (
     *(f"-Xclang={flag}" for flag in ("-disable-llvm-passes", "-disable-lifetime-markers")),
     *(f"-Xclang={flag}" for flag in (f"-fsanitize={_CHECKS}", f"-fsanitize-recover={_CHECKS}")),
     *("-Xclang=-fno-diagnostics-use-presumed-location", "-Xclang=-fcuda-allow-variadic-functions"),
-    "-Xclang=-no-enable-noundef-analysis",
+    *("-Xclang=-no-enable-noundef-analysis", "-fno-discard-value-names"),
 )
 _PRECOMPILING = ("-Xclang=-emit-pch", "-Xclang=-fmodules-embed-all-files")
 # Blocks stay in the source's order, in which lanes that have parted meet again soonest.
@@ -210,7 +211,8 @@ class Source:
 
     def ptx(self, is_optimised: bool) -> str:
         with self._toolchain.cache.workshop() as folder:
-            ir = intermediate.without_checks(self._ir) if is_optimised else self._ir
+            prepared = intermediate.without_checks if is_optimised else with_separate_variables
+            ir = prepared(self._ir)
             (folder / "unit.ll").write_text(ir, "utf-8")
             level = "-O2" if is_optimised else "-O0"
             unfused = () if self._options.fuses else _UNFUSED

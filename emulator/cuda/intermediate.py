@@ -2,9 +2,9 @@
 
 import re
 
-_FUNCTION = re.compile(r'(?ms)^define [^\n]*?@([\w.$]+|"[^"]*")\(.*?^}$')
+FUNCTION = re.compile(r'(?ms)^define [^\n]*?@([\w.$]+|"[^"]*")\(.*?^}$')
 _SYMBOL = re.compile(r'@([\w.$]+|"[^"]*")')
-_POINTER = r"ptr align (\d+) (%\d+|addrspacecast \([^()]*\))"
+_POINTER = r"ptr align (\d+) (%[\w.]+|addrspacecast \([^()]*\))"
 _COPY = re.compile(
     rf"(?m)^  call void @llvm\.memcpy\.p0\.p0\.i64\({_POINTER}, {_POINTER}, "
     r"i64 (4|8|16|32|64), i1 false\)(, !dbg !\d+)?.*"
@@ -14,14 +14,14 @@ _CHECK = re.compile(r"(?m)^  call void @__ubsan_handle_.*")
 
 def only_what_is_used(ir: str) -> str:
     """The functions that a variable points to, and those that they call."""
-    bodies = {found[1]: found[0] for found in _FUNCTION.finditer(ir)}
+    bodies = {found[1]: found[0] for found in FUNCTION.finditer(ir)}
     variables = "".join(re.findall(r"(?m)^@.*", ir))
     used, left = set(), _SYMBOL.findall(variables)
     while left:
         if (name := left.pop()) not in used:
             used.add(name)
             left += _SYMBOL.findall(bodies.get(name, ""))
-    return _FUNCTION.sub(lambda found: found[0] if found[1] in used else "", ir)
+    return FUNCTION.sub(lambda found: found[0] if found[1] in used else "", ir)
 
 
 def with_vector_copies(ir: str) -> str:
@@ -31,7 +31,7 @@ def with_vector_copies(ir: str) -> str:
         target_alignment, target, source_alignment, source, size, line = copy.groups("")
         if max(int(target_alignment), int(source_alignment)) < min(int(size), 16):
             return copy[0]
-        value, kind = f"%copy{copy.start()}", f"<{int(size) // 4} x i32>"
+        value, kind = f"%gt.copy{copy.start()}", f"<{int(size) // 4} x i32>"
         return (
             f"  {value} = load {kind}, ptr {source}, align {source_alignment}{line}\n"
             f"  store {kind} {value}, ptr {target}, align {target_alignment}{line}"

@@ -1,4 +1,4 @@
-"""Python's copy of what engine.h declares. `assertions` holds the two to each other."""
+"""Python's copy of what engine.h brings. `assertions` holds the two to each other."""
 
 import ctypes
 from ctypes import POINTER, c_bool, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
@@ -15,9 +15,12 @@ class Layout(IntEnum):
     FIRST_GLOBAL_WINDOW = 4
     WIDE = 1 << 30
     ALWAYS = WIDE - 1
-    LOCATIONS = 1 << 16
     PAGE_BITS = 6
     FINDINGS_END = 256
+    CARD_BARRIERS = 16
+    # Of shadow memory: the groups of a granule's sharers, and the arrays that each group has.
+    GROUPS = 3
+    PLANES = 3
 
 
 class Special(IntEnum):
@@ -51,6 +54,10 @@ class Flag(IntFlag):
     SIGN_EXTENDS = 1 << 11
     READS_CONSTANT = 1 << 12
     ONLY_ARRIVES = 1 << 13
+    ACQUIRES = 1 << 14
+    NONCOHERENT = 1 << 15
+    FLUSHES = 1 << 16
+    PRIVATE_BARRIER = 1 << 17
 
 
 class Shuffle(IntEnum):
@@ -69,6 +76,10 @@ class Stop(IntEnum):
     RUNNING, FAULTED, TIMED_OUT = range(3)
 
 
+class Schedule(IntEnum):
+    IN_ORDER, REVERSED, SHUFFLED, SPLIT = range(4)
+
+
 class Element(IntEnum):
     F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4 = range(10)
 
@@ -82,13 +93,23 @@ class Kind(IntEnum):
     DIVERGENT_BARRIER, BARRIER_AFTER_EXIT, OWN_LANE_MISSING, ABSENT_LANE = range(6, 10)
     PARTIAL_WARP, BAD_INDEX, BAD_SHIFT, DEADLOCK, ENDLESS_LOOP, OUT_OF_TIME = range(10, 16)
     ASSERTION, TRAP, TOO_DEEP, EXHAUSTED = range(16, 20)
+    STALE_READ, COPY_OVERWRITTEN, BAD_COPY_SIZE, BAD_BARRIER = range(20, 24)
+    NO_ACQUIRE, UNFENCED_VOLATILE, UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL = range(24, 28)
+    PAST_SHARED_MEMORY = 28
+
+    @property
+    def is_fragile(self) -> bool:
+        return self >= Kind.NO_ACQUIRE
 
 
 class Action(IntEnum):
     READS, WRITES, UPDATES = range(3)
 
 
-CLOCK_BYTES = 72
+class Gap(IntEnum):
+    NO_BARRIER, NO_SIGNAL, NO_RELEASE, OUTSIDE_RELEASE, NARROW_SCOPE, ONLY_VOLATILE = range(6)
+
+
 Print = ctypes.CFUNCTYPE(c_int32, pointer, c_uint32, c_uint64, c_uint64)
 
 
@@ -100,8 +121,8 @@ class Instruction(ctypes.Structure):
     _fields_ = _fields(
         (pointer, "run combine slot"),
         (c_int64, "offset"),
-        (c_uint32, "guard"),
-        (c_uint16, "line flags"),
+        (c_uint32, "guard flags"),
+        (c_uint16, "line"),
         (c_uint8, "flow space shuffle vote fault size count matrix"),
         (c_uint8 * 3, "shape"),
         (c_uint8 * 4, "type registers"),
@@ -112,19 +133,21 @@ class Region(ctypes.Structure):
     _fields_ = _fields(
         (pointer, "bytes"),
         (c_uint64, "size"),
-        (pointer, "origins written read read_before"),
+        (pointer, "origins written"),
+        (pointer * Layout.GROUPS, "groups"),
+        (c_uint64, "granules reach"),
         (c_uint32, "start"),
-        (c_uint8, "granule_bits role"),
-        (c_bool, "was_read"),
+        (c_uint8, "alignment granule_bits role"),
+        (c_bool * Layout.GROUPS, "is_used"),
     )
 
 
 class Finding(ctypes.Structure):
     _fields_ = _fields(
         (c_uint64, "address"),
-        (c_uint32, "block other_block size"),
-        (c_uint16, "line other_line thread other_thread"),
-        (c_uint8, "kind action other_action"),
+        (c_uint32, "block other_block size pc"),
+        (c_uint16, "line other_line line_of_use thread other_thread"),
+        (c_uint8, "kind action other_action gap"),
         (c_bool, "is_harmful is_fault"),
     )
 
@@ -139,14 +162,17 @@ class LaunchState(ctypes.Structure):
     _fields_ = _fields(
         (pointer, "instructions constants poison"),
         (POINTER(Region), "allocations shared locals"),
-        (pointer, "allowed owners clocks events"),
+        (pointer, "allowed owners block_ids"),
         (Print, "print"),
         (c_uint32, "slots constant_slots lines allocation_count shared_count local_count"),
         (c_uint32 * 3, "grid block"),
         (c_uint32, "blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
         (c_uint32, "first_page pages resident_blocks host_threads"),
-        (c_bool, "counts_traffic polls is_printing trusts_blocks"),
-        (c_uint32, "next_block pages_used signals stop"),
+        (c_uint32, "groups blocks_to_run seed"),
+        (c_uint8, "schedule"),
+        (c_bool, "is_optimised measures_reach polls is_printing"),
+        (c_bool, "has_signals orders_partly runs_tiles"),
+        (c_uint32, "next_block pages_used stop"),
     )
 
 
@@ -154,10 +180,10 @@ class HostThread(ctypes.Structure):
     _fields_ = _fields(
         (POINTER(LaunchState), "launch"),
         (POINTER(Finding), "findings"),
-        (pointer, "traffic reached known"),
-        (c_uint64, "steps steps_at_fault changes"),
+        (pointer, "traffic reached known ordering"),
+        (c_uint64, "steps steps_at_fault changes random"),
         (c_uint32, "findings_end"),
-        (c_bool, "has_fault"),
+        (c_bool, "has_fault has_dropped_notes"),
     )
 
 
@@ -166,10 +192,10 @@ def assertions() -> str:
     enums = (Layout, Special, Origin, Flow, Space, Flag, Shuffle, Vote, Matrix, Stop, Element)
     claims = [
         f"{name} == {int(member)}"
-        for enum in (*enums, Role, Kind, Action)
+        for enum in (*enums, Role, Kind, Action, Gap, Schedule)
         for name, member in enum.__members__.items()
     ]
-    claims += [f"KINDS == {len(Kind)}", f"sizeof(Clock) == {CLOCK_BYTES}"]
+    claims += [f"KINDS == {len(Kind)}", "FIRST_FRAGILE == NO_ACQUIRE"]
     for struct in (Instruction, Region, Finding, Traffic, LaunchState, HostThread):
         claims.append(f"sizeof({struct.__name__}) == {ctypes.sizeof(struct)}")
         claims += [

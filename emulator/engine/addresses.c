@@ -13,7 +13,7 @@ INLINE void locate(Warp *warp, Access *access)
     u64 window = window_of(access->address), within = access->address & low_bits(WINDOW_BITS);
     if (window - FIRST_GLOBAL_WINDOW < launch->allocation_count) {
         access->region = &launch->allocations[window - FIRST_GLOBAL_WINDOW];
-        access->offset = within - ((u64)1 << (WINDOW_BITS - 1));
+        access->offset = within - ((u64)1 << (WINDOW_BITS - 1)) - access->region->start;
         return;
     }
     u64 variable = (within >> VARIABLE_BITS) - 1;
@@ -39,16 +39,14 @@ INLINE u64 granule_of(Access access, u32 at)
 }
 
 // A thread's local memory is slots like its registers, so that most accesses to it are moves.
-INLINE u64 frame_offset(Access access, u32 at)
-{
-    return access.region->start + access.offset + at;
-}
+// Each granule has a slot of its own, and so its own poison.
 INLINE Slot local_slot(Access access, u32 at)
 {
-    return FRAME + frame_offset(access, at) / 4;
+    return FRAME + access.region->start / 4 + granule_of(access, at);
 }
 
 INLINE u8 *local_byte(Warp *warp, Access access, u32 at)
 {
-    return (u8 *)&warp->value[local_slot(access, at)][access.lane] + frame_offset(access, at) % 4;
+    u32 within = (access.offset + at) & low_bits(access.region->granule_bits);
+    return (u8 *)&warp->value[local_slot(access, at)][access.lane] + within;
 }

@@ -38,9 +38,10 @@ static Block *new_block(HostThread *host)
     u32 threads = launch->block[0] * launch->block[1] * launch->block[2],
         warps = (threads + 31) / 32;
     u64 granules = launch->shared_bytes >> launch->shared_granule_bits;
+    u32 planes = 1 + launch->groups * PLANES;
     u64 for_warp = sizeof(Warp) + (u64)launch->slots * (128 + sizeof(Poison)) + 2 * CACHE_LINE;
     u64 for_shared = launch->shared_count * sizeof(Region) + launch->shared_bytes +
-                     granules * (1 + 3 * sizeof(Record));
+                     granules * (1 + planes * sizeof(Record));
     Block *block = calloc(1, sizeof(Block) + warps * for_warp + for_shared + 8 * CACHE_LINE);
     if (!block) return nullptr;
     u8 *rest = (u8 *)(block + 1);
@@ -50,7 +51,7 @@ static Block *new_block(HostThread *host)
     block->shared = carve(&rest, launch->shared_count * sizeof(Region));
     block->memory = carve(&rest, launch->shared_bytes);
     block->origins = carve(&rest, granules);
-    Record *records = carve(&rest, 3 * granules * sizeof(Record));
+    Record *records = carve(&rest, planes * granules * sizeof(Record));
     for (u32 i = 0; i < launch->shared_count; ++i) {
         Region *region = &block->shared[i];
         u32 granule = launch->shared[i].start >> launch->shared_granule_bits;
@@ -59,8 +60,9 @@ static Block *new_block(HostThread *host)
         region->bytes = block->memory + region->start;
         region->origins = block->origins + granule;
         region->written = records + granule;
-        region->read = records + granules + granule;
-        region->read_before = records + 2 * granules + granule;
+        region->granules = granules;
+        for (u32 group = 0; group < launch->groups; ++group)
+            region->groups[group] = records + (1 + group * PLANES) * granules + granule;
     }
     for (u32 i = 0; i < warps; ++i) {
         Warp *warp = &block->warps[i];
@@ -83,8 +85,9 @@ static void start_block(Block *block, u32 id)
     block->id = id;
     block->last_barrier = new_page(block);
     block->live_warps = low_bits(block->warp_count);
-    block->has_fence = block->has_exits = block->is_stuck = false;
-    block->quiet_rounds = 0;
+    block->has_exits = block->is_stuck = false;
+    block->rounds = block->quiet_rounds = block->spills.count = block->settled_spills = 0;
+    block->last_signal = (Record){};
     for (int i = 0; i < BARRIERS; ++i)
         if (block->barriers[i].arrived) block->barriers[i] = (Barrier){};
     __builtin_memset(block->memory, 0xff, launch->shared_bytes);
@@ -97,13 +100,14 @@ static void start_block(Block *block, u32 id)
         __builtin_memcpy(warp->poison, launch->poison, launch->slots * sizeof(Poison));
         EACH_LANE warp->pc[lane] = warp->groups[lane] = 0;
         warp->live = warp->present;
-        warp->copy_count = warp->signals = warp->idle_polls = 0;
-        if (warp->clock.newest) warp->clock = (Clock){};
+        warp->copy_count = warp->idle_polls = warp->suspect = 0;
+        if (launch->has_signals) __builtin_memset(warp->views, 0, sizeof warp->views);
     }
 }
 
 static void free_block(Block *block)
 {
     for (u32 i = 0; i < block->warp_count; ++i) free(block->warps[i].copies);
+    free(block->spills.spills);
     free(block);
 }

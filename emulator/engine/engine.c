@@ -1,12 +1,15 @@
 // The engine is built as one unit, so that the checks inline into the instructions.
 #include "addresses.c"
+#include "schedules.c"
 
 // Each check watches events, and keeps its own records.
 #include "checks/findings.c"
 #include "checks/bounds.c"
 #include "checks/definedness.c"
 #include "checks/inputs.c"
+#include "checks/clocks.c"
 #include "checks/ordering.c"
+#include "checks/records.c"
 #include "checks/races.c"
 #include "checks/convergence.c"
 #include "checks/progress.c"

@@ -1,7 +1,9 @@
 // What the engine's parts share. abi.py has Python's copy of the types that cross over, and the
 // build holds the two to each other.
 #pragma once
+#include "findings.h"
 #include "numbers.h"
+#include "shadow.h"
 
 // ---- Addresses. The top bits name an allocation's window, and the rest is an offset from the
 // middle of that, so that a stray index still says which allocation it strayed from.
@@ -47,49 +49,6 @@ typedef struct {
     u32 origin;
 } Poison;
 
-// ---- Findings
-enum Kind : u8 {
-    OUT_OF_BOUNDS,
-    MISALIGNED,
-    INPUT_WRITTEN,
-    UNINITIALISED,
-    PENDING_COPY,
-    RACE,
-    DIVERGENT_BARRIER,
-    BARRIER_AFTER_EXIT,
-    OWN_LANE_MISSING,
-    ABSENT_LANE,
-    PARTIAL_WARP,
-    BAD_INDEX,
-    BAD_SHIFT,
-    DEADLOCK,
-    ENDLESS_LOOP,
-    OUT_OF_TIME,
-    ASSERTION,
-    TRAP,
-    TOO_DEEP,
-    EXHAUSTED,
-    KINDS,
-};
-
-enum Action : u8 { READS, WRITES, UPDATES };
-
-typedef struct {
-    // Or the index, the mask or the lane that it is about.
-    u64 address;
-    u32 block, other_block, size;
-    // The other line is the earlier access of a race, or where a poisoned value was used.
-    u16 line, other_line, thread, other_thread;
-    enum Kind kind;
-    enum Action action, other_action;
-    // Whether it could change a result, and whether it also was not allowed.
-    bool is_harmful, is_fault;
-} Finding;
-
-typedef struct {
-    u64 shared_requests, bank_conflicts, worst_ways, global_requests, excess_sectors;
-} Traffic;
-
 // ---- Instructions
 typedef struct Warp Warp;
 typedef struct Instruction Instruction;
@@ -127,6 +86,13 @@ enum Flag {
     READS_CONSTANT = 1 << 12,
     // At a barrier, the warp arrives and does not wait.
     ONLY_ARRIVES = 1 << 13,
+    ACQUIRES = 1 << 14,
+    // A load through the read-only cache.
+    NONCOHERENT = 1 << 15,
+    // In global memory, a subnormal operand or result counts as zero.
+    FLUSHES = 1 << 16,
+    // A barrier of the emulator's own, which has a number past a card's.
+    PRIVATE_BARRIER = 1 << 17,
 };
 
 struct Instruction {
@@ -137,7 +103,8 @@ struct Instruction {
     // Added to an address, or else the instruction that a branch goes to.
     s64 offset;
     Slot guard;
-    u16 line, flags;
+    u32 flags;
+    u16 line;
     enum Flow flow;
     enum Space space;
     enum Shuffle shuffle;
@@ -154,30 +121,6 @@ struct Instruction {
 };
 
 // ---- Memory
-// What the race check remembers of an access.
-typedef struct {
-    // When, which also tells the block. Zero where there has been no access.
-    u32 stamp;
-    u32 thread : 10, bytes : 4, manner : 3, line : 15;
-} __attribute__((aligned(8))) Record;
-
-enum Role : u8 { READ_ONLY, OUTPUT, SCRATCH, IN_SHARED, IN_LOCAL };
-
-// An allocation, or a shared or a local variable.
-typedef struct {
-    u8 *bytes;
-    u64 size;
-    // Shadow memory, with an entry for each granule. Read-only memory has none.
-    u8 *origins;
-    Record *written, *read, *read_before;
-    // For a shared or a local variable, where it starts in that memory.
-    u32 start;
-    u8 granule_bits;
-    enum Role role;
-    // Until then its readers need no looking at, which spares their pages.
-    bool was_read;
-} Region;
-
 // An instruction states the first part once for the warp, and memory.c adds the rest for each lane.
 typedef struct {
     const Instruction *instruction;
@@ -194,34 +137,16 @@ typedef struct {
     // Null if the address is in no region.
     Region *region;
     u64 offset;
+    // What a write is about to store.
+    const u8 *new_bytes;
 } Access;
-
-// ---- Ordering by fences and atomics
-enum { CLOCK_ENTRIES = 8, LOCATIONS = 1 << 16, PAGE_BITS = 6 };
-
-// The latest signal that is known at each of a few atomic locations. All up to `floor` count as
-// known too, so running out of entries can hide a race, but never invents one.
-typedef struct {
-    u32 floor, newest;
-
-    struct {
-        u32 location, signal;
-    } entry[CLOCK_ENTRIES];
-} Clock;
-
-// A fence, or a signal: an atomic write in a block that has had a fence.
-typedef struct Event {
-    struct Event *earlier;
-    // Its own time, and that of the last barrier and the last __syncwarp before it.
-    u32 stamp, barrier, synced;
-    Lanes lanes;
-    u32 location, signal;
-    u8 warp;
-    bool block_scope;
-} Event;
 
 // ---- A launch, and the threads of the host that work on it
 enum Stop : u32 { RUNNING, FAULTED, TIMED_OUT };
+
+// The order of warps and lanes. SHUFFLED also lets blocks take turns at each atomic. Under SPLIT,
+// lanes that have parted do not meet again until they must.
+enum Schedule : u8 { IN_ORDER, REVERSED, SHUFFLED, SPLIT };
 
 typedef struct {
     const Instruction *instructions;
@@ -235,9 +160,8 @@ typedef struct {
     const u32 *allowed;
     // The block that each of this launch's pages of stamps was given to.
     u32 *owners;
-    // Only for a kernel with fences: a clock for each location, and each block's latest event.
-    Clock *clocks;
-    Event **events;
+    // The blocks to run, in order. Null for all of them, from the first.
+    const u32 *block_ids;
     s32 (*print)(Warp *, u32 lane, u64 format, u64 arguments);
     u32 slots, constant_slots, lines, allocation_count, shared_count, local_count;
     u32 grid[3], block[3], blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;
@@ -245,10 +169,16 @@ typedef struct {
     // one's.
     u32 first_page, pages;
     u32 resident_blocks, host_threads;
-    bool counts_traffic, polls, is_printing;
-    // Whether a race only counts between blocks.
-    bool trusts_blocks;
-    u32 next_block, pages_used, signals;
+    // How many groups of sharers each granule has, and how many blocks there are to run.
+    u32 groups, blocks_to_run;
+    u32 seed;
+    enum Schedule schedule;
+    bool is_optimised, measures_reach, polls, is_printing;
+    // Whether fences can order two threads, and whether anything can order only some of a block.
+    bool has_signals, orders_partly;
+    // Whether a compiler dealt each block's work to its threads, as Triton does.
+    bool runs_tiles;
+    u32 next_block, pages_used;
     enum Stop stop;
 } LaunchState;
 
@@ -259,20 +189,23 @@ typedef struct {
     u8 *reached;
     // For each line and kind, the index of its finding.
     u8 *known;
-    u64 steps, steps_at_fault, changes;
+    // Only for a launch that has signals, and so runs on one thread.
+    Ordering *ordering;
+    u64 steps, steps_at_fault, changes, random;
     u32 findings_end;
-    bool has_fault;
+    bool has_fault, has_dropped_notes;
 } HostThread;
 
 // ---- Blocks and warps. Python never sees these.
-enum { BARRIERS = 16 };
+// A card's, and then one for each tile of several warps that cooperative groups can make.
+enum { CARD_BARRIERS = 16, BARRIERS = CARD_BARRIERS + 32 };
 
 typedef struct {
     Lanes arrived, waiting;
     u32 expected, pc, votes, voters;
     // For each warp, the time up to which its accesses come before this barrier.
     u32 known[32];
-    Clock clock;
+    View view;
 } Barrier;
 
 typedef struct Block {
@@ -283,7 +216,15 @@ typedef struct Block {
     u8 *memory, *origins;
     u32 id, warp_count, now, last_barrier;
     Lanes live_warps;
-    bool is_polling, has_fence, has_exits;
+    bool is_polling, has_exits;
+    // The rounds since it last waited for another block.
+    u32 rounds;
+    SpillPool spills;
+    // A list of the launch's whose accesses this clock was last found to cover.
+    u32 settled_spills;
+    Clock settling_clock;
+    // The last strong write of another block that it has read.
+    Record last_signal;
     // For telling a loop that can never end.
     u64 changes_seen, fingerprint;
     u32 quiet_rounds;
@@ -295,8 +236,10 @@ typedef struct Block {
 typedef struct {
     const Instruction *instruction;
     u64 target;
+    // The mbarrier that it completes on, if any, and that barrier's phase.
+    u64 barrier;
     u32 group;
-    u8 lane, origin;
+    u8 lane, origin, phase;
 } Copy;
 
 struct Warp {
@@ -309,11 +252,12 @@ struct Warp {
     Block *block;
     u32 index, pc[32];
     Lanes present, live, in_collective, at_barrier;
-    // Times: of the last __syncwarp of all lanes, and of any; of the last that joined two lanes;
-    // and up to which other warps are known through barriers that had only some of the warps.
-    u32 synced, last_sync, joined[32][32], known[32];
-    Clock clock;
-    u32 signals;
+    // Times: of the last __syncwarp of all lanes; of the last that joined two lanes; and up to
+    // which other warps are known through barriers that had only some of the warps.
+    u32 synced, joined[32][32], known[32];
+    View views[32];
+    // What the instruction at hand releases.
+    Clock releasing;
     // The copies that are under way, and the groups of them that each lane has committed.
     Copy *copies;
     u32 copy_count, copy_room, groups[32];

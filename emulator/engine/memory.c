@@ -40,7 +40,7 @@ INLINE Access at_address(Warp *warp, Access access, u32 lane, u64 address)
 
 INLINE bool is_whole_slots(Access access)
 {
-    return access.size % 4 == 0 && frame_offset(access, 0) % 4 == 0;
+    return access.region->granule_bits == 2 && access.size % 4 == 0 && access.offset % 4 == 0;
 }
 
 INLINE void copy_out(Warp *warp, Access access, u8 *bytes)
@@ -85,9 +85,9 @@ INLINE bool write_memory(Warp *warp, Access access, u32 lane, u64 address, const
 {
     access = at_address(warp, access, lane, address);
     if (on_access(warp, access) != CLEAN) return false;
-    Granules agreed = before_write(warp, access, bytes, origins);
+    Granules changed = before_write(warp, access, bytes, origins);
     if (access.region->role != READ_ONLY) copy_in(warp, access, bytes);
-    after_write(warp, access, agreed);
+    after_write(warp, access, changed);
     return true;
 }
 
@@ -120,6 +120,8 @@ INLINE u64 update_memory(Warp *warp, Access access, u32 lane, u64 address, u64 b
     void *word = access.region->bytes + access.offset;
     u64 old = 0, new, scratch_copy = 0;
     if (access.region->role == READ_ONLY) word = __builtin_memcpy(&scratch_copy, word, access.size);
+    // A floating-point sum has no second operand, and takes whether to flush in its place.
+    if (access.instruction->flags & FLUSHES) c = access.region->role != IN_SHARED;
     if (access.size == 2) old = exchange_u16(access.instruction, word, b, c, &new);
     else if (access.size == 4) old = exchange_u32(access.instruction, word, b, c, &new);
     else old = exchange_u64(access.instruction, word, b, c, &new);
@@ -128,9 +130,10 @@ INLINE u64 update_memory(Warp *warp, Access access, u32 lane, u64 address, u64 b
 }
 
 // An asynchronous write is first made with the origin IN_FLIGHT. This ends it.
-INLINE void land_write(Warp *warp, Access access, u32 lane, u64 address, u32 origin)
+INLINE void land_write(Warp *warp, Access access, u32 lane, u64 address, u32 origin,
+                       bool is_own_wait)
 {
-    on_landing(warp, at_address(warp, access, lane, address), origin);
+    on_landing(warp, at_address(warp, access, lane, address), origin, is_own_wait);
 }
 
 // For an asynchronous write that outlasts the landing of another, which may have had its address.

@@ -9,6 +9,8 @@ enum {
     GRACE = 100000,
     // After so many rounds a block lets others run, however it goes about waiting for them.
     PATIENT_ROUNDS = 256,
+    // So many blocks take turns, where the order is shuffled.
+    INTERLEAVED_BLOCKS = 8,
 };
 
 #define NO_PC (~0u)
@@ -40,6 +42,7 @@ INLINE bool run_group(Warp *warp, Lanes group, u32 pc, u32 rival, u32 *turns)
 {
     const Instruction *instructions = warp->launch->instructions;
     HostThread *host = warp->host;
+    u32 yielding = yielding_flags(warp->launch);
     while (pc < rival) {
         const Instruction *instruction = &instructions[pc];
         enum Flow flow = instruction->flow;
@@ -49,7 +52,9 @@ INLINE bool run_group(Warp *warp, Lanes group, u32 pc, u32 rival, u32 *turns)
         if (!lanes || flow == NEXT) {
             if (lanes) instruction->run(warp, instruction, lanes);
             ++pc;
-            continue;
+            if (LIKELY(!(instruction->flags & yielding)) || random_below(host, 2)) continue;
+            set_pc(warp, group, pc);
+            return false;
         }
         bool loops = flow == BRANCH && instruction->offset <= pc;
         bool must_rest = loops && (++*turns > TURNS || warp->idle_polls > IDLE_POLLS);
@@ -72,16 +77,20 @@ static void run_warp(Warp *warp)
 {
     u32 turns = 0;
     Lanes resting = 0;
+    bool splits = warp->launch->schedule == SPLIT;
     for (Lanes ready = ready_lanes(warp); ready; ready = ready_lanes(warp) & ~resting) {
-        u32 pc = lowest_pc(warp, ready);
+        // Lanes that are ahead may then go on alone.
+        u32 pc = splits ? warp->pc[random_member(warp->host, ready)] : lowest_pc(warp, ready);
         Lanes group = 0;
         EACH_LANE group |= (u32)(warp->pc[lane] == pc) << lane;
         group &= ready;
-        u32 rival = group == ready ? NO_PC : lowest_pc(warp, ready & ~group);
+        u32 rival = group == ready || splits ? NO_PC : lowest_pc(warp, ready & ~group);
         if (run_group(warp, group, pc, rival, &turns)) continue;
         resting |= group;
-        warp->block->is_polling |= warp->idle_polls > IDLE_POLLS;
-        turns = warp->idle_polls = 0;
+        turns = 0;
+        if (warp->idle_polls <= IDLE_POLLS) continue;
+        warp->block->is_polling = true;
+        warp->idle_polls = 0;
     }
 }
 
@@ -91,28 +100,41 @@ INLINE enum Stop stop_of(const LaunchState *launch)
     return __atomic_load_n(&launch->stop, __ATOMIC_RELAXED);
 }
 
-// Until it ends or fails, or waits for another block.
-static void run_block(Block *block)
+static void run_round(Block *block)
+{
+    for (Lanes left = block->live_warps; left;) {
+        u32 index = next_warp(block->host, left);
+        left &= ~(1u << index);
+        run_warp(&block->warps[index]);
+    }
+}
+
+// Until it ends or fails, or gives another block a turn. True if it may be waiting for one.
+static bool run_block(Block *block)
 {
     HostThread *host = block->host;
     LaunchState *launch = host->launch;
-    for (u32 round = 1;; ++round) {
+    for (;;) {
         u64 steps_before = host->steps;
         block->is_polling = false;
-        FOR_LANES(index, block->live_warps) run_warp(&block->warps[index]);
-        if (!block->live_warps) return;
-        if (host->has_fault && host->steps > host->steps_at_fault + GRACE) return;
+        run_round(block);
+        if (!block->live_warps) return false;
+        if (host->has_fault && host->steps > host->steps_at_fault + GRACE) return false;
 
         enum Stop stop = stop_of(launch);
         bool has_moved = host->steps != steps_before;
         if (stop == TIMED_OUT) report_standstill(block, OUT_OF_TIME);
         else if (!has_moved) report_standstill(block, DEADLOCK);
-        if (stop != RUNNING || !has_moved) return;
+        if (stop != RUNNING || !has_moved) return false;
 
         look_for_cycle(block);
         if (block->is_stuck && !launch->polls) report_standstill(block, ENDLESS_LOOP);
-        if (block->is_stuck) return;
-        if (launch->polls && (block->is_polling || round >= PATIENT_ROUNDS)) return;
+        if (block->is_stuck) return true;
+        if (launch->polls && (block->is_polling || ++block->rounds >= PATIENT_ROUNDS)) {
+            block->rounds = 0;
+            return true;
+        }
+        if (launch->polls && launch->schedule == SHUFFLED && !host->has_fault) return false;
     }
 }
 
@@ -142,9 +164,12 @@ static Block *take_first(Queue *queue)
 // False if all have been started.
 static bool claim_block(LaunchState *launch, u32 *id)
 {
-    if (__atomic_load_n(&launch->next_block, __ATOMIC_RELAXED) >= launch->blocks) return false;
-    *id = __atomic_fetch_add(&launch->next_block, 1, __ATOMIC_RELAXED);
-    return *id < launch->blocks;
+    if (__atomic_load_n(&launch->next_block, __ATOMIC_RELAXED) >= launch->blocks_to_run)
+        return false;
+    u32 turn = __atomic_fetch_add(&launch->next_block, 1, __ATOMIC_RELAXED);
+    if (turn >= launch->blocks_to_run) return false;
+    *id = launch->block_ids ? launch->block_ids[turn] : turn;
+    return true;
 }
 
 // Takes blocks until there are none left. Those that wait for others queue up, as many as a card
@@ -153,11 +178,14 @@ EXPORT bool work(HostThread *host)
 {
     LaunchState *launch = host->launch;
     Queue waiting = {}, spare = {};
-    bool has_memory = true;
-    while (!host->has_fault && stop_of(launch) != FAULTED) {
+    host->random = launch->seed;
+    host->ordering = launch->has_signals ? new_ordering(launch->blocks) : nullptr;
+    bool has_memory = host->ordering || !launch->has_signals, is_waiting = false;
+    while (has_memory && !host->has_fault && stop_of(launch) != FAULTED) {
         Block *block;
-        u32 id;
-        if (waiting.count < launch->resident_blocks && claim_block(launch, &id)) {
+        u32 id, room = launch->resident_blocks;
+        if (!is_waiting) room = MIN(room, launch->schedule == SHUFFLED ? INTERLEAVED_BLOCKS : room);
+        if (waiting.count < room && claim_block(launch, &id)) {
             block = spare.count ? take_first(&spare) : new_block(host);
             has_memory = block != nullptr;
             if (!has_memory) break;
@@ -165,15 +193,16 @@ EXPORT bool work(HostThread *host)
             if (stop_of(launch) == TIMED_OUT) report_standstill(block, OUT_OF_TIME);
         } else if (!waiting.count) {
             break;
-        } else if (launch->host_threads == 1 && all_stuck(waiting.first)) {
+        } else if (launch->host_threads == 1 && is_waiting && all_stuck(waiting.first)) {
             report_standstill(waiting.first, ENDLESS_LOOP);
             break;
         } else {
             block = take_first(&waiting);
         }
-        run_block(block);
+        is_waiting = run_block(block);
         append(block->live_warps ? &waiting : &spare, block);
     }
+    free_ordering(host->ordering);
     if (host->has_fault || !has_memory) __atomic_store_n(&launch->stop, FAULTED, __ATOMIC_RELAXED);
     while (spare.count) free_block(take_first(&spare));
     while (waiting.count) free_block(take_first(&waiting));

@@ -1,7 +1,8 @@
 """Gives each variable its place. engine.h says how an address is made up."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,18 +19,18 @@ FUNCTION_BASE = 3 << Layout.WINDOW_BITS
 MIDDLE = 1 << Layout.VARIABLE_BITS - 1
 # A shared address has 32 bits.
 MAX_SHARED_VARIABLES = 2 ** (32 - Layout.VARIABLE_BITS) - 2
-# A card's limit for one thread.
-MAX_LOCAL_BYTES = 2**19
 MAX_GLOBAL_BYTES = 2**31
+WIDEST_ACCESS = 16
 
 
 class Extent(NamedTuple):
-    """A shared or a local variable."""
+    """A shared variable."""
 
     name: str
     start: int
     # None for the dynamic shared memory.
     nbytes: int | None
+    alignment: int
 
 
 def global_address(index: int) -> int:
@@ -39,7 +40,7 @@ def global_address(index: int) -> int:
     )
 
 
-def _variable_address(index: int) -> int:
+def variable_address(index: int) -> int:
     return (index + 1 << Layout.VARIABLE_BITS) + MIDDLE
 
 
@@ -116,11 +117,10 @@ class SharedMemory:
         if (key := None if is_dynamic else (owner, variable.name)) not in self._addresses:
             if len(self.variables) == MAX_SHARED_VARIABLES:
                 raise Unsupported(f"over {MAX_SHARED_VARIABLES} shared variables")
-            self._addresses[key] = _variable_address(len(self.variables))
+            self._addresses[key] = variable_address(len(self.variables))
             start = sum(rounded_up(variable.nbytes or 0, 16) for variable in self.variables)
-            self.variables.append(
-                Extent(variable.name, start, None if is_dynamic else variable.nbytes)
-            )
+            nbytes = None if is_dynamic else variable.nbytes
+            self.variables.append(Extent(variable.name, start, nbytes, variable.alignment))
             if not is_dynamic:
                 self.static_bytes = (
                     rounded_up(self.static_bytes, variable.alignment) + variable.nbytes
@@ -128,36 +128,14 @@ class SharedMemory:
         return self._addresses[key]
 
 
-@dataclass
-class Frame:
-    """A thread's local memory and parameters, as a stack."""
-
-    variables: list[Extent] = field(default_factory=list)
-    top: int = 0
-    nbytes: int = 0
-    _indices: dict[tuple[int, int], int] = field(default_factory=dict)
-
-    def push(self, variable: Variable) -> int:
-        start = rounded_up(self.top, max(min(variable.alignment, 16), 4))
-        self.top = start + rounded_up(variable.nbytes, 4)
-        self.nbytes = max(self.nbytes, self.top)
-        if self.nbytes > MAX_LOCAL_BYTES:
-            raise Unsupported("over 512 KiB of local memory for each thread")
-        index = self._indices.setdefault((start, variable.nbytes), len(self.variables))
-        self.variables[index : index + 1] = [Extent(variable.name, start, variable.nbytes)]
-        return LOCAL_BASE + _variable_address(index)
-
-    def offset_of(self, address: int, nbytes: int) -> int | None:
-        """Where in the frame these bytes are, if they lie inside one of its variables."""
-        window, index, offset = split(address)
-        if window != Layout.LOCAL_WINDOW or not 0 <= index < len(self.variables):
-            return None
-        variable = self.variables[index]
-        return variable.start + offset if 0 <= offset <= (variable.nbytes or 0) - nbytes else None
-
-
 def extents_end(variables: Sequence[Extent]) -> int:
     return max(
         (rounded_up(variable.start + (variable.nbytes or 0), 16) for variable in variables),
         default=0,
     )
+
+
+def promised_alignment(declared: int, neighbours_bytes: Iterable[int]) -> int:
+    """Of a variable, wherever a compiler puts it among others. 0 if enough for any access."""
+    alignment = max(declared, math.gcd(WIDEST_ACCESS, *neighbours_bytes))
+    return alignment if alignment < WIDEST_ACCESS else 0

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gputool.emulator.architectures import EMULATED_UNITS, WARP_SIZE
-from gputool.emulator.engine.abi import Flag, Flow, Special
+from gputool.emulator.engine.abi import Action, Flag, Flow, Special
 from gputool.emulator.errors import Unsupported
 from gputool.emulator.ptx import formulas
-from gputool.emulator.ptx.addresses import SHARED_BASE, Frame, Globals, SharedMemory
+from gputool.emulator.ptx.addresses import SHARED_BASE, Globals, SharedMemory
 from gputool.emulator.ptx.code import Code, Instruction, Label, Register
 from gputool.emulator.ptx.formulas import CARRY_IN, CARRY_OUT, Formula
+from gputool.emulator.ptx.frame import Frame
 from gputool.emulator.ptx.literals import literal_bits, whole_number
 from gputool.emulator.ptx.opcodes import BITS
 from gputool.emulator.ptx.syntax import NAME, Variable, split_operands
@@ -77,7 +78,7 @@ class Builder:
         scope = self.scope
         (scope.families if variable.family_size else scope.variables)[variable.name] = variable
         if variable.space in ("local", "param"):
-            scope.values[variable.name] = self.frame.push(variable)
+            scope.values[variable.name] = self.frame.push(variable.nbytes, variable.alignment)
         elif variable.space == "shared":
             scope.values[variable.name] = self.shared.address(variable, owner)
         elif variable.space != "reg":
@@ -211,11 +212,13 @@ class Builder:
         flags: int = 0,
         target: Label | None = None,
         combine: str = "",
+        action: Action | None = None,
         **details: int | tuple[int, ...],
     ) -> None:
+        """One that reaches memory gives its `action`, and the `space`, `size` and `count`."""
         flags |= Flag.NEGATED.value if self.is_negated else 0
         instruction = Instruction(
-            handler, slots, self.line, self.guard, flags, flow, target, combine, details
+            handler, slots, self.line, self.guard, flags, flow, target, combine, details, action
         )
         self.code.add(instruction, written)
 

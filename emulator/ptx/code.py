@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gputool.emulator.engine.abi import Flow, Layout, Special
+from gputool.emulator.engine.abi import Action, Flow, Layout, Special
 from gputool.emulator.errors import Unsupported
 
 MAX_INSTRUCTIONS = 2**20
@@ -43,6 +43,10 @@ class Instruction:
     combine: str
     # The other members of the engine's Instruction.
     details: dict[str, int | tuple[int, ...]]
+    # What it does to memory, if it reaches any.
+    action: Action | None = None
+    # The local variable that it reads, if that is known.
+    variable: str = ""
 
 
 @dataclass
@@ -67,6 +71,10 @@ class Code:
         """The word of local memory that holds this byte."""
         return self.fixed(Special.FRAME + offset // 4)
 
+    def is_word_read(self, offset: int) -> bool:
+        word = self._fixed.get(Special.FRAME + offset // 4)
+        return word is not None and word.is_read
+
     def add(self, instruction: Instruction, written: Sequence[Register]) -> None:
         if (at := len(self.instructions)) == MAX_INSTRUCTIONS:
             raise Unsupported(
@@ -86,6 +94,9 @@ class Code:
                 register.home = at if is_defined else -1
             register.is_read |= register not in written
             register.last_use = at
+
+    def is_at_label(self) -> bool:
+        return bool(self._labels) and self._labels[-1].index == len(self.instructions)
 
     def place(self, label: Label) -> None:
         """A jump to the very next instruction is dropped."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from gputool.emulator.engine.abi import Flag, Flow, Shuffle, Vote
+from gputool.emulator.architectures import WARP_SIZE
+from gputool.emulator.engine.abi import Flag, Flow, Layout, Shuffle, Vote
 from gputool.emulator.ptx import arithmetic, formulas
 from gputool.emulator.ptx.builder import Builder
 from gputool.emulator.ptx.code import Register
+from gputool.emulator.ptx.literals import whole_number
 from gputool.emulator.ptx.moves import Operands
 from gputool.emulator.ptx.opcodes import Opcode
 
@@ -17,6 +19,14 @@ _SHUFFLES = {
 }
 _VOTES = {"all": Vote.ALL, "any": Vote.ANY, "uni": Vote.UNIFORM, "ballot": Vote.BALLOT}
 _TALLIES = {"and": Vote.ALL, "or": Vote.ANY, "popc": Vote.COUNT}
+
+
+def _check_barrier(name: str, threads: str) -> None:
+    """The assembler refuses wrong numbers. Those in registers are checked as the kernel runs."""
+    if name[0].isdigit() and whole_number(name) >= Layout.CARD_BARRIERS:
+        raise ValueError(f"a block has only the barriers 0 to {Layout.CARD_BARRIERS - 1}")
+    if threads[0].isdigit() and whole_number(threads) % WARP_SIZE:
+        raise ValueError(f"its number of threads must be a multiple of {WARP_SIZE}")
 
 
 def _barrier(builder: Builder, opcode: Opcode, operands: Operands) -> None:
@@ -34,17 +44,19 @@ def _barrier(builder: Builder, opcode: Opcode, operands: Operands) -> None:
         mode = _TALLIES[opcode.need(*_TALLIES)]
         result, *operands, vote = operands
     name, threads, *_ = *operands, "0"
+    if opcode.take("gputool_private"):
+        flags |= Flag.PRIVATE_BARRIER
+    else:
+        _check_barrier(name, threads)
     slots = [builder.source(name, "u32"), builder.source(threads, "u32"), builder.target(result)]
     slots.append(builder.predicate(vote))
     builder.emit("", slots, slots[2:3], Flow.BARRIER, flags, vote=mode)
 
 
 def _with_mask(builder: Builder, opcode: Opcode, operands: Operands) -> tuple[Register, Operands]:
-    """The forms without .sync take whichever lanes are there."""
-    if opcode.take("sync"):
-        return builder.source(operands[-1], "b32"), operands[:-1]
-    builder.emit("active_lanes", mask := [Register(False)], mask)
-    return mask[0], operands
+    if not opcode.take("sync"):
+        raise ValueError("from sm_70 on it needs .sync and a mask")
+    return builder.source(operands[-1], "b32"), operands[:-1]
 
 
 def _shuffle(builder: Builder, opcode: Opcode, operands: Operands) -> None:

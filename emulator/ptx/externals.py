@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from gputool.emulator.engine.abi import Flow, Kind
 from gputool.emulator.errors import BadSource, Unsupported
 from gputool.emulator.ptx import library
-from gputool.emulator.ptx.accesses import load_local, store_local
 from gputool.emulator.ptx.builder import Builder
 from gputool.emulator.ptx.code import Register
+from gputool.emulator.ptx.frame import Place
+from gputool.emulator.ptx.local_memory import load_local, store_local
 from gputool.emulator.ptx.opcodes import BITS
 from gputool.emulator.ptx.syntax import Function
 from gputool.source.pruning.clang import UNBUILT
@@ -48,28 +49,28 @@ def fits(
         return False
     formals = (*function.results, *function.parameters)
     return all(
-        formal.space == "reg" or _offset(builder, actual, formal.nbytes) is not None
+        formal.space == "reg" or _place(builder, actual, formal.nbytes) is not None
         for formal, actual in zip(formals, (*results, *arguments), strict=True)
     )
 
 
-def _offset(builder: Builder, name: str, nbytes: int) -> int | None:
+def _place(builder: Builder, name: str, nbytes: int) -> Place | None:
     address = builder.named(name)
-    return builder.frame.offset_of(address, nbytes) if isinstance(address, int) else None
+    return builder.frame.place_of(address, nbytes) if isinstance(address, int) else None
 
 
 def _argument(builder: Builder, name: str, kind: str) -> Register:
-    if (offset := _offset(builder, name, BITS[kind] // 8)) is None:
+    if (place := _place(builder, name, BITS[kind] // 8)) is None:
         return builder.source(name, kind)
-    load_local(builder, register := Register(BITS[kind] == 64), offset, kind)
+    load_local(builder, register := Register(BITS[kind] == 64), place, kind)
     return register
 
 
 def _return(builder: Builder, results: Sequence[str], register: Register, kind: str) -> None:
     for name in results:
-        if (offset := _offset(builder, name, BITS[kind] // 8)) is None:
+        if (place := _place(builder, name, BITS[kind] // 8)) is None:
             raise ValueError(f"`{name}` is not a parameter of {BITS[kind]} bits")
-        store_local(builder, register, offset, kind)
+        store_local(builder, register, place, kind)
 
 
 def call(

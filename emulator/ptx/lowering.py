@@ -1,13 +1,24 @@
 """Writes the instructions of one kernel, with every call inlined."""
 
+import contextlib
 import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from gputool.emulator.engine.abi import Flow, Kind
 from gputool.emulator.errors import BadSource, Unsupported
-from gputool.emulator.ptx import accesses, arithmetic, collectives, externals, matrices, moves
+from gputool.emulator.ptx import (
+    accesses,
+    arithmetic,
+    collectives,
+    copies,
+    externals,
+    local_memory,
+    matrices,
+    moves,
+)
 from gputool.emulator.ptx.addresses import Globals
 from gputool.emulator.ptx.builder import Builder, Scope
 from gputool.emulator.ptx.code import Label, Register
@@ -20,13 +31,16 @@ _INSTRUCTIONS = {
     **moves.INSTRUCTIONS,
     **accesses.INSTRUCTIONS,
     **collectives.INSTRUCTIONS,
+    **copies.INSTRUCTIONS,
+    **local_memory.INSTRUCTIONS,
     **matrices.INSTRUCTIONS,
 }
-# A function that calls itself is unrolled so deep, or to about so many instructions.
-MAX_RECURSION, RECURSION_INSTRUCTIONS = 24, 2**15
+# A function that calls itself is unrolled to the first of these depths at which it takes no more
+# than so many instructions.
+RECURSION_DEPTHS, RECURSION_INSTRUCTIONS = (24, 12, 8, 5, 3, 2), 2**15
 MAX_CALL_DEPTH = 100
-# As many as the engine's records have room for.
-MAX_LINES = 2**15
+# As many as the engine's records have room for. Past half of that, new ones have no callers.
+MAX_SITES = 2**15
 _EQUAL = Formula("pred d", "u64 a, u64 b", "d = a == b;")
 
 
@@ -40,14 +54,48 @@ def _writes(function: Function) -> Counter[str]:
     return Counter(re.findall(NAME, " ".join(first for first in firsts if first[0] != "[")))
 
 
-class Lowering:
-    def __init__(self, module_globals: Globals, is_users: Callable[[str], bool]) -> None:
-        """An instruction gets the innermost line that is in a file which `is_users`."""
-        self.builder, self._is_users = Builder(module_globals), functools.cache(is_users)
-        self.lines = {Line("", 0): 0}
-        self._calls: list[Function] = []
+class Site(NamedTuple):
+    """Where an instruction comes from. Only the user's own files count."""
 
-    def kernel(self, entry: Function) -> list[int]:
+    line: Line
+    # Innermost first.
+    callers: tuple[Line, ...] = ()
+
+    def __str__(self) -> str:
+        called = "".join(f", called from {caller}" for caller in self.callers)
+        return f"{self.line} ({called.removeprefix(', ')})" if called else str(self.line)
+
+
+class _RecursionTooLong(Exception):
+    pass
+
+
+def lower(module_globals: Globals, entry: Function, is_users: Callable[[str], bool]) -> "Lowering":
+    for depth in RECURSION_DEPTHS[:-1]:
+        with contextlib.suppress(_RecursionTooLong):
+            return Lowering(module_globals, entry, is_users, depth)
+    return Lowering(module_globals, entry, is_users, RECURSION_DEPTHS[-1])
+
+
+class Lowering:
+    def __init__(
+        self,
+        module_globals: Globals,
+        entry: Function,
+        is_users: Callable[[str], bool],
+        recursion_depth: int,
+    ) -> None:
+        self.builder, self._is_users = Builder(module_globals), functools.cache(is_users)
+        # The engine knows a site by its index, which it calls a line.
+        self.sites = [Site(Line("", 0))]
+        self._site_indices = {self.sites[0]: 0}
+        self._recursion_depth = recursion_depth
+        # The functions that are being inlined, and the first instruction of each.
+        self._calls: list[Function] = []
+        self._call_starts: list[int] = []
+        self.parameter_starts = self._kernel(entry)
+
+    def _kernel(self, entry: Function) -> list[int]:
         """Returns where in the frame each parameter is."""
         builder, starts = self.builder, []
         for parameter in entry.parameters:
@@ -62,9 +110,11 @@ class Lowering:
         return starts
 
     def _inline(self, function: Function, end: Label | None) -> None:
-        builder, outer = self.builder, (self.builder.writes, self.builder.line)
+        builder = self.builder
+        callers_writes, call_site = builder.writes, builder.line
         builder.writes, tops = _writes(function), [builder.frame.top]
         self._calls.append(function)
+        self._call_starts.append(len(builder.code.instructions))
         scopes = self._scopes(function.body)
         builder.scope, targets = next(scopes), list[str]()
         tables: dict[str, Sequence[str]] = {}
@@ -74,10 +124,8 @@ class Lowering:
                     case "{":
                         builder.scope, tops = next(scopes), [*tops, builder.frame.top]
                     case "}":
-                        builder.scope, builder.frame.top = (
-                            builder.scope.parent or Scope(),
-                            tops.pop(),
-                        )
+                        builder.scope = builder.scope.parent or Scope()
+                        builder.frame.top = tops.pop()
                     case ":":
                         targets[:] = statement.operands
                         builder.code.place(builder.scope.label(targets[0]))
@@ -86,7 +134,7 @@ class Lowering:
                     case ".branchtargets":
                         tables[targets[0]] = statement.operands
                     case _:
-                        builder.line = self._line_of(statement.lines, outer[1])
+                        builder.line = self._site_of(statement.lines, call_site)
                         self._instruction(statement, end, tables)
             except (ValueError, IndexError, OverflowError) as error:
                 reason = (
@@ -99,10 +147,9 @@ class Lowering:
                 is_placed = len(error.args) > 1
                 raise error if is_placed else Unsupported(error.args[0], self._where()) from None
         self._calls.pop()
-        (builder.writes, builder.line), builder.frame.top = (
-            (outer[0], outer[1] or builder.line),
-            tops[0],
-        )
+        self._call_starts.pop()
+        builder.writes, builder.frame.top = callers_writes, tops[0]
+        builder.line = call_site or builder.line
 
     def _scopes(self, body: Sequence[Statement]) -> Iterator[Scope]:
         """In the order in which they open, each with its labels."""
@@ -117,24 +164,32 @@ class Lowering:
         return iter(scopes)
 
     def _where(self) -> str:
-        line = list(self.lines)[self.builder.line]
+        line = self.sites[self.builder.line].line
         return f"{line}: " if line.number else ""
 
-    def _line_of(self, lines: Sequence[Line], of_the_call: int) -> int:
-        users_line = next((line for line in lines if self._is_users(line.file)), None)
-        if users_line is None or not users_line.number:
-            return of_the_call if users_line is None else 0
-        if users_line not in self.lines and len(self.lines) == MAX_LINES:
-            raise Unsupported(f"a kernel of over {MAX_LINES:,} lines")
-        return self.lines.setdefault(users_line, len(self.lines))
+    def _site_of(self, lines: Sequence[Line], call_site: int) -> int:
+        users = [line for line in lines if self._is_users(line.file)]
+        if not users:
+            return call_site
+        if not users[0].number:
+            return 0
+        call = self.sites[call_site]
+        callers = (line for line in (*users[1:], call.line, *call.callers) if line.number)
+        site = Site(users[0], tuple(dict.fromkeys(line for line in callers if line != users[0])))
+        if site not in self._site_indices and len(self.sites) > MAX_SITES // 2:
+            site = Site(users[0])
+        if site not in self._site_indices:
+            if len(self.sites) == MAX_SITES:
+                raise Unsupported(f"a kernel of over {MAX_SITES // 2:,} lines")
+            self._site_indices[site] = len(self.sites)
+            self.sites.append(site)
+        return self._site_indices[site]
 
     def _declare(self, statement: Statement, function: Function) -> None:
-        builder = self.builder
         for variable in statement.declared:
-            builder.declare(variable, function)
+            self.builder.declare(variable, function)
             if variable.space == "local" and len(self._calls) > 1:
-                first = builder.code.word(builder.frame.top - (variable.nbytes + 3) // 4 * 4)
-                builder.emit("forget", [first], offset=(variable.nbytes + 3) // 4)
+                local_memory.forget_newest(self.builder)
 
     def _instruction(
         self, statement: Statement, end: Label | None, tables: dict[str, Sequence[str]]
@@ -234,8 +289,11 @@ class Lowering:
         builder, depth = self.builder, self._calls.count(function)
         if function.text is None:
             return externals.call(builder, function, results, arguments)
-        is_long = depth > 1 and len(builder.code.instructions) > RECURSION_INSTRUCTIONS
-        if depth >= MAX_RECURSION or is_long or len(self._calls) > MAX_CALL_DEPTH:
+        if depth and self._recursion_depth > RECURSION_DEPTHS[-1]:
+            start = self._call_starts[self._calls.index(function)]
+            if len(builder.code.instructions) - start > RECURSION_INSTRUCTIONS:
+                raise _RecursionTooLong
+        if depth >= self._recursion_depth or len(self._calls) > MAX_CALL_DEPTH:
             return externals.stop(builder, Kind.TOO_DEEP)
         if not externals.fits(builder, function, results, arguments):
             raise ValueError(f"{function.name} takes other arguments")

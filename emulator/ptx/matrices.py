@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from gputool.emulator.engine.abi import Element, Flag, Flow
+from gputool.emulator.engine.abi import Action, Element, Flag, Flow
 from gputool.emulator.ptx.accesses import space_of
 from gputool.emulator.ptx.builder import Builder
 from gputool.emulator.ptx.code import Register
@@ -50,12 +50,13 @@ def _together(
     results: Sequence[Register],
     flags: int,
     details: dict[str, int | tuple[int, ...]],
+    action: Action | None = None,
 ) -> None:
     opcode.need("sync")
     opcode.take("aligned")
     slots = [builder.code.constant(-1), *slots]
     builder.emit(
-        handler, slots, results, Flow.COLLECTIVE, flags | Flag.ALIGNED, None, "", **details
+        handler, slots, results, Flow.COLLECTIVE, flags | Flag.ALIGNED, None, "", action, **details
     )
 
 
@@ -110,10 +111,12 @@ def _warp_matrix(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     details: dict[str, int | tuple[int, ...]] = {
         **{"shape": shape, "type": (Element[kind.upper()],) * 4, "registers": (count,) * 4},
         **{"matrix": operand, "offset": offset, "space": space_of(opcode)},
+        "size": max(BITS[kind] // 8, 1),
     }
     slots = [builder.register(base, "u64"), stride, *registers]
     handler = "load_fragment" if is_load else "store_fragment"
-    return _together(builder, opcode, handler, slots, registers * is_load, flags, details)
+    moves = Action.READS if is_load else Action.WRITES
+    return _together(builder, opcode, handler, slots, registers * is_load, flags, details, moves)
 
 
 def _load_matrices(builder: Builder, opcode: Opcode, operands: Operands) -> None:
@@ -131,7 +134,7 @@ def _load_matrices(builder: Builder, opcode: Opcode, operands: Operands) -> None
         "space": space_of(opcode),
     }
     slots = [builder.register(base, "u64"), *results]
-    _together(builder, opcode, "load_matrices", slots, results, flags, details)
+    _together(builder, opcode, "load_matrices", slots, results, flags, details, Action.READS)
 
 
 def _transpose(builder: Builder, opcode: Opcode, operands: Operands) -> None:

@@ -106,6 +106,8 @@ class Function:
 class Module:
     functions: dict[str, Function] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
+    # Of its target.
+    capability: int = 0
 
 
 def parse(text: str) -> Module:
@@ -113,6 +115,8 @@ def parse(text: str) -> Module:
     text, module, files = _COMMENT.sub(lambda kept: kept[1] or " ", text), Module(), {}
     if re.search(r"\.address_size\s+32", text):
         raise Unsupported("32-bit addresses")
+    if target := re.search(r"\.target\s+sm_(\d{1,4})", text):
+        module.capability = int(target[1])
     at, end = 0, len(text.rstrip())
     while at < end:
         found = _TOP_LEVEL.match(text, at) or _refuse(text, at)

@@ -35,6 +35,8 @@ def explain(
 ) -> Explanation:
     """`runs` are all that were made, and `group` those of them that fail alike."""
     (outcome, job), device, oracle = group[0], harness.worker.device, harness.oracle
+    if outcome.is_final:
+        return Explanation(group[0], group)
     harness = dataclasses.replace(harness, keeps_any_output=True)
     shapes, hints = job.shapes(device.facts, settings.seed), []
 

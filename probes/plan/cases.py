@@ -82,6 +82,8 @@ class CasePlan:
     counted: Case | None = None
     # There, those that run however many steps the others have taken.
     essential: set[Case] = field(default_factory=set)
+    # There, small cases again in other orders and at other addresses, if all else has passed.
+    twisted: list[Case] = field(default_factory=list)
 
 
 def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:

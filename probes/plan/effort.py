@@ -39,6 +39,8 @@ class Effort:
     observed_steps: int = 2**28
     # For one rung. That takes about a second.
     rung_steps: int = 2**25
+    # For the outermost blocks at the largest sizes that a kernel declares.
+    far_blocks_s: float = 3.0
     # For a job in a language whose builds depend on the arguments.
     builds: float = 6
     # A job that leads gets this many times the work and the builds.
@@ -67,6 +69,7 @@ THOROUGH = Effort(
     observed_work=64 * USUAL.observed_work,
     observed_steps=64 * USUAL.observed_steps,
     rung_steps=64 * USUAL.rung_steps,
+    far_blocks_s=30.0,
     builds=math.inf,
     leading_share=1,
 )

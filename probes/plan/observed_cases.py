@@ -8,7 +8,8 @@ from typing import Any
 from gputool.messages.errors import UsageError
 from gputool.probes.plan.cases import CasePlan, Job, Settings, Sizing, plan_cases
 from gputool.probes.plan.values import Case
-from gputool.spec.plan import Plan
+from gputool.spec.conditions import Twist
+from gputool.spec.plan import Plan, assignments
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
 
@@ -51,7 +52,31 @@ def plan_observed_cases(job: Job, device: Mapping[str, Any], settings: Settings)
     if specialisation := job.variant.language.specialisation:
         traits = _traits_by_case(plan, job, device, specialisation)
         _limit_builds(plan, traits, effort.builds * share, job.variant.language.name)
+    if counted.problem != job.problem:
+        sizes = assignments(job.problem.shown_sizes)
+        plan.skipped.append(f"{sizes}: the emulator's budget of work runs smaller sizes instead")
+    plan.twisted = _twisted_cases(plan, job, settings)
     return plan
+
+
+def _twisted_cases(plan: CasePlan, job: Job, settings: Settings) -> list[Case]:
+    """Of the first case with several blocks, and of the largest that is still small."""
+    candidates = [case for case in plan.cases if case.name == (settings.case or "normal")]
+    candidates = candidates or list(filter(None, [plan.counted]))
+    small = [case for case in candidates if case.problem.work <= UNOPTIMISED_WORK]
+    if small:
+        several_blocks = [case for case in small if case in plan.essential]
+        bases = [*several_blocks[:1], max(small, key=lambda case: case.problem.work)]
+    else:
+        bases = [min(candidates, key=lambda case: case.problem.work)]
+    twists = [Twist.REVERSED, Twist.SHUFFLED, Twist.SPLIT]
+    if job.problem.spec.any_alignment:
+        twists.append(Twist.MISALIGNED)
+    if job.variant.autotuning:
+        twists.append(Twist.AUTOTUNED)
+    return [
+        dataclasses.replace(base, twist=twist) for base in dict.fromkeys(bases) for twist in twists
+    ]
 
 
 def _counted_case(job: Job, device: Mapping[str, Any], settings: Settings, work: float) -> Case:

@@ -121,6 +121,16 @@ class SizeChooser:
                 )
         return sizes | dict(fixed)
 
+    def _unlike(self, sizes: Sizes) -> Sizes:
+        """Sizes such as strides differ where they can, so that one taken for another shows."""
+        taken: dict[str, int] = {}
+        for name, rule in self._rules.items():
+            if rule.verify_up_to is not None:
+                others = range(rule.min, min(rule.verify_up_to, rule.min + len(self._rules)) + 1)
+                free = (extent for extent in (sizes[name], *others) if extent not in taken.values())
+                taken[name] = next(free, sizes[name])
+        return sizes | taken
+
     def _cycled(self, extents: Iterable[int], shift: int = 0) -> Sizes:
         values = itertools.islice(itertools.cycle(extents), shift, None)
         return self._mixed(dict(zip(self.free, values, strict=False)))
@@ -155,7 +165,7 @@ class SizeChooser:
         """More than one work-group along every size at once, as far as `max_work` allows."""
         largest = max(tile for tile in self.tiles if tile <= 512)
         largest_steps = {name: max(steps, default=largest) for name, steps in self._steps.items()}
-        bounded = self._mixed({})
+        bounded = self._unlike(self._mixed({}))
         while True:
             extents = {
                 name: (tile + 3) // 4 * 4 + 4 * (i + 1) if aligned else tile + 1 + 2 * i

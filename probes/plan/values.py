@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gputool.messages.errors import UsageError, unknown
 from gputool.probes.plan.patterns import LARGEST, PATTERNS, Domain
+from gputool.spec.conditions import Twist
 from gputool.spec.dtypes import DType, fields_of, rows_of, type_of
 from gputool.spec.given import bounded_fields
 from gputool.spec.plan import Array, Arrays, Value
@@ -33,6 +34,7 @@ class Case:
     seed: int = 0
     # For the emulator, whose unoptimised builds hide less but run several times slower.
     is_optimised: bool = field(default=True, compare=False)
+    twist: Twist = field(default=Twist.NONE, compare=False)
 
     def __hash__(self) -> int:
         return hash((self.problem, self.name, *self.scalars.values(), self.seed))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gputool.messages.errors import UsageError
 from gputool.source.headers import Dialect
+from gputool.spec.conditions import Autotuning
 from gputool.spec.dtypes import DType
 from gputool.spec.languages.python.imports import LocalModule
 from gputool.spec.plan import Memory, Plan, Value
@@ -60,6 +61,7 @@ class Source:
     # The configurations that the source lists itself, for a variant with no parameters.
     parameters: Mapping[str, list[Value]] = field(default_factory=dict)
     constraints: Sequence[str] = ()
+    autotuning: Autotuning | None = None
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,13 @@ FAULTS = {
         [2],
         {"shared": 128},
     ),
-    "local": ("float a[4], b[4] = {};\na[t % 5] = 1;\ny[t] = b[0];", BAD, "the index 4", [2], {}),
+    "local": (
+        "float a[4], b[4] = {};\na[t % 5] = 1;\ny[t] = b[0];",
+        BAD,
+        "byte 16 of the local variable a",
+        [2],
+        {},
+    ),
     "misaligned": (
         "float4 v = *(float4 *)(x + 2);\ny[t] = v.x;",
         BAD,
@@ -63,7 +69,7 @@ FAULTS = {
     "unwritten variable": (
         "float sum;\nsum += x[t];\ny[t] = sum;",
         BAD,
-        "local variable",
+        "the local variable sum",
         [2, 3],
         {},
     ),

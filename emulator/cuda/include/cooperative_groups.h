@@ -41,6 +41,7 @@ struct grid_group {
             __threadfence();
             unsigned _before = atomicAdd(&__grid_arrivals, block_rank() ? 1 : 0x80000000u - (unsigned)num_blocks() + 1);
             while (!((*(volatile unsigned *)&__grid_arrivals ^ _before) >> 31)) {}
+            __threadfence();
         }
         __barrier_sync(0);
     }
@@ -101,7 +102,12 @@ __GT coalesced_group coalesced_threads() { return {{__activemask(), 0, 1}}; }
 template <unsigned _Size> struct __warps {
     unsigned __mask, __group_rank, __group_count;
 
-    __GT void sync() { __barrier_sync_count(_Size == __block_threads() ? 0 : __rank_in_block() / _Size + 1, _Size); }
+    // No two tiles, of any sizes, have the same middle warp.
+    __GT void sync()
+    {
+        unsigned _barrier = 16 + (__rank_in_block() / _Size * _Size + _Size / 2) / 32;
+        asm volatile("barrier.gputool_private.sync %0, %1;" ::"r"(_barrier), "r"(_Size) : "memory");
+    }
     __GT unsigned thread_rank() { return __rank_in_block() % _Size; }
     __GT_MEMBER unsigned meta_group_rank() const { return __group_rank; }
     __GT_MEMBER unsigned meta_group_size() const { return __group_count; }
@@ -190,7 +196,7 @@ template <class _Group, class _T, class _Operation> __GT _T reduce(const _Group 
     return _group.__from(inclusive_scan(_group, _value, _operation), _group.size() - 1);
 }
 
-template <class _Group> __GT void memcpy_async(const _Group &_group, void *_to, const void *_from, size_t _bytes)
+template <class _Group, class _Size> __GT void memcpy_async(const _Group &_group, void *_to, const void *_from, _Size _bytes)
 {
     __gt_copy_share(_to, _from, _bytes, _group.thread_rank(), _group.size());
     __pipeline_commit();

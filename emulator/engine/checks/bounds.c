@@ -24,33 +24,69 @@ static u32 report_bad_access(Warp *warp, Access access)
         .action = access.action,
         .is_harmful = !is_a_little_past_shared(warp, access),
     };
+    if (!found.is_harmful && access.region->start + access.offset >= warp->launch->shared_bytes)
+        note(warp, access.instruction, access.lane, PAST_SHARED_MEMORY, access.address);
     return report(warp, access.lane, found);
+}
+
+static void report_alignment(Warp *warp, Access access, enum Kind kind, u64 address, u32 alignment)
+{
+    Finding found = {
+        .kind = kind,
+        .line = access.instruction->line,
+        .address = address,
+        .size = alignment,
+        .action = access.action,
+        .is_harmful = kind == MISALIGNED,
+    };
+    report(warp, access.lane, found);
 }
 
 // CLEAN, or the finding for which the access must be dropped.
 INLINE u32 check_bounds(Warp *warp, Access access)
 {
-    if (LIKELY(is_inside(access, access.size))) {
-        // Local arrays are registers on a card: they need no alignment, and have no atomics.
-        bool is_local = access.region->role == IN_LOCAL;
-        bool is_aligned = !(access.address & (access.alignment - 1));
-        if (LIKELY(is_local ? access.action != UPDATES : is_aligned)) return CLEAN;
-    }
-    return report_bad_access(warp, access);
+    if (!LIKELY(is_inside(access, access.size))) return report_bad_access(warp, access);
+    // Local memory has no atomics, and its alignment is checked for the whole warp.
+    if (access.region->role == IN_LOCAL)
+        return access.action == UPDATES ? report_bad_access(warp, access) : CLEAN;
+    if (!LIKELY(!(access.address & (access.alignment - 1)))) return report_bad_access(warp, access);
+    if (!LIKELY(!access.region->alignment) && access.alignment > access.region->alignment)
+        report_alignment(warp, access, UNPROMISED_ALIGNMENT, access.address, access.alignment);
+    return CLEAN;
 }
 
-static void check_alignment(Warp *warp, Access access, u64 address, u32 alignment)
+// A local array lives in registers, which need no alignment, unless an index is only known as the
+// kernel runs. That is certain if it differs between lanes.
+static void check_local_alignment(Warp *warp, Access access, const u64 *addresses)
 {
-    if (address % alignment == 0) return;
-    Finding found = {
-        .kind = MISALIGNED,
-        .line = access.instruction->line,
-        .address = address,
-        .size = alignment,
-        .action = access.action,
-        .is_harmful = true,
-    };
-    report(warp, 0, found);
+    if (warp->launch->is_optimised) return;
+    FOR_LANES(lane, access.lanes) {
+        if (addresses[lane] % access.alignment == 0) continue;
+        bool varies = false;
+        FOR_LANES(other, access.lanes) varies |= addresses[other] != addresses[lane];
+        access.lane = lane;
+        enum Kind kind = varies ? MISALIGNED : MISALIGNED_LOCAL;
+        report_alignment(warp, access, kind, addresses[lane], access.alignment);
+        return;
+    }
+}
+
+// Cards need the first alignment, and the documentation asks for the second.
+static void check_alignment(Warp *warp, Access access, u64 address, u32 needed, u32 documented)
+{
+    if (address % needed) report_alignment(warp, access, MISALIGNED, address, needed);
+    else if (address % documented)
+        report_alignment(warp, access, UNPROMISED_ALIGNMENT, address, documented);
+}
+
+static void measure_reach(Warp *warp, Access access, const u64 *addresses)
+{
+    FOR_LANES(lane, access.lanes) {
+        access.address = addresses[lane];
+        locate(warp, &access);
+        if (window_of(access.address) >= FIRST_GLOBAL_WINDOW && is_inside(access, access.size))
+            access.region->reach = MAX(access.region->reach, access.offset + access.size);
+    }
 }
 
 // The compiler saw an index outside its array's declared length.
@@ -59,8 +95,8 @@ static void suspect_index(Warp *warp, const Instruction *instruction, u32 lane, 
     warp->suspect = note(warp, instruction, lane, BAD_INDEX, index);
 }
 
-// Shared and global arrays have bounds of their own, and are often indexed as if flat. Local ones
-// lie side by side in one frame, so for them the declared length is all that there is to go by.
+// Shared and global arrays are often indexed as if flat. A local one may be split into registers,
+// so each of its indices must be in range.
 static void settle_suspect_index(Warp *warp, bool is_local)
 {
     Finding *found = &warp->host->findings[warp->suspect];

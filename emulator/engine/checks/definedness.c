@@ -4,7 +4,9 @@
 // For a register or a local variable that nothing has written.
 static u32 name_origin(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
-    return note(warp, instruction, first_lane(lanes), UNINITIALISED, 0);
+    Finding found = {.kind = UNINITIALISED, .line = instruction->line};
+    found.pc = instruction - warp->launch->instructions;
+    return report(warp, first_lane(lanes), found);
 }
 
 // A poisoned value has decided a branch or an address, or has reached an output.
@@ -17,7 +19,7 @@ static void use_poison(Warp *warp, const Instruction *instruction, u32 lane, u32
     Finding *found = &warp->host->findings[origin];
     if (found->is_harmful) return;
     found->is_harmful = true;
-    found->other_line = instruction->line;
+    found->line_of_use = instruction->line;
     judge(warp->host, found);
 }
 
@@ -36,7 +38,10 @@ INLINE u32 load_origin(Warp *warp, Access access, u32 at)
     u32 last = at + access.element_size - 1;
     if (region->role == IN_LOCAL) {
         if (!has_lane(poison_of(warp, local_slot(access, last))->lanes, access.lane)) return CLEAN;
-        return origin_of(warp, access.instruction, local_slot(access, at), 1u << access.lane);
+        const Poison *first = poison_of(warp, local_slot(access, at));
+        if (!has_lane(first->lanes, access.lane)) return CLEAN;
+        if (first->origin != CLEAN) return first->origin;
+        return note(warp, access.instruction, access.lane, UNINITIALISED, access.address + at);
     }
     if (!region->origins) return CLEAN;
     u32 origin = region->origins[granule_of(access, at)];
@@ -46,13 +51,14 @@ INLINE u32 load_origin(Warp *warp, Access access, u32 at)
     return note(warp, access.instruction, access.lane, kind, access.address + at);
 }
 
-// Part of a granule or of a slot cannot be poisoned, and is taken to be clean.
+// Part of a slot of local memory cannot be poisoned, and is taken to be clean.
 INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
 {
     Region *region = access.region;
     u32 size = access.element_size;
     if (region->role == IN_LOCAL) {
-        Lanes lane = 1u << access.lane, poisoned = origin != CLEAN && size >= 4 ? lane : 0;
+        bool is_whole = size >= 1u << region->granule_bits;
+        Lanes lane = 1u << access.lane, poisoned = origin != CLEAN && is_whole ? lane : 0;
         for (Slot slot = local_slot(access, at); slot <= local_slot(access, at + size - 1); ++slot)
             set_poison(warp, slot, lane, poisoned, origin);
         return;
@@ -67,6 +73,13 @@ INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
     u32 granules = size >> region->granule_bits;
     origins[0] = granules ? origin : CLEAN;
     for (u32 i = 1; i < granules; ++i) origins[i] = origin;
+}
+
+// The copy may land after this write, and undo it.
+INLINE void check_not_in_flight(Warp *warp, Access access, u32 at)
+{
+    if (!LIKELY(access.region->origins[granule_of(access, at)] != IN_FLIGHT))
+        fault(warp, access.instruction, access.lane, COPY_OVERWRITTEN, access.address + at);
 }
 
 // For an atomic. Returns the origin of the old value.

@@ -1,8 +1,8 @@
 // Records what is wrong: once for each line and kind.
 #include "engine.h"
 
-// The rest of the table is kept for faults.
-enum { NOTES_END = FINDINGS_END - 32 };
+// Notes leave room in the table for warnings, and those for faults.
+enum { WARNINGS_END = FINDINGS_END - 32, NOTES_END = WARNINGS_END - 32 };
 
 static bool is_allowed(const LaunchState *launch, const Finding *found)
 {
@@ -45,14 +45,18 @@ static u32 report(Warp *warp, u32 lane, Finding found)
     if (*index && !says_more(host->launch, &found, &host->findings[*index])) return *index;
     judge(host, &found);
     if (!*index) {
-        if (host->findings_end >= (found.is_fault ? FINDINGS_END : NOTES_END)) return UNWRITTEN;
+        u32 end = found.kind >= FIRST_FRAGILE ? WARNINGS_END : NOTES_END;
+        if (host->findings_end >= (found.is_fault ? FINDINGS_END : end)) {
+            host->has_dropped_notes = true;
+            return UNWRITTEN;
+        }
         *index = host->findings_end++;
     }
     host->findings[*index] = found;
     return *index;
 }
 
-// For what is harmless, unless its value comes to be used.
+// For what is only fragile, or harmless unless its value comes to be used.
 static u32 note(Warp *warp, const Instruction *instruction, u32 lane, enum Kind kind, u64 address)
 {
     Finding found = {.kind = kind, .line = instruction->line, .address = address};

@@ -10,17 +10,21 @@ INLINE bool is_watched_for_races(Access access)
 INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresses)
 {
     require_values(warp, access.instruction, slot, access.lanes);
-    if (warp->suspect)
-        settle_suspect_index(warp, window_of(addresses[first_lane(access.lanes)]) == LOCAL_WINDOW);
+    bool is_local = window_of(addresses[first_lane(access.lanes)]) == LOCAL_WINDOW;
+    if (warp->suspect) settle_suspect_index(warp, is_local);
+    if (is_local) check_local_alignment(warp, access, addresses);
+    if (warp->launch->measures_reach) measure_reach(warp, access, addresses);
     count_traffic(warp, access, addresses);
-    if (access.action != READS && access.instruction->flags & RELEASES)
-        order_by_fence(warp, access.instruction, access.lanes);
+    if (access.action == READS) return;
+    if (access.instruction->flags & RELEASES) start_release(warp, access.lanes);
+    // So that it shows which of two volatile stores came first.
+    else if (access.instruction->flags & VOLATILE && access.space != SHARED) tick(warp->block);
 }
 
 // For an instruction that needs more of an address than each of its accesses does.
-INLINE void on_alignment_needed(Warp *warp, Access access, u64 address, u32 alignment)
+INLINE void on_alignment_needed(Warp *warp, Access access, u64 address, u32 needed, u32 documented)
 {
-    check_alignment(warp, access, address, alignment);
+    check_alignment(warp, access, address, needed, documented);
 }
 
 // ---- For each lane
@@ -33,12 +37,15 @@ INLINE u32 on_access(Warp *warp, Access access)
 // Gives the origin of each element.
 INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
 {
-    if (is_watched_for_races(access)) {
-        if (manner_of(access) == ATOMIC_READ) acquire(warp, access);
-        watch_reader(warp, access, false);
+    u32 racy = CLEAN;
+    if (is_watched_for_races(access) && is_strong(access)) {
+        watch_poll(warp, access);
+        if (warp->host->ordering) receive_signal(warp, access);
+    } else if (is_watched_for_races(access)) {
+        racy = watch_read(warp, access);
     }
     for (u32 at = 0, i = 0; at < access.size; at += access.element_size, ++i)
-        origins[i] = load_origin(warp, access, at);
+        origins[i] = either_origin(racy, load_origin(warp, access, at));
     if (access.instruction->flags & (VOLATILE | ATOMIC)) {
         u64 value = 0;
         __builtin_memcpy(&value, bytes, MIN(access.element_size, sizeof value));
@@ -49,35 +56,31 @@ INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
 // What it returns is for `after_write`.
 INLINE Granules before_write(Warp *warp, Access access, const u8 *bytes, const u32 *origins)
 {
-    for (u32 at = 0, i = 0; at < access.size; at += access.element_size, ++i)
-        store_origin(warp, access, at, origins[i]);
     if (access.region->role == READ_ONLY) check_unchanged(warp, access, bytes);
-    bool is_plain = is_watched_for_races(access) && manner_of(access) == PLAIN_WRITE;
-    return is_plain ? check_write(warp, access, bytes) : 0;
+    bool is_atomic = access.instruction->flags & ATOMIC;
+    Granules changed =
+        is_watched_for_races(access) && !is_atomic ? check_write(warp, access, bytes) : 0;
+    for (u32 at = 0, i = 0; at < access.size; at += access.element_size, ++i) {
+        if (access.region->role == IN_SHARED && origins[i] != IN_FLIGHT)
+            check_not_in_flight(warp, access, at);
+        store_origin(warp, access, at, origins[i]);
+    }
+    return changed;
 }
 
-INLINE void after_write(Warp *warp, Access access, Granules agreed)
+INLINE void after_write(Warp *warp, Access access, Granules changed)
 {
     if (!is_watched_for_races(access)) return;
     note_change(warp);
-    if (manner_of(access) == PLAIN_WRITE) {
-        record_write(warp, access, agreed);
-    } else {
-        watch_reader(warp, access, false);
-        release(warp, access);
-    }
+    if (access.instruction->flags & ATOMIC) watch_update(warp, access, false);
+    else record_write(warp, access, changed);
+    if (is_strong(access) && warp->host->ordering) send_signal(warp, access);
 }
 
 // Returns the origin of the old value.
 INLINE u32 before_update(Warp *warp, Access access, u32 operand_origin)
 {
-    u32 origin = update_origin(warp, access, operand_origin);
-    if (is_watched_for_races(access)) {
-        bool is_used = access.instruction->flags & RESULT_IS_USED;
-        if (is_used) acquire(warp, access);
-        watch_reader(warp, access, is_used);
-    }
-    return origin;
+    return update_origin(warp, access, operand_origin);
 }
 
 INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
@@ -85,17 +88,21 @@ INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
     if (access.region->role == READ_ONLY) check_unchanged(warp, access, &new);
     if (!is_watched_for_races(access)) return;
     u32 flags = access.instruction->flags;
-    bool has_changed = (old ^ new) & low_bits(8 * access.size);
+    bool has_changed = (old ^ new) & low_bits(8 * access.size), is_used = flags & RESULT_IS_USED;
     if (has_changed) note_change(warp);
-    else if (flags & RESULT_IS_USED) note_poll(warp, access, old);
+    else if (is_used) note_poll(warp, access, old);
+    if (is_used && warp->host->ordering) receive_signal(warp, access);
+    if (is_used && !has_changed) watch_poll(warp, access);
+    else watch_update(warp, access, is_used);
     // A compare-and-swap that fails writes nothing.
-    if (has_changed || !(flags & SWAPS)) release(warp, access);
+    if (warp->host->ordering && (has_changed || !(flags & SWAPS))) send_signal(warp, access);
 }
 
-// An asynchronous write counts as made now, so other threads need a barrier after this.
-INLINE void on_landing(Warp *warp, Access access, u32 origin)
+// If its own thread waited for it, an asynchronous write counts as made now, so other threads need
+// a barrier after this.
+INLINE void on_landing(Warp *warp, Access access, u32 origin, bool is_own_wait)
 {
-    record_write(warp, access, 0);
+    if (is_own_wait) record_write(warp, access, ~(Granules)0);
     store_origin(warp, access, 0, origin);
 }
 
@@ -109,11 +116,6 @@ INLINE void on_still_in_flight(Warp *warp, Access access)
 INLINE void on_guard(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
     require_values(warp, instruction, instruction->guard, lanes);
-}
-
-INLINE void on_exit_of_lanes(Warp *warp)
-{
-    if (warp->suspect) settle_suspect_index(warp, true);
 }
 
 // ---- Synchronisation

@@ -1,9 +1,8 @@
-// Happens-before: whether an earlier access is known to come before what a thread does now.
+// Happens-before, as the PTX ISA has it: whether an earlier access is known to come before what a
+// thread does now. Barriers are followed by times in each warp, and fences by vector clocks.
 #include "engine.h"
 
-enum { ANY_LOCATION = LOCATIONS, SIGNALS_KEPT = 8 };
-
-// ---- Time. Each block takes its stamps a page at a time, so a stamp tells its block.
+// ---- Time
 static u32 new_page(Block *block)
 {
     LaunchState *launch = block->host->launch;
@@ -23,82 +22,21 @@ static u32 tick(Block *block)
     return is_page_full ? new_page(block) : ++block->now;
 }
 
-INLINE u32 block_of(const LaunchState *launch, Record record)
+// An earlier launch comes before all of this one.
+INLINE bool is_of_this_launch(const LaunchState *launch, u32 stamp)
 {
-    return launch->owners[(record.stamp >> PAGE_BITS) - launch->first_page];
+    return stamp >> PAGE_BITS >= launch->first_page;
 }
 
-// ---- Clocks
-static void learn(Clock *clock, u32 location, u32 signal)
+INLINE u32 block_of(const LaunchState *launch, u32 stamp)
 {
-    int oldest = 0;
-    clock->newest = MAX(clock->newest, signal);
-    for (int i = 0; i < CLOCK_ENTRIES; ++i) {
-        if (clock->entry[i].signal && clock->entry[i].location == location) {
-            clock->entry[i].signal = MAX(clock->entry[i].signal, signal);
-            return;
-        }
-        if (clock->entry[i].signal < clock->entry[oldest].signal) oldest = i;
-    }
-    clock->floor = MAX(clock->floor, clock->entry[oldest].signal);
-    clock->entry[oldest].location = location;
-    clock->entry[oldest].signal = signal;
-}
-
-static void join(Clock *clock, const Clock *other)
-{
-    if (!other->newest) return;
-    clock->floor = MAX(clock->floor, other->floor);
-    for (int i = 0; i < CLOCK_ENTRIES; ++i)
-        if (other->entry[i].signal) learn(clock, other->entry[i].location, other->entry[i].signal);
-}
-
-static bool knows(const Clock *clock, const Event *event)
-{
-    u32 known_everywhere = event->location == ANY_LOCATION ? clock->newest : clock->floor;
-    if (event->signal <= known_everywhere) return true;
-    for (int i = 0; i < CLOCK_ENTRIES; ++i)
-        if (clock->entry[i].location == event->location && clock->entry[i].signal >= event->signal)
-            return true;
-    return false;
+    return launch->owners[(stamp >> PAGE_BITS) - launch->first_page];
 }
 
 // ---- Questions
-// Whether what these lanes did at `stamp` comes before a later event of their block.
-static bool precedes(u32 stamp, u32 warp, Lanes lanes, const Event *later)
-{
-    if (stamp < later->barrier) return true;
-    return warp == later->warp && (stamp < later->synced || lanes & later->lanes);
-}
-
-// Whether a fence of wide enough scope lies between an access and a signal.
-static bool is_fenced(Record record, const Event *signal, bool is_same_block)
-{
-    for (Event *fence = signal->earlier; fence && fence->stamp > record.stamp;
-         fence = fence->earlier) {
-        if (fence->signal || (fence->block_scope && !is_same_block)) continue;
-        if (precedes(record.stamp, record.thread / 32, 1u << record.thread % 32, fence) &&
-            precedes(fence->stamp, fence->warp, fence->lanes, signal))
-            return true;
-    }
-    return false;
-}
-
-// The access must come before a fence, and that before a signal which this warp has seen.
-static bool is_published(Warp *warp, Record record)
-{
-    u32 block = block_of(warp->launch, record);
-    Event *event = warp->launch->events[block];
-    for (; event && event->stamp > record.stamp; event = event->earlier)
-        if (event->signal && knows(&warp->clock, event) &&
-            is_fenced(record, event, block == warp->block->id))
-            return true;
-    return false;
-}
-
 INLINE bool is_of_this_block(Warp *warp, const Region *region, Record record)
 {
-    return region->role == IN_SHARED || block_of(warp->launch, record) == warp->block->id;
+    return region->role == IN_SHARED || block_of(warp->launch, record.stamp) == warp->block->id;
 }
 
 // By program order and barriers alone.
@@ -113,105 +51,176 @@ INLINE bool is_synchronised(Warp *warp, Access access, Record record)
     return record.stamp < warp->synced || record.stamp < warp->joined[access.lane][other_lane];
 }
 
+static bool covers(Warp *warp, Clock clock, Record record)
+{
+    if (!clock) return false;
+    const Ordering *ordering = warp->host->ordering;
+    u32 block = block_of(warp->launch, record.stamp);
+    u32 entries[] = {BLOCK_ENTRY, FIRST_WARP_ENTRY + record.thread / 32, record.thread};
+    for (u32 i = 0; i < 3; ++i)
+        if (record.stamp < time_in(ordering, clock, key_of(block, entries[i]))) return true;
+    return false;
+}
+
 INLINE bool is_ordered(Warp *warp, Access access, Record record)
 {
     return is_synchronised(warp, access, record) ||
-           (warp->clock.newest && is_published(warp, record));
+           covers(warp, warp->views[access.lane].acquired, record);
+}
+
+// Whether a fence, if the thread had one now, would order it.
+static bool awaits_acquire(Warp *warp, u32 lane, Record record)
+{
+    const Clock *seen = warp->views[lane].seen;
+    return covers(warp, seen[DEVICE_WIDE], record) || covers(warp, seen[BLOCK_WIDE], record);
+}
+
+// Whether the thread has seen a signal that had a fence before it in this block.
+static bool has_release_from(Warp *warp, u32 lane, u32 block)
+{
+    Clock seen = warp->views[lane].seen[DEVICE_WIDE];
+    return seen && time_in(warp->host->ordering, seen, key_of(block, BLOCK_ENTRY));
 }
 
 // ---- Fences and atomics
-static Event *add_event(Warp *warp, const Instruction *instruction, Lanes lanes)
+static void check_room(Warp *warp, const Instruction *instruction)
 {
-    Block *block = warp->block;
-    Event *event = calloc(1, sizeof *event);
-    if (!event) {
-        fault(warp, instruction, 0, EXHAUSTED, 0);
-        return nullptr;
-    }
-    *event = (Event){
-        .earlier = warp->launch->events[block->id],
-        .stamp = block->now,
-        .barrier = block->last_barrier,
-        .synced = warp->last_sync,
-        .lanes = lanes,
-        .warp = warp->index,
-    };
-    for (u32 other = 0; other < block->warp_count; ++other)
-        event->barrier = MAX(event->barrier, warp->known[other]);
-    warp->launch->events[block->id] = event;
-    return event;
+    if (warp->host->ordering->is_full) fault(warp, instruction, 0, EXHAUSTED, 0);
 }
 
-// Once all the host's threads are done.
-EXPORT void end_launch(LaunchState *launch)
+// The accesses of their own block that come before this instruction of these lanes.
+static Clock progress_of(Warp *warp, Lanes lanes)
 {
-    for (u32 block = 0; launch->events && block < launch->blocks; ++block) {
-        while (launch->events[block]) {
-            Event *event = launch->events[block];
-            launch->events[block] = event->earlier;
-            free(event);
-        }
+    Ordering *ordering = warp->host->ordering;
+    Block *block = warp->block;
+    u32 now = tick(block);
+    Clock clock = advanced(ordering, 0, key_of(block->id, BLOCK_ENTRY), block->last_barrier);
+    for (u32 other = 0; other < block->warp_count; ++other) {
+        u32 known = warp->known[other];
+        if (other == warp->index) known = lanes == warp->live ? now : warp->synced;
+        if (known > block->last_barrier)
+            clock = advanced(ordering, clock, key_of(block->id, FIRST_WARP_ENTRY + other), known);
     }
+    if (lanes == warp->live) return clock;
+    FOR_LANES(other, warp->present) {
+        u32 known = has_lane(lanes, other) ? now : warp->joined[first_lane(lanes)][other];
+        if (known > MAX(warp->synced, block->last_barrier))
+            clock = advanced(ordering, clock, key_of(block->id, 32 * warp->index + other), known);
+    }
+    return clock;
+}
+
+INLINE enum Scope scope_of(const Instruction *instruction)
+{
+    return instruction->flags & BLOCK_SCOPE ? BLOCK_WIDE : DEVICE_WIDE;
 }
 
 static void order_by_fence(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
-    if (!warp->launch->events) return;
-    tick(warp->block);
-    warp->block->has_fence = true;
-    warp->signals = 0;
-    Event *event = add_event(warp, instruction, lanes);
-    if (event) event->block_scope = instruction->flags & BLOCK_SCOPE;
-}
-
-// Locations that hash alike share a clock, which can only hide a race.
-static u32 location_of(Warp *warp, const Region *region, u64 address)
-{
-    u64 key = address / 4 + (region->role == IN_SHARED ? (u64)warp->block->id << 44 : 0);
-    return key * 0x9e3779b97f4a7c15 >> 48;
-}
-
-// The documented idioms have no fence on the reader's side, so every atomic read acquires.
-INLINE void acquire(Warp *warp, Access access)
-{
-    Clock *clocks = warp->launch->clocks;
-    if (clocks) join(&warp->clock, &clocks[location_of(warp, access.region, access.address)]);
-}
-
-static void add_signal(Warp *warp, const Instruction *instruction, u32 lane, u32 location)
-{
-    LaunchState *launch = warp->launch;
-    learn(&launch->clocks[location], location, ++launch->signals);
-    Event *event = launch->events[warp->block->id];
-    bool is_same_moment = event && event->warp == warp->index && event->stamp == warp->block->now;
-    if (is_same_moment && event->signal && event->location == location) {
-        event->lanes |= 1u << lane;
-        return;
+    Ordering *ordering = warp->host->ordering;
+    if (!ordering) return;
+    enum Scope widest = scope_of(instruction);
+    if (instruction->flags & ACQUIRES) {
+        for (enum Scope scope = BLOCK_WIDE; scope <= widest; ++scope) {
+            FOR_LANES(lane, lanes) {
+                View *view = &warp->views[lane];
+                view->acquired = joined(ordering, view->acquired, view->seen[scope]);
+            }
+        }
     }
-    if (warp->signals > SIGNALS_KEPT) return;
-    // A histogram after a fence would log without end, so the last event stands for the rest.
-    bool is_last = warp->signals++ == SIGNALS_KEPT;
-    event = add_event(warp, instruction, is_last ? ALL_LANES : 1u << lane);
-    if (!event) return;
-    event->signal = launch->signals;
-    event->location = is_last ? ANY_LOCATION : location;
+    if (instruction->flags & RELEASES) {
+        Clock progress = progress_of(warp, lanes), published[32];
+        FOR_LANES(lane, lanes)
+            published[lane] = joined(ordering, warp->views[lane].acquired, progress);
+        for (enum Scope scope = BLOCK_WIDE; scope <= widest; ++scope) {
+            FOR_LANES(lane, lanes) {
+                Clock *fenced = &warp->views[lane].fenced[scope];
+                *fenced = joined(ordering, *fenced, published[lane]);
+            }
+        }
+    }
+    check_room(warp, instruction);
 }
 
-INLINE void release(Warp *warp, Access access)
+// For a write that releases by itself. Unlike a fence, it does nothing for later writes.
+static void start_release(Warp *warp, Lanes lanes)
 {
-    if (!warp->launch->clocks) return;
-    u32 location = location_of(warp, access.region, access.address);
-    join(&warp->launch->clocks[location], &warp->clock);
-    if (warp->block->has_fence) add_signal(warp, access.instruction, access.lane, location);
+    if (warp->host->ordering) warp->releasing = progress_of(warp, lanes);
+}
+
+// The widest scope at which an access can signal or be signalled.
+INLINE enum Scope reach_of(Access access)
+{
+    return access.region->role == IN_SHARED ? BLOCK_WIDE : scope_of(access.instruction);
+}
+
+INLINE u32 audience_of(Warp *warp, enum Scope scope)
+{
+    return scope == BLOCK_WIDE ? warp->block->id + 1 : 0;
+}
+
+// For a strong read.
+static void receive_signal(Warp *warp, Access access)
+{
+    Ordering *ordering = warp->host->ordering;
+    View *view = &warp->views[access.lane];
+    for (enum Scope scope = BLOCK_WIDE; scope <= reach_of(access); ++scope) {
+        Clock signal = signal_at(ordering, access.address, audience_of(warp, scope));
+        view->seen[scope] = joined(ordering, view->seen[scope], signal);
+        if (access.instruction->flags & ACQUIRES)
+            view->acquired = joined(ordering, view->acquired, signal);
+    }
+    check_room(warp, access.instruction);
+}
+
+// For a strong write. An atomic update passes on the signals before it, and a store ends them.
+static void send_signal(Warp *warp, Access access)
+{
+    Ordering *ordering = warp->host->ordering;
+    const View *view = &warp->views[access.lane];
+    Clock released = 0;
+    if (access.instruction->flags & RELEASES)
+        released = joined(ordering, view->acquired, warp->releasing);
+    for (enum Scope scope = BLOCK_WIDE; scope <= reach_of(access); ++scope) {
+        u32 audience = audience_of(warp, scope);
+        Clock before = signal_at(ordering, access.address, audience);
+        Clock after = joined(ordering, view->fenced[scope], released);
+        if (access.action == UPDATES) after = joined(ordering, before, after);
+        if (after != before) set_signal(ordering, access.address, audience, after);
+    }
+    check_room(warp, access.instruction);
 }
 
 // ---- Barriers
+static void join_view(Ordering *ordering, View *view, const View *other)
+{
+    view->acquired = joined(ordering, view->acquired, other->acquired);
+    for (enum Scope scope = BLOCK_WIDE; scope < SCOPES; ++scope) {
+        view->seen[scope] = joined(ordering, view->seen[scope], other->seen[scope]);
+        view->fenced[scope] = joined(ordering, view->fenced[scope], other->fenced[scope]);
+    }
+}
+
+static void gather_views(Warp *warp, Lanes lanes, View *all)
+{
+    const View *previous = nullptr;
+    FOR_LANES(lane, lanes) {
+        const View *view = &warp->views[lane];
+        if (!previous || __builtin_memcmp(view, previous, sizeof *view))
+            join_view(warp->host->ordering, all, view);
+        previous = view;
+    }
+}
+
 // Orders what these lanes did before with what they do next.
 static void order_lanes(Warp *warp, Lanes lanes)
 {
     u32 now = tick(warp->block), merged[32] = {};
-    warp->last_sync = now;
-    warp->signals = 0;
+    if (warp->host->ordering) {
+        View all = {};
+        gather_views(warp, lanes, &all);
+        FOR_LANES(lane, lanes) warp->views[lane] = all;
+    }
     if (lanes == warp->live) {
         warp->synced = now;
         return;
@@ -227,8 +236,8 @@ static void order_arrival(Warp *warp, Barrier *barrier)
 {
     for (u32 other = 0; other < 32; ++other)
         barrier->known[other] = MAX(barrier->known[other], warp->known[other]);
-    barrier->known[warp->index] = warp->synced = warp->last_sync = tick(warp->block);
-    join(&barrier->clock, &warp->clock);
+    barrier->known[warp->index] = warp->synced = tick(warp->block);
+    if (warp->host->ordering) gather_views(warp, warp->present, &barrier->view);
 }
 
 static void order_waiting_warps(Block *block, const Barrier *barrier)
@@ -236,13 +245,16 @@ static void order_waiting_warps(Block *block, const Barrier *barrier)
     u32 now = tick(block);
     bool is_whole_block =
         !(block->live_warps & ~barrier->waiting) && barrier->waiting == barrier->arrived;
-    if (is_whole_block) block->last_barrier = now;
+    if (is_whole_block) {
+        block->last_barrier = now;
+        block->spills.count = 0;
+    }
     FOR_LANES(index, barrier->waiting) {
         Warp *warp = &block->warps[index];
         if (!is_whole_block)
             for (u32 other = 0; other < 32; ++other)
                 warp->known[other] = MAX(warp->known[other], barrier->known[other]);
-        join(&warp->clock, &barrier->clock);
-        warp->signals = 0;
+        // It has the warp's own views in it.
+        if (block->host->ordering) EACH_LANE warp->views[lane] = barrier->view;
     }
 }

@@ -94,6 +94,9 @@ static void report_standstill(Block *block, enum Kind kind)
     u32 lane = first_lane(lanes);
     Finding found = {.kind = kind, .line = instruction_of(warp, lane)->line, .is_harmful = true};
     if (has_lane(warp->in_collective, lane)) found.address = operand(warp, lane, 0);
+    const LaunchState *launch = warp->launch;
+    if (kind == ENDLESS_LOOP && launch->polls && launch->next_block < launch->blocks_to_run)
+        found.size = launch->resident_blocks;
     if (kind == DEADLOCK) add_other_waiter(&found, warp, lane);
     report(warp, lane, found);
 }

@@ -1,190 +1,345 @@
-// Finds races. Each granule of memory remembers its last write and two readers.
-//
-// Atomics commute as reads do, so they are kept among the readers. Threads of the host share these
-// records without a lock: two that meet in the same instant may miss a race, but never invent one.
+// Finds races: two accesses that conflict, and that nothing orders. docs/emulator.md has the rules.
 #include "engine.h"
-
-enum Manner {
-    PLAIN_READ,
-    PLAIN_WRITE,
-    // Several threads wrote the same value, which is harmless.
-    AGREED_WRITE,
-    ATOMIC_WRITE,
-    BLOCK_ATOMIC_WRITE,
-    // These two conflict with plain writes only.
-    ATOMIC_READ,
-    SWAP,
-};
-
-// How far another thread is from this one. The farther, the less likely the two are to be ordered.
-enum Distance { SYNCHRONISED, SAME_WARP, SAME_BLOCK, OTHER_BLOCK };
 
 // One bit for each granule of an access.
 typedef u64 Granules;
 
-INLINE enum Manner manner_of(Access access)
+// Volatile orders nothing between the threads of a warp, though old code relies on it.
+INLINE bool is_strong(Access access)
 {
     u32 flags = access.instruction->flags;
-    // Volatile orders nothing between the threads of a warp, though old code relies on it.
-    bool is_atomic = flags & ATOMIC || (flags & VOLATILE && access.region->role != IN_SHARED);
-    if (access.action == READS) return is_atomic ? ATOMIC_READ : PLAIN_READ;
-    if (!is_atomic) return PLAIN_WRITE;
-    if (flags & SWAPS) return SWAP;
-    return flags & BLOCK_SCOPE ? BLOCK_ATOMIC_WRITE : ATOMIC_WRITE;
+    return flags & ATOMIC || (flags & VOLATILE && access.region->role != IN_SHARED);
 }
 
-static enum Action action_of(Record record)
+INLINE bool was_strong(Record record)
 {
-    if (record.manner == PLAIN_READ || record.manner == ATOMIC_READ) return READS;
-    return record.manner == PLAIN_WRITE || record.manner == AGREED_WRITE ? WRITES : UPDATES;
+    return record.manner >= VOLATILE_ACCESS;
 }
 
 INLINE Record record_of(Warp *warp, Access access)
 {
-    u32 granule = 1u << access.region->granule_bits;
-    return (Record){
+    u32 flags = access.instruction->flags;
+    Record record = {
         .stamp = warp->block->now,
         .thread = warp->index * 32 + access.lane,
-        .bytes = access.size < granule ? low_bits(access.size) << access.offset % granule : 15,
-        .manner = manner_of(access),
         .line = access.instruction->line,
+        .action = access.action,
     };
+    if (LIKELY(!is_strong(access))) return record;
+    record.manner = flags & SWAPS    ? COMPARE_AND_SWAP
+                    : flags & ATOMIC ? ATOMIC_ACCESS
+                                     : VOLATILE_ACCESS;
+    record.is_block_scoped = flags & BLOCK_SCOPE && access.region->role != IN_SHARED;
+    record.is_fenced = warp->views[access.lane].fenced[DEVICE_WIDE] != 0;
+    return record;
 }
 
-// An earlier launch comes before all of this one, so its records count as none.
-INLINE Record fetch_record(Warp *warp, const Record *from)
+INLINE bool changes(Access access, u64 granule)
 {
-    u64 bits = __atomic_load_n((const u64 *)from, __ATOMIC_ACQUIRE);
-    bool is_current =
-        __builtin_bit_cast(Record, bits).stamp >> PAGE_BITS >= warp->launch->first_page;
-    return __builtin_bit_cast(Record, is_current ? bits : 0);
+    const Region *region = access.region;
+    if (region->origins[granule] != CLEAN) return true;
+    u64 start = granule << region->granule_bits;
+    const u8 *old = region->bytes + start, *new = access.new_bytes + (start - access.offset);
+    if (region->granule_bits == 2) return __builtin_memcmp(old, new, 4);
+    return old[0] != new[0] || (region->granule_bits && old[1] != new[1]);
 }
 
-INLINE void put_record(Record *to, Record record)
+INLINE u32 either_origin(u32 first, u32 second)
 {
-    __atomic_store_n((u64 *)to, __builtin_bit_cast(u64, record), __ATOMIC_RELEASE);
+    return first != CLEAN ? first : second;
 }
 
-static void report_race(Warp *warp, u64 address, Record now, Record earlier)
+// ---- Reporting
+static Finding finding_on(Warp *warp, enum Kind kind, Access access, u64 granule, Record earlier)
 {
-    Finding found = {
-        .kind = RACE,
-        .address = address,
-        .is_harmful = true,
-        .line = now.line,
-        .action = action_of(now),
+    u64 granule_start = granule << access.region->granule_bits;
+    return (Finding){
+        .kind = kind,
+        .address = access.address + MAX(granule_start, access.offset) - access.offset,
+        .line = access.instruction->line,
+        .action = access.action,
         .other_line = earlier.line,
-        .other_action = action_of(earlier),
+        .other_action = earlier.action,
         .other_thread = earlier.thread,
-        .other_block = block_of(warp->launch, earlier),
+        .other_block = block_of(warp->launch, earlier.stamp),
     };
-    if (warp->launch->trusts_blocks && found.other_block == warp->block->id) return;
-    report(warp, now.thread % 32, found);
 }
 
-INLINE bool is_unordered(Warp *warp, Access access, Record now, Record earlier)
+// Whether this block has seen a strong write that the other block made after that access.
+static bool was_signalled_after(Warp *warp, Record earlier)
 {
-    return earlier.bytes & now.bytes && !is_ordered(warp, access, earlier);
+    Record signal = warp->block->last_signal;
+    if (signal.stamp < earlier.stamp || signal.line == earlier.line) return false;
+    return block_of(warp->launch, signal.stamp) == block_of(warp->launch, earlier.stamp);
 }
 
-// Of two accesses that are both kept among the readers.
-INLINE bool readers_race(Warp *warp, Access access, Record now, Record earlier)
+static enum Gap gap_between(Warp *warp, Access access, Record earlier)
 {
-    u32 low = MIN(now.manner, earlier.manner), high = MAX(now.manner, earlier.manner);
-    if (high == PLAIN_READ || high >= ATOMIC_READ || !earlier.stamp) return false;
-    bool is_out_of_scope =
-        high == BLOCK_ATOMIC_WRITE && !is_of_this_block(warp, access.region, earlier);
-    return (low == PLAIN_READ || is_out_of_scope) && is_unordered(warp, access, now, earlier);
+    bool are_strong = is_strong(access) && was_strong(earlier);
+    if (are_strong && (access.instruction->flags & BLOCK_SCOPE || earlier.is_block_scoped) &&
+        !is_of_this_block(warp, access.region, earlier))
+        return NARROW_SCOPE;
+    if (are_strong) return ONLY_VOLATILE;
+    if (is_of_this_block(warp, access.region, earlier)) return NO_BARRIER;
+    if (has_release_from(warp, access.lane, block_of(warp->launch, earlier.stamp)))
+        return OUTSIDE_RELEASE;
+    return was_signalled_after(warp, earlier) ? NO_RELEASE : NO_SIGNAL;
 }
 
-INLINE enum Distance distance(Warp *warp, Access access, Record record)
+// Returns the origin of what a read gets, where only the use of that value is a fault.
+static u32 report_conflict(Warp *warp, Access access, u64 granule, Record earlier)
 {
-    if (is_synchronised(warp, access, record)) return SYNCHRONISED;
-    if (!is_of_this_block(warp, access.region, record)) return OTHER_BLOCK;
-    return record.thread / 32 == warp->index ? SAME_WARP : SAME_BLOCK;
+    // Another thread of the host may just have stored the same value.
+    if (earlier.manner == SAME_VALUE && access.new_bytes && !changes(access, granule)) return CLEAN;
+    Finding found = finding_on(warp, RACE, access, granule, earlier);
+    found.gap = gap_between(warp, access, earlier);
+    if (warp->launch->runs_tiles && found.other_block == warp->block->id) {
+        // The compiler orders its own shared memory and a warp's lanes. It lets spare threads load
+        // an element, and then drop it. A load that came first is judged in another order.
+        bool was_a_load = earlier.action == READS || earlier.manner == SAME_VALUE;
+        if (access.region->role == IN_SHARED || earlier.thread / 32 == warp->index || was_a_load)
+            return CLEAN;
+        if (access.action == READS) return report(warp, access.lane, found);
+    }
+    if (awaits_acquire(warp, access.lane, earlier)) found.kind = NO_ACQUIRE;
+    else if (found.gap == ONLY_VOLATILE && was_signalled_after(warp, earlier))
+        found.kind = UNFENCED_VOLATILE;
+    else found.is_harmful = true;
+    report(warp, access.lane, found);
+    return CLEAN;
 }
 
-// Lanes that all wrote one value may each read it back.
-INLINE bool is_agreed_in_this_warp(Warp *warp, Access access, Record write)
+// ---- Comparing an access with a group
+// Code rightly starts a loop of compare-and-swap from a plain read.
+INLINE bool is_swap_loop(Access access, Record earlier)
 {
-    return write.manner == AGREED_WRITE && write.thread / 32 == warp->index &&
-           is_of_this_block(warp, access.region, write);
+    if (access.action == READS) return earlier.manner == COMPARE_AND_SWAP;
+    return access.instruction->flags & SWAPS && earlier.action == READS;
 }
 
-// For a read or an atomic. One that `follows` earlier atomics has seen their result, as the last
+INLINE u32 check_member(Warp *warp, Access access, enum Group group, u64 granule, Record earlier)
+{
+    if (LIKELY(is_ordered(warp, access, earlier)) || is_swap_loop(access, earlier)) return CLEAN;
+    // A thread that waited for the updates has seen them, and may go on to reset the flag.
+    if (group == UPDATERS && follows_a_poll(warp, access, granule)) return CLEAN;
+    return report_conflict(warp, access, granule, earlier);
+}
+
+// Many threads may read what many blocks added up, so a list that one clock settles is noted.
+static void check_spills(Warp *warp, Access access, enum Group group, u64 granule)
+{
+    Block *block = warp->block;
+    SpillPool *pool = pool_for(warp, access.region);
+    u32 first = first_spill(warp, access.region, group, granule);
+    Clock acquired = warp->views[access.lane].acquired;
+    bool is_settled = pool != &block->spills;
+    if (is_settled && first == block->settled_spills && acquired == block->settling_clock) return;
+    for (u32 i = first; i; i = pool->spills[i].next) {
+        FOR_LANES(lane, pool->spills[i].lanes) {
+            Record earlier = record_in(pool->spills[i], lane);
+            if (covers(warp, acquired, earlier)) continue;
+            is_settled = false;
+            check_member(warp, access, group, granule, earlier);
+        }
+    }
+    if (first && is_settled) {
+        block->settled_spills = first;
+        block->settling_clock = acquired;
+    }
+}
+
+INLINE u32 check_group(Warp *warp, Access access, enum Group group, u64 granule)
+{
+    Record latest = member_of(warp, access.region, group, LATEST, granule);
+    if (!latest.stamp) return CLEAN;
+    Record farthest = member_of(warp, access.region, group, FARTHEST, granule);
+    u32 origin = check_member(warp, access, group, granule, latest);
+    origin = either_origin(origin, check_member(warp, access, group, granule, farthest));
+    if (warp->launch->orders_partly) check_spills(warp, access, group, granule);
+    return origin;
+}
+
+// Two strong accesses are atomic only if the scope of each holds the other's thread.
+static void check_scope(Warp *warp, Access access, u64 granule, Record now, Record earlier)
+{
+    if (!earlier.stamp || !(now.is_block_scoped || earlier.is_block_scoped)) return;
+    if (!is_of_this_block(warp, access.region, earlier) && !is_ordered(warp, access, earlier))
+        report_conflict(warp, access, granule, earlier);
+}
+
+INLINE void check_scopes(Warp *warp, Access access, enum Group group, u64 granule, Record now)
+{
+    if (access.region->role == IN_SHARED) return;
+    for (enum Plane plane = LATEST; plane <= FARTHEST; ++plane)
+        check_scope(warp, access, granule, now,
+                    member_of(warp, access.region, group, plane, granule));
+}
+
+#define FOR_GRANULES(granule, access)                                                      \
+    for (u64 granule = granule_of(access, 0), last_ = granule_of(access, access.size - 1); \
+         granule <= last_; ++granule)
+
+// ---- Reads
+// Threads that all wrote one value may each read it back. Where warps take turns, the record may
+// be that of any of them.
+INLINE bool may_read_back(Warp *warp, Access access, Record write)
+{
+    if (write.manner != AGREED) return false;
+    if (warp->launch->schedule != IN_ORDER || warp->launch->host_threads > 1) return true;
+    return write.thread / 32 == warp->index && is_of_this_block(warp, access.region, write);
+}
+
+// A non-coherent load may miss any write of its own launch.
+static void check_never_written(Warp *warp, Access access, u64 granule, Record write)
+{
+    if (!write.stamp) write = member_of(warp, access.region, UPDATERS, LATEST, granule);
+    if (!write.stamp || !is_ordered(warp, access, write)) return;
+    Finding found = finding_on(warp, STALE_READ, access, granule, write);
+    found.is_harmful = true;
+    report(warp, access.lane, found);
+}
+
+// Returns the origin that a race gives the value, or CLEAN.
+INLINE u32 watch_read(Warp *warp, Access access)
+{
+    Record now = record_of(warp, access);
+    u32 origin = CLEAN;
+    FOR_GRANULES(granule, access)
+    {
+        Record write = fetch_record(warp, &access.region->written[granule]);
+        if (!LIKELY(is_ordered(warp, access, write)) && !may_read_back(warp, access, write))
+            origin = either_origin(origin, report_conflict(warp, access, granule, write));
+        origin = either_origin(origin, check_group(warp, access, UPDATERS, granule));
+        if (access.instruction->flags & NONCOHERENT)
+            check_never_written(warp, access, granule, write);
+        join_group(warp, access, READERS, granule, now);
+    }
+    return origin;
+}
+
+// ---- Strong accesses
+// A volatile store that is no signal itself may be stale, if a later signal is what the reader
+// goes by.
+static void check_volatile_data(Warp *warp, Access access, u64 granule, Record write)
+{
+    if (write.is_fenced || is_of_this_block(warp, access.region, write)) return;
+    if (awaits_acquire(warp, access.lane, write) || was_signalled_after(warp, write))
+        report_conflict(warp, access, granule, write);
+}
+
+static void note_signal(Warp *warp, Access access, u64 granule, Record write)
+{
+    Record update = member_of(warp, access.region, UPDATERS, LATEST, granule);
+    Record signal = update.stamp ? update : write;
+    if (!signal.stamp || !was_strong(signal) || is_of_this_block(warp, access.region, signal)) return;
+    if (!was_signalled_after(warp, signal)) warp->block->last_signal = signal;
+}
+
+// For a strong read, or an atomic that only looked.
+static void watch_poll(Warp *warp, Access access)
+{
+    Record now = record_of(warp, access);
+    FOR_GRANULES(granule, access)
+    {
+        Record write = fetch_record(warp, &access.region->written[granule]);
+        if (!is_ordered(warp, access, write)) {
+            if (was_strong(write)) {
+                check_scope(warp, access, granule, now, write);
+                check_volatile_data(warp, access, granule, write);
+            } else if (!may_read_back(warp, access, write)) {
+                report_conflict(warp, access, granule, write);
+            }
+        }
+        check_scopes(warp, access, UPDATERS, granule, now);
+        note_signal(warp, access, granule, write);
+        join_group(warp, access, POLLERS, granule, now);
+    }
+}
+
+// For an atomic write. One that `follows` earlier strong writes has seen their result, as the last
 // block has that draws a ticket, and so may go on to reset the counter.
-INLINE void watch_reader(Warp *warp, Access access, bool follows)
+static void watch_update(Warp *warp, Access access, bool follows)
 {
     Region *region = access.region;
     Record now = record_of(warp, access);
-    if (!region->was_read) region->was_read = true;
-    for (u64 at = granule_of(access, 0), last_at = granule_of(access, access.size - 1);
-         at <= last_at; ++at) {
-        Record write = fetch_record(warp, &region->written[at]);
-        Record last = fetch_record(warp, &region->read[at]);
-        if (is_unordered(warp, access, now, write) && !is_agreed_in_this_warp(warp, access, write))
-            report_race(warp, access.address, now, write);
-        put_record(&region->read[at], now);
-        if (!last.stamp) continue;
-
-        Record before = fetch_record(warp, &region->read_before[at]);
-        bool has_atomic = (now.manner | last.manner | before.manner) != PLAIN_READ;
-        if (has_atomic) {
-            if (readers_race(warp, access, now, last)) report_race(warp, access.address, now, last);
-            else if (readers_race(warp, access, now, before))
-                report_race(warp, access.address, now, before);
-            if (follows && before.manner != PLAIN_READ) {
-                before = (Record){};
-                put_record(&region->read_before[at], before);
-            }
-            if (follows && last.manner != PLAIN_READ) continue;
+    FOR_GRANULES(granule, access)
+    {
+        Record write = fetch_record(warp, &region->written[granule]);
+        bool is_seen = follows && was_strong(write);
+        if (is_seen) check_scope(warp, access, granule, now, write);
+        else if (!is_ordered(warp, access, write)) report_conflict(warp, access, granule, write);
+        check_group(warp, access, READERS, granule);
+        check_scopes(warp, access, UPDATERS, granule, now);
+        check_scopes(warp, access, POLLERS, granule, now);
+        if (follows) {
+            note_signal(warp, access, granule, write);
+            clear_group(warp, region, UPDATERS, granule);
+            if (is_seen) put_record(&region->written[granule], (Record){});
         }
-        // Of the two older readers, the farther is kept.
-        enum Distance away = distance(warp, access, last);
-        if (away != SYNCHRONISED && away >= distance(warp, access, before))
-            put_record(&region->read_before[at], last);
+        join_group(warp, access, UPDATERS, granule, now);
     }
 }
 
-// The access to a granule that a plain write is not ordered with. Its stamp is zero if none.
-INLINE Record rival_of(Warp *warp, Access access, Record now, u64 granule)
+// ---- Plain and volatile writes
+// It conflicts with what a read would, except for writes of that very value.
+static void watch_same_value(Warp *warp, Access access, u64 granule, Record write)
 {
-    const Region *region = access.region;
-    Record rival = fetch_record(warp, &region->written[granule]);
-    if (is_unordered(warp, access, now, rival)) return rival;
-    if (!region->was_read) return (Record){};
-    rival = fetch_record(warp, &region->read[granule]);
-    if (!rival.stamp || is_unordered(warp, access, now, rival)) return rival;
-    rival = fetch_record(warp, &region->read_before[granule]);
-    return is_unordered(warp, access, now, rival) ? rival : (Record){};
+    if (is_strong(access)) return;
+    check_group(warp, access, UPDATERS, granule);
+    Record now = record_of(warp, access), sharer = now;
+    if (!is_ordered(warp, access, write)) {
+        now.manner = AGREED;
+        put_record(&access.region->written[granule], now);
+        sharer = write;
+    }
+    sharer.manner = SAME_VALUE;
+    join_group(warp, access, READERS, granule, sharer);
 }
 
-// Before a plain write. Returns the granules in which it only agrees with a rival's value.
+INLINE void check_change(Warp *warp, Access access, u64 granule, Record write)
+{
+    if (!LIKELY(is_ordered(warp, access, write))) {
+        bool resets_signal = write.is_fenced && follows_a_poll(warp, access, granule);
+        if (!resets_signal) report_conflict(warp, access, granule, write);
+    }
+    for (enum Group group = READERS; group < GROUPS; ++group) {
+        if (!access.region->is_used[group] || (group == POLLERS && is_strong(access))) continue;
+        check_group(warp, access, group, granule);
+    }
+}
+
+// Before the bytes are in. Returns the granules that it changes.
 INLINE Granules check_write(Warp *warp, Access access, const u8 *bytes)
 {
-    Record now = record_of(warp, access);
-    Granules agreed = 0;
-    u32 step = MIN(access.size, 1u << access.region->granule_bits);
-    for (u32 at = 0, i = 0; at < access.size; at += step, ++i) {
-        Record rival = rival_of(warp, access, now, granule_of(access, at));
-        if (LIKELY(!rival.stamp)) continue;
-        bool changes =
-            __builtin_memcmp(access.region->bytes + access.offset + at, bytes + at, step);
-        if (changes || action_of(rival) == UPDATES)
-            report_race(warp, access.address + at, now, rival);
-        else agreed |= (Granules)1 << i;
+    Granules changed = 0, bit = 1;
+    access.new_bytes = bytes;
+    FOR_GRANULES(granule, access)
+    {
+        // It is fetched first, as another thread of the host leaves its record after its bytes.
+        Record write = fetch_record(warp, &access.region->written[granule]);
+        if (changes(access, granule)) {
+            check_change(warp, access, granule, write);
+            changed |= bit;
+        } else {
+            watch_same_value(warp, access, granule, write);
+        }
+        bit <<= 1;
     }
-    return agreed;
+    return changed;
 }
 
 // After the bytes are in, so that whoever sees the record can tell whether its value is the same.
-INLINE void record_write(Warp *warp, Access access, Granules agreed)
+INLINE void record_write(Warp *warp, Access access, Granules changed)
 {
     Record now = record_of(warp, access);
-    Record *first = &access.region->written[granule_of(access, 0)];
-    Record *last = &access.region->written[granule_of(access, access.size - 1)];
-    for (Record *record = first; record <= last; ++record, agreed >>= 1) {
-        now.manner = agreed & 1 ? AGREED_WRITE : PLAIN_WRITE;
-        put_record(record, now);
+    FOR_GRANULES(granule, access)
+    {
+        if (changed & 1) {
+            put_record(&access.region->written[granule], now);
+            if (warp->launch->orders_partly) clear_group(warp, access.region, READERS, granule);
+            if (access.region->is_used[UPDATERS])
+                clear_group(warp, access.region, UPDATERS, granule);
+        }
+        changed >>= 1;
     }
 }

@@ -45,7 +45,7 @@ static void count_sectors(Traffic *traffic, const u64 *address, Lanes lanes, u32
 
 INLINE void count_traffic(Warp *warp, Access access, const u64 *addresses)
 {
-    if (!warp->launch->counts_traffic || access.action == UPDATES || access.is_unspecified) return;
+    if (!warp->launch->is_optimised || access.action == UPDATES || access.is_unspecified) return;
     if (access.instruction->flags & READS_CONSTANT) return;
     u64 window = window_of(addresses[first_lane(access.lanes)]);
     Traffic *traffic = &warp->host->traffic[access.instruction->line];

@@ -64,7 +64,10 @@ HANDLER(atomic)
     Access access = access_of(instruction, lanes, UPDATES, instruction->size, 1);
     u64 addresses[32];
     start_request(warp, access, slot[0], addresses);
-    FOR_LANES(lane, lanes) {
+    u32 flip = lane_flip(warp->host);
+    for (u32 turn = 0; turn < 32; ++turn) {
+        u32 lane = turn ^ flip;
+        if (!has_lane(lanes, lane)) continue;
         u64 b = get(warp, slot[2], lane), c = get(warp, slot[3], lane);
         u32 origin = origin_of(warp, instruction, slot[2], 1u << lane);
         u64 old = update_memory(warp, access, lane, addresses[lane], b, c, &origin);

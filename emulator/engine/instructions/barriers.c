@@ -59,6 +59,10 @@ static void settle_barrier(Warp *warp)
 static void enter_barrier(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
     on_barrier_vote(warp, instruction, instruction->slot[BARRIER_VOTE], lanes);
+    u32 first = first_lane(lanes), id = get(warp, instruction->slot[BARRIER_ID], first);
+    u32 threads = get(warp, instruction->slot[BARRIER_THREADS], first);
+    if ((id >= CARD_BARRIERS && !(instruction->flags & PRIVATE_BARRIER)) || threads % 32)
+        fault(warp, instruction, first, BAD_BARRIER, (u64)threads << 32 | id);
     warp->at_barrier |= lanes;
     settle_barrier(warp);
 }
@@ -67,7 +71,6 @@ static void enter_barrier(Warp *warp, const Instruction *instruction, Lanes lane
 static void exit_lanes(Warp *warp, Lanes lanes)
 {
     Block *block = warp->block;
-    on_exit_of_lanes(warp);
     warp->live &= ~lanes;
     block->has_exits = true;
     settle_collectives(warp);

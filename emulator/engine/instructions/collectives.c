@@ -87,7 +87,9 @@ HANDLER(shuffle)
         s32 found = shuffle_source(instruction->shuffle, lane, operand(warp, lane, 4) & 31,
                                    operand(warp, lane, 5));
         u32 source = found < 0 ? lane : (u32)found;
-        if (has_lane(lanes, source)) set_result(warp, lane, 1, values[source], origins[source]);
+        u32 origin = either_origin(operand_origin(warp, lane, 4),
+                                   has_lane(lanes, source) ? origins[source] : CLEAN);
+        if (has_lane(lanes, source)) set_result(warp, lane, 1, values[source], origin);
         else set_result(warp, lane, 1, ~0u, on_absent_lane(warp, lane, source));
         set_result(warp, lane, 2, found >= 0, CLEAN);
     }
@@ -118,12 +120,9 @@ HANDLER(vote)
 {
     Lanes yes = 0;
     FOR_LANES(lane, lanes) yes |= (u32)(operand(warp, lane, 2) != 0) << lane;
-    // A ballot's doubtful bits may be masked off later.
-    u32 result = yes, origin = CLEAN;
-    if (instruction->vote != BALLOT) {
+    u32 result = yes, origin = any_origin(warp, lanes, 2);
+    if (instruction->vote != BALLOT)
         result = tally(instruction->vote, __builtin_popcount(yes), __builtin_popcount(lanes));
-        origin = any_origin(warp, lanes, 2);
-    }
     FOR_LANES(lane, lanes) set_result(warp, lane, 1, result, origin);
 }
 
@@ -131,11 +130,11 @@ HANDLER(vote)
 HANDLER(match)
 {
     u64 values[32];
+    u32 origin = any_origin(warp, lanes, 3);
     FOR_LANES(lane, lanes) values[lane] = operand(warp, lane, 3);
     FOR_LANES(lane, lanes) {
         Lanes same = 0;
         FOR_LANES(other, lanes) same |= (u32)(values[other] == values[lane]) << other;
-        u32 origin = operand_origin(warp, lane, 3);
         set_result(warp, lane, 1, instruction->vote == ANY || same == lanes ? same : 0, origin);
         set_result(warp, lane, 2, same == lanes, origin);
     }

@@ -1,4 +1,4 @@
-// cp.async. The bytes move at once, but are poison until their group is waited for.
+// cp.async. The bytes move at once, but are poison until they are waited for.
 #include "engine.h"
 
 enum { LARGEST_COPY = 16 };
@@ -40,17 +40,35 @@ HANDLER(start_copy)
     FOR_LANES(lane, lanes) {
         u8 bytes[LARGEST_COPY] = {};
         u32 origin = CLEAN, in_flight = IN_FLIGHT;
-        source.size = source.element_size = MIN(get(warp, slot[2], lane), instruction->size);
+        u32 wanted = get(warp, slot[2], lane);
+        if (wanted > instruction->size) fault(warp, instruction, lane, BAD_COPY_SIZE, wanted);
+        source.size = source.element_size = MIN(wanted, instruction->size);
         if (source.size) read_memory(warp, source, lane, sources[lane], bytes, &origin);
         if (write_memory(warp, target, lane, targets[lane], bytes, &in_flight))
             warp->copies[warp->copy_count++] =
-                (Copy){instruction, targets[lane], warp->groups[lane], lane, origin};
+                (Copy){instruction, targets[lane], 0, warp->groups[lane], lane, origin, 0};
     }
 }
 
 HANDLER(commit_copies)
 {
     FOR_LANES(lane, lanes) ++warp->groups[lane];
+}
+
+static void land(Warp *warp, Copy copy, bool is_own_wait)
+{
+    Access target = target_access(copy.instruction, 1u << copy.lane);
+    land_write(warp, target, copy.lane, copy.target, copy.origin, is_own_wait);
+}
+
+// After some have landed. Those that are left are the first `kept`.
+static void keep_copies(Warp *warp, u32 kept)
+{
+    if (kept == warp->copy_count) return;
+    warp->copy_count = kept;
+    for (const Copy *copy = warp->copies; copy < warp->copies + kept; ++copy)
+        keep_in_flight(warp, target_access(copy->instruction, 1u << copy->lane), copy->lane,
+                       copy->target);
 }
 
 // Its offset is how many of the latest groups may still be under way.
@@ -60,13 +78,50 @@ HANDLER(wait_for_copies)
     for (u32 i = 0; i < warp->copy_count; ++i) {
         Copy copy = warp->copies[i];
         bool is_due = copy.group + instruction->offset < warp->groups[copy.lane];
-        if (is_due && has_lane(lanes, copy.lane))
-            land_write(warp, target_access(copy.instruction, lanes), copy.lane, copy.target,
-                       copy.origin);
+        if (is_due && has_lane(lanes, copy.lane)) land(warp, copy, true);
         else warp->copies[kept++] = copy;
     }
-    if (kept == warp->copy_count) return;
-    warp->copy_count = kept;
-    for (const Copy *copy = warp->copies; copy < warp->copies + kept; ++copy)
-        keep_in_flight(warp, target_access(copy->instruction, lanes), copy->lane, copy->target);
+    keep_copies(warp, kept);
+}
+
+// These two take an mbarrier's shared address, and its state, whose top bit is the phase.
+INLINE u32 phase_of(Warp *warp, const Instruction *instruction, u32 lane)
+{
+    return get(warp, instruction->slot[1], lane) >> 63;
+}
+
+// The lanes' copies so far will be done when this phase is.
+HANDLER(attach_copies)
+{
+    for (Copy *copy = warp->copies; copy < warp->copies + warp->copy_count; ++copy) {
+        if (copy->barrier || !has_lane(lanes, copy->lane)) continue;
+        copy->barrier = (u32)get(warp, instruction->slot[0], copy->lane);
+        copy->phase = phase_of(warp, instruction, copy->lane);
+    }
+}
+
+static void land_attached(Block *block, u32 barrier, u32 current_phase)
+{
+    for (Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
+        u32 kept = 0;
+        for (u32 i = 0; i < warp->copy_count; ++i) {
+            Copy copy = warp->copies[i];
+            if (copy.barrier == barrier && copy.phase != current_phase) land(warp, copy, false);
+            else warp->copies[kept++] = copy;
+        }
+        keep_copies(warp, kept);
+    }
+}
+
+// The third slot says whether a lane has seen a phase end. Until some thread has, the copies of
+// that phase need not have landed.
+HANDLER(complete_copies)
+{
+    u32 previous = 0;
+    FOR_LANES(lane, lanes) {
+        u32 barrier = get(warp, instruction->slot[0], lane);
+        if (barrier == previous || !get(warp, instruction->slot[2], lane)) continue;
+        land_attached(warp->block, barrier, phase_of(warp, instruction, lane));
+        previous = barrier;
+    }
 }

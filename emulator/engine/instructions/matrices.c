@@ -4,7 +4,8 @@
 // The most rows or columns of d, and the largest k.
 enum { SIDE = 32, DEPTH = 64 };
 
-enum { WMMA_ALIGNMENT = 16 };
+// Of each row, and what the programming guide asks of the first.
+enum { WMMA_ROW_ALIGNMENT = 16, WMMA_ALIGNMENT = 32 };
 
 static const u8 ELEMENT_BITS[] = {
     [F16] = 16, [BF16] = 16, [TF32] = 32, [F32] = 32, [F64] = 64,
@@ -234,8 +235,9 @@ INLINE void move_fragment(Warp *warp, const Instruction *instruction, Lanes lane
     access.is_unspecified = true;
     u64 addresses[32], stride = (u32)get(warp, instruction->slot[2], 0) * (u64)access.size;
     start_request(warp, access, instruction->slot[1], addresses);
-    on_alignment_needed(warp, access, addresses[0], WMMA_ALIGNMENT);
-    on_alignment_needed(warp, access, addresses[0] + stride, WMMA_ALIGNMENT);
+    on_alignment_needed(warp, access, addresses[0], WMMA_ROW_ALIGNMENT, WMMA_ALIGNMENT);
+    on_alignment_needed(warp, access, addresses[0] + stride, WMMA_ROW_ALIGNMENT,
+                        WMMA_ROW_ALIGNMENT);
     bool is_transposed = instruction->flags & TRANSPOSED;
     u64 down = is_transposed ? access.size : stride, across = is_transposed ? stride : access.size;
     on_warp_sync(warp, lanes);

@@ -1,5 +1,6 @@
 """Triton, whose compiler decides the block, and builds again for some arguments."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Mapping
@@ -18,7 +19,7 @@ from gputool.spec.languages.python.functions import Imports
 from gputool.spec.languages.python.imports import local_imports
 from gputool.spec.languages.triton import loading, statements
 from gputool.spec.languages.triton.versions import warn_if_untested
-from gputool.spec.plan import Plan, Value
+from gputool.spec.plan import Plan
 
 if TYPE_CHECKING:
     from gputool.spec.schema import Tolerance
@@ -42,10 +43,17 @@ def _read(described: Described) -> Source:
         text, path = read_text(last), last
     answered = statements.on_a_card(text, DEFAULT_ARCHITECTURE.capability)
     imports = _imports(described, answered, path.resolve())
-    parameters, constraints = _autotuned(described, answered, path.resolve(), imports)
     # With a line mark, messages quote its lines as they do those of C.
     marked = line_mark(1, path.name) + text
-    return Source(marked, path, imports=imports, parameters=parameters, constraints=constraints)
+    source = Source(marked, path, imports=imports)
+    if (kernel := _autotuned(described, answered, path.resolve(), imports)) is None:
+        return source
+    name = f"{path.resolve()}: {described.entry}"
+    parameters, constraints = loading.autotuned(kernel, name)
+    autotuning = loading.autotuning_of(kernel, name)
+    return dataclasses.replace(
+        source, parameters=parameters, constraints=constraints, autotuning=autotuning
+    )
 
 
 def _imports(described: Described, text: str, path: Path) -> Imports:
@@ -60,21 +68,17 @@ def _imports(described: Described, text: str, path: Path) -> Imports:
     return local_imports("\n".join(needed), path, searches_path=True)
 
 
-def _autotuned(
-    described: Described, text: str, path: Path, imports: Imports
-) -> tuple[dict[str, list[Value]], list[str]]:
-    """A variant with no parameters of its own gets the configurations of `@triton.autotune`."""
+def _autotuned(described: Described, text: str, path: Path, imports: Imports) -> Any:
+    """The kernel with its `@triton.autotune`, for a variant that has no parameters of its own."""
     entry, captured = described.entry, described.captured
     if described.has_parameters or not entry:
-        return {}, []
+        return None
     if captured and entry == captured.name:
-        kernel = captured.kernel
-    elif statements.is_autotuned(statements.parsed(text, path), entry):
-        with loading.aimed_at(DEFAULT_ARCHITECTURE.capability):
-            kernel = loading.load_kernel(text, path, imports, entry, keeps_autotune=True)
-    else:
-        return {}, []
-    return loading.autotuned(kernel, f"{path}: {entry}")
+        return captured.kernel
+    if not statements.is_autotuned(statements.parsed(text, path), entry):
+        return None
+    with loading.aimed_at(DEFAULT_ARCHITECTURE.capability):
+        return loading.load_kernel(text, path, imports, entry, keeps_autotune=True)
 
 
 def _spell(dtype: DType) -> str:

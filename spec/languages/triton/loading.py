@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from gputool.messages.errors import DeviceError, UsageError
+from gputool.spec.conditions import Autotuning
 from gputool.spec.languages.python.functions import Imports, run_module
 from gputool.spec.languages.triton.statements import needed_for, with_first_imports
 from gputool.spec.languages.triton.versions import import_triton, lacking
@@ -111,6 +112,19 @@ def autotuned(kernel: Any, name: str) -> tuple[dict[str, list[Value]], list[str]
     rows = [[as_value((defaults | setting).get(name)) for name in names] for setting in settings]
     values = {name: list(dict.fromkeys(row[i] for row in rows)) for i, name in enumerate(names)}
     return values, _only(rows, names, values)
+
+
+def autotuning_of(kernel: Any, name: str) -> Autotuning | None:
+    """None where there are no trial runs, or where a hook of the user's prepares them."""
+    decorators, function = unwrapped(kernel, name)
+    tuner = next((layer for layer in decorators if hasattr(layer, "configs")), None)
+    if tuner is None or len(tuner.configs) < 2:
+        return None
+    has_hook = tuner.user_defined_pre_hook or tuner.user_defined_post_hook
+    if has_hook or any(config.pre_hook for config in tuner.configs):
+        return None
+    parameters = tuple(param.name for param in function.params if not param.is_constexpr)
+    return Autotuning(parameters, frozenset(tuner.reset_to_zero), frozenset(tuner.restore_value))
 
 
 def as_constant(value: Value) -> Any:

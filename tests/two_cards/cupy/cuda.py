@@ -195,7 +195,7 @@ class Module:
             name, ptx = loaded
             module = self._context.load(ptx, True)
             kernels = {name: module.kernel(name)}
-            self._build = Build(Program("triton", "", ()), module, kernels, trusts_blocks=True)
+            self._build = Build(Program("triton", "", ()), module, kernels, runs_tiles=True)
 
     def get_global_var(self, name):
         symbol = self._build.symbols[name.removeprefix("&").removeprefix(SIZE_OF)]

@@ -5,11 +5,6 @@
 
 namespace cuda {
 enum thread_scope { thread_scope_system, thread_scope_device, thread_scope_block, thread_scope_thread };
-template <size_t _Alignment> struct aligned_size_t {
-    size_t value;
-    __GT_BOTH constexpr explicit aligned_size_t(size_t _bytes) : value(_bytes) {}
-    __GT_BOTH constexpr operator size_t() const { return value; }
-};
 
 template <thread_scope _Scope> struct barrier {
     typedef unsigned long long arrival_token;
@@ -97,12 +92,12 @@ __GT pipeline<_Scope> make_pipeline(const _Group &_group, pipeline_shared_state<
     return make_pipeline(_group, _state, (size_t)_state->__producers);
 }
 
-template <class _Group, class _Until> __GT void memcpy_async(const _Group &_group, void *_to, const void *_from, size_t _bytes, _Until &_until)
+template <class _Group, class _Size, class _Until> __GT void memcpy_async(const _Group &_group, void *_to, const void *_from, _Size _bytes, _Until &_until)
 {
     __gt_copy_share(_to, _from, _bytes, _group.thread_rank(), _group.size());
     _until.__take_copies();
 }
-template <class _Until> __GT void memcpy_async(void *_to, const void *_from, size_t _bytes, _Until &_until)
+template <class _Size, class _Until> __GT void memcpy_async(void *_to, const void *_from, _Size _bytes, _Until &_until)
 {
     memcpy_async(cooperative_groups::this_thread(), _to, _from, _bytes, _until);
 }

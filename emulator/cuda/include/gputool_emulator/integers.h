@@ -78,14 +78,31 @@ __GT unsigned __isGlobal(const void *a) { return __nvvm_isspacep_global(a); }
 __GT unsigned __isShared(const void *a) { return __nvvm_isspacep_shared(a); }
 __GT unsigned __isLocal(const void *a) { return __nvvm_isspacep_local(a); }
 
-// No cache is emulated, so only .cv, which must see other blocks' writes, differs from a plain access.
+// No cache is emulated. Only .cv, which must see other blocks' writes, and .nc, which need not, differ
+// from a plain access.
 template <class T> struct __gt_same { typedef T type; };
 #define __GT_LOAD(name) template <class T> __GT T name(const T *from) { return *from; }
 #define __GT_STORE(name) template <class T> __GT void name(T *to, typename __gt_same<T>::type value) { *to = value; }
-__GT_LOAD(__ldg) __GT_LOAD(__ldca) __GT_LOAD(__ldcg) __GT_LOAD(__ldcs) __GT_LOAD(__ldlu)
+__GT_LOAD(__ldca) __GT_LOAD(__ldcg) __GT_LOAD(__ldcs) __GT_LOAD(__ldlu)
 __GT_STORE(__stwb) __GT_STORE(__stcg) __GT_STORE(__stcs) __GT_STORE(__stwt)
 template <class T> __GT T __ldcv(const T *from)
 {
     if constexpr (__is_class(T)) return *from;
     else return *(const volatile T *)from;
+}
+template <class T> __GT T __ldg(const T *from)
+{
+    constexpr int width = alignof(T) < 16 ? alignof(T) : 16;
+    struct alignas(T) { unsigned char bytes[sizeof(T)]; } copy;
+    for (int at = 0; at < sizeof(T); at += width) {
+        const char *source = (const char *)from + at;
+        unsigned w[4];
+        if constexpr (width == 16) asm volatile("ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(source));
+        else if constexpr (width == 8) asm volatile("ld.global.nc.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(source));
+        else if constexpr (width == 4) asm volatile("ld.global.nc.b32 %0, [%1];" : "=r"(w[0]) : "l"(source));
+        else if constexpr (width == 2) asm volatile("ld.global.nc.u16 %0, [%1];" : "=r"(w[0]) : "l"(source));
+        else asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(w[0]) : "l"(source));
+        __builtin_memcpy(copy.bytes + at, w, width);
+    }
+    return *(T *)&copy;
 }

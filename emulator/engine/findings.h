@@ -1,0 +1,72 @@
+// What the checks report.
+#pragma once
+#include "numbers.h"
+
+enum Kind : u8 {
+    OUT_OF_BOUNDS,
+    MISALIGNED,
+    INPUT_WRITTEN,
+    UNINITIALISED,
+    PENDING_COPY,
+    RACE,
+    DIVERGENT_BARRIER,
+    BARRIER_AFTER_EXIT,
+    OWN_LANE_MISSING,
+    ABSENT_LANE,
+    PARTIAL_WARP,
+    BAD_INDEX,
+    BAD_SHIFT,
+    DEADLOCK,
+    ENDLESS_LOOP,
+    OUT_OF_TIME,
+    ASSERTION,
+    TRAP,
+    TOO_DEEP,
+    EXHAUSTED,
+    STALE_READ,
+    COPY_OVERWRITTEN,
+    BAD_COPY_SIZE,
+    BAD_BARRIER,
+    // These are fragile: forbidden, but apt to work on a card.
+    NO_ACQUIRE,
+    UNFENCED_VOLATILE,
+    UNPROMISED_ALIGNMENT,
+    MISALIGNED_LOCAL,
+    PAST_SHARED_MEMORY,
+    KINDS,
+    FIRST_FRAGILE = NO_ACQUIRE,
+};
+
+enum Action : u8 { READS, WRITES, UPDATES };
+
+// Why the two accesses of a race are not ordered.
+enum Gap : u8 {
+    NO_BARRIER,
+    NO_SIGNAL,
+    // The other block's signal was seen, but had no fence before it.
+    NO_RELEASE,
+    // It had one, which does not cover the access.
+    OUTSIDE_RELEASE,
+    NARROW_SCOPE,
+    ONLY_VOLATILE,
+};
+
+typedef struct {
+    // Or the index, the mask or the lane that it is about.
+    u64 address;
+    u32 block, other_block, size;
+    // The index of the instruction that read an unwritten variable.
+    u32 pc;
+    // The other line is that of the earlier access, or of the other barrier. The line of use is
+    // where a poisoned value was used.
+    u16 line, other_line, line_of_use, thread, other_thread;
+    enum Kind kind;
+    enum Action action, other_action;
+    enum Gap gap;
+    // Whether it could change a result, and whether it also was not allowed.
+    bool is_harmful, is_fault;
+} Finding;
+
+typedef struct {
+    u64 shared_requests, bank_conflicts, worst_ways, global_requests, excess_sectors;
+} Traffic;

@@ -1,0 +1,85 @@
+// What the checks remember of memory, and of the order of accesses.
+#pragma once
+#include "findings.h"
+
+// Time is counted in stamps. A block takes them a page at a time, so a stamp tells its block.
+enum { PAGE_BITS = 6 };
+
+enum Manner {
+    PLAIN,
+    // A write of the value that was there already. It is kept among the readers.
+    SAME_VALUE,
+    // Several threads wrote this value, in no order.
+    AGREED,
+    // The PTX ISA calls the rest strong.
+    VOLATILE_ACCESS,
+    ATOMIC_ACCESS,
+    COMPARE_AND_SWAP,
+};
+
+// One access to a granule.
+typedef struct {
+    // Zero where there has been no access.
+    u32 stamp;
+    u32 thread : 10, line : 15, action : 2, manner : 3, is_block_scoped : 1;
+    // Whether a strong write has a fence before it, and so may be a signal.
+    u32 is_fenced : 1;
+} __attribute__((aligned(8))) Record;
+
+// Any number of accesses of one of these groups may share a granule, in no order.
+enum Group { READERS, POLLERS, UPDATERS, GROUPS };
+
+// A group has an array for each of these, with an entry for each granule.
+enum Plane { LATEST, FARTHEST, SPILLED, PLANES };
+
+// The same access by some lanes of a warp, in a list.
+typedef struct {
+    Record record;
+    u32 lanes, next;
+} Spill;
+
+// Entry 0 ends every list.
+typedef struct {
+    Spill *spills;
+    u32 count, room;
+} SpillPool;
+
+enum Role : u8 { READ_ONLY, OUTPUT, SCRATCH, IN_SHARED, IN_LOCAL };
+
+// An allocation, or a shared or a local variable.
+typedef struct {
+    u8 *bytes;
+    u64 size;
+    // Shadow memory, with an entry for each granule. No write is narrower than a granule.
+    // Read-only memory has none.
+    u8 *origins;
+    Record *written, *groups[GROUPS];
+    u64 granules;
+    // Where it is measured, the end of the farthest access.
+    u64 reach;
+    // Where it starts: in shared or local memory, or past the middle of an allocation's window.
+    u32 start;
+    // The alignment of its start on a card, or 0 if that is enough for any access.
+    u8 alignment;
+    u8 granule_bits;
+    enum Role role;
+    // Until a group is used it needs no looking at, which spares its pages.
+    bool is_used[GROUPS];
+} Region;
+
+// A vector clock: for each thread, the time up to which its accesses are known. 0 knows nothing.
+typedef u32 Clock;
+
+enum Scope { BLOCK_WIDE, DEVICE_WIDE, SCOPES };
+
+// What one thread knows through fences and atomics.
+typedef struct {
+    // The accesses that come before whatever it does next.
+    Clock acquired;
+    // Those that it has had a signal of, which a fence of that scope would acquire.
+    Clock seen[SCOPES];
+    // Those that a signal from it would publish, as a fence of that scope has come after them.
+    Clock fenced[SCOPES];
+} View;
+
+typedef struct Ordering Ordering;
