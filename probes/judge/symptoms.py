@@ -16,6 +16,11 @@ from gputool.spec.dtypes import bits, fields_of
 from gputool.spec.plan import Array, Arrays, Bytes
 from gputool.spec.schema import Tolerance
 
+INDETERMINATE = (
+    "The reference makes this NaN from an infinite input, as in 0 * inf. "
+    "Other rounding, or another order of the steps, gives an infinity."
+)
+
 
 def read_outputs(memory: Bytes, regions: Sequence[Region], expectation: Expectation) -> Arrays:
     """Each field, flat. They may be views of `memory`."""
@@ -99,6 +104,7 @@ def _describe(
         return Status.NEVER_WRITTEN, f"{element} {fate}; expected {expected}{others}"
     message = f"{element} is {actual}, expected {expected}{_excess(miss)}{others}"
     if miss.is_warning:
+        message += f"\n{INDETERMINATE}" if math.isnan(want[miss.index]) else ""
         return Status.TOO_IMPRECISE if strict else Status.IMPRECISE, message
     is_finite = math.isfinite(got[miss.index]) and math.isfinite(want[miss.index])
     return Status.WRONG_VALUE if is_finite else Status.NAN, message

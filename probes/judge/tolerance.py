@@ -1,5 +1,6 @@
 """Decides whether an output is right. docs/verify.md gives the bound and the reasons for it."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from gputool.probes.reference.expectation import (
     Expectation,
     largest_finite,
 )
-from gputool.probes.reference.nudging import UNLUCKY_ELEMENTS
+from gputool.probes.reference.nudging import NEARLY_INFINITE, UNLUCKY_ELEMENTS
 from gputool.spec.dtypes import DTYPES, DType, has_floats, rows_of, type_of
 from gputool.spec.problem import Problem
 from gputool.spec.schema import Tolerance
@@ -27,7 +28,8 @@ TF32_ROUNDOFF = 2**-10
 OWN_ERROR_FACTOR = 4
 # Rounds of nudging after which the bound is tried again. A large case stops by itself.
 ROUNDS, LARGE_ROUNDS = (2, 8, 32), (16,)
-# Rounding the reference's steps is several times slower, so it is spent on smaller cases.
+# Rounding the reference's steps is several times slower, so a larger case gets it only
+# where it would fail without.
 STEP_ROUNDS, STEP_ELEMENTS = 8, 2**21
 TIE_ROUNDS = 40
 # For the depth of a few elements.
@@ -97,6 +99,7 @@ class Judge:
         # A float64 reference rounds as much as a float64 kernel does.
         self._safety = SAFETY * (2 if self._roundoff < 2**-50 else 1)
         self._floor = largest_finite(self._want) if tolerance.normwise else 0.0
+        self._nudges_steps = problem.elements <= STEP_ELEMENTS
 
     def compare(self, got: NDArray[Any]) -> Miss | None:
         with np.errstate(all="ignore"):
@@ -169,8 +172,27 @@ class Judge:
             # Out here, a kernel need do no better than the reference does in the kernel's type.
             worse = error > OWN_ERROR_FACTOR * own_errors[name][places]
             places, error = places[worse], error[worse]
-        if (hopeless := places[error == np.inf]).size:
+        unlike = places[error == np.inf]
+        if (hopeless := unlike[~self._may_be_infinite(got, unlike)]).size:
             return Miss(int(hopeless[0]), hopeless, math.inf)
+        miss = self._past_bound(places[error < np.inf], error[error < np.inf], row)
+        if miss is None and unlike.size:
+            return Miss(int(unlike[0]), unlike, math.inf, is_warning=True)
+        return miss
+
+    def _may_be_infinite(self, got: NDArray[Any], places: Indices) -> NDArray[np.bool_]:
+        """Where the reference's NaN is 0 * inf, one rounding in that 0 makes it an infinity."""
+        excused = np.isinf(got[places]) & np.isnan(self._want[places])
+        if not (excused.any() and (limits := self._expectation.limits)):
+            return np.zeros(places.size, bool)
+        limit = limits[self._name][places]
+        # An answer that grows with the input leaves only the infinity of its own sign.
+        agrees = np.sign(limit) == np.sign(got[places].astype(np.float64))
+        return np.asarray(excused & (agrees | (np.abs(limit) < math.sqrt(NEARLY_INFINITE))))
+
+    def _past_bound(self, places: Indices, error: NDArray[Any], row: DType) -> Miss | None:
+        """For finite errors. The bound is raised only by what the reference is seen to need."""
+        expectation, name = self._expectation, self._name
         cancellation = self._safety * self._roundoff * expectation.usual_magnitude(name)
         if self._pattern.is_extreme or not self._seeks_warnings:
             places, error = places[error > cancellation], error[error > cancellation]
@@ -181,8 +203,8 @@ class Judge:
         rest = self._bound(self._want[places], 0.0, row)
         sensitivity = self._sensitivity(places, (error - rest) / unit)
         excess = error / (rest + unit * sensitivity)
-        places, error, excess, sensitivity = (
-            x[excess > 1] for x in (places, error, excess, sensitivity)
+        places, error, excess, sensitivity, rest = (
+            x[excess > 1] for x in (places, error, excess, sensitivity, rest)
         )
         if not places.size:
             return None
@@ -190,11 +212,15 @@ class Judge:
         if serious.any() and (own_errors := expectation.own_errors):
             serious &= error > OWN_ERROR_FACTOR * largest_finite(own_errors[name])
         if serious.any() and self._deepen(places[serious], error[serious], sensitivity[serious]):
-            return self._compare_floats(got)
+            return self._past_bound(places, error, row)
+        if serious.any() and not self._nudges_steps:
+            sensitivity = np.maximum(sensitivity, self._of_steps(places, (error - rest) / unit))
+            excess = error / (rest + unit * sensitivity)
+            places, excess, serious = (x[excess > 1] for x in (places, excess, serious))
         if serious.any():
             worst = int(np.where(serious, excess, 0).argmax())
             return Miss(int(places[worst]), places[serious], float(excess[worst]))
-        if self._pattern.is_extreme:
+        if self._pattern.is_extreme or not places.size:
             return None
         return Miss(int(places[excess.argmax()]), places, float(excess.max()), is_warning=True)
 
@@ -224,7 +250,7 @@ class Judge:
             (False, n, jump)
             for n in (ROUNDS if problem.elements <= KEPT_ELEMENTS else LARGE_ROUNDS)
         ]
-        ways += [(True, STEP_ROUNDS, math.inf)] if problem.elements <= STEP_ELEMENTS else []
+        ways += [(True, STEP_ROUNDS, math.inf)] if self._nudges_steps else []
         # An integer on a tie stays put in every other round, so some of many are unlucky for long.
         ways += [] if is_float else [(True, TIE_ROUNDS, math.inf)]
         for in_steps, rounds, largest in ways:
@@ -246,6 +272,18 @@ class Judge:
                 break
             found[left] = np.maximum(found[left], np.nan_to_num(more, posinf=0))
         return found
+
+    def _of_steps(self, places: Indices, enough: NDArray[Any]) -> NDArray[Any]:
+        """The sensitivity to the reference's own steps alone."""
+        how = {"in_steps": True, "rounds": STEP_ROUNDS, "largest_change": math.inf}
+        if self._expectation.declared_scale is None:
+            # Not every reference can take a subclass of ndarray.
+            with contextlib.suppress(UsageError):
+                found = self._expectation.sensitivity(
+                    self._name, places, enough, roundoff=self._roundoff, **how
+                )
+                return np.nan_to_num(found, posinf=0)
+        return np.zeros(places.size)
 
     def _drift(self, places: Indices, sensitivity: Any) -> NDArray[Any]:
         """The most that a long serial sum can be off, when every rounding goes the same way."""

@@ -22,6 +22,10 @@ def _unbounded_float(dtype: DType, domain: Domain) -> bool:
     return dtype.is_float and domain is None
 
 
+def _signed_float(dtype: DType, domain: Domain) -> bool:
+    return dtype.is_float and (domain is None or domain[0] < 0 <= domain[1])
+
+
 def _infinite(dtype: DType, domain: Domain) -> bool:
     return dtype.has_infinity and domain is None
 
@@ -55,6 +59,7 @@ class Pattern:
 
 
 _ZERO = "0/0, or a branch that skips the write"
+_SIGN = "a test such as x < 0 that misses the sign of -0.0"
 PATTERNS = {
     "normal": Pattern("ordinary values"),
     "wide": Pattern("values up to about 30", "an approximation that only holds near zero"),
@@ -67,7 +72,8 @@ PATTERNS = {
     "sparse": Pattern("a few small integers among zeros", is_exact=True),
     "ties": Pattern("exact halves and repeats", "how a tie is broken", _float, is_exact=True),
     "equal": Pattern("one value throughout", "how a tie is broken, or a spread of 0"),
-    "signed-zero": Pattern("-0.0", "a test such as x < 0 that misses its sign", _unbounded_float),
+    "signed-zero": Pattern("-0.0", _SIGN, _signed_float),
+    "negative-zero": Pattern("only negative values and -0.0", _SIGN, _signed_float),
     "ends": Pattern("the ends of their ranges", "an off-by-one", lambda _, domain: bool(domain)),
     "full-width": Pattern(
         "an integer that needs all its bits", "a narrower or signed type", _unbounded_integer, True

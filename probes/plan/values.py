@@ -134,6 +134,11 @@ def _place_specials(
         flat[:] = flat[0]
     elif pattern == "signed-zero":
         flat *= rng.random(flat.size) < 0.5
+    elif pattern == "negative-zero":
+        # Here -0.0 is the maximum, which among other values it never is. The first element is not
+        # zero, so that a running maximum of one element starts below it.
+        flat[:] = -np.abs(flat)
+        flat[1:] *= rng.random(flat.size - 1) < 0.5
     elif pattern in _SPECIALS:
         flat[rng.integers(flat.size) if pattern == "nan" else -1] = _SPECIALS[pattern]
     elif pattern == "masked":

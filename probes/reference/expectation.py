@@ -92,6 +92,16 @@ class Expectation:
                 k: np.abs(np.subtract(got[k], v, dtype=np.float64)) for k, v in self.want.items()
             }
 
+    @functools.cached_property
+    def limits(self) -> Arrays | None:
+        """What the outputs tend to as inputs approach their infinities. None if there are none."""
+        if any(np.isinf(field).any() for field in self.float_inputs):
+            reference, rng = self.case.problem.spec.reference, self.case.random("limits")
+            with contextlib.suppress(UsageError):
+                found: Arrays = self._call(nudging.limits, reference, self._invocation, rng)[0]
+                return found
+        return None
+
     def measured_depth(self, name: str) -> float:
         """How many inputs feed one element of an output. Infinite where that cannot be told."""
         if name not in self._depths:

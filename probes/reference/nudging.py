@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gputool.probes.reference.child import Invocation, widened
 from gputool.spec.dtypes import fields_of, type_of
 from gputool.spec.languages.python.functions import PythonFunction
+from gputool.spec.plan import Arrays
 
 Domains = Mapping[str, tuple[float, float] | None]
 # Larger than one rounding, so that a threshold within rounding of an input is soon crossed.
@@ -27,6 +28,8 @@ _EXACT = {"absolute", "fabs", "negative", "positive", "copysign", "sign", "clip"
 _EXACT |= {"maximum", "minimum", "fmax", "fmin", "rint", "floor", "ceil", "trunc"}
 # The first share of the inputs that is made NaN, and its step while too many outputs follow.
 FIRST_SHARE, SHARE_STEP, SATURATED = 1 / 8, 32, 0.7
+# Stands in for an infinity. It is far past any input, and its powers still fit in float64.
+NEARLY_INFINITE = 2.0**60
 
 
 def spread(
@@ -75,6 +78,17 @@ def spread(
             if not left or (is_stuck and enough is not None):
                 break
     return estimate
+
+
+def limits(function: PythonFunction, call: Invocation, rng: np.random.Generator) -> Arrays:
+    """The outputs with a very large number in place of each infinite input."""
+    arrays = {key: widened(array) for key, array in call.arrays.items()}
+    for field in float_fields(arrays.values()):
+        infinite = np.isinf(field)
+        # They differ, so that the difference of two infinities does not seem to be 0.
+        sizes = NEARLY_INFINITE * rng.uniform(1, 2, np.count_nonzero(infinite))
+        field[infinite] = np.sign(field[infinite]) * sizes
+    return call.outputs(function, arrays)
 
 
 def float_fields(arrays: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:

@@ -124,3 +124,62 @@ def test_one_element_of_many_may_be_a_long_sum(outcomes, term, fails):
     arrays = [array("x", "in", range=[1.38, 1.38]), array("y", "out")]
     found = outcomes(defined("__global float *x, __global float *y", body, arrays, **keys))
     assert any(one.status.is_failure for one in found) == fails
+
+
+def test_terms_that_cancel_are_allowed_for_in_a_large_case_too(kernel, monkeypatch):
+    monkeypatch.setattr("gputool.probes.judge.tolerance.STEP_ELEMENTS", 100)
+    arguments = [N, array("x", "in", range=[0, 1]), array("y", "out")]
+    reference = "np.polyval(np.array([512.0, -1280, 1120, -400, 50, -1]), x)"
+
+    def verdict(third):
+        horner = f"((((512 * x[i] - 1280) * x[i] + {third}) * x[i] - 400) * x[i] + 50) * x[i] - 1"
+        folder = kernel(each(horner), reference, arguments=arguments)
+        return gputool.verify(folder, sizes={"n": 9999}, case="normal", **ON)
+
+    assert (right := verdict("1120")) and not right.warnings
+    assert not verdict("1120.02f")
+
+
+# A tanh that is one ulp short of -1, as some drivers' is.
+GATE = "x[i] * (1 + fmax(tanh(x[i]), -0.99999994f))"
+
+
+@pytest.mark.parametrize(
+    ("expression", "reference", "case", "kinds"),
+    [
+        (GATE, "x * (1 + np.tanh(x))", "masked", ([], ["precision"])),
+        (f"x[i] + {GATE}", "x + 2 * x / (1 + np.exp(-2 * x))", "masked", ([], ["precision"])),
+        ("isinf(x[i]) ? -x[i] : x[i]", "2 * x - x", "inf", (["nan"], [])),
+        ("isinf(x[i]) ? x[i] : sqrt(x[i])", "np.sqrt(x)", "negative-inf", (["nan"], [])),
+        ("isnan(x[i]) ? INFINITY : x[i]", "x", "nan", (["nan"], [])),
+    ],
+)
+def test_an_infinity_may_stand_only_for_a_nan_that_rounding_decides(
+    kernel, expression, reference, case, kinds
+):
+    result = gputool.verify(kernel(each(expression), reference), sizes={"n": 9}, case=case, **ON)
+    failures, warnings = result.failures, result.warnings
+    assert ([found.kind for found in failures], [found.kind for found in warnings]) == kinds
+
+
+@pytest.mark.parametrize(
+    ("is_positive", "keys", "cases"),
+    [
+        ("x[j] >= 0", {}, ["negative-zero"]),
+        ("x[j] >= 0", {"range": [-9, 9]}, ["negative-zero"]),
+        ("!signbit(x[j])", {}, []),
+    ],
+)
+def test_a_maximum_meets_negative_zero_as_its_answer(outcomes, is_positive, keys, cases):
+    body = f"""for (int j = 0; !i && j < n; j++)
+        if ({is_positive}) atomic_max((__global int *)y, as_int(x[j]));
+        else atomic_min((__global uint *)y, as_uint(x[j]));"""
+    spec = defined(
+        "__global float *x, __global float *y",
+        body,
+        [array("x", "in", **keys), array("y", "inout", 1, range=[-9, -8])],
+        sizes={"n": {"default": 100, "min": 50, "max": 300}},
+        reference=lambda x, y: np.maximum(y, x.max()),
+        finite_only=True,
+    )
+    assert [outcome.case.name for outcome in outcomes(spec)] == cases
