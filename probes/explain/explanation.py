@@ -60,7 +60,8 @@ def explain(
         if (sanitized or outcome.status is Status.RACE) and harness.method is Method.RESULTS:
             outcome, opinion = consult(Run(outcome, job), device, oracle, settings.effort)
             hints.append(opinion)
-        investigation = Investigation(outcome, job, shapes, experiment, settings.effort.hints_s)
+        seconds = settings.effort.hints_s
+        investigation = Investigation(Run(outcome, job), runs, shapes, experiment, oracle, seconds)
         hints.append(investigation.hint(_sound_configurations(job.variant, runs)))
     elif outcome.status.kind == "build_failure":
         tried = [run.outcome for run in runs if run.job.configuration == job.configuration]

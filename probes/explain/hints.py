@@ -3,19 +3,19 @@
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gputool.devices.status import Status
+from gputool.probes.explain.grouping import Run
+from gputool.probes.explain.value_causes import Experiment, ValueCauses
 from gputool.probes.harness import Outcome
-from gputool.probes.plan.cases import Job
 from gputool.probes.plan.patterns import PATTERNS
 from gputool.probes.plan.sizes import SizeChooser
 from gputool.probes.plan.values import Case
+from gputool.probes.reference.oracle import Oracle
 from gputool.spec.model import Configuration
 
-# Runs a case with a configuration. None if it cannot be run.
-Experiment = Callable[[Configuration, Case], Outcome | None]
 COUNTER_LIMITS = {2**15: "16-bit", 2**16: "16-bit", 2**24: "24-bit or float", 2**31: "32-bit"}
 # A vector has at most this many elements.
 WIDEST_VECTOR = 16
@@ -38,21 +38,28 @@ def size_limit(failed: Sequence[Case], built: Sequence[Case]) -> str:
 class Investigation:
     def __init__(
         self,
-        failure: Outcome,
-        job: Job,
+        failure: Run,
+        runs: Sequence[Run],
         shapes: SizeChooser,
         experiment: Experiment,
+        oracle: Oracle,
         seconds: float,
     ) -> None:
-        self._failure, self._case, self._job = failure, failure.case, job
+        """`runs` are all that were made."""
+        self._failure, self._case, self._job = failure.outcome, failure.case, failure.job
         self._shapes, self._experiment = shapes, experiment
         self._deadline = time.monotonic() + seconds
+        self._larger = shapes.roomy() or shapes.past_a_tile()
+        self._causes = ValueCauses(failure, runs, self._larger, self._run_in_time, oracle)
 
     def hint(self, sound: Sequence[Configuration]) -> str:
         """Each sentence is a change that made it pass. `sound` configurations passed every case."""
         # One run that passes says nothing about a fault that comes and goes.
         if self._failure.status in (Status.RACE, Status.BAD_ACCESS, Status.HUNG, Status.STALLED):
             return ""
+        # Any change can cure an error that is near its bound, and would mislead.
+        if advice := self._causes.narrow_arithmetic():
+            return advice
         values = next(self._values(), "")
         # Other sizes bring other values, so they say nothing of a fault that needs rare ones.
         is_any_value = not (values or self._case.problem.given) and self._fails_on_other_draws()
@@ -60,12 +67,13 @@ class Investigation:
         found = (values, sizes, next(self._choices(), ""), next(self._parameters(sound), ""))
         return " ".join(filter(None, found))
 
+    def _run_in_time(self, configuration: Configuration, case: Case) -> Outcome | None:
+        return self._experiment(configuration, case) if time.monotonic() <= self._deadline else None
+
     def _passes(self, configuration: Configuration | None = None, **changes: object) -> bool | None:
         """None if it could not be tried, or only turned the failure into a warning."""
-        if time.monotonic() > self._deadline:
-            return None
         case = dataclasses.replace(self._case, **changes)  # type: ignore[arg-type]
-        outcome = self._experiment(configuration or self._job.configuration, case)
+        outcome = self._run_in_time(configuration or self._job.configuration, case)
         return outcome.status.is_right if outcome and not outcome.status.is_mild else None
 
     def _cures(self, configuration: Configuration | None = None, **changes: Any) -> bool:
@@ -73,7 +81,7 @@ class Investigation:
         if not self._passes(configuration, **changes):
             return False
         problem = changes.get("problem", self._case.problem)
-        larger = [] if problem.given else self._shapes.roomy() or self._shapes.past_a_tile()
+        larger = [] if problem.given else self._larger
         outcomes = (
             self._passes(configuration, **changes | {"problem": problem.resized(run.sizes)})
             for run in larger
@@ -96,12 +104,7 @@ class Investigation:
             and not pattern.is_extreme
             and all(self._passes(name="normal", seed=seed + draw) for draw in range(3))
         ):
-            array = self._case.name.partition(":")[2]
-            holder = f"here {array} has" if array else "these inputs have"
-            hint = f"It passes on ordinary values, and {holder} {pattern.holds}"
-            hint += f": look for {pattern.suggests}." if pattern.suggests else "."
-            ruled_out = " If the kernel never meets them, say so with `finite_only: true`."
-            yield hint if pattern.is_finite else hint + ruled_out
+            yield self._causes.hint()
 
     def _sizes(self) -> Iterator[str]:
         sizes, elements = self._case.problem.sizes, self._case.problem.elements

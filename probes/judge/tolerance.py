@@ -282,7 +282,7 @@ class Judge:
                 found = self._expectation.sensitivity(
                     self._name, places, enough, roundoff=self._roundoff, **how
                 )
-                return np.nan_to_num(found, posinf=0)
+                return np.asarray(np.nan_to_num(found, posinf=0))
         return np.zeros(places.size)
 
     def _drift(self, places: Indices, sensitivity: Any) -> NDArray[Any]:

@@ -56,30 +56,54 @@ class Pattern:
     is_extreme: bool = False
     # Whether values sit on thresholds on purpose, so that either side will not do.
     is_exact: bool = False
+    # In place of `suggests`, where it is the integer inputs that matter.
+    suggests_of_integers: str = ""
 
 
-_ZERO = "0/0, or a branch that skips the write"
+_ZERO = "0/0, or a test that mishandles 0"
+_INTEGER_ZERO = "how zeros or repeats are handled"
 _SIGN = "a test such as x < 0 that misses the sign of -0.0"
 PATTERNS = {
     "normal": Pattern("ordinary values"),
-    "wide": Pattern("values up to about 30", "an approximation that only holds near zero"),
-    "large": Pattern("large values", "overflow, as in exp() before the maximum is subtracted"),
-    "negative": Pattern("only negative values", "a maximum that starts from 0, or an underflow"),
-    "tiny": Pattern("very small values", "an epsilon or a threshold that is too large"),
-    "zero": Pattern("only zeros", _ZERO, is_exact=True),
-    "half-zero": Pattern("many zeros", _ZERO, is_exact=True),
+    "wide": Pattern(
+        "values about ten times as large",
+        "an approximation or a clamp that only holds near zero",
+        suggests_of_integers="an intermediate that overflows, or a narrower type",
+    ),
+    "large": Pattern(
+        "large values",
+        "overflow, as in exp() before the maximum is subtracted",
+        suggests_of_integers="an intermediate that overflows, or one that is a float",
+    ),
+    "negative": Pattern("only negative values", "a maximum that starts from 0"),
+    "tiny": Pattern(
+        "very small values",
+        "an epsilon or a threshold that is too large",
+        suggests_of_integers=_INTEGER_ZERO,
+    ),
+    "zero": Pattern("only zeros", _ZERO, is_exact=True, suggests_of_integers=_INTEGER_ZERO),
+    "half-zero": Pattern("many zeros", _ZERO, is_exact=True, suggests_of_integers=_INTEGER_ZERO),
     "fenced": Pattern("NaN just outside them", "a read out of bounds"),
     "sparse": Pattern("a few small integers among zeros", is_exact=True),
     "ties": Pattern("exact halves and repeats", "how a tie is broken", _float, is_exact=True),
-    "equal": Pattern("one value throughout", "how a tie is broken, or a spread of 0"),
+    "equal": Pattern(
+        "one value throughout",
+        "how a tie is broken, or a spread of 0",
+        suggests_of_integers="how a tie is broken, or updates that collide",
+    ),
     "signed-zero": Pattern("-0.0", _SIGN, _signed_float),
     "negative-zero": Pattern("only negative values and -0.0", _SIGN, _signed_float),
-    "ends": Pattern("the ends of their ranges", "an off-by-one", lambda _, domain: bool(domain)),
+    "ends": Pattern(
+        "the ends of their ranges",
+        "a test or a formula that breaks at an end",
+        lambda _, domain: bool(domain),
+        suggests_of_integers="an off-by-one",
+    ),
     "full-width": Pattern(
         "an integer that needs all its bits", "a narrower or signed type", _unbounded_integer, True
     ),
     "nan": Pattern(
-        "a NaN", "fmax or a test that drops it, or 0 * NaN", _unbounded_float, True, False
+        "a NaN", "0 * NaN, or a read that the answer does not need", _unbounded_float, True, False
     ),
     "inf": Pattern("an infinity", "inf - inf, or 0 * inf", _infinite, True, False),
     "negative-inf": Pattern("-inf", "inf - inf, or 0 * inf", _infinite, True, False),
