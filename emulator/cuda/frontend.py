@@ -41,7 +41,7 @@ _LENIENT = (
 _CHECKS = "array-bounds,shift-exponent"
 _READING = (
     *("-S", "-emit-llvm", "-gline-directives-only", "-fdebug-compilation-dir=."),
-    *("-fno-strict-aliasing", "-fno-math-errno", "-fno-jump-tables", "-fno-strict-return"),
+    *("-Xclang=-new-struct-path-tbaa", "-fno-math-errno", "-fno-jump-tables", "-fno-strict-return"),
     *("-fno-finite-loops", "-fno-threadsafe-statics", *(f"-Wno-{name}" for name in _LENIENT)),
     *(f"-Xclang={flag}" for flag in ("-disable-llvm-passes", "-disable-lifetime-markers")),
     *(f"-Xclang={flag}" for flag in (f"-fsanitize={_CHECKS}", f"-fsanitize-recover={_CHECKS}")),
@@ -122,7 +122,7 @@ class Source:
                 self.remarks.append(f"not found, and taken as empty: {names}")
             ir = (folder / "output").read_text("utf-8", "replace")
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
-        self._ir = intermediate.with_vector_copies(ir)
+        self._ir = intermediate.without_strict_aliasing(intermediate.with_vector_copies(ir))
 
     def _preprocess(self, folder: Path, flags: Sequence[str] = ()) -> str:
         options = self._options

@@ -7,8 +7,15 @@ _SYMBOL = re.compile(r'@([\w.$]+|"[^"]*")')
 _POINTER = r"ptr align (\d+) (%[\w.]+|addrspacecast \([^()]*\))"
 _COPY = re.compile(
     rf"(?m)^  call void @llvm\.memcpy\.p0\.p0\.i64\({_POINTER}, {_POINTER}, "
-    r"i64 (4|8|16|32|64), i1 false\)(, !dbg !\d+)?.*"
+    r"i64 (4|8|16|32|64), i1 false\)(, !dbg !\d+)?(?:, !tbaa !(\d+))?.*"
 )
+# In the notes for alias analysis: one of CUDA's aligned vector types, and an access to a type.
+_VECTOR_TYPE = re.compile(
+    r'(?m)^!(\d+) = !\{!\d+, i64 \d+, !"_ZTS\d+'
+    r'(?:u?(?:char|short|int|long|longlong)[24]|(?:float|double)[24]|__half2|__nv_bfloat162)"'
+)
+_ACCESS_TAG = re.compile(r"(?m)^!(\d+) = !\{!\d+, !(\d+), i64 \d+, i64 \d+\}$")
+_ALIAS_NOTE = re.compile(r", !tbaa(?:\.struct)? !\d+")
 _CHECK = re.compile(r"(?m)^  call void @__ubsan_handle_.*")
 
 
@@ -26,9 +33,14 @@ def only_what_is_used(ir: str) -> str:
 
 def with_vector_copies(ir: str) -> str:
     """A card copies a float4 in one access, but LLVM would split it, and hide its misalignment."""
+    vector_types = set(_VECTOR_TYPE.findall(ir))
+    vector_tags = {tag for tag, kind in _ACCESS_TAG.findall(ir) if kind in vector_types}
 
     def vectorised(copy: re.Match[str]) -> str:
-        target_alignment, target, source_alignment, source, size, line = copy.groups("")
+        target_alignment, target, source_alignment, source, size, line, tag = copy.groups("")
+        if tag in vector_tags:
+            # Through a cast, clang goes by the array's alignment, but nvcc by the vector's.
+            target_alignment = source_alignment = str(min(int(size), 16))
         if max(int(target_alignment), int(source_alignment)) < min(int(size), 16):
             return copy[0]
         value, kind = f"%gt.copy{copy.start()}", f"<{int(size) // 4} x i32>"
@@ -50,3 +62,8 @@ def with_open_variables(ir: str, prefix: str) -> str:
 
 def without_checks(ir: str) -> str:
     return _CHECK.sub("", ir)
+
+
+def without_strict_aliasing(ir: str) -> str:
+    """Kernels cast between pointers freely, and nvcc's code mostly lets them."""
+    return _ALIAS_NOTE.sub("", ir)

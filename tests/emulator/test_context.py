@@ -8,7 +8,7 @@ import pytest
 from gputool.devices.emulated.builds import build_cuda, new_context
 from gputool.emulator import launching
 from gputool.emulator.engine.abi import Kind
-from gputool.emulator.errors import BadAddress
+from gputool.emulator.errors import BadAddress, BadLaunch, BadSource
 from gputool.emulator.memory import Allocation
 from gputool.emulator.report import Report
 from gputool.spec.plan import Formal, Launch, Program
@@ -104,3 +104,30 @@ def test_a_modules_variables_go_with_it(context):
     del module
     gc.collect()
     assert context.memory.holder_of(address) is None
+
+
+@pytest.mark.parametrize(
+    ("grid", "block", "shared", "words"),
+    [
+        ([1], [2048], 0, "block of 2048"),
+        ([1, 65536], [1], 0, "grid"),
+        ([0], [1], 0, "empty"),
+        ([1], [1], 164 * 1024, "shared memory"),
+    ],
+)
+def test_a_launch_that_no_card_would_take_is_refused(context, grid, block, shared, words):
+    kernel = context.load(".entry k() { ret; }").kernel("k")
+    with pytest.raises(BadLaunch, match=words):
+        context.launch(launching.LaunchOrder(kernel, grid, block, [], shared), Report())
+
+
+def test_a_module_that_no_card_would_load_is_refused(context):
+    with pytest.raises(BadSource, match="sm_90"):
+        context.load(".target sm_90\n.entry k() { ret; }")
+    with pytest.raises(BadSource, match="32,765 bytes"):
+        context.load(".entry k(.param .b8 a[32765]) { ret; }").kernel("k")
+
+
+def test_an_array_of_any_type_is_copied_as_its_bytes(context):
+    context.copy_to_device(address := context.allocate(8), np.array([1.5, 300], np.float32))
+    assert context.copy_to_host(address, 8).view(np.float32).tolist() == [1.5, 300]

@@ -231,7 +231,8 @@ static void note_signal(Warp *warp, Access access, u64 granule, Record write)
 {
     Record update = member_of(warp, access.region, UPDATERS, LATEST, granule);
     Record signal = update.stamp ? update : write;
-    if (!signal.stamp || !was_strong(signal) || is_of_this_block(warp, access.region, signal)) return;
+    if (!signal.stamp || !was_strong(signal) || is_of_this_block(warp, access.region, signal))
+        return;
     if (!was_signalled_after(warp, signal)) warp->block->last_signal = signal;
 }
 
