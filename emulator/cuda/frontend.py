@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gputool.emulator.architectures import Architecture
 from gputool.emulator.cuda import headers, intermediate
+from gputool.emulator.cuda.lacking import lacking_feature
 from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.cuda.variables import with_separate_variables
@@ -58,14 +59,6 @@ _UNFUSED = ("-ffp-contract=off", "-mllvm", "-nvptx-fma-level=0")
 # A missing header is taken as empty, and listed.
 _LISTING = tuple(f"-Xclang={word}" for word in ("-MG", "-dependency-file", "used.d", "-MT", "unit"))
 _LIBRARIES = ("cub", "thrust", "cuda", "nv", "cutlass", "cute")
-_LACKING = {
-    r"kernel launch from|cudaConfigureCall|reference to __global__": "launches from a kernel",
-    r"cluster|__cvta_generic_to_cluster": "clusters (sm_90)",
-    r"CUtensorMap|cp_async_bulk": "TMA (sm_90)",
-    r"'texture'|'surface'|'tex\dD|'surf\dD": "textures",
-    r"'curand": "cuRAND",
-    r"__nv_fp[46]|__nv_fp8_e8m0": "floats of under 8 bits",
-}
 
 
 class Source:
@@ -190,9 +183,8 @@ class Source:
         return self._failure(self._unit.with_cause(self._unit.removals[index].error))
 
     def _failure(self, error: str) -> Exception:
-        for pattern, feature in _LACKING.items():
-            if re.search(pattern, (first := error.partition("\n")[0]).partition("error:")[2]):
-                return Unsupported(feature, first.partition("error:")[0])
+        if feature := lacking_feature(error):
+            return Unsupported(feature, error.partition("error:")[0])
         if lacking := [
             missing_header
             for missing_header in self.missing_headers

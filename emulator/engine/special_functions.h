@@ -48,3 +48,19 @@ static inline f64 inverse_erf(f64 y)
         x -= (__builtin_erf(x) - y) * __builtin_exp(x * x) * __builtin_sqrt(PI) / 2;
     return x;
 }
+
+// I0 or I1: the power series, or the asymptotic one where that has converged to a double.
+static inline f64 modified_bessel(int order, f64 x)
+{
+    f64 size = __builtin_fabs(x), term = 1, sum = 1;
+    if (size < 20) {
+        for (int k = 1; k < 50; ++k) sum += term *= x * x / (4 * k * (k + order));
+        return order ? sum * x / 2 : sum;
+    }
+    for (int k = 1; k < 30; ++k)
+        sum += term *= ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k * size);
+    // exp(size) alone would overflow before the result does.
+    f64 root = __builtin_exp(size / 2);
+    f64 value = size == INF ? INF : root * (sum / __builtin_sqrt(2 * PI * size)) * root;
+    return order ? __builtin_copysign(value, x) : value;
+}

@@ -27,6 +27,8 @@ _REAL = {
     "sinpi": "sin_of_turns(a, 0)",
     "cospi": "sin_of_turns(a, 1)",
     "erfcx": "scaled_erfc(a)",
+    "cyl_bessel_i0": "modified_bessel(0, a)",
+    "cyl_bessel_i1": "modified_bessel(1, a)",
     "erfinv": "inverse_erf(a)",
     "erfcinv": "inverse_erfc(a)",
     "normcdf": "__builtin_erfc(-a / ROOT_TWO) / 2",

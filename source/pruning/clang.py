@@ -148,6 +148,6 @@ class Unit:
             return error
         for removal in self.removals:
             declares_it = re.search(rf"\b{missing[1]}\b", removal.code)
-            if declares_it and missing[1] not in removal.error:
+            if declares_it and f"'{missing[1]}'" not in removal.error:
                 return f"{removal.error}\n{error}"
         return error

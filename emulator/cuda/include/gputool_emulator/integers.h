@@ -7,6 +7,9 @@ __GT int __ffs(int a) { return __builtin_ffs(a); }
 __GT int __ffsll(long long a) { return __builtin_ffsll(a); }
 __GT unsigned __brev(unsigned a) { return __builtin_bitreverse32(a); }
 __GT unsigned long long __brevll(unsigned long long a) { return __builtin_bitreverse64(a); }
+__GT unsigned short __nv_bswap16(unsigned short a) { return __builtin_bswap16(a); }
+__GT unsigned __nv_bswap32(unsigned a) { return __builtin_bswap32(a); }
+__GT unsigned long long __nv_bswap64(unsigned long long a) { return __builtin_bswap64(a); }
 __GT unsigned __fns(unsigned mask, unsigned base, int offset) { return __nvvm_fns(mask, base, offset); }
 __GT int __mul24(int a, int b) { return __nvvm_mul24_i(a, b); }
 __GT unsigned __umul24(unsigned a, unsigned b) { return __nvvm_mul24_ui(a, b); }
@@ -31,6 +34,10 @@ __GT_OF_THREE(__dp2a_lo, int, "dp2a.lo.s32.s32") __GT_OF_THREE(__dp2a_lo, unsign
 __GT_OF_THREE(__dp2a_hi, int, "dp2a.hi.s32.s32") __GT_OF_THREE(__dp2a_hi, unsigned, "dp2a.hi.u32.u32")
 __GT int __dp4a(char4 a, char4 b, int c) { return c + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 __GT unsigned __dp4a(uchar4 a, uchar4 b, unsigned c) { return c + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
+__GT int __dp2a_lo(short2 a, char4 b, int c) { return c + a.x * b.x + a.y * b.y; }
+__GT int __dp2a_hi(short2 a, char4 b, int c) { return c + a.x * b.z + a.y * b.w; }
+__GT unsigned __dp2a_lo(ushort2 a, uchar4 b, unsigned c) { return c + a.x * b.x + a.y * b.y; }
+__GT unsigned __dp2a_hi(ushort2 a, uchar4 b, unsigned c) { return c + a.x * b.z + a.y * b.w; }
 
 // SIMD in a word. Each is a template, which costs nothing to read until it is used.
 template <int bits, bool is_signed, bool saturates, bool sums, class Operation>
@@ -46,14 +53,17 @@ __GT unsigned __gt_each_part(unsigned a, unsigned b, Operation operation)
     return result;
 }
 #define __GT_SIMD_OF(name, bits, is_signed, saturates, sums, value) \
-    template <int = 0> __GT unsigned name(unsigned x, unsigned y = 0) { return __gt_each_part<bits, is_signed, saturates, sums>(x, y, [](int a, int b) { return value; }); }
+    template <int = 0> __GT unsigned name(unsigned x, unsigned y) { return __gt_each_part<bits, is_signed, saturates, sums>(x, y, [](int a, int b) { return value; }); }
 #define __GT_SIMD(name, ...) __GT_SIMD_OF(__v##name##2, 16, __VA_ARGS__) __GT_SIMD_OF(__v##name##4, 8, __VA_ARGS__)
+#define __GT_SIMD_OF_ONE(name, bits, saturates, value) \
+    template <int = 0> __GT unsigned name(unsigned x) { return __gt_each_part<bits, true, saturates, false>(x, 0, [](int a, int) { return value; }); }
+#define __GT_SIMD_UNARY(name, ...) __GT_SIMD_OF_ONE(__v##name##2, 16, __VA_ARGS__) __GT_SIMD_OF_ONE(__v##name##4, 8, __VA_ARGS__)
 #define __GT_SIMD_BOTH(name, ...) __GT_SIMD(name##s, true, __VA_ARGS__) __GT_SIMD(name##u, false, __VA_ARGS__)
 #define __GT_SIMD_ORDER(name, sign) __GT_SIMD_BOTH(cmp##name, 0, 0, -(a sign b)) __GT_SIMD_BOTH(set##name, 0, 0, +(a sign b))
 __GT_SIMD(add, 0, 0, 0, a + b) __GT_SIMD(addss, 1, 1, 0, a + b) __GT_SIMD(addus, 0, 1, 0, a + b)
 __GT_SIMD(sub, 0, 0, 0, a - b) __GT_SIMD(subss, 1, 1, 0, a - b) __GT_SIMD(subus, 0, 1, 0, a - b)
-__GT_SIMD(neg, 1, 0, 0, -a) __GT_SIMD(negss, 1, 1, 0, -a) __GT_SIMD(haddu, 0, 0, 0, (a + b) / 2)
-__GT_SIMD(abs, 1, 0, 0, a < 0 ? -a : a) __GT_SIMD(absss, 1, 1, 0, a < 0 ? -a : a)
+__GT_SIMD_UNARY(neg, 0, -a) __GT_SIMD_UNARY(negss, 1, -a) __GT_SIMD(haddu, 0, 0, 0, (a + b) / 2)
+__GT_SIMD_UNARY(abs, 0, a < 0 ? -a : a) __GT_SIMD_UNARY(absss, 1, a < 0 ? -a : a)
 __GT_SIMD(cmpeq, 0, 0, 0, -(a == b)) __GT_SIMD(cmpne, 0, 0, 0, -(a != b))
 __GT_SIMD(seteq, 0, 0, 0, +(a == b)) __GT_SIMD(setne, 0, 0, 0, +(a != b))
 __GT_SIMD_BOTH(max, 0, 0, a > b ? a : b) __GT_SIMD_BOTH(min, 0, 0, a < b ? a : b)

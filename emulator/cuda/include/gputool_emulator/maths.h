@@ -51,6 +51,7 @@ __GT_CALL1(log) __GT_CALL1(log2) __GT_CALL1(log10) __GT_CALL1(log1p) __GT_CALL1(
 __GT_CALL1(erf) __GT_CALL1(erfc) __GT_CALL1(erfcx) __GT_CALL1(erfinv) __GT_CALL1(erfcinv)
 __GT_CALL1(normcdf) __GT_CALL1(normcdfinv) __GT_CALL1(lgamma) __GT_CALL1(tgamma)
 __GT_CALL1(rsqrt) __GT_CALL1(cbrt) __GT_CALL1(rcbrt) __GT_CALL1(j0) __GT_CALL1(j1) __GT_CALL1(y0) __GT_CALL1(y1)
+__GT_CALL1(cyl_bessel_i0) __GT_CALL1(cyl_bessel_i1)
 __GT_CALL2(atan2) __GT_CALL2(hypot) __GT_CALL2(rhypot) __GT_CALL2(fmod) __GT_CALL2(remainder)
 __GT_CALL2(fdim) __GT_CALL2(nextafter)
 __GT float pow(float a, int b);
@@ -60,7 +61,6 @@ template <class T, class U, class V> __GT __GT_PROMOTED(__is_arithmetic(T) && __
 __GT_FORMS(fma, __builtin_, float, double, (float a, float b, float c), (double a, double b, double c), (a, b, c))
 __GT_CALL(ldexp, float, double, (float a, int b), (double a, int b), (a, b))
 __GT_CALL(scalbn, float, double, (float a, int b), (double a, int b), (a, b))
-__GT_CALL(powi, float, double, (float a, int b), (double a, int b), (a, b))
 __GT_CALL(jn, float, double, (int a, float b), (int a, double b), (a, b))
 __GT_CALL(yn, float, double, (int a, float b), (int a, double b), (a, b))
 __GT_CALL(ilogb, int, int, (float a), (double a), (a))
@@ -69,13 +69,33 @@ __GT_CALL(llround, long long, long long, (float a), (double a), (a))
 __GT_CALL(norm3d, float, double, (float a, float b, float c), (double a, double b, double c), (a, b, c))
 __GT_CALL(rnorm3d, float, double, (float a, float b, float c), (double a, double b, double c), (a, b, c))
 __GT_CALL(norm4d, float, double, (float a, float b, float c, float d), (double a, double b, double c, double d), (a, b, c, d))
+__GT_CALL(rnorm4d, float, double, (float a, float b, float c, float d), (double a, double b, double c, double d), (a, b, c, d))
 __GT_FORMS(lrint, __nv_l, long, long, (float a), (double a), (a))
 __GT_FORMS(lround, __nv_l, long, long, (float a), (double a), (a))
+
+// The low three bits of the quotient that goes with this remainder, and its sign.
+__GT int __gt_quotient(double a, double b, double rest)
+{
+    int bits = (int)rint(fmod(fabs(a), 8 * fabs(b)) / fabs(b) - (a < 0 ? -rest : rest) / fabs(b)) & 7;
+    return (a < 0) != (b < 0) ? -bits : bits;
+}
+template <class T> __GT double __gt_length(int count, const T *parts)
+{
+    double length = 0;
+    for (int i = 0; i < count; ++i) length = hypot(length, (double)parts[i]);
+    return length;
+}
+__GT float normf(int count, const float *parts) { return __gt_length(count, parts); }
+__GT float rnormf(int count, const float *parts) { return 1 / __gt_length(count, parts); }
+__GT double norm(int count, const double *parts) { return __gt_length(count, parts); }
+__GT double rnorm(int count, const double *parts) { return 1 / __gt_length(count, parts); }
 
 #define __GT_COMPOUND(T, suffix)                                                                  \
     __GT void sincos##suffix(T a, T *s, T *c) { *s = sin(a), *c = cos(a); }                       \
     __GT void sincospi##suffix(T a, T *s, T *c) { *s = sinpi(a), *c = cospi(a); }                 \
     __GT T modf##suffix(T a, T *whole) { return copysign(__builtin_isinf(*whole = trunc(a)) ? 0 : a - *whole, a); } \
+    __GT T remquo##suffix(T a, T b, int *quotient) { T rest = remainder(a, b); *quotient = rest == rest ? __gt_quotient(a, b, rest) : 0; return rest; } \
+    __GT T scalbln##suffix(T a, long e) { return ldexp(a, (int)(e < INT_MIN ? INT_MIN : e > INT_MAX ? INT_MAX : e)); } \
     __GT T frexp##suffix(T a, int *e) { return ldexp(a, -(*e = a && __builtin_isfinite(a) ? ilogb(a) + 1 : 0)); }
 __GT_COMPOUND(float, f) __GT_COMPOUND(float, ) __GT_COMPOUND(double, )
 __GT float nanf(const char *) { return NAN; }
@@ -84,11 +104,18 @@ __GT double nan(const char *) { return NAN; }
 #define __GT_CLASSIFY(name)                                                    \
     __GT bool name(float a) { return __builtin_##name(a); }                    \
     __GT bool name(double a) { return __builtin_##name(a); }                   \
+    template <class T> __GT typename __gt_if<__is_integral(T), bool>::type name(T a) { return name((double)a); } \
+    __GT bool name(long double a) { return name((double)a); }                  \
     namespace std { using ::name; }
 __GT_CLASSIFY(isnan) __GT_CLASSIFY(isinf) __GT_CLASSIFY(isfinite) __GT_CLASSIFY(signbit)
 __GT int __isnanf(float a) { return isnan(a); }
 __GT int __isinff(float a) { return isinf(a); }
 __GT int __finitef(float a) { return isfinite(a); }
+__GT int __signbitf(float a) { return signbit(a); }
+__GT int __isnan(double a) { return isnan(a); }
+__GT int __isinf(double a) { return isinf(a); }
+__GT int __finite(double a) { return isfinite(a); }
+__GT int __signbit(double a) { return signbit(a); }
 
 __GT int abs(int a) { return __builtin_abs(a); }
 __GT long abs(long a) { return __builtin_labs(a); }
@@ -98,6 +125,7 @@ __GT double abs(double a) { return fabs(a); }
 __GT long labs(long a) { return abs(a); }
 __GT long long llabs(long long a) { return abs(a); }
 namespace std { using ::abs; using ::labs; using ::llabs; using ::modf; using ::frexp; using ::size_t; using ::ptrdiff_t; }
+namespace std { using ::modff; using ::frexpf; using ::remquo; using ::remquof; using ::scalbln; using ::scalblnf; }
 
 // For each pair of types that CUDA has them for.
 #define __GT_EXTREMES(low, high, R, A, B)                      \
@@ -122,6 +150,7 @@ __GT float __powf(float a, float b) { return exp2f(b * log2f(a)); }
 __GT void __sincosf(float a, float *s, float *c) { sincosf(a, s, c); }
 __GT float __fdividef(float a, float b) { return a / b; }
 __GT float fdividef(float a, float b) { return a / b; }
+__GT double fdivide(double a, double b) { return a / b; }
 __GT float __frsqrt_rn(float a) { return rsqrtf(a); }
 __GT float __saturatef(float a) { return __nvvm_saturate_f(a); }
 
@@ -138,11 +167,15 @@ __GT float __saturatef(float a) { return __nvvm_saturate_f(a); }
     __GT_ROUNDINGS(__GT_ASM1, __##letter##rcp, "rcp", type, T, in, T, in) __GT_ROUNDINGS(__GT_ASM1, __##letter##sqrt, "sqrt", type, T, in, T, in) \
     __GT_ROUNDINGS(__GT_ASM3, fused, "fma", type, T, in)
 __GT_ROUNDED(f, __fmaf, float, ".f32", "f") __GT_ROUNDED(d, __fma, double, ".f64", "d")
+__GT_ROUNDINGS(__GT_ASM3, __fmaf_ieee, "fma", ".f32", float, "f")
 #define __GT_CONVERSIONS(name, T, type, in)                                                       \
     __GT_ROUNDINGS(__GT_ASM1, __float2##name, "cvt", "i" type ".f32", T, in, float, "f")          \
     __GT_ROUNDINGS(__GT_ASM1, __double2##name, "cvt", "i" type ".f64", T, in, double, "d")        \
-    __GT_ROUNDINGS(__GT_ASM1, __##name##2float, "cvt", ".f32" type, float, "f", T, in)            \
-    __GT_ROUNDINGS(__GT_ASM1, __##name##2double, "cvt", ".f64" type, double, "d", T, in)
+    __GT_ROUNDINGS(__GT_ASM1, __##name##2float, "cvt", ".f32" type, float, "f", T, in)
 __GT_CONVERSIONS(int, int, ".s32", "r") __GT_CONVERSIONS(uint, unsigned, ".u32", "r")
 __GT_CONVERSIONS(ll, long long, ".s64", "l") __GT_CONVERSIONS(ull, unsigned long long, ".u64", "l")
+__GT_ROUNDINGS(__GT_ASM1, __ll2double, "cvt", ".f64.s64", double, "d", long long, "l")
+__GT_ROUNDINGS(__GT_ASM1, __ull2double, "cvt", ".f64.u64", double, "d", unsigned long long, "l")
+__GT double __int2double_rn(int a) { return a; }
+__GT double __uint2double_rn(unsigned a) { return a; }
 __GT_ROUNDINGS(__GT_ASM1, __double2float, "cvt", ".f32.f64", float, "f", double, "d")

@@ -24,6 +24,8 @@
 #define __builtin_align__(bytes) __align__(bytes)
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #define __maxnreg__(count)
+// An error that names it, by which a kernel with clusters is refused.
+#define __cluster_dims__(...) __align__(__cluster_dims__)
 #define CUDARTAPI
 #define CUDART_CB
 
@@ -47,5 +49,7 @@ typedef unsigned long ulong;
 #include "threads.h"
 #include "integers.h"
 #include "maths.h"
+#include "dpx.h"
 #include "atomics.h"
+#include "ordered_atomics.h"
 #include "c_library.h"

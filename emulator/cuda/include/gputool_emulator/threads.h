@@ -13,7 +13,12 @@ __GT_BUILT_IN(threadIdx, tid)
 __GT_BUILT_IN(blockIdx, ctaid)
 __GT_BUILT_IN(blockDim, ntid)
 __GT_BUILT_IN(gridDim, nctaid)
+#ifdef __HIPCC__
 static constexpr __device__ int warpSize = 32;
+#else
+// CUDA's is no constant expression. With the cast this is none either, and clang still folds it.
+static const __device__ int warpSize = (long)(char *)32;
+#endif
 
 __GT int __syncthreads_count(int vote) { int n; asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; bar.red.popc.u32 %0, 0, p; }" : "=r"(n) : "r"(vote) : "memory"); return n; }
 __GT int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
@@ -25,6 +30,7 @@ __GT void __threadfence_block() { __nvvm_membar_cta(); }
 __GT void __threadfence() { __nvvm_membar_gl(); }
 __GT void __threadfence_system() { __nvvm_membar_sys(); }
 __GT void __nanosleep(unsigned) {}
+__GT void __prof_trigger(int) {}
 __GT __attribute__((noreturn)) void __trap() { __builtin_trap(); }
 __GT void __brkpt() { __builtin_trap(); }
 __GT long clock() { return __nvvm_read_ptx_sreg_clock(); }
@@ -36,16 +42,11 @@ __GT int __all_sync(unsigned mask, int vote) { return __nvvm_vote_all_sync(mask,
 __GT int __any_sync(unsigned mask, int vote) { return __nvvm_vote_any_sync(mask, vote); }
 __GT int __uni_sync(unsigned mask, int vote) { return __nvvm_vote_uni_sync(mask, vote); }
 
-template <class T> __GT unsigned __match_any_sync(unsigned mask, T value)
-{
-    if constexpr (sizeof(T) == 8) return __nvvm_match_any_sync_i64(mask, __builtin_bit_cast(long, value));
-    else return __nvvm_match_any_sync_i32(mask, __builtin_bit_cast(int, +value));
-}
-template <class T> __GT unsigned __match_all_sync(unsigned mask, T value, int *all)
-{
-    if constexpr (sizeof(T) == 8) return __nvvm_match_all_sync_i64p(mask, __builtin_bit_cast(long, value), all);
-    else return __nvvm_match_all_sync_i32p(mask, __builtin_bit_cast(int, +value), all);
-}
+#define __GT_MATCH(T, Bits, width)                                                               \
+    __GT unsigned __match_any_sync(unsigned mask, T value) { return __nvvm_match_any_sync_i##width(mask, __builtin_bit_cast(Bits, value)); } \
+    __GT unsigned __match_all_sync(unsigned mask, T value, int *all) { return __nvvm_match_all_sync_i##width##p(mask, __builtin_bit_cast(Bits, value), all); }
+__GT_MATCH(int, int, 32) __GT_MATCH(unsigned, int, 32) __GT_MATCH(float, int, 32) __GT_MATCH(double, long, 64)
+__GT_MATCH(long, long, 64) __GT_MATCH(unsigned long, long, 64) __GT_MATCH(long long, long, 64) __GT_MATCH(unsigned long long, long, 64)
 
 #define __GT_SHUFFLE_64(name, T, Lane)                                                           \
     __GT T name(unsigned mask, T value, Lane lane, int width = 32)                               \
