@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from gputool.emulator.cuda.headers import OURS, PYTORCH
 from gputool.source.includes import included_names
 
 STANDARD = "gputool_standard_headers.h"
@@ -43,6 +44,10 @@ def _exists(name: str, folders: Iterable[str]) -> bool:
 
 
 def stand_in(name: str) -> str:
+    if name in PYTORCH:
+        return f"#include <{PYTORCH[name]}>\n"
+    if name in PYTORCH.values():
+        return (OURS / name).read_text("utf-8")
     lines = [f"#include <{STANDARD}>"] if is_standard(name) else []
     if "." not in name and name not in _C_HEADERS and _exists("cuda/std/limits", toolkit_folders()):
         itself = [name] if name in _OF_CPP else []
@@ -56,7 +61,8 @@ def is_standard(name: str) -> bool:
 
 
 def is_expected_to_lack(name: str) -> bool:
-    return name == STANDARD or is_standard(name) or bool(_FOR_THE_HOST.fullmatch(name))
+    has_a_stand_in = name in (STANDARD, *PYTORCH, *PYTORCH.values()) or is_standard(name)
+    return has_a_stand_in or bool(_FOR_THE_HOST.fullmatch(name))
 
 
 def stand_ins(text: str, folders: Sequence[str]) -> dict[str, str]:

@@ -8,13 +8,32 @@ from gputool.emulator.toolchain import Toolchain, digest
 OURS = Path(__file__).with_name("include")
 PRELUDE = OURS / "gputool_emulator" / "prelude.h"
 _ASYNCHRONOUS = "gputool_emulator/asynchronous.h"
-_PYTORCH = (
-    "torch/extension.h",
-    "torch/all.h",
-    "torch/types.h",
-    "ATen/ATen.h",
-    "ATen/cuda/CUDAContext.h",
+_TORCH_TYPES, _TORCH_ATOMICS, _TORCH_WARPS = (
+    f"gputool_emulator/pytorch_{part}.h" for part in ("types", "atomics", "warps")
 )
+_WITH_TORCH_TYPES = """
+    torch/extension.h torch/all.h torch/types.h torch/torch.h ATen/ATen.h ATen/Dispatch.h
+    ATen/AccumulateType.h ATen/OpMathType.h ATen/NumericUtils.h ATen/ceil_div.h ATen/core/Tensor.h
+    ATen/cuda/CUDAContext.h ATen/cuda/NumericLimits.cuh ATen/cuda/detail/KernelUtils.h
+    ATen/native/cuda/MemoryAccess.cuh c10/core/ScalarType.h c10/macros/Macros.h
+    c10/cuda/CUDAGuard.h c10/cuda/CUDAStream.h c10/cuda/CUDAMathCompat.h c10/util/BFloat16-math.h
+"""
+_TORCH_NUMBERS = "Half BFloat16 Float8_e4m3fn Float8_e4m3fnuz Float8_e5m2 Float8_e5m2fnuz"
+_WITH_TORCH_ATOMICS = """
+    ATen/cuda/Atomic.cuh ATen/cuda/CUDAApplyUtils.cuh ATen/native/cuda/KernelUtils.cuh
+    THC/THCAtomics.cuh
+"""
+# For each of PyTorch's headers, ours that has what kernels take from it.
+PYTORCH = {
+    **dict.fromkeys(_WITH_TORCH_TYPES.split(), _TORCH_TYPES),
+    **{
+        f"{folder}/util/{name}.h": _TORCH_TYPES
+        for folder in ("c10", "torch/headeronly")
+        for name in _TORCH_NUMBERS.split()
+    },
+    **dict.fromkeys(_WITH_TORCH_ATOMICS.split(), _TORCH_ATOMICS),
+    **dict.fromkeys(("ATen/cuda/DeviceUtils.cuh", "THC/THCDeviceUtils.cuh"), _TORCH_WARPS),
+}
 _STANDARD = "array cfloat climits cstddef cstdint limits tuple type_traits utility"
 # Headers that only bring others, or nothing that the prelude lacks.
 _ALIASES = {
@@ -29,8 +48,8 @@ _ALIASES = {
         for name in ("reduce", "scan", "memcpy_async")
     },
     "cuda_pipeline.h": ("cuda_pipeline_primitives.h",),
-    # PyTorch's are for host code, but kernels rely on what they bring along.
-    **dict.fromkeys(_PYTORCH, ("cuda_bf16.h", "algorithm", "cfloat", "limits", "type_traits")),
+    # Kernels also rely on the standard headers that PyTorch's bring along.
+    **{name: ("algorithm", "cfloat", ours) for name, ours in PYTORCH.items()},
     **{f"cuda/std/{name}": ("gputool_emulator/standard.h",) for name in _STANDARD.split()},
     "cufft.h": ("cuComplex.h",),
 }
