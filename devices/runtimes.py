@@ -42,7 +42,7 @@ class Runtime:
     is_host: bool = False
     # It is never timed, never preferred to a real device, and always runs under its sanitizer.
     simulated: bool = False
-    # The languages for which it stands in for an NVIDIA card, on a machine that has none.
+    # The languages for which it stands in for a card, on a machine with none that runs them.
     emulates: tuple[str, ...] = ()
     # After a crash or a failed build: removes what is damaged in the driver's cache. Returns
     # whether anything has gone since the given time, so that the work is worth another try.
@@ -122,11 +122,11 @@ _TABLE = (
     Runtime(
         "emu",
         "gputool.devices.emulated.backend",
-        ("cuda", "portable", "triton"),
+        ("cuda", "hip", "portable", "triton"),
         partial(missing_package, "ziglang"),
-        "With no GPU, gputool's `emulate` extra verifies CUDA and Triton on the CPU.",
+        "With no GPU, gputool's `emulate` extra verifies CUDA, HIP and Triton on the CPU.",
         simulated=True,
-        emulates=("cuda", "triton"),
+        emulates=("cuda", "hip", "triton"),
         checking=Checking(
             Method.OBSERVATION,
             contains_faults=True,

@@ -81,11 +81,15 @@ def has_nvidia_card(facts: Facts) -> bool:
     return bool(listed or nvidia_gpus(facts) or facts.has_cuda_card or facts.nvidia_module_version)
 
 
+def has_amd_card(facts: Facts) -> bool:
+    makers = (device.vendor for device in facts.devices if device.kind == "gpu")
+    listed = any(maker.startswith(("AMD", "Advanced Micro")) for maker in makers)
+    return listed or bool(amd_compute_gpus(facts))
+
+
 def expects_gpu(facts: Facts) -> bool:
     """Whether there is an NVIDIA or AMD compute GPU, working or not."""
-    makers = (device.vendor for device in facts.devices if device.kind == "gpu")
-    has_amd = any(maker.startswith(("AMD", "Advanced Micro")) for maker in makers)
-    return has_amd or has_nvidia_card(facts) or bool(amd_compute_gpus(facts))
+    return has_amd_card(facts) or has_nvidia_card(facts)
 
 
 def has_usable(facts: Facts, backend: str) -> bool:

@@ -118,6 +118,7 @@ class Selector:
 
     def _suspects_gpu(self) -> bool:
         """These signs cost nothing to read, and spare a machine with no GPU the full diagnosis."""
+        self.devices(["cuda"])
         has_failed = any(
             listing.status.is_failure and not device_rules.means_no_gpu(listing)
             for listing in self._listings["cuda"]
@@ -129,14 +130,17 @@ class Selector:
         """An emulator must not hide that a card which could run the source is out of order."""
         names = _runtimes(simulated=True)
         emulators = [name for name in names if {*(languages or ())} & {*RUNTIMES[name].emulates}]
-        if emulators and self._has_nvidia_card():
+        if emulators and self._has_card_for(languages or ()):
             emulators = []
         return [name for name in names if not RUNTIMES[name].emulates] + emulators
 
-    def _has_nvidia_card(self) -> bool:
-        if self.devices(["cuda"]):
-            return True
-        return self._suspects_gpu() and gpu_rules.has_nvidia_card(self._facts)
+    def _has_card_for(self, languages: Collection[str]) -> bool:
+        cards = {"cuda": gpu_rules.has_nvidia_card, "hip": gpu_rules.has_amd_card}
+        return any(
+            self.devices([name]) or (self._suspects_gpu() and has_card(self._facts))
+            for name, has_card in cards.items()
+            if {*languages} & {*RUNTIMES[name].languages}
+        )
 
     def _default(self, languages: Languages) -> DeviceInfo:
         simulators = [] if self._timed else self._stand_ins(languages)

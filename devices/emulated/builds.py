@@ -20,6 +20,7 @@ from gputool.emulator.architectures import DEFAULT_ARCHITECTURE, Architecture
 from gputool.emulator.cache import Cache
 from gputool.emulator.context import Context
 from gputool.emulator.cuda.frontend import WANTED, Source
+from gputool.emulator.cuda.hip import HipSource
 from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import BadLaunch, BadSource, ToolchainError, Unsupported
 from gputool.emulator.kernel import Kernel
@@ -109,6 +110,7 @@ def translated_errors(program: Program) -> Iterator[None]:
 
 # The two builds of a configuration follow each other closely.
 _source = functools.lru_cache(4)(Source)
+_hip_source = functools.lru_cache(4)(HipSource)
 
 
 def _symbol_of(module: Module, index: int) -> str:
@@ -122,7 +124,8 @@ def build_cuda(context: Context, program: Program) -> Build:
     wanted = tuple(f"&{name}" for name in (*entries, *variables))
     with translated_errors(program):
         checks = signature_checks(program)
-        source = _source(
+        read = _hip_source if program.language == "hip" else _source
+        source = read(
             toolchain(), context.architecture, program.text, checks, wanted, program.flags
         )
         ptx = source.ptx(program.is_optimised)

@@ -34,6 +34,11 @@ PYTORCH = {
     **dict.fromkeys(_WITH_TORCH_ATOMICS.split(), _TORCH_ATOMICS),
     **dict.fromkeys(("ATen/cuda/DeviceUtils.cuh", "THC/THCDeviceUtils.cuh"), _TORCH_WARPS),
 }
+_HIP = {
+    **dict.fromkeys(("runtime", "runtime_api", "vector_types", "common"), ()),
+    **dict.fromkeys(("fp16", "bf16", "bfloat16", "fp8"), ("gputool_emulator/hip_floats.h",)),
+    "cooperative_groups": ("cooperative_groups.h",),
+}
 _STANDARD = "array cfloat climits cstddef cstdint limits tuple type_traits utility"
 # Headers that only bring others, or nothing that the prelude lacks.
 _ALIASES = {
@@ -50,6 +55,7 @@ _ALIASES = {
     "cuda_pipeline.h": ("cuda_pipeline_primitives.h",),
     # Kernels also rely on the standard headers that PyTorch's bring along.
     **{name: ("algorithm", "cfloat", ours) for name, ours in PYTORCH.items()},
+    **{f"hip/hip_{name}.h": others for name, others in _HIP.items()},
     **{f"cuda/std/{name}": ("gputool_emulator/standard.h",) for name in _STANDARD.split()},
     "cufft.h": ("cuComplex.h",),
 }

@@ -31,7 +31,8 @@ def run_cuda(body, before="", block=64, grid=1, shared=0, x=X, y=None, allowed=(
     start = "int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;"
     text = f'#line 1 "before.cuh"\n{before}\n{head} {{ {start}\n#line 1 "k.cu"\n{body}\n}}\n'
     formals = (Formal("x", x.dtype, True), Formal("y", y.dtype, True))
-    program = Program("cuda", text, (("k", formals),), **{"is_optimised": False} | how)
+    how = {"language": "cuda", "is_optimised": False} | how
+    program = Program(text=text, entries=(("k", formals),), **how)
     arrays = (Array("x", x.dtype, x.shape, "in"), Array("y", y.dtype, y.shape, "out"))
     launch = Launch("k", ("x", "y"), (block,), (grid,), shared)
     plan = Plan(program, arrays, {}, (launch,), allowed=allowed, conditions=conditions)
