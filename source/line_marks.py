@@ -6,10 +6,15 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
+from gputool.source.masking import COMMENT, DIRECTIVE, QUOTED
+
 # In a source whose includes gputool has pasted in.
 LINE_MARK = re.compile(r'(?m)^#line (\d+) "(.*)"$')
 # In a preprocessor's output. The flag 3 says that a system header follows.
 OUTPUT_MARK = re.compile(r'\n# (\d+) "(.*)"(?: [12])?( 3)?(?: 4)?')
+# How clang writes each byte of a file's name that is not ASCII.
+_ESCAPED_BYTES = re.compile(r"(?:\\[23][0-7]{2})+")
+_DIRECTIVE_OR_NOT_CODE = re.compile(f"{QUOTED}|{COMMENT}|(?P<directive>{DIRECTIVE})")
 
 
 class Line(NamedTuple):
@@ -27,6 +32,37 @@ class Line(NamedTuple):
 
 def line_mark(number: int, file: str) -> str:
     return f'#line {number} "{file}"\n'
+
+
+def unescaped(text: str) -> str:
+    """A file's name from a compiler's output, or a mark that holds one, as the user spells it."""
+
+    def decoded(escapes: re.Match[str]) -> str:
+        return bytes(int(code, 8) for code in escapes[0].split("\\")[1:]).decode(errors="replace")
+
+    return _ESCAPED_BYTES.sub(decoded, text)
+
+
+def with_marks_after_branches(source: str) -> str:
+    """A branch that is not taken hides the marks in it, so whatever ends it needs a new one."""
+    pieces, copied = [], 0
+    last_mark: re.Match[str] | None = None
+    # Where each `#if` that is still open starts.
+    opened: list[int] = []
+    for found in _DIRECTIVE_OR_NOT_CODE.finditer(source):
+        if not (word := re.match(r"\s*#\s*(if|el|endif|line)", found["directive"] or "")):
+            continue
+        if word[1] == "line":
+            last_mark = LINE_MARK.match(source, found.start()) or last_mark
+        elif word[1] == "if":
+            opened.append(found.start())
+        elif opened:
+            start, end = opened.pop() if word[1] == "endif" else opened[-1], found.end() + 1
+            if last_mark and last_mark.start() > start and not LINE_MARK.match(source, end):
+                number = int(last_mark[1]) + source.count("\n", last_mark.end() + 1, end)
+                pieces += [source[copied:end], line_mark(number, last_mark[2])]
+                copied = end
+    return "".join([*pieces, source[copied:]])
 
 
 def files_in(source: str) -> set[str]:

@@ -110,7 +110,7 @@ class VariantLoader:
         for rule in rules:
             _check_entry(scope, rule.entry, source.text, language)
         watched = _watched(item, source.imports, captured)
-        source_hash, trial_hash = self._hashes(item, source.text, *watched)
+        source_hash, trial_hash = self._hashes(item, source.hashed_text or source.text, *watched)
         released_text = source.released_text or source.text
         released_hashes = self._hashes(item, released_text, watches_imports=False)
         searched = [f"-I{folder}" for folder in source.searched]

@@ -1,5 +1,6 @@
 """CUDA and HIP cannot be asked about a kernel's arguments, so the compiler checks them."""
 
+import itertools
 import re
 
 import numpy as np
@@ -13,6 +14,12 @@ from gputool.spec.plan import Formal, Program
 _MARK = "gputool-signature: "
 # A variable with this prefix holds the bytes of each symbol.
 SIZE_OF = "gt_size_of_"
+_PLACE_IN_CHECKS = re.compile(r"kernel\.yaml(:\d+(:\d+)?|\(\d+\)):")
+# What compilers say of the text after a source that lacks a closing brace.
+_UNCLOSED = re.compile(
+    r"(?m)^(.*error: namespaces can only be defined in|kernel\.yaml\S* error: "
+    r"(templates can only be declared|a template declaration is not allowed|expected (a )?.\}))"
+)
 # Each parameter's code is its kind, plus its size or that of what it points to.
 _WHOLE, _FLOAT, _CLASS, _POINTER = 0, 2**24, 2**25, 2**26
 # Every name has a prefix, so that none of the user's macros rewrites it.
@@ -108,4 +115,22 @@ def build_failure(log: str, program: Program) -> KernelFault:
                 r"(?s)(?:__global__|KERNEL\()[^;{]*?\b(?!__)(\w+)\s*\(", program.text
             )
             return missing_entry(entry, dict.fromkeys(k for k in kernels if k != unknown[1]))
-    return KernelFault(Status.BUILD_FAILED, log)
+    return KernelFault(Status.BUILD_FAILED, _without_the_checks(log, program))
+
+
+def _without_the_checks(log: str, program: Program) -> str:
+    """The checks follow the source, and their lines are in no file that the user has."""
+    if not (in_checks := _PLACE_IN_CHECKS.search(log)):
+        return log
+    if unclosed := _UNCLOSED.search(log):
+        earlier = log[: min(unclosed.start(), in_checks.start())]
+        opening = "".join(re.findall(r"\n.*note: to match this '\{'", log))
+        return f"{earlier}error: the source ends before its last `{{` is closed{opening}"
+    if re.match(r"[^\n]*no (matching|instance of) function.*gt_list_of", log[log.find("error") :]):
+        entries = " or ".join(f"`{entry}`" for entry in dict(program.entries))
+        return (
+            f"kernel.yaml: error: the entry {entries} does not name exactly one kernel. "
+            "It is overloaded, or its template arguments do not fit."
+        )
+    lines = _PLACE_IN_CHECKS.sub("kernel.yaml:", log).split("\n")
+    return "\n".join(line for line, _repeats in itertools.groupby(lines))

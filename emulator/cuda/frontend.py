@@ -14,6 +14,7 @@ from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.cuda.variables import with_separate_variables
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest
+from gputool.source.line_marks import OUTPUT_MARK, unescaped
 from gputool.source.nvcc import as_nvcc_sees_it
 from gputool.source.pruning.clang import END, Unit
 from gputool.source.pruning.retry import Refused, build_pruning, notes_on
@@ -128,7 +129,8 @@ class Source:
         done = self._toolchain.run("clang", *self._reading, *words, "-o", "unit.cu", folder=folder)
         if done.returncode:
             raise BadSource(done.stderr.strip())
-        return (folder / "unit.cu").read_text("utf-8", "replace")
+        output = (folder / "unit.cu").read_text("utf-8", "replace")
+        return OUTPUT_MARK.sub(lambda mark: unescaped(mark[0]), output)
 
     def _preprocess_if_it_can(self, folder: Path, flags: Sequence[str]) -> str | None:
         with contextlib.suppress(BadSource):

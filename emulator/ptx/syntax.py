@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputool.emulator.errors import BadSource, Unsupported
 from gputool.emulator.ptx.opcodes import BITS
-from gputool.source.line_marks import Line
+from gputool.source.line_marks import Line, unescaped
 
 NAME = r"[A-Za-z_$%][\w$]*"
 # The comment after a .loc is kept, as it has the lines that the code was inlined into.
@@ -122,7 +122,7 @@ def parse(text: str) -> Module:
         found = _TOP_LEVEL.match(text, at) or _refuse(text, at)
         at = found.end()
         if found["index"]:
-            files[found["index"]] = found["file"]
+            files[found["index"]] = unescaped(found["file"])
         elif found["head"]:
             body = _body(text, at) if found["opening"] == "{" else None
             at += 0 if body is None else len(body) + 1

@@ -7,6 +7,7 @@ from operator import attrgetter
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.source.headers import Dialect, whole_source
 from gputool.source.includes import PORTABLE_HEADER
+from gputool.source.line_marks import with_marks_after_branches
 from gputool.spec.dtypes import DType
 from gputool.spec.languages.language import Described, Language, Source
 from gputool.spec.plan import Memory
@@ -38,7 +39,14 @@ def _read(dialect: Dialect, described: Described) -> Source:
         described.flags,
         described.macro_values,
     )
-    return Source(whole.text, described.path, whole.released_text, whole.flags, whole.searched)
+    return Source(
+        with_marks_after_branches(whole.text),
+        described.path,
+        whole.released_text,
+        whole.flags,
+        whole.searched,
+        hashed_text=whole.text,
+    )
 
 
 def _spelt_in_hip(dtype: DType) -> str:

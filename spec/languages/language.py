@@ -58,6 +58,8 @@ class Source:
     flags: Sequence[str] = ()
     searched: Sequence[Path] = ()
     imports: tuple[LocalModule, ...] = ()
+    # The text that is hashed, where `text` has more that cannot change what it computes.
+    hashed_text: str | None = None
     # The configurations that the source lists itself, for a variant with no parameters.
     parameters: Mapping[str, list[Value]] = field(default_factory=dict)
     constraints: Sequence[str] = ()
