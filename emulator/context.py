@@ -1,7 +1,7 @@
 """One emulated card, as a driver shows it: memory, modules and launches."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -72,9 +72,21 @@ class Context:
         ptx: str,
         is_optimised: bool = False,
         is_users: Callable[[str], bool] = lambda file: True,
+        extra_variables: Collection[str] = (),
     ) -> Module:
-        """Findings name the innermost line that is in a file which `is_users`."""
-        return Module(self._native, self.architecture, self.memory, ptx, is_optimised, is_users)
+        """Findings name the innermost line that is in a file which `is_users`.
+
+        The `extra_variables` do not count towards a card's limits.
+        """
+        return Module(
+            self._native,
+            self.architecture,
+            self.memory,
+            ptx,
+            is_optimised,
+            is_users,
+            extra_variables,
+        )
 
     def launch(self, order: LaunchOrder, report: Report, deadline: float = math.inf) -> None:
         """Adds what it shows to the report. `deadline` is a time of the monotonic clock.

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from gputool.emulator.architectures import Architecture
 from gputool.emulator.errors import BadLaunch, BadSource
 from gputool.emulator.kernel import Kernel
-from gputool.emulator.ptx.syntax import Module
+from gputool.emulator.ptx.syntax import Variable
 
 
 def _in_kib(nbytes: int) -> str:
     return f"{nbytes / 1024:.4g} KiB"
 
 
-def check_module(module: Module, architecture: Architecture) -> None:
-    if module.capability > architecture.capability:
-        raise BadSource(
-            f"error: PTX for sm_{module.capability} does not run on {architecture.name}"
-        )
-    constants = (variable for variable in module.variables.values() if variable.space == "const")
+def check_module(
+    capability: int, variables: Sequence[Variable], architecture: Architecture
+) -> None:
+    if capability > architecture.capability:
+        raise BadSource(f"error: PTX for sm_{capability} does not run on {architecture.name}")
+    constants = (variable for variable in variables if variable.space == "const")
     if (nbytes := sum(variable.nbytes for variable in constants)) > architecture.constant_bytes:
         raise BadSource(
             f"error: the file has {_in_kib(nbytes)} of __constant__ variables, and a card allows "

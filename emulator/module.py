@@ -1,12 +1,11 @@
 """A PTX module with its variables: what a card's driver would load."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from gputool.emulator.architectures import Architecture
-from gputool.emulator.cuda.frontend import WANTED
 from gputool.emulator.engine.abi import Role
 from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import BadSource
@@ -34,11 +33,17 @@ class Module:
         ptx: str,
         is_optimised: bool,
         is_users: Callable[[str], bool],
+        extra_variables: Collection[str],
     ) -> None:
         self._native, self._memory = native, memory
         self._is_optimised, self._is_users = is_optimised, is_users
         self.parsed = syntax.parse(ptx)
-        check_module(self.parsed, architecture)
+        self._declared = [
+            variable
+            for name, variable in self.parsed.variables.items()
+            if name not in extra_variables
+        ]
+        check_module(self.parsed.capability, self._declared, architecture)
         self._globals = Globals(self.parsed, architecture, memory.reserve)
         # The address of each variable that has its memory, by its symbol.
         self._mapped: dict[str, int] = {}
@@ -93,10 +98,8 @@ class Module:
         address = self._mapped[variable.name] = self._globals.address(variable)
         neighbours = (
             other.nbytes
-            for other in self.parsed.variables.values()
-            if other.space == variable.space
-            and other.name != variable.name
-            and not other.name.startswith(WANTED)
+            for other in self._declared
+            if other.space == variable.space and other.name != variable.name
         )
         alignment = promised_alignment(variable.alignment, neighbours)
         allocation = Allocation(name, data, variable.element_bytes, role, alignment=alignment)

@@ -160,6 +160,9 @@ class JobRunner:
         is_given = self._job.sizing is Sizing.GIVEN
         if is_given and (outcome := self._at_largest_sizes()):
             yield outcome
+            if not outcome.status.is_failure:
+                reason = "only the outermost blocks were run"
+                self._result.obstacle = Outcome(outcome.case, Status.OUT_OF_REACH, reason)
             return
         yield from self._cases(plan)
         if not (is_given or self._result.failures) and (outcome := self._at_largest_sizes()):

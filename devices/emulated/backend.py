@@ -125,7 +125,7 @@ class EmulatedBackend(cpu.HostBackend, Observer):
 
     def _enqueue(self, build: Build, launch: Launch, arguments: Sequence[Any]) -> None:
         order = build.order_for(launch, list(map(_passed, arguments)), self._run.allowed)
-        order = self._run.prepare(order, launch.arguments)
+        order = self._run.prepare(build, order, launch.arguments)
         self._queue.append(functools.partial(self._launch, build, order))
 
     def _launch(self, build: Build, order: LaunchOrder) -> None:

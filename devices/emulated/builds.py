@@ -52,6 +52,11 @@ class Build:
     shared_bytes: int = 0
     runs_tiles: bool = False
 
+    @property
+    def runs_in_lockstep(self) -> bool:
+        """The lanes of AMD's warps always meet again."""
+        return self.program.language == "hip"
+
     def order_for(
         self, launch: Launch, arguments: Sequence[int | bytes], allowed: Sequence[Allowance] = ()
     ) -> LaunchOrder:
@@ -129,7 +134,7 @@ def build_cuda(context: Context, program: Program) -> Build:
             toolchain(), context.architecture, program.text, checks, wanted, program.flags
         )
         ptx = source.ptx(program.is_optimised)
-        module = context.load(ptx, program.is_optimised, source.is_users)
+        module = context.load(ptx, program.is_optimised, source.is_users, source.extra_variables)
         symbols = {name: _symbol_of(module, i) for i, name in enumerate((*entries, *variables))}
         try:
             kernels = {entry: module.kernel(symbols[entry]) for entry in entries}

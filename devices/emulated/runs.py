@@ -59,7 +59,7 @@ class Run:
         shift = dtype.itemsize if is_shifted else 0
         return Allocation(array.name, data, dtype.itemsize, role, is_unwritten, shift=shift)
 
-    def prepare(self, order: LaunchOrder, names: Sequence[str]) -> LaunchOrder:
+    def prepare(self, build: Build, order: LaunchOrder, names: Sequence[str]) -> LaunchOrder:
         """`names` are those of the arguments."""
         kernel, architecture = order.kernel, order.kernel.globals.architecture
         if kernel.is_optimised:
@@ -74,6 +74,8 @@ class Run:
         if self.has_only_far_blocks:
             return dataclasses.replace(order, only_blocks=_corners(order.grid))
         schedule = _SCHEDULES.get(self.conditions.twist, Schedule.IN_ORDER)
+        if schedule is Schedule.SPLIT and build.runs_in_lockstep:
+            schedule = Schedule.SHUFFLED
         seed = len(Schedule) * abs(self.conditions.seed) + schedule
         return dataclasses.replace(order, schedule=schedule, seed=seed)
 

@@ -116,6 +116,9 @@ class Source:
                 self.remarks.append(f"not found, and taken as empty: {names}")
             ir = (folder / "output").read_text("utf-8", "replace")
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
+        ir, unasked = intermediate.split_off_constants(ir)
+        # The variables that a card's build would not have where this one has them.
+        self.extra_variables = {*unasked, *(f"{WANTED}{i}" for i in range(len(wanted)))}
         self._ir = intermediate.without_strict_aliasing(intermediate.with_vector_copies(ir))
 
     def _preprocess(self, folder: Path, flags: Sequence[str] = ()) -> str:

@@ -4,7 +4,7 @@ import re
 
 FUNCTION = re.compile(r'(?ms)^define [^\n]*?@([\w.$]+|"[^"]*")\(.*?^}$')
 _SYMBOL = re.compile(r'@([\w.$]+|"[^"]*")')
-_POINTER = r"ptr align (\d+) (%[\w.]+|addrspacecast \([^()]*\))"
+_POINTER = r"ptr align (\d+) (%[\w.]+|(?:addrspacecast|getelementptr) .*?\))"
 _COPY = re.compile(
     rf"(?m)^  call void @llvm\.memcpy\.p0\.p0\.i64\({_POINTER}, {_POINTER}, "
     r"i64 (4|8|16|32|64), i1 false\)(, !dbg !\d+)?(?:, !tbaa !(\d+))?.*"
@@ -16,6 +16,9 @@ _VECTOR_TYPE = re.compile(
 )
 _ACCESS_TAG = re.compile(r"(?m)^!(\d+) = !\{!\d+, !(\d+), i64 \d+, i64 \d+\}$")
 _ALIAS_NOTE = re.compile(r", !tbaa(?:\.struct)? !\d+")
+_IN_CONSTANT_MEMORY = re.compile(r"(?m)^@([\w.$]+) = [\w ]*addrspace\(4\)(.*)")
+# The prelude gives this to each `__constant__` variable.
+_ASKED = ', section "gputool_constant"'
 _CHECK = re.compile(r"(?m)^  call void @__ubsan_handle_.*")
 
 
@@ -67,3 +70,9 @@ def without_checks(ir: str) -> str:
 def without_strict_aliasing(ir: str) -> str:
     """Kernels cast between pointers freely, and nvcc's code mostly lets them."""
     return _ALIAS_NOTE.sub("", ir)
+
+
+def split_off_constants(ir: str) -> tuple[str, set[str]]:
+    """Also the variables that clang put in constant memory unasked, as nvcc would not."""
+    unasked = {name for name, rest in _IN_CONSTANT_MEMORY.findall(ir) if _ASKED not in rest}
+    return ir.replace(_ASKED, ""), unasked

@@ -262,7 +262,8 @@ struct Warp {
     Copy *copies;
     u32 copy_count, copy_room, groups[32];
     u64 polled[4];
-    u32 idle_polls;
+    // Since some of its lanes last rested: the polls in vain, and the backward branches.
+    u32 idle_polls, turns;
     // An index past an array's declared length, until the next access shows what it was for.
     u32 suspect;
 };

@@ -37,8 +37,11 @@ INLINE Lanes guarded_lanes(Warp *warp, const Instruction *instruction, Lanes gro
     return group & (instruction->flags & NEGATED ? ~holding : holding);
 }
 
-// Until the group splits, waits, or reaches `rival`, where other lanes are. False if it must rest.
-INLINE bool run_group(Warp *warp, Lanes group, u32 pc, u32 rival, u32 *turns)
+// A group that rests lets the warp's other lanes run, and one that yields lets other warps run.
+enum Pause { GOES_ON, RESTS, YIELDS };
+
+// Until the group splits, waits, or reaches `rival`, where other lanes are.
+INLINE enum Pause run_group(Warp *warp, Lanes group, u32 pc, u32 rival)
 {
     const Instruction *instructions = warp->launch->instructions;
     HostThread *host = warp->host;
@@ -54,10 +57,11 @@ INLINE bool run_group(Warp *warp, Lanes group, u32 pc, u32 rival, u32 *turns)
             ++pc;
             if (LIKELY(!(instruction->flags & yielding)) || random_below(host, 2)) continue;
             set_pc(warp, group, pc);
-            return false;
+            return YIELDS;
         }
+
         bool loops = flow == BRANCH && instruction->offset <= pc;
-        bool must_rest = loops && (++*turns > TURNS || warp->idle_polls > IDLE_POLLS);
+        bool must_rest = loops && (++warp->turns > TURNS || warp->idle_polls > IDLE_POLLS);
         if (flow == BRANCH && lanes == group && !must_rest) {
             pc = instruction->offset;
             continue;
@@ -67,15 +71,14 @@ INLINE bool run_group(Warp *warp, Lanes group, u32 pc, u32 rival, u32 *turns)
         if (flow == COLLECTIVE) enter_collective(warp, instruction, lanes);
         if (flow == BARRIER) enter_barrier(warp, instruction, lanes);
         if (flow == EXIT) exit_lanes(warp, lanes);
-        return !must_rest;
+        return must_rest ? RESTS : GOES_ON;
     }
     set_pc(warp, group, pc);
-    return true;
+    return GOES_ON;
 }
 
 static void run_warp(Warp *warp)
 {
-    u32 turns = 0;
     Lanes resting = 0;
     bool splits = warp->launch->schedule == SPLIT;
     for (Lanes ready = ready_lanes(warp); ready; ready = ready_lanes(warp) & ~resting) {
@@ -85,13 +88,16 @@ static void run_warp(Warp *warp)
         EACH_LANE group |= (u32)(warp->pc[lane] == pc) << lane;
         group &= ready;
         u32 rival = group == ready || splits ? NO_PC : lowest_pc(warp, ready & ~group);
-        if (run_group(warp, group, pc, rival, &turns)) continue;
+        enum Pause pause = run_group(warp, group, pc, rival);
+        if (pause == YIELDS) return;
+        if (pause == GOES_ON) continue;
         resting |= group;
-        turns = 0;
+        warp->turns = 0;
         if (warp->idle_polls <= IDLE_POLLS) continue;
         warp->block->is_polling = true;
         warp->idle_polls = 0;
     }
+    warp->turns = 0;
 }
 
 // ---- A block

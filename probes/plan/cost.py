@@ -1,6 +1,7 @@
 """What checking a case takes in time and memory, and whether it is within reach."""
 
 from gputool.devices.capacity import format_bytes, storage_obstacle
+from gputool.devices.checking import Method
 from gputool.devices.machine import available_memory
 from gputool.devices.protocol import DeviceInfo
 from gputool.fleet.handles import DeviceHandle
@@ -38,6 +39,10 @@ def host_obstacle(problem: Problem, device: DeviceInfo) -> str | None:
 
 
 def check_fits(problem: Problem, handle: DeviceHandle) -> None:
+    has_limits = any(rule.max for rule in problem.spec.sizes.values())
+    if has_limits and handle.device.checking.method is Method.OBSERVATION:
+        # Its outermost blocks can still be run.
+        return
     obstacle = storage_obstacle(problem.arrays, handle.device)
     if obstacle := obstacle or (host_obstacle(problem, handle.device) if handle.is_local else None):
         raise UsageError(f"{problem} will not fit in memory: {obstacle}. Choose smaller `sizes=`.")

@@ -36,6 +36,7 @@ CASES = {
         "64",
     ),
     "all constant memory": ("y[t] = a[t];", "__constant__ char a[65536];", "clean", ""),
+    "large table": ("y[t] = a[t];", "const __device__ char a[70000] = {1};", "clean", ""),
     "small copy past L1": (
         COPY.format("cg.shared.global [%0], [%1], 8"),
         "",
@@ -50,7 +51,8 @@ CASES = {
         "while a cp.async",
     ),
     "arrival with no wait": (
-        f"{BARRIER} cuda::memcpy_async(s + t, x + t, 4, b); b.arrive(); __syncthreads(); y[t] = s[t];",
+        f"{BARRIER} cuda::memcpy_async(s + t, x + t, 4, b);"
+        "b.arrive(); __syncthreads(); y[t] = s[t];",
         GROUPS,
         "fault",
         "before its cp.async",
@@ -64,7 +66,8 @@ CASES = {
     "tiles of two sizes": (
         "auto block = cg::this_thread_block(); __shared__ int s[1024]; s[t] = t;"
         "cg::tiled_partition<64>(block).sync(); y[t] = s[t ^ 32];"
-        "cg::tiled_partition<128>(block).sync(); y[t] = s[t ^ 64]; block.sync(); y[t] = s[t ^ 512];",
+        "cg::tiled_partition<128>(block).sync(); y[t] = s[t ^ 64];"
+        "block.sync(); y[t] = s[t ^ 512];",
         GROUPS,
         "clean",
         "",
@@ -98,7 +101,8 @@ CASES = {
         "float a[4], b[4];\nfill(a, 5);",
         FILL,
         "fault",
-        "before.cuh:1 (called from k.cu:2): thread 0 of block 0 writes byte 16 of the local variable a",
+        "before.cuh:1 (called from k.cu:2): thread 0 of block 0 writes byte 16 "
+        "of the local variable a",
     ),
     "inner index of a local array": ("float a[2][2]; a[0][t % 3] = 1;", "", "fault", "index 2"),
     "pointer that is not used": ("__shared__ int s[4]; int *p = s + t;", "", "clean", ""),

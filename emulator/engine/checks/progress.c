@@ -31,6 +31,8 @@ static u64 fingerprint(const Block *block)
     for (const Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
         const u64 *words = (const u64 *)warp->value;
         for (u64 i = 0; i < 16 * (u64)warp->launch->slots; ++i) hash = mixed(hash, words[i]);
+        // After a yield, lanes may be waiting for the rest that this count will bring.
+        hash = mixed(hash, warp->turns);
         FOR_LANES(lane, warp->live) hash = mixed(hash, warp->pc[lane]);
     }
     return hash;

@@ -102,6 +102,7 @@ template <class T> __GT T __ldcv(const T *from)
 }
 template <class T> __GT T __ldg(const T *from)
 {
+    static_assert(__is_arithmetic(T) || sizeof(T) == alignof(T), "__ldg takes only numbers and CUDA's aligned vectors");
     constexpr int width = alignof(T) < 16 ? alignof(T) : 16;
     struct alignas(T) { unsigned char bytes[sizeof(T)]; } copy;
     for (int at = 0; at < sizeof(T); at += width) {
