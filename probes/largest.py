@@ -1,6 +1,7 @@
 """Checks a configuration at the largest sizes that its kernel declares, where no case can go."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from gputool.devices.worker.session import Session
 from gputool.messages.errors import UsageError
 from gputool.probes.harness import Harness, Outcome
 from gputool.probes.plan.cases import Job, Settings, Sizing
+from gputool.probes.plan.sizes import SizeChooser
 from gputool.probes.plan.values import Case
 from gputool.source.line_marks import quote_lines
 from gputool.spec.conditions import Conditions, Twist
@@ -40,6 +42,10 @@ class LargestSizes:
         rules = job.problem.spec.sizes
         self._limits = {name: rule.max for name, rule in rules.items() if rule.max is not None}
 
+    @functools.cached_property
+    def _shapes(self) -> SizeChooser:
+        return self._job.shapes(self._device.facts, self._settings.seed)
+
     def _case(self, problem: Problem) -> Case:
         scalars = {**problem.scalar_choices()[0], **self._settings.scalars}
         return Case(problem, "normal", scalars, self._settings.seed)
@@ -59,25 +65,14 @@ class LargestSizes:
         if self._job.sizing is Sizing.GIVEN:
             yield self._job.problem
             return
-        shapes = self._job.shapes(self._device.facts, self._settings.seed)
         for name, limit in self._limits.items():
-            yield shapes.nearest({name: limit})
-        yield shapes.nearest(self._limits)
+            yield self._shapes.nearest({name: limit})
+        yield self._shapes.nearest(self._limits)
 
-    # ---- The launch's geometry
     def check_geometry(self) -> Outcome | None:
-        """A block that is too large only rules out one configuration, if there are others."""
-        is_alone = all(len(values) == 1 for values in self._job.variant.parameters.values())
         for problem in self._problems():
-            plan = self._plan(problem)
-            if plan is None:
-                continue
-            try:
-                for launch in plan.launches:
-                    check_grid(launch, self._device)
-                    if is_alone and self._device.max_grid:
-                        check_block(launch, self._device)
-            except KernelFault as refusal:
+            refusal = self._refusal(problem)
+            if refusal and not any(map(self._refusal, self._shapes.smallest())):
                 message = (
                     f"a card cannot launch it at {assignments(problem.shown_sizes)}: {refusal}. "
                     "Change the launch, or lower `max`."
@@ -85,7 +80,20 @@ class LargestSizes:
                 return Outcome(self._case(problem), Status.PAST_LIMIT, message, is_final=True)
         return None
 
-    # ---- Offsets that overflow
+    def _refusal(self, problem: Problem) -> str | None:
+        """A block that is too large only rules out one configuration, if there are others."""
+        if (plan := self._plan(problem)) is None:
+            return None
+        is_alone = all(len(values) == 1 for values in self._job.variant.parameters.values())
+        try:
+            for launch in plan.launches:
+                check_grid(launch, self._device)
+                if is_alone and self._device.kind == "gpu":
+                    check_block(launch, self._device)
+        except KernelFault as refusal:
+            return refusal.message
+        return None
+
     def check_offsets(self) -> Outcome | None:
         """Raises NotChecked. A run at the usual sizes shows whether zeros suit the kernel."""
         if self._harness.method is not Method.OBSERVATION or not (largest := self._largest()):
@@ -125,15 +133,13 @@ class LargestSizes:
 
     def _usual(self) -> Problem:
         rules = self._job.problem.spec.sizes
-        shapes = self._job.shapes(self._device.facts, self._settings.seed)
-        return shapes.nearest({name: rule.default for name, rule in rules.items()})
+        return self._shapes.nearest({name: rule.default for name, rule in rules.items()})
 
     def _largest(self) -> tuple[Problem, Plan] | None:
         """Of those that a card could hold, if an offset into it can overflow."""
         problems = list(self._problems())
         if not problems:
             return None
-        shapes = self._job.shapes(self._device.facts, self._settings.seed)
         problem, sizes = problems[-1], dict(problems[-1].sizes)
         for _ in range(64 * len(self._limits)):
             plan = self._plan(problem)
@@ -142,7 +148,7 @@ class LargestSizes:
                 return (problem, plan) if is_long else None
             longest = max(self._limits, key=sizes.__getitem__)
             sizes[longest] = max(sizes[longest] // 2, 1)
-            problem = shapes.nearest(sizes)
+            problem = self._shapes.nearest(sizes)
         return None
 
     def _run(self, problem: Problem, plan: Plan) -> Observation:
