@@ -60,7 +60,10 @@ class _Drafter:
         self._source, self._kernel, self._kernels = source, kernel, kernels
         self._types = Types(source.tree)
         self._structs: dict[str, Any] = {}
-        self._left_out: list[str] = []
+        self._left_out = [
+            f"the header {name}, which is not beside the source. Add its folder to `include`"
+            for name in source.missing_headers
+        ]
         generic = [parameter.name for parameter in kernel.template if parameter.type == "typename"]
         types = {parameter.type for other in kernels for parameter in other.parameters}
         types.update(_USED_AS_A_TYPE.findall(source.code))

@@ -18,10 +18,11 @@ _DEFAULT = re.compile(
 _BUILT_IN = re.compile(
     r"_.*|(CLK?|FLT|DBL|HALF|M|FP|CUDA|CUDART|HIP|CU|cl)_.*|U?(S?CHAR|SHRT|INT\d*|L?LONG|SIZE)_M..|"
     r"CHAR_BIT|INFINITY|NAN|NULL|MAXFLOAT|HUGE_VALF?|\w+_t|memory_\w+|\w+_cast|"
-    r"atomic_\w+|thread_\w+|cooperative_groups"
+    r"atomic_\w+|thread_\w+|nv_bfloat162?|cooperative_groups"
 )
 # Capitals, a name in Kernel Tuner's manner, or a type in OpenCV's.
 _LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9_]*|[a-z]\w*_\w+|[a-z]+T\d?")
+_QUOTED_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*"(.+?)"')
 # Neither a member nor a function.
 _PLAIN_NAME = re.compile(r"(?<![\w.:])(?<!->)[A-Za-z_]\w*\b(?!\s*(?:\(|::))", re.ASCII)
 
@@ -35,11 +36,14 @@ class Source:
     undefined: list[str]
     # Macros that it defines unless they are given, each with its value.
     defaults: dict[str, int]
+    # The user's headers that are not beside it.
+    missing_headers: list[str]
 
 
 def preprocess(path: Path, language: Language) -> Source:
     assert language.dialect
-    text = code_and_directives(language.dialect.paste([path], []))
+    pasted = language.dialect.paste([path], [])
+    text = code_and_directives(pasted)
     try:
         code, compared = expand_macros(text, language.predefined_macros)
     except TooManyTokens:
@@ -58,4 +62,5 @@ def preprocess(path: Path, language: Language) -> Source:
         if name not in known and not _BUILT_IN.fullmatch(name)
     ]
     defaults = {name: int(value) for name, value in _DEFAULT.findall(text)}
-    return Source(code, tree, undefined, defaults)
+    missing = list(dict.fromkeys(_QUOTED_INCLUDE.findall(pasted)))
+    return Source(code, tree, undefined, defaults, missing)

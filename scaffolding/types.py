@@ -18,6 +18,7 @@ _NAMES = {
 }
 _NAMES |= {"unsigned": "uint32", "size_t": "uint64", "unsigned long": "uint64", "void": "uint8"}
 _NAMES |= {"__half": "float16", "nv_bfloat16": "bfloat16", "ptrdiff_t": "int64"}
+_NAMES |= {"clock_t": "int64", "cudaTextureObject_t": "uint64", "cudaSurfaceObject_t": "uint64"}
 _NAMES |= {"cuFloatComplex": "complex64", "cuComplex": "complex64", "cuDoubleComplex": "complex128"}
 
 

@@ -1,9 +1,11 @@
 """A context keeps its memory and its addresses from launch to launch."""
 
 import gc
+import re
 
 import numpy as np
 import pytest
+from conftest import ROOT
 
 from gputool.devices.emulated.builds import build_cuda, new_context
 from gputool.emulator import launching
@@ -131,3 +133,9 @@ def test_a_module_that_no_card_would_load_is_refused(context):
 def test_an_array_of_any_type_is_copied_as_its_bytes(context):
     context.copy_to_device(address := context.allocate(8), np.array([1.5, 300], np.float32))
     assert context.copy_to_host(address, 8).view(np.float32).tolist() == [1.5, 300]
+
+
+def test_the_example_in_the_docs_runs():
+    page = (ROOT / "docs/architecture.md").read_text()
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})
+    assert names["report"].steps > 0

@@ -194,3 +194,8 @@ def test_a_table_of_macro_calls_does_not_hide_the_kernel():
         "kernel void k(OUTPUT(short) y) { y[0] = pick(1); }"
     )
     assert summary(keys) == [("y", "int16", ["n"], "out")]
+
+
+def test_a_header_that_is_not_found_is_named():
+    _, written = drafted('#include "../types.h"\nkernel void k(global int *y) { *y = 1; }')
+    assert "the header ../types.h" in written.left_out[0]
