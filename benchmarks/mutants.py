@@ -2,8 +2,8 @@
 
     python benchmarks/mutants.py FOLDER... [--count 260] [--seed 0] [--only NUMBER]... [--part 1/2]
 
-Each FOLDER is as for faults.py, with kernels in OpenCL, CUDA or Triton. A mutant that does not build
-is not counted. One that is only `fragile` counts as caught, as it fails under --strict. Each mutant
+Each FOLDER is as for faults.py, with kernels in OpenCL, CUDA or Triton. A mutant that does not
+build is not counted. One that is only `fragile` counts as caught, as it fails under --strict. Each
 is printed with its changed line, for a reader to judge whether a survivor still computes the same.
 """
 

@@ -36,14 +36,14 @@ def worker(device):
 def check(worker, oracle, problem, variant):
     configuration = default_configuration(problem, worker.device, variant)
     shapes = SizeChooser(problem, configuration, worker.device.facts, seed=0)
-    examiner = JobRunner(Harness(worker, oracle), job := Job(problem, configuration), Settings())
+    runner = JobRunner(Harness(worker, oracle), job := Job(problem, configuration), Settings())
     cases = [Case(one) for one in shapes.small()[::3]]
     patterns = ["normal", "zero", "large", "fenced"] + ["nan", "inf"] * (
         not job.variant.finite_only
     )
     for one in shapes.past_a_tile() + shapes.past_a_tile(aligned=True):
         cases += [Case(one, pattern, one.scalar_choices()[-1]) for pattern in patterns]
-    outcomes = list(filter(None, map(examiner.run, cases)))
+    outcomes = list(filter(None, map(runner.run_case, cases)))
     assert len(outcomes) > 10
     assert not [
         (str(one.case.problem), one.message) for one in outcomes if one.status is not Status.RIGHT

@@ -33,12 +33,12 @@ def emulator():
 def test_each_gpu_variant(emulator, oracle, spec, variant):
     problem = suited_problem(spec, variant, emulator.device)
     job = Job(problem, default_configuration(problem, emulator.device, variant))
-    shapes, examiner = (
+    shapes, runner = (
         job.shapes(emulator.device.facts, 0),
         JobRunner(Harness(emulator, oracle), job, Settings()),
     )
     sizes = shapes.smallest() + shapes.past_a_tile(2**20) + shapes.past_a_tile(2**20, aligned=True)
-    outcomes = list(filter(None, (examiner.run(Case(one, is_optimised=False)) for one in sizes)))
+    outcomes = list(filter(None, (runner.run_case(Case(one, is_optimised=False)) for one in sizes)))
     assert outcomes and [one.message for one in outcomes if one.status is not Status.RIGHT] == []
 
 
