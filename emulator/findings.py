@@ -44,6 +44,14 @@ _GAPS = {
     Gap.ONLY_VOLATILE: "and volatile neither orders them nor makes them atomic. Use an atomic, "
     "or a __threadfence() on each side of a signal",
 }
+_TRITONS_GAPS = {
+    Gap.NARROW_SCOPE: 'and one of the two has scope="cta". Between programs, both need "gpu"',
+    **dict.fromkeys(
+        (Gap.NO_SIGNAL, Gap.NO_RELEASE, Gap.OUTSIDE_RELEASE),
+        "and nothing orders them. That takes a tl.debug_barrier() and an atomic whose `sem` "
+        'releases, and then one whose `sem` acquires, both with scope="gpu"',
+    ),
+}
 _WITH_OTHER_ACCESS = (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.STALE_READ)
 
 
@@ -51,8 +59,8 @@ _WITH_OTHER_ACCESS = (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.S
 class Finding:
     kind: Kind
     line: Line
-    # The other access of a race, or the other barrier.
-    other_line: Line | None
+    # Those that called it, and those of a race's other access or of the other barrier.
+    other_lines: Sequence[Line]
     message: str
     # Whether it could change a result, and whether it also was not allowed.
     is_harmful: bool
@@ -73,11 +81,12 @@ class Narrator:
     runs_tiles: bool
 
     def tell(self, found: abi.Finding) -> Finding:
-        kind, lines = Kind(found.kind), self.kernel.lines
-        has_other = kind in (*_WITH_OTHER_ACCESS, Kind.DIVERGENT_BARRIER)
-        other = lines[found.other_line] if has_other else None
+        kind, site = Kind(found.kind), self.kernel.sites[found.line]
+        others = site.callers
+        if kind in (*_WITH_OTHER_ACCESS, Kind.DIVERGENT_BARRIER):
+            others += self.kernel.sites[found.other_line].lines
         facts = (found.is_harmful, found.is_fault, self._is_in_memory(found))
-        return Finding(kind, lines[found.line], other, self._message(kind, found), *facts)
+        return Finding(kind, site.line, others, self._message(kind, found), *facts)
 
     def _is_in_memory(self, found: abi.Finding) -> bool:
         return bool(found.address) and split(found.address)[0] != Layout.LOCAL_WINDOW
@@ -114,6 +123,11 @@ class Narrator:
                 return (
                     f"out of bounds at {here}: {thread} reads {place}, which is past all of the "
                     "block's shared memory. A card may fault there, even if the value is not used"
+                )
+            case Kind.COPY_OVERWRITTEN if self.memory.holder_of(found.address):
+                return (
+                    f"{place} changes while the cp.async of {thread} at {here} may still be "
+                    "reading it. Wait for the copy first"
                 )
             case Kind.COPY_OVERWRITTEN:
                 return (
@@ -177,6 +191,8 @@ class Narrator:
                 return (
                     f"{both}. A read-only load (__ldg, or const __restrict__) may miss that write"
                 )
+            case Kind.NO_ACQUIRE if self.runs_tiles:
+                return f"{both}. The atomic that reads the signal needs a `sem` that acquires"
             case Kind.NO_ACQUIRE:
                 fence = "__threadfence_block()" if is_near else "__threadfence()"
                 return (
@@ -189,7 +205,8 @@ class Narrator:
                     "before the signal is given, and another after it is read"
                 )
         if found.gap != Gap.NO_BARRIER:
-            return f"{both}, {_GAPS[Gap(found.gap)]}"
+            gaps = _GAPS | _TRITONS_GAPS if self.runs_tiles else _GAPS
+            return f"{both}, {gaps[Gap(found.gap)]}"
         is_same_warp = found.other_thread // 32 == found.thread // 32
         barrier = "__syncwarp()" if is_same_warp else "__syncthreads()"
         return (
@@ -234,7 +251,7 @@ def _variable(name: str | None) -> str:
     """clang's own names for temporaries have a dot."""
     if name == "retval":
         return "the function's result"
-    return f"the local variable {name}" if name and "." not in name else "a local variable"
+    return f"the local variable {name}" if name and name.isidentifier() else "a local variable"
 
 
 def _place_in(allocation: Allocation, offset: int, size: int) -> tuple[str, str]:

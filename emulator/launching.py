@@ -37,7 +37,7 @@ class LaunchOrder:
     shared_bytes: int = 0
     # For a compiler that deals a block's work to its threads, and lets several handle one element.
     runs_tiles: bool = False
-    # For each line, a bit for each kind of finding that is no fault there.
+    # For each line, a bit for each kind of finding that is no fault there, or in what it calls.
     allowed: Mapping[Line, int] = field(default_factory=dict)
     schedule: Schedule = Schedule.IN_ORDER
     seed: int = 0
@@ -163,7 +163,11 @@ class RunningLaunch:
         if schedule is Schedule.SPLIT and not traits.reads_active_mask:
             # Nothing else can tell whether lanes run together.
             schedule = Schedule.SHUFFLED
-        allowed = np.array([order.allowed.get(line, 0) for line in kernel.lines], np.uint32)
+        allowed = np.zeros(len(kernel.sites), np.uint32)
+        if order.allowed:
+            for i, site in enumerate(kernel.sites):
+                for line in site.lines:
+                    allowed[i] |= order.allowed.get(line, 0)
         resident_blocks = kernel.globals.architecture.resident_blocks(
             math.prod(order.block), kernel.shared.static_bytes + order.shared_bytes
         )

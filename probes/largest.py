@@ -117,17 +117,21 @@ class LargestSizes:
             advice = f"The same blocks stay in bounds at smaller sizes. {_WIDEN}"
             message = quote_lines(f"{fault.message}\n{advice}", plan.program.text)
             return Outcome(case, fault.status, message, is_final=True)
-        for array, smaller in zip(plan.arrays, usual_plan.arrays, strict=True):
-            wraps_at = UNSIGNED_COUNT * np.dtype(array.dtype).itemsize
-            falls_short = reach[array.name] <= min(wraps_at, 0.9 * array.nbytes)
-            is_long = array.nbytes > UNSIGNED_COUNT
-            if is_long and falls_short and usual_reach[array.name] == smaller.nbytes:
+        pairs = zip(plan.arrays, usual_plan.arrays, strict=True)
+        for array, smaller in sorted(pairs, key=lambda pair: pair[0].role != "out"):
+            reached, wraps_at = reach[array.name], UNSIGNED_COUNT * np.dtype(array.dtype).itemsize
+            falls_short = array.nbytes > SIGNED_BYTES and reached <= min(
+                wraps_at, 0.9 * array.nbytes
+            )
+            if falls_short and usual_reach[array.name] == smaller.nbytes:
                 message = (
-                    f"the outermost blocks reach only byte {reach[array.name]:,} of the "
-                    f"{array.nbytes:,} of {array.name}, and reach its end at smaller sizes. "
-                    f"An unsigned offset seems to wrap around. {_WIDEN}"
+                    f"the outermost blocks reach only byte {reached:,} of the {array.nbytes:,} of "
+                    f"{array.name}, and reach its end at smaller sizes. A 32-bit offset or count "
+                    f"seems to overflow. {_WIDEN}"
                 )
                 status = Status.TOO_FRAGILE if self._settings.strict else Status.FRAGILE
+                if array.role == "out" and 2 * reached <= array.nbytes:
+                    status = Status.NEVER_WRITTEN
                 return Outcome(case, status, message, is_final=True)
         return None
 

@@ -17,7 +17,7 @@ class Twist(Enum):
     MISALIGNED = "with each array one element past an aligned address, as `any_alignment` allows"
     AUTOTUNED = (
         "after the trial runs of @triton.autotune, which leave their results in the arguments. "
-        "Name those that the kernel both reads and writes in `reset_to_zero` or `restore_value`"
+        "One that the kernel updates needs `restore_value`, or `reset_to_zero` if it starts at 0"
     )
     FAR_BLOCKS = "in the outermost blocks alone, over memory that holds zeros"
 

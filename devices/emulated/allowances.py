@@ -27,7 +27,7 @@ def allowed_kinds(allowances: Sequence[Allowance], line: Line) -> int:
 
 
 def allowance_for(allowances: Sequence[Allowance], finding: Finding) -> Allowance | None:
-    for line in filter(None, (finding.line, finding.other_line)):
+    for line in (finding.line, *finding.other_lines):
         for allowance in allowances:
             is_of_that_kind = finding.kind in _ALLOWABLE[allowance.finding]
             if is_of_that_kind and allowance.covers(line.name, line.number):

@@ -66,7 +66,8 @@ class Build:
         dynamic = launch.shared_memory + self.shared_bytes
         with translated_errors(self.program):
             check_launch(kernel, launch.grid, launch.block, dynamic)
-        kinds = {line: allowed_kinds(allowed, line) for line in kernel.lines} if allowed else {}
+        lines = {line for site in kernel.sites for line in site.lines} if allowed else ()
+        kinds = {line: allowed_kinds(allowed, line) for line in lines}
         return LaunchOrder(
             kernel, launch.grid, launch.block, arguments, dynamic, self.runs_tiles, kinds
         )

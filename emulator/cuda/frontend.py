@@ -119,7 +119,8 @@ class Source:
         ir, unasked = intermediate.split_off_constants(ir)
         # The variables that a card's build would not have where this one has them.
         self.extra_variables = {*unasked, *(f"{WANTED}{i}" for i in range(len(wanted)))}
-        self._ir = intermediate.without_strict_aliasing(intermediate.with_vector_copies(ir))
+        ir = intermediate.with_vector_copies(intermediate.with_natural_alignment(ir))
+        self._ir = intermediate.without_strict_aliasing(ir)
 
     def _preprocess(self, folder: Path, flags: Sequence[str] = ()) -> str:
         options = self._options

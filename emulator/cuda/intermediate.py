@@ -15,6 +15,8 @@ _VECTOR_TYPE = re.compile(
     r'(?:u?(?:char|short|int|long|longlong)[24]|(?:float|double)[24]|__half2|__nv_bfloat162)"'
 )
 _ACCESS_TAG = re.compile(r"(?m)^!(\d+) = !\{!\d+, !(\d+), i64 \d+, i64 \d+\}$")
+_SCALAR_TAG = re.compile(r"(?m)^!(\d+) = !\{!(\d+), !\2, i64 0, i64 ([248])\}$")
+_TAGGED_ACCESS = re.compile(r", align (\d+)((?:, !dbg !\d+)?, !tbaa !(\d+))")
 _ALIAS_NOTE = re.compile(r", !tbaa(?:\.struct)? !\d+")
 _IN_CONSTANT_MEMORY = re.compile(r"(?m)^@([\w.$]+) = [\w ]*addrspace\(4\)(.*)")
 # The prelude gives this to each `__constant__` variable.
@@ -53,6 +55,16 @@ def with_vector_copies(ir: str) -> str:
         )
 
     return _COPY.sub(vectorised, ir)
+
+
+def with_natural_alignment(ir: str) -> str:
+    """Through `(int *)bytes`, clang goes by the array's alignment, but nvcc by that of an int."""
+    sizes = {tag: int(size) for tag, _, size in _SCALAR_TAG.findall(ir)}
+
+    def aligned(access: re.Match[str]) -> str:
+        return f", align {max(int(access[1]), sizes.get(access[3], 1))}{access[2]}"
+
+    return _TAGGED_ACCESS.sub(aligned, ir)
 
 
 def with_open_variables(ir: str, prefix: str) -> str:

@@ -37,7 +37,7 @@ def with_separate_variables(ir: str) -> str:
         # The size of a variable-length array follows its type.
         if re.search(r", i\d+ %", kind):
             return alloca[0]
-        name = re.sub(r"[^\w.]", "", register.removesuffix(".addr"))
+        name = re.sub(r"[^\w.]", "", register.removesuffix(".addr")) or "no.name"
         instruction = f"gputool_local $0, {name}, $1, {granule_of(kind)};"
         size = f"i64 ptrtoint (ptr getelementptr ({kind}, ptr null, i32 1) to i64)"
         return f'  {register} = call ptr asm sideeffect "{instruction}", "=l,l"({size})'

@@ -6,6 +6,7 @@
 #include "checks/findings.c"
 #include "checks/bounds.c"
 #include "checks/definedness.c"
+#include "checks/flights.c"
 #include "checks/inputs.c"
 #include "checks/clocks.c"
 #include "checks/ordering.c"

@@ -235,11 +235,11 @@ typedef struct Block {
 // One lane's cp.async that is under way.
 typedef struct {
     const Instruction *instruction;
-    u64 target;
+    u64 target, source;
     // The mbarrier that it completes on, if any, and that barrier's phase.
     u64 barrier;
     u32 group;
-    u8 lane, origin, phase;
+    u8 lane, origin, phase, source_size;
 } Copy;
 
 struct Warp {

@@ -129,6 +129,15 @@ INLINE u64 update_memory(Warp *warp, Access access, u32 lane, u64 address, u64 b
     return old;
 }
 
+// An asynchronous read is first made at once, into `copy`. This ends it.
+INLINE void end_read(Warp *warp, Access access, u32 lane, u64 address, u64 copy, bool is_own_wait)
+{
+    access = at_address(warp, access, lane, address);
+    if (!is_inside(access, access.size)) return;
+    Access target = at_address(warp, (Access){}, lane, copy);
+    on_end_of_read(warp, access, target.region->bytes + target.offset, is_own_wait);
+}
+
 // An asynchronous write is first made with the origin IN_FLIGHT. This ends it.
 INLINE void land_write(Warp *warp, Access access, u32 lane, u64 address, u32 origin,
                        bool is_own_wait)

@@ -55,7 +55,9 @@ INLINE enum Pause run_group(Warp *warp, Lanes group, u32 pc, u32 rival)
         if (!lanes || flow == NEXT) {
             if (lanes) instruction->run(warp, instruction, lanes);
             ++pc;
-            if (LIKELY(!(instruction->flags & yielding)) || random_below(host, 2)) continue;
+            if (LIKELY(!yielding)) continue;
+            bool may_yield = (instruction->flags | instructions[pc].flags) & yielding;
+            if (!may_yield || random_below(host, 2)) continue;
             set_pc(warp, group, pc);
             return YIELDS;
         }

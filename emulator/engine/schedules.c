@@ -34,7 +34,7 @@ INLINE u32 lane_flip(HostThread *host)
     }
 }
 
-// After an instruction with one of these, others may get a turn.
+// Before and after an instruction with one of these, others may get a turn.
 INLINE u32 yielding_flags(const LaunchState *launch)
 {
     return launch->schedule == SHUFFLED ? ATOMIC | VOLATILE : 0;

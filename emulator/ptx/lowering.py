@@ -61,6 +61,10 @@ class Site(NamedTuple):
     # Innermost first.
     callers: tuple[Line, ...] = ()
 
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        return (self.line, *self.callers)
+
     def __str__(self) -> str:
         called = "".join(f", called from {caller}" for caller in self.callers)
         return f"{self.line} ({called.removeprefix(', ')})" if called else str(self.line)

@@ -11,6 +11,8 @@ if (!t) init(&b, 64);
 __syncthreads();"""
 COPY = """__shared__ __align__(16) float s[256]; unsigned to = __cvta_generic_to_shared(s + 4 * t);
 asm volatile("cp.async.{};" :: "r"(to), "l"(x + 4 * t), "r"(17 + t) : "memory");"""
+PIPELINE = "#include <cuda_pipeline.h>"
+COPY_OF_Y = "__shared__ float s[64]; y[t] = t; __pipeline_memcpy_async(s + t, y + t, 4);"
 FILL = "__device__ void fill(float *p, int count) { for (int k = 0; k < count; ++k) p[k] = k; }"
 CHAIN = """template <int I> __device__ __forceinline__ float pass(float v) {
     float a[1024]; a[I] = v; return a[I];
@@ -45,10 +47,47 @@ CASES = {
     ),
     "long source": (COPY.format("cg.shared.global [%0], [%1], 16, %2"), "", "fault", "size of 17"),
     "store under a copy": (
-        COPY.format("cg.shared.global [%0], [%1], 16") + "s[4 * t] = 0;",
+        COPY.format("cg.shared.global [%0], [%1], 16") + "s[4 * t] = -1;",
         "",
         "fault",
         "while a cp.async",
+    ),
+    "two copies to one place": (
+        f"{COPY_OF_Y} __pipeline_memcpy_async(s + t, x + 64, 4);",
+        PIPELINE,
+        "fault",
+        "while a cp.async",
+    ),
+    "source changed under a copy": (
+        f"{COPY_OF_Y} y[t] = -1; __pipeline_commit(); __pipeline_wait_prior(0);",
+        PIPELINE,
+        "fault",
+        "may still be reading it",
+    ),
+    "source changed after its wait": (
+        f"{COPY_OF_Y} __pipeline_commit(); __pipeline_wait_prior(0); y[t] = -1;",
+        PIPELINE,
+        "clean",
+        "",
+    ),
+    "word in an array of bytes": (
+        "__shared__ char c[512]; *(int *)(c + 5 * t) = 1;",
+        "",
+        "fault",
+        "misaligned",
+    ),
+    "packed struct": (
+        "__shared__ P p[64]; p[t].n = p[t].more[t % 2] = t;",
+        "struct __attribute__((packed)) P { char c; int n, more[2]; };",
+        "clean",
+        "",
+    ),
+    "variable with no name": (
+        "y[t] = f(Pair{1, 2});",
+        "struct Pair { int a, b; };"
+        "__device__ int f(Pair, int = 0) { auto [a, b] = Pair{}; return a; }",
+        "clean",
+        "",
     ),
     "arrival with no wait": (
         f"{BARRIER} cuda::memcpy_async(s + t, x + t, 4, b);"

@@ -198,3 +198,16 @@ def test_a_sum_in_global_memory_flushes_subnormal_numbers():
     body = "__shared__ float s; s = y[0] = 0; atomicAdd(y, x[0]); atomicAdd(&s, x[0]); y[1] = s;"
     x, y = np.array([1e-40], np.float32), np.zeros(2, np.float32)
     assert verdict_on(body, x=x, y=y, block=1).y.tolist() == [0, x[0]]
+
+
+def test_others_may_run_between_a_read_and_its_swap():
+    body = "if (!t) { int old = flag; atomicCAS(&flag, old, old + 1); y[blockIdx.x] = old; }"
+    assert verdict_on(body, SHARED_DATA, grid=16, twist=Twist.SHUFFLED).y.max() < 15
+
+
+def test_a_race_in_a_helper_is_allowed_for_one_call_alone():
+    helper = "__device__ float get(float *p) { return *p; }"
+    body = "y[t] = t;\nget(y + (t ^ 32));\nCALL;"
+    allowed = (Allowance("race", "not used", "k.cu", 2),)
+    for call, verdict in (("", "clean"), ("get(y + (t ^ 1))", "fault")):
+        assert verdict_on(body.replace("CALL", call), helper, allowed=allowed).verdict == verdict

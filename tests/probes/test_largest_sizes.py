@@ -37,8 +37,8 @@ def test_a_signed_offset_overflows():
 
 
 def test_an_unsigned_offset_wraps():
-    (warning,) = at_largest("unsigned").warnings
-    assert "wrap around" in warning.message
+    (failure,) = at_largest("unsigned").failures
+    assert failure.kind == "never_written" and f"only byte {4 * 2**32:,}" in failure.message
 
 
 @pytest.mark.slow

@@ -75,13 +75,6 @@ INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
     for (u32 i = 1; i < granules; ++i) origins[i] = origin;
 }
 
-// The copy may land after this write, and undo it.
-INLINE void check_not_in_flight(Warp *warp, Access access, u32 at)
-{
-    if (!LIKELY(access.region->origins[granule_of(access, at)] != IN_FLIGHT))
-        fault(warp, access.instruction, access.lane, COPY_OVERWRITTEN, access.address + at);
-}
-
 // For an atomic. Returns the origin of the old value.
 INLINE u32 update_origin(Warp *warp, Access access, u32 operand_origin)
 {

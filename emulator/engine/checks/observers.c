@@ -61,8 +61,7 @@ INLINE Granules before_write(Warp *warp, Access access, const u8 *bytes, const u
     Granules changed =
         is_watched_for_races(access) && !is_atomic ? check_write(warp, access, bytes) : 0;
     for (u32 at = 0, i = 0; at < access.size; at += access.element_size, ++i) {
-        if (access.region->role == IN_SHARED && origins[i] != IN_FLIGHT)
-            check_not_in_flight(warp, access, at);
+        if (access.region->role == IN_SHARED) check_not_in_flight(warp, access, at, bytes);
         store_origin(warp, access, at, origins[i]);
     }
     return changed;
@@ -96,6 +95,14 @@ INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
     else watch_update(warp, access, is_used);
     // A compare-and-swap that fails writes nothing.
     if (warp->host->ordering && (has_changed || !(flags & SWAPS))) send_signal(warp, access);
+}
+
+// An asynchronous read may be made as late as this.
+INLINE void on_end_of_read(Warp *warp, Access access, const u8 *bytes_read, bool is_own_wait)
+{
+    if (!is_watched_for_races(access)) return;
+    check_source_unchanged(warp, access, bytes_read);
+    if (is_own_wait) watch_read(warp, access);
 }
 
 // If its own thread waited for it, an asynchronous write counts as made now, so other threads need

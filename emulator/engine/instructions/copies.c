@@ -44,9 +44,16 @@ HANDLER(start_copy)
         if (wanted > instruction->size) fault(warp, instruction, lane, BAD_COPY_SIZE, wanted);
         source.size = source.element_size = MIN(wanted, instruction->size);
         if (source.size) read_memory(warp, source, lane, sources[lane], bytes, &origin);
-        if (write_memory(warp, target, lane, targets[lane], bytes, &in_flight))
-            warp->copies[warp->copy_count++] =
-                (Copy){instruction, targets[lane], 0, warp->groups[lane], lane, origin, 0};
+        if (!write_memory(warp, target, lane, targets[lane], bytes, &in_flight)) continue;
+        warp->copies[warp->copy_count++] = (Copy){
+            .instruction = instruction,
+            .target = targets[lane],
+            .source = sources[lane],
+            .group = warp->groups[lane],
+            .lane = lane,
+            .origin = origin,
+            .source_size = source.size,
+        };
     }
 }
 
@@ -58,6 +65,9 @@ HANDLER(commit_copies)
 static void land(Warp *warp, Copy copy, bool is_own_wait)
 {
     Access target = target_access(copy.instruction, 1u << copy.lane);
+    Access source = access_of(copy.instruction, target.lanes, READS, copy.source_size, 1);
+    source.space = GLOBAL;
+    if (source.size) end_read(warp, source, copy.lane, copy.source, copy.target, is_own_wait);
     land_write(warp, target, copy.lane, copy.target, copy.origin, is_own_wait);
 }
 
