@@ -139,3 +139,10 @@ def test_the_example_in_the_docs_runs():
     page = (ROOT / "docs/architecture.md").read_text()
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})
     assert names["report"].steps > 0
+
+
+def test_a_block_takes_a_page_of_stamps_for_many_barriers(context):
+    kernel = context.load(f".entry k() {{ {'bar.sync 0; ' * 100} }}").kernel("k")
+    context.launch(launching.LaunchOrder(kernel, [1], [32], []), Report())
+    # Each barrier takes two stamps, and a page has 64.
+    assert context._next_page == 1 + 4

@@ -153,6 +153,12 @@ CASES = {
         "local variable p",
     ),
     "unwritten element": ("char c[4]; c[0] = 1; y[t] = c[t % 2];", "", "fault", "byte 1 of the"),
+    "unwritten half of a vector": (
+        "float a[4]; a[0] = a[1] = 1; float4 v = ((float4 *)a)[t / 64]; y[t] = v.z;",
+        "",
+        "fault",
+        "byte 8 of the local variable a",
+    ),
     "bytes read as a word": (
         "signed char c[4] = {-1, 2, 3, 4}; assert(*(int *)c == 0x040302ff && c[0] == -1);"
         "*(int *)c = -2; assert(c[t % 4] == (t % 4 ? -1 : -2) && *(short *)c == -2);",
@@ -178,6 +184,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_verdict(name):
     body, before, verdict, words = CASES[name]

@@ -137,6 +137,12 @@ CASES = {
         "volatile",
         {"grid": 2},
     ),
+    "a read after an atomic store, and another's atomic": (
+        f"if (!i) atomicAdd(&flag, 2); if (i == 64) {{ {store('relaxed.gpu')}; y[0] = flag; }}",
+        "fault",
+        "atomically updated",
+        {"grid": 2},
+    ),
     "a lock that a volatile store gives back": (
         "if (t) return; while (atomicCAS(&flag, 0, 1)) {} __threadfence();"
         "data += 1; __threadfence(); *(volatile int *)&flag = 0;",
@@ -211,3 +217,13 @@ def test_a_race_in_a_helper_is_allowed_for_one_call_alone():
     allowed = (Allowance("race", "not used", "k.cu", 2),)
     for call, verdict in (("", "clean"), ("get(y + (t ^ 1))", "fault")):
         assert verdict_on(body.replace("CALL", call), helper, allowed=allowed).verdict == verdict
+
+
+def test_each_of_many_signals_is_kept_apart():
+    body = """if (t) return;
+    if (i < 300) { y[i] = 1; __threadfence(); signals[i] = 1; return; }
+    for (int b = 0; b < 300; ++b) while (!signals[b]) {}
+    __threadfence();
+    for (int b = 0; b < 300; ++b) y[300] = y[b];"""
+    before = "__device__ volatile int signals[300];"
+    assert verdict_on(body, before, block=1, grid=301).verdict == "clean"

@@ -6,6 +6,7 @@ from conftest import array, defined
 
 import gputool
 
+pytestmark = pytest.mark.slow
 # Rounds to float16, on a device that has no such arithmetic.
 TO_HALF = """float to_half(float v)
 { ushort bits; vstore_half(v, 0, (half *)&bits); return vload_half(0, (half *)&bits); }"""

@@ -77,7 +77,7 @@ def as_shown(problem, chosen, device):
         text += "".join(f" {g}x{b}" for g, b in zip(launch.grid, launch.block, strict=True))
         nbytes = {one.name: one.nbytes for one in plan.arrays} | dict(launch.local_arrays)
         for name in (plan.aliases.get(name, name) for name in launch.arguments):
-            value = plan.scalars.get(name, np.int8(0))
+            value = np.int32(name) if name.isdigit() else plan.scalars.get(name, np.int8(0))
             whole = value if value.dtype.kind in "iu" else 0
             text += f" {name}:{nbytes.get(name, value.nbytes)}:{whole}"
     return text
@@ -243,3 +243,18 @@ def test_what_is_left_out_is_said(kernel, device):
     assert not export([one.model_copy(update={"device": far}) for one in released])
     PROFILE.write_text(Profile(entries=[own]).model_dump_json())
     assert "--kernel" in run("export", PROFILE, "--format", "c", expect=2).stderr
+
+
+def test_a_number_among_a_launchs_arguments_is_passed(kernel, device):
+    folder = kernel(launches=[{"arguments": [7, "x", "y"]}])
+    base = Problem.create(find_kernel(folder))
+    export(list(entries_for(base, device, np.random.default_rng(0))), "--kernel", folder)
+    assert hold_equal([base], device) == {"default"}
+
+
+def test_a_users_kernel_is_not_taken_for_the_catalogues_of_that_name(device):
+    base = Problem.create(find_kernel("add"))
+    entry = next(entries_for(base, device, np.random.default_rng(0)))
+    users = entry.model_copy(update={"path": "mine/kernel.yaml"})
+    gemm = next(entries_for(Problem.create(find_kernel("gemm")), device, np.random.default_rng(0)))
+    assert "add was left out: a profile runs no code" in export([users, gemm])

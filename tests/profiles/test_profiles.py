@@ -212,3 +212,10 @@ def test_a_released_entry_runs_with_no_warning(device, recwarn):
     assert (gemm(a=a, b=a) == 50).all()
     assert entry.parameters.items() <= gemm.last_call.entry.parameters.items()
     assert not recwarn.list
+
+
+def test_retuning_the_only_entry_keeps_the_comments_in_it(entry, tmp_path):
+    store_entry(path := tmp_path / "p.yaml", entry)
+    path.write_text(path.read_text().replace("- kernel: gemm", "- kernel: gemm  # mine"))
+    store_entry(path, entry.model_copy(update={"time_ms": 1e-05}))
+    assert "# mine" in path.read_text() and read_profile(path).entries[0].time_ms == 1e-05

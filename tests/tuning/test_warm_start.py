@@ -9,7 +9,9 @@ import pytest
 from conftest import ROOT, SMALL, run, run_json
 
 import gputool
-from gputool.profiles.journal import read_journal
+from gputool.profiles.journal import Trial, read_journal
+from gputool.spec.space import Grid
+from gputool.tuning.guides import Guide
 from gputool.tuning.strategies import model
 
 GRID = list(itertools.product(range(1, 13), repeat=3))
@@ -106,3 +108,13 @@ def test_the_model_never_sees_more_than_its_limit(monkeypatch):
     )
     assert gputool.tune(replay="own.csv", max_trials=5000).results[0].complete
     assert max(sizes) <= 20 and len(sizes) < len(GRID) / 4
+
+
+def test_another_variants_trials_do_not_guide_though_their_parameters_match():
+    space = Grid("tiled", {"A": (1, 2), "B": (1, 2)})
+
+    def times(variant, **parameters):
+        return Guide("a card", [Trial(variant, parameters, "ok", 3.0)]).times_in(space)
+
+    assert times("tiled", A=2, B=1) == times("default", A=2, B=1) == {(1, 0): 3.0}
+    assert times("simd", A=2, B=1) == times("default", A=2) == {}
