@@ -227,3 +227,10 @@ def test_each_of_many_signals_is_kept_apart():
     for (int b = 0; b < 300; ++b) y[300] = y[b];"""
     before = "__device__ volatile int signals[300];"
     assert verdict_on(body, before, block=1, grid=301).verdict == "clean"
+
+
+def test_an_atomic_that_changes_nothing_is_no_signal():
+    body = """if (t) return;
+    if (blockIdx.x == 0) { data = 5; __threadfence(); atomicAdd(&flag, 0); }
+    else { y[1] = atomicAdd(&flag, 0); __threadfence(); y[0] = data; }"""
+    assert verdict_on(body, SHARED_DATA, grid=2).verdict == "fault"

@@ -5,6 +5,14 @@ import pytest
 from conftest import RIGHT, SMALL, UNBOUNDED, N, array, defined, run, run_json, serial, typed
 
 import gputool
+from gputool.devices.protocol import host_device
+from gputool.devices.status import Status
+from gputool.devices.worker.handle import Worker
+from gputool.kernels import find_kernel
+from gputool.probes.harness import Harness
+from gputool.probes.plan.values import Case
+from gputool.probes.report import Failure
+from gputool.spec.problem import Problem
 
 ON = {"device": "opencl:0"}
 
@@ -183,3 +191,19 @@ def test_a_maximum_meets_negative_zero_as_its_answer(outcomes, is_positive, keys
         finite_only=True,
     )
     assert [outcome.case.name for outcome in outcomes(spec)] == cases
+
+
+def test_a_headline_names_the_configuration_unless_there_is_only_one():
+    def headline(**parameters):
+        return Failure("k", "nan", "default", parameters, {}, "int8", {}, "d:0", "", "").headline
+
+    assert (headline(), headline(BLOCK=8)) == ("k  int8  d:0", "k  BLOCK=8  int8  d:0")
+
+
+def test_a_library_need_only_be_right_in_norm(kernel, oracle):
+    folder = kernel(baselines=[{"name": "FFT", "backend": "cpu", "function": "fft.py:twice"}])
+    (folder / "fft.py").write_text("def twice(x):\n    return 2 * x + 1e-7 * abs(x).max()\n")
+    problem = Problem.create(find_kernel(folder))
+    with Worker(host_device()) as worker:
+        outcome = Harness(worker, oracle).run(Case(problem), problem.spec.baselines[0])
+    assert outcome.status is Status.RIGHT, outcome.message

@@ -93,8 +93,10 @@ INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
     if (is_used && warp->host->ordering) receive_signal(warp, access);
     if (is_used && !has_changed) watch_poll(warp, access);
     else watch_update(warp, access, is_used);
-    // A compare-and-swap that fails writes nothing.
-    if (warp->host->ordering && (has_changed || !(flags & SWAPS))) send_signal(warp, access);
+    // No thread can tell that an update which changed nothing has been made, so none may rely on
+    // it. An mbarrier can: it waits for the copies that are attached to it in this way.
+    bool is_signal = has_changed || (flags & RELEASES && access.region->role == IN_SHARED);
+    if (warp->host->ordering && is_signal) send_signal(warp, access);
 }
 
 // An asynchronous read may be made as late as this.
