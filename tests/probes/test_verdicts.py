@@ -202,7 +202,7 @@ def test_a_headline_names_the_configuration_unless_there_is_only_one():
 
 def test_a_library_need_only_be_right_in_norm(kernel, oracle):
     folder = kernel(baselines=[{"name": "FFT", "backend": "cpu", "function": "fft.py:twice"}])
-    (folder / "fft.py").write_text("def twice(x):\n    return 2 * x + 1e-7 * abs(x).max()\n")
+    (folder / "fft.py").write_text("def twice(x, **_):\n    return 2 * x + 1e-7 * abs(x).max()\n")
     problem = Problem.create(find_kernel(folder))
     with Worker(host_device()) as worker:
         outcome = Harness(worker, oracle).run(Case(problem), problem.spec.baselines[0])
