@@ -141,6 +141,13 @@ typedef struct {
     const u8 *new_bytes;
 } Access;
 
+// For a call that is not inlined. Passing it the access itself would keep that in memory all
+// through the loop over lanes, which takes half as long again.
+INLINE Access copy_of(Access access)
+{
+    return access;
+}
+
 // ---- A launch, and the threads of the host that work on it
 enum Stop : u32 { RUNNING, FAULTED, TIMED_OUT };
 

@@ -13,6 +13,8 @@ typedef float f32;
 typedef double f64;
 
 #define INLINE static inline __attribute__((always_inline))
+// For what seldom runs, so that it stays out of the loops over lanes.
+#define RARE static __attribute__((noinline, cold))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

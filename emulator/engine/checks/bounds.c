@@ -12,7 +12,7 @@ static bool is_a_little_past_shared(Warp *warp, Access access)
     return access.offset + access.region->start < end && access.address % access.alignment == 0;
 }
 
-static u32 report_bad_access(Warp *warp, Access access)
+RARE u32 report_bad_access(Warp *warp, Access access)
 {
     u32 size = MAX(access.size, access.alignment);
     bool is_misaligned = is_inside(access, size) && access.address % access.alignment;
@@ -29,7 +29,7 @@ static u32 report_bad_access(Warp *warp, Access access)
     return report(warp, access.lane, found);
 }
 
-static void report_alignment(Warp *warp, Access access, enum Kind kind, u64 address, u32 alignment)
+RARE void report_alignment(Warp *warp, Access access, enum Kind kind, u64 address, u32 alignment)
 {
     Finding found = {
         .kind = kind,
@@ -45,19 +45,21 @@ static void report_alignment(Warp *warp, Access access, enum Kind kind, u64 addr
 // CLEAN, or the finding for which the access must be dropped.
 INLINE u32 check_bounds(Warp *warp, Access access)
 {
-    if (!LIKELY(is_inside(access, access.size))) return report_bad_access(warp, access);
+    if (!LIKELY(is_inside(access, access.size))) return report_bad_access(warp, copy_of(access));
     // Local memory has no atomics, and its alignment is checked for the whole warp.
     if (access.region->role == IN_LOCAL)
-        return access.action == UPDATES ? report_bad_access(warp, access) : CLEAN;
-    if (!LIKELY(!(access.address & (access.alignment - 1)))) return report_bad_access(warp, access);
+        return access.action == UPDATES ? report_bad_access(warp, copy_of(access)) : CLEAN;
+    if (!LIKELY(!(access.address & (access.alignment - 1))))
+        return report_bad_access(warp, copy_of(access));
     if (!LIKELY(!access.region->alignment) && access.alignment > access.region->alignment)
-        report_alignment(warp, access, UNPROMISED_ALIGNMENT, access.address, access.alignment);
+        report_alignment(warp, copy_of(access), UNPROMISED_ALIGNMENT, access.address,
+                         access.alignment);
     return CLEAN;
 }
 
 // A local array lives in registers, which need no alignment, unless an index is only known as the
 // kernel runs. That is certain if it differs between lanes.
-static void check_local_alignment(Warp *warp, Access access, const u64 *addresses)
+RARE void check_local_alignment(Warp *warp, Access access, const u64 *addresses)
 {
     if (warp->launch->is_optimised) return;
     FOR_LANES(lane, access.lanes) {
@@ -79,7 +81,7 @@ static void check_alignment(Warp *warp, Access access, u64 address, u32 needed, 
         report_alignment(warp, access, UNPROMISED_ALIGNMENT, address, documented);
 }
 
-static void measure_reach(Warp *warp, Access access, const u64 *addresses)
+RARE void measure_reach(Warp *warp, Access access, const u64 *addresses)
 {
     FOR_LANES(lane, access.lanes) {
         access.address = addresses[lane];

@@ -36,7 +36,7 @@ static bool says_more(const LaunchState *launch, const Finding *found, const Fin
 }
 
 // Returns its index, which serves as the origin of the poison that it gives rise to.
-static u32 report(Warp *warp, u32 lane, Finding found)
+RARE u32 report(Warp *warp, u32 lane, Finding found)
 {
     HostThread *host = warp->host;
     u8 *index = &host->known[found.line * KINDS + found.kind];
@@ -57,13 +57,13 @@ static u32 report(Warp *warp, u32 lane, Finding found)
 }
 
 // For what is only fragile, or harmless unless its value comes to be used.
-static u32 note(Warp *warp, const Instruction *instruction, u32 lane, enum Kind kind, u64 address)
+RARE u32 note(Warp *warp, const Instruction *instruction, u32 lane, enum Kind kind, u64 address)
 {
     Finding found = {.kind = kind, .line = instruction->line, .address = address};
     return report(warp, lane, found);
 }
 
-static u32 fault(Warp *warp, const Instruction *instruction, u32 lane, enum Kind kind, u64 address)
+RARE u32 fault(Warp *warp, const Instruction *instruction, u32 lane, enum Kind kind, u64 address)
 {
     Finding found = {.kind = kind, .line = instruction->line, .address = address};
     found.is_harmful = true;

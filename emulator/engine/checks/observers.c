@@ -12,8 +12,8 @@ INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresse
     require_values(warp, access.instruction, slot, access.lanes);
     bool is_local = window_of(addresses[first_lane(access.lanes)]) == LOCAL_WINDOW;
     if (warp->suspect) settle_suspect_index(warp, is_local);
-    if (is_local) check_local_alignment(warp, access, addresses);
-    if (warp->launch->measures_reach) measure_reach(warp, access, addresses);
+    if (is_local) check_local_alignment(warp, copy_of(access), addresses);
+    if (warp->launch->measures_reach) measure_reach(warp, copy_of(access), addresses);
     count_traffic(warp, access, addresses);
     if (access.action == READS) return;
     if (access.instruction->flags & RELEASES) start_release(warp, access.lanes);
@@ -24,7 +24,7 @@ INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresse
 // For an instruction that needs more of an address than each of its accesses does.
 INLINE void on_alignment_needed(Warp *warp, Access access, u64 address, u32 needed, u32 documented)
 {
-    check_alignment(warp, access, address, needed, documented);
+    check_alignment(warp, copy_of(access), address, needed, documented);
 }
 
 // ---- For each lane
@@ -39,8 +39,8 @@ INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
 {
     u32 racy = CLEAN;
     if (is_watched_for_races(access) && is_strong(access)) {
-        watch_poll(warp, access);
-        if (warp->host->ordering) receive_signal(warp, access);
+        watch_poll(warp, copy_of(access));
+        if (warp->host->ordering) receive_signal(warp, copy_of(access));
     } else if (is_watched_for_races(access)) {
         racy = watch_read(warp, access);
     }
@@ -56,7 +56,7 @@ INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
 // What it returns is for `after_write`.
 INLINE Granules before_write(Warp *warp, Access access, const u8 *bytes, const u32 *origins)
 {
-    if (access.region->role == READ_ONLY) check_unchanged(warp, access, bytes);
+    if (access.region->role == READ_ONLY) check_unchanged(warp, copy_of(access), bytes);
     bool is_atomic = access.instruction->flags & ATOMIC;
     Granules changed =
         is_watched_for_races(access) && !is_atomic ? check_write(warp, access, bytes) : 0;
@@ -71,9 +71,9 @@ INLINE void after_write(Warp *warp, Access access, Granules changed)
 {
     if (!is_watched_for_races(access)) return;
     note_change(warp);
-    if (access.instruction->flags & ATOMIC) watch_update(warp, access, false);
+    if (access.instruction->flags & ATOMIC) watch_update(warp, copy_of(access), false);
     else record_write(warp, access, changed);
-    if (is_strong(access) && warp->host->ordering) send_signal(warp, access);
+    if (is_strong(access) && warp->host->ordering) send_signal(warp, copy_of(access));
 }
 
 // Returns the origin of the old value.
@@ -84,26 +84,26 @@ INLINE u32 before_update(Warp *warp, Access access, u32 operand_origin)
 
 INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
 {
-    if (access.region->role == READ_ONLY) check_unchanged(warp, access, &new);
+    if (access.region->role == READ_ONLY) check_unchanged(warp, copy_of(access), &new);
     if (!is_watched_for_races(access)) return;
     u32 flags = access.instruction->flags;
     bool has_changed = (old ^ new) & low_bits(8 * access.size), is_used = flags & RESULT_IS_USED;
     if (has_changed) note_change(warp);
     else if (is_used) note_poll(warp, access, old);
-    if (is_used && warp->host->ordering) receive_signal(warp, access);
-    if (is_used && !has_changed) watch_poll(warp, access);
-    else watch_update(warp, access, is_used);
+    if (is_used && warp->host->ordering) receive_signal(warp, copy_of(access));
+    if (is_used && !has_changed) watch_poll(warp, copy_of(access));
+    else watch_update(warp, copy_of(access), is_used);
     // No thread can tell that an update which changed nothing has been made, so none may rely on
     // it. An mbarrier can: it waits for the copies that are attached to it in this way.
     bool is_signal = has_changed || (flags & RELEASES && access.region->role == IN_SHARED);
-    if (warp->host->ordering && is_signal) send_signal(warp, access);
+    if (warp->host->ordering && is_signal) send_signal(warp, copy_of(access));
 }
 
 // An asynchronous read may be made as late as this.
 INLINE void on_end_of_read(Warp *warp, Access access, const u8 *bytes_read, bool is_own_wait)
 {
     if (!is_watched_for_races(access)) return;
-    check_source_unchanged(warp, access, bytes_read);
+    check_source_unchanged(warp, copy_of(access), bytes_read);
     if (is_own_wait) watch_read(warp, access);
 }
 

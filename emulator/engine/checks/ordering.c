@@ -51,7 +51,7 @@ INLINE bool is_synchronised(Warp *warp, Access access, Record record)
     return record.stamp < warp->synced || record.stamp < warp->joined[access.lane][other_lane];
 }
 
-static bool covers(Warp *warp, Clock clock, Record record)
+RARE bool covers(Warp *warp, Clock clock, Record record)
 {
     if (!clock) return false;
     const Ordering *ordering = warp->host->ordering;
@@ -64,8 +64,8 @@ static bool covers(Warp *warp, Clock clock, Record record)
 
 INLINE bool is_ordered(Warp *warp, Access access, Record record)
 {
-    return is_synchronised(warp, access, record) ||
-           covers(warp, warp->views[access.lane].acquired, record);
+    if (LIKELY(is_synchronised(warp, access, record))) return true;
+    return covers(warp, warp->views[access.lane].acquired, record);
 }
 
 // Whether a fence, if the thread had one now, would order it.
@@ -160,7 +160,7 @@ INLINE u32 audience_of(Warp *warp, enum Scope scope)
 }
 
 // For a strong read.
-static void receive_signal(Warp *warp, Access access)
+RARE void receive_signal(Warp *warp, Access access)
 {
     Ordering *ordering = warp->host->ordering;
     View *view = &warp->views[access.lane];
@@ -174,7 +174,7 @@ static void receive_signal(Warp *warp, Access access)
 }
 
 // For a strong write. An atomic update passes on the signals before it, and a store ends them.
-static void send_signal(Warp *warp, Access access)
+RARE void send_signal(Warp *warp, Access access)
 {
     Ordering *ordering = warp->host->ordering;
     const View *view = &warp->views[access.lane];

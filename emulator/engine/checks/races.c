@@ -87,7 +87,7 @@ static enum Gap gap_between(Warp *warp, Access access, Record earlier)
 }
 
 // Returns the origin of what a read gets, where only the use of that value is a fault.
-static u32 report_conflict(Warp *warp, Access access, u64 granule, Record earlier)
+RARE u32 report_conflict(Warp *warp, Access access, u64 granule, Record earlier)
 {
     // Another thread of the host may just have stored the same value.
     if (earlier.manner == SAME_VALUE && access.new_bytes && !changes(access, granule)) return CLEAN;
@@ -121,12 +121,12 @@ INLINE u32 check_member(Warp *warp, Access access, enum Group group, u64 granule
 {
     if (LIKELY(is_ordered(warp, access, earlier)) || is_swap_loop(access, earlier)) return CLEAN;
     // A thread that waited for the updates has seen them, and may go on to reset the flag.
-    if (group == UPDATERS && follows_a_poll(warp, access, granule)) return CLEAN;
-    return report_conflict(warp, access, granule, earlier);
+    if (group == UPDATERS && follows_a_poll(warp, copy_of(access), granule)) return CLEAN;
+    return report_conflict(warp, copy_of(access), granule, earlier);
 }
 
 // Many threads may read what many blocks added up, so a list that one clock settles is noted.
-static void check_spills(Warp *warp, Access access, enum Group group, u64 granule)
+RARE void check_spills(Warp *warp, Access access, enum Group group, u64 granule)
 {
     Block *block = warp->block;
     SpillPool *pool = pool_for(warp, access.region);
@@ -155,7 +155,7 @@ INLINE u32 check_group(Warp *warp, Access access, enum Group group, u64 granule)
     Record farthest = member_of(warp, access.region, group, FARTHEST, granule);
     u32 origin = check_member(warp, access, group, granule, latest);
     origin = either_origin(origin, check_member(warp, access, group, granule, farthest));
-    if (warp->launch->orders_partly) check_spills(warp, access, group, granule);
+    if (warp->launch->orders_partly) check_spills(warp, copy_of(access), group, granule);
     return origin;
 }
 
@@ -171,7 +171,7 @@ INLINE void check_scopes(Warp *warp, Access access, enum Group group, u64 granul
 {
     if (access.region->role == IN_SHARED) return;
     for (enum Plane plane = LATEST; plane <= FARTHEST; ++plane)
-        check_scope(warp, access, granule, now,
+        check_scope(warp, copy_of(access), granule, now,
                     member_of(warp, access.region, group, plane, granule));
 }
 
@@ -190,7 +190,7 @@ INLINE bool may_read_back(Warp *warp, Access access, Record write)
 }
 
 // A non-coherent load may miss any write of its own launch.
-static void check_never_written(Warp *warp, Access access, u64 granule, Record write)
+RARE void check_never_written(Warp *warp, Access access, u64 granule, Record write)
 {
     if (!write.stamp) write = member_of(warp, access.region, UPDATERS, LATEST, granule);
     if (!write.stamp || !is_ordered(warp, access, write)) return;
@@ -208,10 +208,10 @@ INLINE u32 watch_read(Warp *warp, Access access)
     {
         Record write = fetch_record(warp, &access.region->written[granule]);
         if (!LIKELY(is_ordered(warp, access, write)) && !may_read_back(warp, access, write))
-            origin = either_origin(origin, report_conflict(warp, access, granule, write));
+            origin = either_origin(origin, report_conflict(warp, copy_of(access), granule, write));
         origin = either_origin(origin, check_group(warp, access, UPDATERS, granule));
         if (access.instruction->flags & NONCOHERENT)
-            check_never_written(warp, access, granule, write);
+            check_never_written(warp, copy_of(access), granule, write);
         join_group(warp, access, READERS, granule, now);
     }
     return origin;
@@ -283,7 +283,7 @@ static void watch_update(Warp *warp, Access access, bool follows)
 
 // ---- Plain and volatile writes
 // It conflicts with what a read would, except for writes of that very value.
-static void watch_same_value(Warp *warp, Access access, u64 granule, Record write)
+RARE void watch_same_value(Warp *warp, Access access, u64 granule, Record write)
 {
     if (is_strong(access)) return;
     check_group(warp, access, UPDATERS, granule);
@@ -300,8 +300,8 @@ static void watch_same_value(Warp *warp, Access access, u64 granule, Record writ
 INLINE void check_change(Warp *warp, Access access, u64 granule, Record write)
 {
     if (!LIKELY(is_ordered(warp, access, write))) {
-        bool resets_signal = write.is_fenced && follows_a_poll(warp, access, granule);
-        if (!resets_signal) report_conflict(warp, access, granule, write);
+        bool resets_signal = write.is_fenced && follows_a_poll(warp, copy_of(access), granule);
+        if (!resets_signal) report_conflict(warp, copy_of(access), granule, write);
     }
     for (enum Group group = READERS; group < GROUPS; ++group) {
         if (!access.region->is_used[group] || (group == POLLERS && is_strong(access))) continue;
@@ -322,7 +322,7 @@ INLINE Granules check_write(Warp *warp, Access access, const u8 *bytes)
             check_change(warp, access, granule, write);
             changed |= bit;
         } else {
-            watch_same_value(warp, access, granule, write);
+            watch_same_value(warp, copy_of(access), granule, write);
         }
         bit <<= 1;
     }

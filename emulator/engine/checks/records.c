@@ -72,7 +72,7 @@ INLINE Record record_in(Spill spill, u32 lane)
     return spill.record;
 }
 
-static void spill(Warp *warp, Access access, enum Group group, u64 granule, Record record)
+RARE void spill(Warp *warp, Access access, enum Group group, u64 granule, Record record)
 {
     SpillPool *pool = pool_for(warp, access.region);
     if (pool == &warp->block->spills && !is_of_this_block(warp, access.region, record)) return;
@@ -118,11 +118,11 @@ INLINE void join_group(Warp *warp, Access access, enum Group group, u64 granule,
         away = farthest_away;
     }
     if (warp->launch->orders_partly && away != SYNCHRONISED)
-        spill(warp, access, group, granule, dropped);
+        spill(warp, copy_of(access), group, granule, dropped);
 }
 
 // For an access that comes after all of them.
-static void clear_group(Warp *warp, Region *region, enum Group group, u64 granule)
+RARE void clear_group(Warp *warp, Region *region, enum Group group, u64 granule)
 {
     for (enum Plane plane = LATEST; plane < PLANES; ++plane)
         if (member_of(warp, region, group, plane, granule).stamp)
@@ -130,7 +130,7 @@ static void clear_group(Warp *warp, Region *region, enum Group group, u64 granul
 }
 
 // Whether a strong read of the granule comes before this access.
-static bool follows_a_poll(Warp *warp, Access access, u64 granule)
+RARE bool follows_a_poll(Warp *warp, Access access, u64 granule)
 {
     for (enum Plane plane = LATEST; plane <= FARTHEST; ++plane) {
         Record poll = member_of(warp, access.region, POLLERS, plane, granule);

@@ -77,5 +77,6 @@ static void exit_lanes(Warp *warp, Lanes lanes)
     settle_barrier(warp);
     if (warp->live) return;
     block->live_warps &= ~(1u << warp->index);
-    for (int id = 0; id < BARRIERS; ++id) open_if_complete(block, &block->barriers[id]);
+    for (int id = 0; id < BARRIERS; ++id)
+        if (block->barriers[id].arrived) open_if_complete(block, &block->barriers[id]);
 }
