@@ -31,7 +31,8 @@ def test_the_commands_in_the_readme_work(tmp_path):
     # The same commands, on a smaller budget.
     budgets = {"tune": ["--max-trials", 2], "bench": ["--max-time", 0.1, "--baseline", "none"]}
     budgets["verify"] = ["--case", "normal"]
-    for line in lines:
+    # .ci/beside_pytorch runs the one that needs Triton.
+    for line in (line for line in lines if "triton" not in line):
         command, _, target = line.partition(">")
         words = shlex.split(command)
         extents = "65x33x17" if "gemm" in words else "99" if "histogram" in command else "9x65"
