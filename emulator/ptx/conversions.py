@@ -37,7 +37,7 @@ def compose(opcode: Opcode) -> Formula:
         limited = (
             f"x <= {low}.0 ? {_c_number(low)} : x >= {high}.0 ? {_c_number(high)} : ({result})x"
         )
-        statement = f"f64 x = {value}; d = x != x ? {of_nan} : {limited};"
+        statement = f"f64 x = {value}; d = ({result})(x != x ? {of_nan} : {limited});"
     else:
         (least, most), value = _limits(source), "a"
         value = f"MAX({value}, {_c_number(low)})" if saturates and least < low else value
