@@ -25,7 +25,10 @@ def test_a_reference_that_never_ends_shows_progress_and_can_be_stopped(kernel, c
         next(line for line in process.stderr if "waiting for the reference" in line)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
-        assert process.wait(20) == 130
+        try:
+            assert process.wait(20) == 130
+        finally:
+            process.kill()
     assert not psutil.wait_procs(children, timeout=5)[1]
 
 
