@@ -9,6 +9,10 @@ class Unsupported(Exception):
     """The kernel may be right, but it needs what the emulator does not have."""
 
 
+class TooLarge(Unsupported):
+    """With its calls inlined, the kernel has more code or variables than the engine holds."""
+
+
 class ToolchainError(Exception):
     """The machine is at fault: the compiler does not start, or the engine does not build."""
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import platformdirs
 
@@ -22,7 +22,7 @@ from gputool.emulator.context import Context
 from gputool.emulator.cuda.frontend import WANTED, Source
 from gputool.emulator.cuda.hip import HipSource
 from gputool.emulator.engine.native import Native
-from gputool.emulator.errors import BadLaunch, BadSource, ToolchainError, Unsupported
+from gputool.emulator.errors import BadLaunch, BadSource, TooLarge, ToolchainError, Unsupported
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.launching import LaunchOrder
 from gputool.emulator.limits import check_launch
@@ -33,6 +33,9 @@ from gputool.spec.plan import Allowance, Launch, Program
 
 # The engine's first build takes seconds, and must not be taken for a driver that hangs.
 ENGINE_BUILD_S = 180.0
+ONLY_OPTIMISED = (
+    "the kernel is too large to run unoptimised, so a fault that the optimiser removes is not seen"
+)
 
 
 @dataclass(frozen=True)
@@ -126,21 +129,29 @@ def _symbol_of(module: Module, index: int) -> str:
 
 
 def build_cuda(context: Context, program: Program) -> Build:
+    with translated_errors(program):
+        try:
+            return _built_as_asked(context, program)
+        except TooLarge:
+            if program.is_optimised:
+                raise
+        build = _built_as_asked(context, replace(program, is_optimised=True))
+    return replace(build, remarks=[*build.remarks, ONLY_OPTIMISED])
+
+
+def _built_as_asked(context: Context, program: Program) -> Build:
     entries, variables = list(dict(program.entries)), [formal.name for formal in program.symbols]
     wanted = tuple(f"&{name}" for name in (*entries, *variables))
-    with translated_errors(program):
-        checks = signature_checks(program)
-        read = _hip_source if program.language == "hip" else _source
-        source = read(
-            toolchain(), context.architecture, program.text, checks, wanted, program.flags
-        )
-        ptx = source.ptx(program.is_optimised)
-        module = context.load(ptx, program.is_optimised, source.is_users, source.extra_variables)
-        symbols = {name: _symbol_of(module, i) for i, name in enumerate((*entries, *variables))}
-        try:
-            kernels = {entry: module.kernel(symbols[entry]) for entry in entries}
-        except Unbuilt as error:
-            raise source.failure_of(*error.args) from None
+    checks = signature_checks(program)
+    read = _hip_source if program.language == "hip" else _source
+    source = read(toolchain(), context.architecture, program.text, checks, wanted, program.flags)
+    ptx = source.ptx(program.is_optimised)
+    module = context.load(ptx, program.is_optimised, source.is_users, source.extra_variables)
+    symbols = {name: _symbol_of(module, i) for i, name in enumerate((*entries, *variables))}
+    try:
+        kernels = {entry: module.kernel(symbols[entry]) for entry in entries}
+    except Unbuilt as error:
+        raise source.failure_of(*error.args) from None
     syncing = grid_sync.syncing_functions(ptx, grid_sync.ON_THE_EMULATOR)
     return Build(
         program,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gputool.emulator.engine.abi import Action, Flow, Layout, Special
-from gputool.emulator.errors import Unsupported
+from gputool.emulator.errors import TooLarge
 
 MAX_INSTRUCTIONS = 2**20
 
@@ -77,7 +77,7 @@ class Code:
 
     def add(self, instruction: Instruction, written: Sequence[Register]) -> None:
         if (at := len(self.instructions)) == MAX_INSTRUCTIONS:
-            raise Unsupported(
+            raise TooLarge(
                 f"a kernel of over {MAX_INSTRUCTIONS:,} instructions, with its calls inlined"
             )
         self.instructions.append(instruction)

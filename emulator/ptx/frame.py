@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gputool.emulator.architectures import rounded_up
 from gputool.emulator.engine.abi import Layout
-from gputool.emulator.errors import Unsupported
+from gputool.emulator.errors import TooLarge, Unsupported
 from gputool.emulator.ptx.addresses import LOCAL_BASE, split, variable_address
 
 WORD_BYTES = 4
@@ -52,7 +52,7 @@ class Frame:
             raise Unsupported("over 512 KiB of local memory for each thread")
         if variable not in self._indices:
             if len(self.variables) == MAX_LOCAL_VARIABLES:
-                raise Unsupported(f"over {MAX_LOCAL_VARIABLES:,} local variables")
+                raise TooLarge(f"over {MAX_LOCAL_VARIABLES:,} local variables")
             self._indices[variable] = len(self.variables)
             self.variables.append(variable)
         return LOCAL_BASE + variable_address(self._indices[variable])

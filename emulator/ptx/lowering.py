@@ -149,7 +149,7 @@ class Lowering:
                 raise BadSource(f"{self._where()}bad PTX `{statement}`: {reason}") from None
             except Unsupported as error:
                 is_placed = len(error.args) > 1
-                raise error if is_placed else Unsupported(error.args[0], self._where()) from None
+                raise error if is_placed else type(error)(error.args[0], self._where()) from None
         self._calls.pop()
         self._call_starts.pop()
         builder.writes, builder.frame.top = callers_writes, tops[0]

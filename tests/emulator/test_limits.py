@@ -1,7 +1,9 @@
 """What a card refuses, and what only a declaration promises."""
 
 import pytest
-from emulating import verdict_on
+from emulating import run_cuda, verdict_on
+
+from gputool.devices.status import KernelFault, Status
 
 GROUPS = "#include <cooperative_groups.h>\n#include <cuda/barrier>\n"
 GROUPS += "namespace cg = cooperative_groups;"
@@ -205,3 +207,17 @@ def test_a_fault_is_not_lost_behind_many_notes():
     body = f"__shared__ float s[64]; float v;\n{unused}"
     assert "more notes than the emulator keeps" in verdict_on(body).notes
     assert "y[-1]" in verdict_on(f"{body}y[t - 1] = 0;").message
+
+
+def test_a_kernel_that_is_too_large_unoptimised_runs_optimised(monkeypatch):
+    monkeypatch.setattr("gputool.emulator.ptx.code.MAX_INSTRUCTIONS", 300)
+    before = """
+    template <int N> __device__ int leaves() { return leaves<N - 1>() + leaves<N - 1>(); }
+    template <> __device__ int leaves<0>() { return 1; }"""
+    seen = verdict_on("y[t] = leaves<8>();", before)
+    assert (seen.y == 256).all() and "too large to run unoptimised" in seen.notes
+    assert "y[-1]" in verdict_on("y[t - 1] = leaves<8>();", before).message
+    monkeypatch.setattr("gputool.emulator.ptx.code.MAX_INSTRUCTIONS", 3)
+    with pytest.raises(KernelFault, match="over 3 instructions") as refusal:
+        run_cuda("y[t] = leaves<8>();", before)
+    assert refusal.value.status is Status.NOT_EMULATED
