@@ -18,6 +18,8 @@ from gputool.emulator.ptx.lowering import lower
 from gputool.emulator.ptx.syntax import Function
 from gputool.emulator.traits import ALL_LANES, traits_of
 
+LONGEST_STRAIGHT = 2**16 - 1
+
 
 class Parameter(NamedTuple):
     # In a thread's frame.
@@ -30,6 +32,14 @@ class Parameter(NamedTuple):
 def _is_read(code: Code, start: int, nbytes: int) -> bool:
     """A struct counts as read, as that may happen through a pointer."""
     return nbytes > 8 or code.is_word_read(start) or code.is_word_read(start + nbytes - 1)
+
+
+def _straight_lengths(code: Sequence[Instruction]) -> list[int]:
+    lengths, length = [], 0
+    for instruction in reversed(code):
+        length = 0 if instruction.guard or instruction.flow else min(length + 1, LONGEST_STRAIGHT)
+        lengths.append(length)
+    return lengths[::-1]
 
 
 class Kernel:
@@ -92,7 +102,9 @@ class Kernel:
         self._slots = np.array([*slots, 0], np.uint32)
         self.instructions = (abi.Instruction * len(code))()
         next_slot = self._slots.ctypes.data
-        for instruction, packed in zip(code, self.instructions, strict=True):
+        lengths = _straight_lengths(code)
+        for instruction, packed, length in zip(code, self.instructions, lengths, strict=True):
+            packed.straight = length
             packed.run, packed.line = addresses[instruction.handler], instruction.line
             packed.guard = instruction.guard.index if instruction.guard else Layout.ALWAYS
             packed.slot = next_slot

@@ -60,7 +60,7 @@ def _sees_others(access: Instruction) -> bool:
 def _may_join_only_some(instruction: Instruction) -> bool:
     if instruction.flow is Flow.BARRIER:
         _, threads, *_ = instruction.slots
-        return threads.value != 0
+        return threads.value != 0 or bool(instruction.flags & Flag.ONLY_ARRIVES)
     return instruction.handler == "sync_warp" and instruction.slots[0].value != ALL_LANES
 
 

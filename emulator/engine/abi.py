@@ -126,6 +126,7 @@ class Instruction(ctypes.Structure):
         (c_uint8, "flow space shuffle vote fault size count matrix"),
         (c_uint8 * 3, "shape"),
         (c_uint8 * 4, "type registers"),
+        (c_uint16, "straight"),
     )
 
 
@@ -180,9 +181,10 @@ class HostThread(ctypes.Structure):
     _fields_ = _fields(
         (POINTER(LaunchState), "launch"),
         (POINTER(Finding), "findings"),
-        (pointer, "traffic reached known ordering"),
+        (pointer, "traffic reached known ordering shared_reads patterns"),
         (c_uint64, "steps steps_at_fault changes random"),
         (c_uint32, "findings_end"),
+        (c_uint32 * 256, "previous_starts"),
         (c_bool, "has_fault has_dropped_notes"),
     )
 

@@ -1,8 +1,6 @@
 // The memory of a block and its warps. It is used again for one block after another.
 #include "engine.h"
 
-enum { CACHE_LINE = 64 };
-
 // A block, its warps and its shared memory are one allocation, carved up by this.
 static void *carve(u8 **rest, u64 bytes)
 {
@@ -88,8 +86,9 @@ static void start_block(Block *block, u32 id)
     block->has_exits = block->is_stuck = false;
     block->rounds = block->quiet_rounds = block->spills.count = block->settled_spills = 0;
     block->last_signal = (Record){};
-    for (int i = 0; i < BARRIERS; ++i)
-        if (block->barriers[i].arrived) block->barriers[i] = (Barrier){};
+    for (; block->barriers_in_use; block->barriers_in_use &= block->barriers_in_use - 1)
+        block->barriers[__builtin_ctzll(block->barriers_in_use)] = (Barrier){};
+    on_block_start(block);
     __builtin_memset(block->memory, 0xff, launch->shared_bytes);
     __builtin_memset(block->origins, UNWRITTEN,
                      launch->shared_bytes >> launch->shared_granule_bits);

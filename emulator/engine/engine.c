@@ -12,17 +12,22 @@
 #include "checks/ordering.c"
 #include "checks/records.c"
 #include "checks/races.c"
+#include "checks/quiet_runs.c"
+#include "checks/shared_reads.c"
 #include "checks/convergence.c"
 #include "checks/progress.c"
 #include "checks/traffic.c"
 #include "checks/observers.c"
 
-// Instructions only execute. They reach memory through memory.c, which tells the observers.
+// Instructions only execute. They reach memory through these two, which tell the observers.
 #include "memory.c"
+#include "requests.c"
 #include "instructions/accesses.c"
 #include "instructions/copies.c"
 #include "instructions/collectives.c"
 #include "instructions/barriers.c"
+#include "instructions/fragments.c"
+#include "instructions/products.c"
 #include "instructions/matrices.c"
 #include "instructions/calls.c"
 

@@ -118,6 +118,8 @@ struct Instruction {
     u8 shape[3];
     enum Element type[4];
     u8 registers[4];
+    // So many instructions from this one on have no guard, and only lead to the next.
+    u16 straight;
 };
 
 // ---- Memory
@@ -140,6 +142,20 @@ typedef struct {
     // What a write is about to store.
     const u8 *new_bytes;
 } Access;
+
+// The plain accesses of a warp's lanes, where all are aligned and lie inside one region.
+typedef struct {
+    // In that region. A lane that takes no part has the offset of the first that does.
+    u32 offsets[32];
+    Region *region;
+    const Instruction *instruction;
+    Lanes lanes;
+    enum Action action;
+    // Each lane's bytes, and the range that holds those of all.
+    u32 size, start, end;
+    // Whether the lanes are neighbours, and each starts where the one before it ends.
+    bool is_contiguous;
+} Request;
 
 // For a call that is not inlined. Passing it the access itself would keep that in memory all
 // through the loop over lanes, which takes half as long again.
@@ -198,8 +214,13 @@ typedef struct {
     u8 *known;
     // Only for a launch that has signals, and so runs on one thread.
     Ordering *ordering;
+    // Each saves time, and may be null.
+    SharedReads *shared_reads;
+    TrafficPatterns *patterns;
     u64 steps, steps_at_fault, changes, random;
     u32 findings_end;
+    // By the low bits of an instruction's number: where its last read of global memory began.
+    u32 previous_starts[256];
     bool has_fault, has_dropped_notes;
 } HostThread;
 
@@ -236,6 +257,8 @@ typedef struct Block {
     u64 changes_seen, fingerprint;
     u32 quiet_rounds;
     bool is_stuck;
+    // A bit for each barrier at which some warp has arrived.
+    u64 barriers_in_use;
     Barrier barriers[BARRIERS];
 } Block;
 
@@ -257,7 +280,8 @@ struct Warp {
     LaunchState *launch;
     HostThread *host;
     Block *block;
-    u32 index, pc[32];
+    u32 index;
+    alignas(CACHE_LINE) u32 pc[32];
     Lanes present, live, in_collective, at_barrier;
     // Times: of the last __syncwarp of all lanes; of the last that joined two lanes; and up to
     // which other warps are known through barriers that had only some of the warps.
@@ -304,17 +328,60 @@ INLINE void set(Warp *warp, Slot slot, u32 lane, u64 value, u32 origin)
     set_poison(warp, slot, 1u << lane, (u32)(origin != CLEAN) << lane, origin);
 }
 
-#define PUT(type, target, values, lanes)                                        \
-    if ((lanes) == ALL_LANES) __builtin_memcpy(target, values, sizeof(values)); \
-    else EACH_LANE if (has_lane(lanes, lane))((type *)(target))[lane] = (values)[lane]
+// A value for each lane, as one of the host's vectors or several.
+typedef u32 Each_u32 __attribute__((ext_vector_type(32), aligned(4), may_alias));
+typedef u64 Each_u64 __attribute__((ext_vector_type(32), aligned(8), may_alias));
+typedef bool Each_bool __attribute__((ext_vector_type(32)));
+
+// A store under a mask is slow to read back, so the whole warp has a branch of its own.
+#define PUT(type, target, values, lanes) \
+    do { \
+        Each_##type *to_ = (Each_##type *)(target), from_ = *(const Each_##type *)(values); \
+        if (LIKELY((lanes) == ALL_LANES)) *to_ = from_; \
+        else *to_ = __builtin_bit_cast(Each_bool, (Lanes)(lanes)) ? from_ : *to_; \
+    } while (0)
+
+INLINE void get_lanes(Warp *warp, Slot slot, u64 *values)
+{
+    if (slot & WIDE) __builtin_memcpy(values, slot_at(warp, slot), 32 * sizeof *values);
+    else EACH_LANE values[lane] = warp->value[slot][lane];
+}
+
+// None of the values is poison.
+INLINE void put_lanes(Warp *warp, Slot slot, Lanes lanes, const u64 *values)
+{
+    Each_u32 narrow = __builtin_convertvector(*(const Each_u64 *)values, Each_u32);
+    if (slot & WIDE) PUT(u64, slot_at(warp, slot), values, lanes);
+    else PUT(u32, slot_at(warp, slot), &narrow, lanes);
+    set_poison(warp, slot, lanes, 0, CLEAN);
+}
+
+// The same, and quicker, for values of 32 bits. A wide register gets them with zeros.
+INLINE void put_words(Warp *warp, Slot slot, Lanes lanes, const u32 *words)
+{
+    Each_u64 wide = __builtin_convertvector(*(const Each_u32 *)words, Each_u64);
+    if (LIKELY(!(slot & WIDE))) PUT(u32, slot_at(warp, slot), words, lanes);
+    else PUT(u64, slot_at(warp, slot), &wide, lanes);
+    set_poison(warp, slot, lanes, 0, CLEAN);
+}
+
+INLINE Lanes lanes_with(const u32 *values, u32 value)
+{
+    Each_bool are_equal = __builtin_convertvector(*(const Each_u32 *)values == value, Each_bool);
+    return __builtin_bit_cast(Lanes, are_equal);
+}
 
 // The lanes in which a 32-bit slot is not zero.
 INLINE Lanes lanes_of(Warp *warp, Slot slot)
 {
-    typedef u32 Values __attribute__((ext_vector_type(32), aligned(4), may_alias));
-    typedef bool Bits __attribute__((ext_vector_type(32)));
-    Bits bits = __builtin_convertvector(*(Values *)slot_at(warp, slot) != 0, Bits);
-    return __builtin_bit_cast(Lanes, bits);
+    return ~lanes_with(slot_at(warp, slot), 0);
+}
+
+// Whether these lanes all have one value in a slot.
+INLINE bool is_uniform(Warp *warp, Slot slot, Lanes lanes)
+{
+    if (slot & WIDE) return false;
+    return !(lanes & ~lanes_with(warp->value[slot], warp->value[slot][first_lane(lanes)]));
 }
 
 // Where the poison in these lanes of a slot came from, or CLEAN.
@@ -330,6 +397,17 @@ INLINE u32 origin_of(Warp *warp, const Instruction *instruction, Slot slot, Lane
 INLINE const Instruction *instruction_of(Warp *warp, u32 lane)
 {
     return &warp->launch->instructions[warp->pc[lane]];
+}
+
+INLINE bool are_together(Warp *warp, Lanes lanes)
+{
+    return !(lanes & ~lanes_with(warp->pc, warp->pc[first_lane(lanes)]));
+}
+
+INLINE void advance_lanes(Warp *warp, Lanes lanes)
+{
+    Each_u32 next = *(Each_u32 *)warp->pc + 1;
+    PUT(u32, warp->pc, &next, lanes);
 }
 
 INLINE u64 operand(Warp *warp, u32 lane, u32 index)

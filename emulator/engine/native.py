@@ -15,10 +15,14 @@ from gputool.emulator.errors import ToolchainError
 from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
 
 SOURCES = Path(__file__).parent
+# A warp's 32 lanes fill the widest vectors, which clang would otherwise avoid on Intel's cores.
+_X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
 _FLAGS = (
     *("-std=gnu23", "-shared", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing"),
     *("-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-fno-stack-protector"),
-    "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native",
+    # A formula that calls the C library is asked to use vectors like any other, and cannot.
+    "-Wno-pass-failed",
+    *(_X86_FLAGS if platform.machine() in ("x86_64", "AMD64") else ["-mcpu=native"]),
     # Python has the C library loaded, and zig would take many seconds to prepare its own.
     *(["-nostdlib"] if sys.platform == "linux" else []),
     # For work on the engine, such as -fsanitize=address or -Werror.

@@ -11,10 +11,19 @@ typedef __INT32_TYPE__ s32;
 typedef __INT64_TYPE__ s64;
 typedef float f32;
 typedef double f64;
+typedef u16 Unaligned16 __attribute__((aligned(1)));
+typedef u32 Unaligned32 __attribute__((aligned(1)));
+typedef u64 Unaligned64 __attribute__((aligned(1)));
 
+enum { CACHE_LINE = 64 };
+
+// For an array on the stack that is read in vectors.
+#define LINED_UP alignas(CACHE_LINE)
 #define INLINE static inline __attribute__((always_inline))
 // For what seldom runs, so that it stays out of the loops over lanes.
 #define RARE static __attribute__((noinline, cold))
+// For a loop that is mostly too short for vectors, or whose vectors would need a slow gather.
+#define SCALAR _Pragma("clang loop vectorize(disable)")
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -44,6 +53,21 @@ INLINE u64 low_bits(u32 count)
 INLINE s64 sign_extended(u64 value, u32 bits)
 {
     return (s64)(value << (64 - bits)) >> (64 - bits);
+}
+
+// Of an array whose elements have 1, 2, 4 or 8 bytes.
+INLINE u64 element_at(const u8 *bytes, u32 index, u32 size)
+{
+    if (size == 4) return ((const Unaligned32 *)bytes)[index];
+    if (size == 8) return ((const Unaligned64 *)bytes)[index];
+    return size == 2 ? ((const Unaligned16 *)bytes)[index] : bytes[index];
+}
+INLINE void set_element_at(u8 *bytes, u32 index, u32 size, u64 value)
+{
+    if (size == 4) ((Unaligned32 *)bytes)[index] = value;
+    else if (size == 8) ((Unaligned64 *)bytes)[index] = value;
+    else if (size == 2) ((Unaligned16 *)bytes)[index] = value;
+    else bytes[index] = value;
 }
 
 // As __builtin_set_flt_rounds numbers them.

@@ -18,7 +18,8 @@ enum {
 // ---- A warp
 INLINE void set_pc(Warp *warp, Lanes lanes, u32 pc)
 {
-    EACH_LANE warp->pc[lane] = has_lane(lanes, lane) ? pc : warp->pc[lane];
+    Each_u32 each = pc;
+    PUT(u32, warp->pc, &each, lanes);
 }
 
 INLINE u32 lowest_pc(const Warp *warp, Lanes lanes)
@@ -40,6 +41,16 @@ INLINE Lanes guarded_lanes(Warp *warp, const Instruction *instruction, Lanes gro
 // A group that rests lets the warp's other lanes run, and one that yields lets other warps run.
 enum Pause { GOES_ON, RESTS, YIELDS };
 
+INLINE void run_straight(Warp *warp, Lanes group, const Instruction *instruction, u32 count)
+{
+    u8 *reached = warp->host->reached;
+    warp->host->steps += count;
+    for (const Instruction *end = instruction + count; instruction < end; ++instruction) {
+        reached[instruction->line] = 1;
+        instruction->run(warp, instruction, group);
+    }
+}
+
 // Until the group splits, waits, or reaches `rival`, where other lanes are.
 INLINE enum Pause run_group(Warp *warp, Lanes group, u32 pc, u32 rival)
 {
@@ -47,6 +58,11 @@ INLINE enum Pause run_group(Warp *warp, Lanes group, u32 pc, u32 rival)
     HostThread *host = warp->host;
     u32 yielding = yielding_flags(warp->launch);
     while (pc < rival) {
+        if (instructions[pc].straight && LIKELY(!yielding)) {
+            u32 count = MIN(instructions[pc].straight, rival - pc);
+            run_straight(warp, group, &instructions[pc], count);
+            if ((pc += count) == rival) break;
+        }
         const Instruction *instruction = &instructions[pc];
         enum Flow flow = instruction->flow;
         ++host->steps;
@@ -68,7 +84,7 @@ INLINE enum Pause run_group(Warp *warp, Lanes group, u32 pc, u32 rival)
             pc = instruction->offset;
             continue;
         }
-        set_pc(warp, group & ~lanes, pc + 1);
+        if (lanes != group) set_pc(warp, group & ~lanes, pc + 1);
         set_pc(warp, lanes, flow == BRANCH ? instruction->offset : pc);
         if (flow == COLLECTIVE) enter_collective(warp, instruction, lanes);
         if (flow == BARRIER) enter_barrier(warp, instruction, lanes);
@@ -85,10 +101,9 @@ static void run_warp(Warp *warp)
     bool splits = warp->launch->schedule == SPLIT;
     for (Lanes ready = ready_lanes(warp); ready; ready = ready_lanes(warp) & ~resting) {
         // Lanes that are ahead may then go on alone.
-        u32 pc = splits ? warp->pc[random_member(warp->host, ready)] : lowest_pc(warp, ready);
-        Lanes group = 0;
-        EACH_LANE group |= (u32)(warp->pc[lane] == pc) << lane;
-        group &= ready;
+        u32 pc = warp->pc[splits ? random_member(warp->host, ready) : first_lane(ready)];
+        if (!splits && !are_together(warp, ready)) pc = lowest_pc(warp, ready);
+        Lanes group = lanes_with(warp->pc, pc) & ready;
         u32 rival = group == ready || splits ? NO_PC : lowest_pc(warp, ready & ~group);
         enum Pause pause = run_group(warp, group, pc, rival);
         if (pause == YIELDS) return;
@@ -187,8 +202,7 @@ EXPORT bool work(HostThread *host)
     LaunchState *launch = host->launch;
     Queue waiting = {}, spare = {};
     host->random = launch->seed;
-    host->ordering = launch->has_signals ? new_ordering(launch->blocks) : nullptr;
-    bool has_memory = host->ordering || !launch->has_signals, is_waiting = false;
+    bool has_memory = on_work_start(host), is_waiting = false;
     while (has_memory && !host->has_fault && stop_of(launch) != FAULTED) {
         Block *block;
         u32 id, room = launch->resident_blocks;
@@ -208,9 +222,10 @@ EXPORT bool work(HostThread *host)
             block = take_first(&waiting);
         }
         is_waiting = run_block(block);
+        on_block_pause(block);
         append(block->live_warps ? &waiting : &spare, block);
     }
-    free_ordering(host->ordering);
+    on_work_end(host);
     if (host->has_fault || !has_memory) __atomic_store_n(&launch->stop, FAULTED, __ATOMIC_RELAXED);
     while (spare.count) free_block(take_first(&spare));
     while (waiting.count) free_block(take_first(&waiting));

@@ -83,3 +83,5 @@ typedef struct {
 } View;
 
 typedef struct Ordering Ordering;
+typedef struct SharedReads SharedReads;
+typedef struct TrafficPatterns TrafficPatterns;

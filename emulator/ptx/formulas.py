@@ -72,7 +72,7 @@ def handler(formula: Formula, wide: tuple[bool, ...]) -> str:
     ]
     loop += [*(f"{c_type(kind)} {name};" for name, kind in results.items()), formula.statement]
     loop += [f"{name}_lanes[lane] = {_bits(kind, name)};" for name, kind in results.items()]
-    loop = ["#pragma clang loop unroll(disable)", "EACH_LANE {", *loop, "}"]
+    loop = ["#pragma clang loop vectorize_width(32)", "EACH_LANE {", *loop, "}"]
     if formula.rounding != "TO_EVEN":
         mode = "__builtin_set_flt_rounds({});".format
         lines.insert(0, "#pragma STDC FENV_ACCESS ON")

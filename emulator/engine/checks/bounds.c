@@ -57,11 +57,20 @@ INLINE u32 check_bounds(Warp *warp, Access access)
     return CLEAN;
 }
 
+// Whether `check_bounds` would have nothing to say of any lane. `access` is that of the first,
+// and `address_bits` has each bit that any address has.
+INLINE bool is_request_in_bounds(Access access, u32 highest_offset, u32 address_bits)
+{
+    const Region *region = access.region;
+    if (highest_offset > region->size - access.size || address_bits & (access.alignment - 1))
+        return false;
+    return !region->alignment || access.alignment <= region->alignment;
+}
+
 // A local array lives in registers, which need no alignment, unless an index is only known as the
 // kernel runs. That is certain if it differs between lanes.
-RARE void check_local_alignment(Warp *warp, Access access, const u64 *addresses)
+RARE void report_local_alignment(Warp *warp, Access access, const u64 *addresses)
 {
-    if (warp->launch->is_optimised) return;
     FOR_LANES(lane, access.lanes) {
         if (addresses[lane] % access.alignment == 0) continue;
         bool varies = false;
@@ -71,6 +80,14 @@ RARE void check_local_alignment(Warp *warp, Access access, const u64 *addresses)
         report_alignment(warp, access, kind, addresses[lane], access.alignment);
         return;
     }
+}
+
+INLINE void check_local_alignment(Warp *warp, Access access, const u64 *addresses)
+{
+    u64 address_bits = 0;
+    EACH_LANE address_bits |= addresses[lane];
+    if (address_bits & (access.alignment - 1) && !warp->launch->is_optimised)
+        report_local_alignment(warp, copy_of(access), addresses);
 }
 
 // Cards need the first alignment, and the documentation asks for the second.

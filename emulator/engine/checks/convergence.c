@@ -3,8 +3,10 @@
 
 static void check_own_masks(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
+    Slot masks = instruction->slot[0];
+    if (is_uniform(warp, masks, lanes)) lanes &= ~get(warp, masks, first_lane(lanes));
     FOR_LANES(lane, lanes) {
-        Lanes mask = get(warp, instruction->slot[0], lane);
+        Lanes mask = get(warp, masks, lane);
         if (!has_lane(mask, lane)) fault(warp, instruction, lane, OWN_LANE_MISSING, mask);
     }
 }
@@ -40,8 +42,7 @@ static void check_same_barrier(Warp *warp, const Barrier *barrier)
 {
     u32 first = first_lane(warp->live), pc = warp->pc[first];
     if (!(instruction_of(warp, first)->flags & ALIGNED)) return;
-    FOR_LANES(lane, warp->live)
-        if (warp->pc[lane] != pc) report_divergence(warp, lane, pc);
+    FOR_LANES(lane, warp->live & ~lanes_with(warp->pc, pc)) report_divergence(warp, lane, pc);
     bool others_are_aligned = warp->launch->instructions[barrier->pc].flags & ALIGNED;
     if (barrier->pc != pc && !barrier->expected && others_are_aligned)
         report_divergence(warp, first, barrier->pc);

@@ -51,6 +51,26 @@ INLINE u32 load_origin(Warp *warp, Access access, u32 at)
     return note(warp, access.instruction, access.lane, kind, access.address + at);
 }
 
+// Whether each granule that the lanes touch is clean. Each touches `size` bytes.
+INLINE bool is_all_clean(const Request *request, u32 size)
+{
+    const u8 *origins = request->region->origins;
+    u32 bits = request->region->granule_bits, granules = size >> bits;
+    u32 first = request->start >> bits, last = (request->end - 1) >> bits;
+    u64 any = 0;
+    if (last - first < 64 * size) {
+        u8 in_range = 0;
+        for (u32 granule = first; granule <= last; ++granule) in_range |= origins[granule];
+        if (!in_range) return true;
+    }
+    u32 step = MAX(MIN(granules, 8), 1);
+    for (u32 at = 0; at < MAX(granules, 1); at += step) {
+        SCALAR
+        EACH_LANE any |= element_at(origins + (request->offsets[lane] >> bits) + at, 0, step);
+    }
+    return !any;
+}
+
 // Part of a slot of local memory cannot be poisoned, and is taken to be clean.
 INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
 {

@@ -12,7 +12,7 @@ INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresse
     require_values(warp, access.instruction, slot, access.lanes);
     bool is_local = window_of(addresses[first_lane(access.lanes)]) == LOCAL_WINDOW;
     if (warp->suspect) settle_suspect_index(warp, is_local);
-    if (is_local) check_local_alignment(warp, copy_of(access), addresses);
+    if (is_local) check_local_alignment(warp, access, addresses);
     if (warp->launch->measures_reach) measure_reach(warp, copy_of(access), addresses);
     count_traffic(warp, access, addresses);
     if (access.action == READS) return;
@@ -27,11 +27,66 @@ INLINE void on_alignment_needed(Warp *warp, Access access, u64 address, u32 need
     check_alignment(warp, copy_of(access), address, needed, documented);
 }
 
+// ---- For all of a request's lanes, in place of the events for each
+// False if some lane must be looked at by itself. `size` is the request's, as a constant.
+INLINE bool on_whole_read(Warp *warp, const Request *request, u32 size)
+{
+    const Region *region = request->region;
+    if (!region->written) return true;
+    if (region->is_used[UPDATERS] || request->instruction->flags & NONCOHERENT) return false;
+    if (!is_all_clean(request, size)) return false;
+    if (region->role == IN_SHARED && warp->host->shared_reads) return defer_read(warp, request);
+    if (!follows_its_writes(warp, request)) return false;
+    record_read(warp, request, plain_record(warp, request, first_lane(request->lanes)));
+    return true;
+}
+
+// False if each lane must be looked at by itself. Otherwise the next two come for each run.
+INLINE bool on_whole_write(Warp *warp, const Request *request)
+{
+    const Region *region = request->region;
+    if (!region->written || has_strong_sharers(region)) return false;
+    if (warp->launch->orders_partly && region->is_used[READERS]) return false;
+    catch_up_on_reads(warp, region, request->start, request->end, true);
+    return true;
+}
+
+enum Outlook { IN_DOUBT, CHANGES_ALL, IS_RECORDED };
+
+INLINE enum Outlook before_whole_write(Warp *warp, Run run, const u8 *bytes)
+{
+    const Region *region = run.region;
+    if (!follows_all_accesses(run, horizon_of(warp, region))) return IN_DOUBT;
+    if (is_any_in_flight(region->origins + run.first, run.count)) return IN_DOUBT;
+    // Another thread of the host leaves its records after its bytes.
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (!keeps_a_value(run, bytes)) return CHANGES_ALL;
+    if (region->role != IN_SHARED && warp->launch->host_threads > 1) return IN_DOUBT;
+    record_mixed_write(run, bytes);
+    return IS_RECORDED;
+}
+
+INLINE void after_whole_write(Warp *warp, Run run, enum Outlook outlook, u32 origin)
+{
+    note_change(warp);
+    __builtin_memset(run.region->origins + run.first, origin, run.count);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    if (outlook == CHANGES_ALL) put_records(run.region->written, run);
+}
+
 // ---- For each lane
+INLINE void before_recording(Warp *warp, Access access)
+{
+    u32 start = access.offset;
+    catch_up_on_reads(warp, access.region, start, start + access.size, access.action != READS);
+}
+
 // Returns CLEAN, or the finding for which the access must be dropped.
 INLINE u32 on_access(Warp *warp, Access access)
 {
-    return check_bounds(warp, access);
+    u32 refusal = check_bounds(warp, access);
+    if (LIKELY(refusal == CLEAN)) before_recording(warp, access);
+    return refusal;
 }
 
 // Gives the origin of each element.
@@ -111,6 +166,7 @@ INLINE void on_end_of_read(Warp *warp, Access access, const u8 *bytes_read, bool
 // a barrier after this.
 INLINE void on_landing(Warp *warp, Access access, u32 origin, bool is_own_wait)
 {
+    before_recording(warp, access);
     if (is_own_wait) record_write(warp, access, ~(Granules)0);
     store_origin(warp, access, 0, origin);
 }
@@ -169,6 +225,37 @@ INLINE void on_barrier_arrival(Warp *warp, Barrier *barrier)
 
 INLINE void on_barrier_opening(Block *block, const Barrier *barrier)
 {
+    u32 earlier_barrier = block->last_barrier;
     order_waiting_warps(block, barrier);
+    if (block->last_barrier != earlier_barrier) forget_shared_accesses(block->host->shared_reads);
     note_exits_before(block, barrier);
+}
+
+// ---- A thread of the host, and the blocks that it runs
+// False if memory ran out.
+static bool on_work_start(HostThread *host)
+{
+    const LaunchState *launch = host->launch;
+    host->shared_reads = new_shared_reads(launch);
+    host->patterns = launch->is_optimised ? calloc(1, sizeof *host->patterns) : nullptr;
+    host->ordering = launch->has_signals ? new_ordering(launch->blocks) : nullptr;
+    return host->ordering || !launch->has_signals;
+}
+
+static void on_work_end(HostThread *host)
+{
+    free_shared_reads(host->shared_reads);
+    free(host->patterns);
+    free_ordering(host->ordering);
+}
+
+INLINE void on_block_start(Block *block)
+{
+    forget_shared_accesses(block->host->shared_reads);
+}
+
+// When it has ended, or gives another block a turn.
+INLINE void on_block_pause(Block *block)
+{
+    set_shared_accesses_aside(block);
 }

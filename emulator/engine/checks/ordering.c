@@ -234,8 +234,10 @@ static void order_lanes(Warp *warp, Lanes lanes)
 
 static void order_arrival(Warp *warp, Barrier *barrier)
 {
-    for (u32 other = 0; other < 32; ++other)
-        barrier->known[other] = MAX(barrier->known[other], warp->known[other]);
+    // A warp knows of another's accesses in this way only after a barrier of some of the warps.
+    if (warp->launch->orders_partly)
+        for (u32 other = 0; other < 32; ++other)
+            barrier->known[other] = MAX(barrier->known[other], warp->known[other]);
     barrier->known[warp->index] = warp->synced = tick(warp->block);
     if (warp->host->ordering) gather_views(warp, warp->present, &barrier->view);
 }
@@ -249,6 +251,7 @@ static void order_waiting_warps(Block *block, const Barrier *barrier)
         block->last_barrier = now;
         block->spills.count = 0;
     }
+    if (is_whole_block && !block->host->ordering) return;
     FOR_LANES(index, barrier->waiting) {
         Warp *warp = &block->warps[index];
         if (!is_whole_block)

@@ -43,13 +43,58 @@ static void count_sectors(Traffic *traffic, const u64 *address, Lanes lanes, u32
     traffic->excess_sectors += sectors - MIN(least, sectors);
 }
 
+// What one instruction's last request cost. The next has mostly the same shape.
+typedef struct {
+    // From the start of the first lane's sector. Moving them all by whole sectors changes no cost.
+    u32 offsets[32];
+    const Instruction *instruction;
+    Lanes lanes;
+    bool is_shared;
+    Traffic cost;
+} Pattern;
+
+struct TrafficPatterns {
+    Pattern by_instruction[256];
+};
+
+static void count_request(Pattern *pattern, const u64 *addresses, u32 size)
+{
+    pattern->cost = (Traffic){};
+    if (pattern->is_shared) count_banks(&pattern->cost, addresses, pattern->lanes, size);
+    else count_sectors(&pattern->cost, addresses, pattern->lanes, size);
+}
+
+INLINE void add_traffic(Traffic *total, const Traffic *more)
+{
+    total->shared_requests += more->shared_requests;
+    total->bank_conflicts += more->bank_conflicts;
+    total->worst_ways = MAX(total->worst_ways, more->worst_ways);
+    total->global_requests += more->global_requests;
+    total->excess_sectors += more->excess_sectors;
+}
+
 INLINE void count_traffic(Warp *warp, Access access, const u64 *addresses)
 {
-    if (!warp->launch->is_optimised || access.action == UPDATES || access.is_unspecified) return;
+    if (!warp->host->patterns || access.action == UPDATES || access.is_unspecified) return;
     if (access.instruction->flags & READS_CONSTANT) return;
-    u64 window = window_of(addresses[first_lane(access.lanes)]);
-    Traffic *traffic = &warp->host->traffic[access.instruction->line];
-    if (window == SHARED_WINDOW) count_banks(traffic, addresses, access.lanes, access.size);
-    else if (window >= FIRST_GLOBAL_WINDOW)
-        count_sectors(traffic, addresses, access.lanes, access.size);
+    u64 first = addresses[first_lane(access.lanes)];
+    bool is_shared = window_of(first) == SHARED_WINDOW;
+    if (!is_shared && window_of(first) < FIRST_GLOBAL_WINDOW) return;
+
+    // A copy makes two requests, which must not push each other out.
+    u8 index = 2 * (access.instruction - warp->launch->instructions) + is_shared;
+    Pattern *pattern = &warp->host->patterns->by_instruction[index];
+    u32 sector = first / SECTOR_BYTES * SECTOR_BYTES, differences = 0;
+    EACH_LANE {
+        u32 offset = has_lane(access.lanes, lane) ? (u32)addresses[lane] - sector : 0;
+        differences |= offset ^ pattern->offsets[lane];
+        pattern->offsets[lane] = offset;
+    }
+    if (differences || pattern->instruction != access.instruction || pattern->lanes != access.lanes) {
+        pattern->instruction = access.instruction;
+        pattern->lanes = access.lanes;
+        pattern->is_shared = is_shared;
+        count_request(pattern, addresses, access.size);
+    }
+    add_traffic(&warp->host->traffic[access.instruction->line], &pattern->cost);
 }

@@ -6,7 +6,7 @@ enum { BARRIER_ID, BARRIER_THREADS, BARRIER_RESULT, BARRIER_VOTE };
 
 static void pass_barrier(Warp *warp)
 {
-    FOR_LANES(lane, warp->at_barrier) ++warp->pc[lane];
+    advance_lanes(warp, warp->at_barrier);
     warp->at_barrier = 0;
 }
 
@@ -32,6 +32,24 @@ static void open_if_complete(Block *block, Barrier *barrier)
         pass_barrier(warp);
     }
     *barrier = (Barrier){};
+    block->barriers_in_use &= ~((u64)1 << (barrier - block->barriers));
+}
+
+// False if the live lanes wait at different barriers.
+static bool count_votes(Warp *warp, u32 id, u32 *votes)
+{
+    const Instruction *instruction = instruction_of(warp, first_lane(warp->live));
+    const Slot *slot = instruction->slot;
+    if (are_together(warp, warp->live) && is_uniform(warp, slot[BARRIER_ID], warp->live)) {
+        if (instruction->vote != NO_VOTE)
+            *votes = __builtin_popcount(warp->live & lanes_of(warp, slot[BARRIER_VOTE]));
+        return true;
+    }
+    FOR_LANES(lane, warp->live) {
+        if (operand(warp, lane, BARRIER_ID) % BARRIERS != id) return false;
+        *votes += operand(warp, lane, BARRIER_VOTE) != 0;
+    }
+    return true;
 }
 
 // A warp arrives once all its live lanes are at the same barrier.
@@ -40,11 +58,8 @@ static void settle_barrier(Warp *warp)
     if (!warp->live || warp->at_barrier != warp->live) return;
     u32 first = first_lane(warp->live), id = operand(warp, first, BARRIER_ID) % BARRIERS, votes = 0;
     Barrier *barrier = &warp->block->barriers[id];
-    if (has_lane(barrier->waiting, warp->index)) return;
-    FOR_LANES(lane, warp->live) {
-        if (operand(warp, lane, BARRIER_ID) % BARRIERS != id) return;
-        votes += operand(warp, lane, BARRIER_VOTE) != 0;
-    }
+    if (has_lane(barrier->waiting, warp->index) || !count_votes(warp, id, &votes)) return;
+    warp->block->barriers_in_use |= (u64)1 << id;
     if (!barrier->arrived) barrier->pc = warp->pc[first];
     barrier->expected = operand(warp, first, BARRIER_THREADS);
     barrier->votes += votes;
@@ -77,6 +92,6 @@ static void exit_lanes(Warp *warp, Lanes lanes)
     settle_barrier(warp);
     if (warp->live) return;
     block->live_warps &= ~(1u << warp->index);
-    for (int id = 0; id < BARRIERS; ++id)
-        if (block->barriers[id].arrived) open_if_complete(block, &block->barriers[id]);
+    for (u64 left = block->barriers_in_use; left; left &= left - 1)
+        open_if_complete(block, &block->barriers[__builtin_ctzll(left)]);
 }

@@ -27,21 +27,32 @@ INLINE bool are_alike(const Instruction *first, const Instruction *second)
     return first->run == second->run && is_same_mode && !(first->flags & ALIGNED);
 }
 
+// Those among `waiting` that take part in the same collective as the first of them.
+static Lanes group_of(Warp *warp, Lanes waiting, Lanes partners)
+{
+    const Instruction *instruction = instruction_of(warp, first_lane(waiting));
+    Lanes arrived = partners & waiting, group = 0;
+    if (are_together(warp, arrived) && is_uniform(warp, instruction->slot[0], arrived) &&
+        !(arrived & ~operand(warp, first_lane(arrived), 0)))
+        return arrived;
+    FOR_LANES(lane, arrived) {
+        bool joins = are_alike(instruction, instruction_of(warp, lane)) &&
+                     partners_of(warp, lane) == partners;
+        group |= (u32)joins << lane;
+    }
+    return group;
+}
+
 // Runs each collective for which every live lane of the mask has arrived.
 static void settle_collectives(Warp *warp)
 {
     for (Lanes left = warp->in_collective; left;) {
         const Instruction *instruction = instruction_of(warp, first_lane(left));
-        Lanes partners = partners_of(warp, first_lane(left)), group = 0;
-        FOR_LANES(lane, partners & left) {
-            bool joins = are_alike(instruction, instruction_of(warp, lane)) &&
-                         partners_of(warp, lane) == partners;
-            group |= (u32)joins << lane;
-        }
+        Lanes partners = partners_of(warp, first_lane(left)), group = group_of(warp, left, partners);
         left &= ~group;
         if (group != partners) continue;
         if (on_collective(warp, instruction, group)) instruction->run(warp, instruction, group);
-        FOR_LANES(lane, group) ++warp->pc[lane];
+        advance_lanes(warp, group);
         warp->in_collective &= ~group;
     }
 }
@@ -64,20 +75,42 @@ INLINE s32 shuffle_source(enum Shuffle mode, s32 lane, s32 step, s32 bounds)
 {
     s32 segment = bounds >> 8 & 31, lowest = lane & segment,
         limit = lowest | (bounds & 31 & ~segment);
-    s32 source;
-    switch (mode) {
-    case UP: return lane - step >= limit ? lane - step : -1;
-    case DOWN: source = lane + step; break;
-    case BUTTERFLY: source = lane ^ step; break;
-    default: source = lowest | (step & ~segment);
-    }
+    if (mode == UP) return lane - step >= limit ? lane - step : -1;
+    s32 source = lowest | (step & ~segment);
+    if (mode == DOWN) source = lane + step;
+    if (mode == BUTTERFLY) source = lane ^ step;
     return source <= limit ? source : -1;
+}
+
+// False unless the lanes are at one instruction, and each reads a clean value from one of them.
+static bool shuffle_together(Warp *warp, const Instruction *instruction, Lanes lanes)
+{
+    const Slot *slot = instruction->slot;
+    Lanes poisoned = poison_of(warp, slot[3])->lanes | poison_of(warp, slot[4])->lanes;
+    if (poisoned & lanes || (slot[3] | slot[4] | slot[5]) & WIDE) return false;
+    if (!are_together(warp, lanes)) return false;
+    const u32 *steps = warp->value[slot[4]], *bounds = warp->value[slot[5]];
+    LINED_UP u32 sources[32], is_in_range[32];
+    Lanes read = 0;
+    EACH_LANE {
+        s32 found = shuffle_source(instruction->shuffle, lane, steps[lane] & 31, bounds[lane]);
+        sources[lane] = found < 0 ? lane : (u32)found;
+        is_in_range[lane] = found >= 0;
+        read |= (u32)has_lane(lanes, lane) << sources[lane];
+    }
+    if (read & ~lanes) return false;
+    Each_u32 values = *(Each_u32 *)warp->value[slot[3]];
+    Each_u32 results = __builtin_shufflevector(values, *(Each_u32 *)sources);
+    put_words(warp, slot[1], lanes, (const u32 *)&results);
+    put_words(warp, slot[2], lanes, is_in_range);
+    return true;
 }
 
 // Slots: the mask, the result, whether the source was in range, the value, the lane, and its
 // bounds.
 HANDLER(shuffle)
 {
+    if (shuffle_together(warp, instruction, lanes)) return;
     u32 values[32], origins[32];
     FOR_LANES(lane, lanes) {
         values[lane] = operand(warp, lane, 3);

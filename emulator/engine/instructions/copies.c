@@ -21,6 +21,33 @@ static bool make_room_for_copies(Warp *warp)
     return true;
 }
 
+INLINE void add_copy(Warp *warp, Copy copy)
+{
+    copy.group = warp->groups[copy.lane];
+    warp->copies[warp->copy_count++] = copy;
+}
+
+// For the widest copies, of which each reads all or nothing. Returns the lanes that are left.
+static Lanes start_copies_together(Warp *warp, Access target, const u64 *targets, Access source,
+                                   const u64 *sources)
+{
+    const Instruction *instruction = target.instruction;
+    Slot sizes = instruction->slot[2];
+    if (instruction->size != LARGEST_COPY || sizes & WIDE) return target.lanes;
+    if (source.lanes & ~lanes_with(warp->value[sizes], LARGEST_COPY)) return target.lanes;
+    source.size = target.size = LARGEST_COPY;
+    LINED_UP u8 bytes[32][LARGEST_COPY];
+    if (source.lanes && !read_together(warp, source, sources, *bytes)) return target.lanes;
+    FOR_LANES(lane, ~source.lanes) __builtin_memset(bytes[lane], 0, LARGEST_COPY);
+    Lanes left = write_together(warp, target, targets, *bytes, IN_FLIGHT);
+    FOR_LANES(lane, target.lanes & ~left) {
+        Copy copy = {instruction, targets[lane], sources[lane], .lane = lane};
+        copy.source_size = has_lane(source.lanes, lane) ? LARGEST_COPY : 0;
+        add_copy(warp, copy);
+    }
+    return left;
+}
+
 // Slots: the target, the source, and how many bytes of the source to read. The rest are zeros.
 HANDLER(start_copy)
 {
@@ -34,10 +61,10 @@ HANDLER(start_copy)
     Access target = target_access(instruction, lanes);
     Access source = access_of(instruction, reading, READS, instruction->size, 1);
     source.space = GLOBAL;
-    u64 targets[32], sources[32];
+    LINED_UP u64 targets[32], sources[32];
     start_request(warp, target, slot[0], targets);
     start_request(warp, source, slot[1], sources);
-    FOR_LANES(lane, lanes) {
+    FOR_LANES(lane, start_copies_together(warp, target, targets, source, sources)) {
         u8 bytes[LARGEST_COPY] = {};
         u32 origin = CLEAN, in_flight = IN_FLIGHT;
         u32 wanted = get(warp, slot[2], lane);
@@ -45,15 +72,9 @@ HANDLER(start_copy)
         source.size = source.element_size = MIN(wanted, instruction->size);
         if (source.size) read_memory(warp, source, lane, sources[lane], bytes, &origin);
         if (!write_memory(warp, target, lane, targets[lane], bytes, &in_flight)) continue;
-        warp->copies[warp->copy_count++] = (Copy){
-            .instruction = instruction,
-            .target = targets[lane],
-            .source = sources[lane],
-            .group = warp->groups[lane],
-            .lane = lane,
-            .origin = origin,
-            .source_size = source.size,
-        };
+        Copy copy = {instruction, targets[lane], sources[lane], .lane = lane, .origin = origin};
+        copy.source_size = source.size;
+        add_copy(warp, copy);
     }
 }
 
