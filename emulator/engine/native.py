@@ -20,6 +20,7 @@ _X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
 _FLAGS = (
     *("-std=gnu23", "-shared", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing"),
     *("-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-fno-stack-protector"),
+    "-fomit-frame-pointer",
     # A formula that calls the C library is asked to use vectors like any other, and cannot.
     "-Wno-pass-failed",
     *(_X86_FLAGS if platform.machine() in ("x86_64", "AMD64") else ["-mcpu=native"]),

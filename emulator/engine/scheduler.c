@@ -102,9 +102,13 @@ static void run_warp(Warp *warp)
     for (Lanes ready = ready_lanes(warp); ready; ready = ready_lanes(warp) & ~resting) {
         // Lanes that are ahead may then go on alone.
         u32 pc = warp->pc[splits ? random_member(warp->host, ready) : first_lane(ready)];
-        if (!splits && !are_together(warp, ready)) pc = lowest_pc(warp, ready);
         Lanes group = lanes_with(warp->pc, pc) & ready;
-        u32 rival = group == ready || splits ? NO_PC : lowest_pc(warp, ready & ~group);
+        u32 rival = NO_PC;
+        if (!LIKELY(group == ready || splits)) {
+            pc = lowest_pc(warp, ready);
+            group = lanes_with(warp->pc, pc) & ready;
+            rival = lowest_pc(warp, ready & ~group);
+        }
         enum Pause pause = run_group(warp, group, pc, rival);
         if (pause == YIELDS) return;
         if (pause == GOES_ON) continue;

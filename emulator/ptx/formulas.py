@@ -78,7 +78,7 @@ def handler(formula: Formula, wide: tuple[bool, ...]) -> str:
         lines.insert(0, "#pragma STDC FENV_ACCESS ON")
         loop = [mode(formula.rounding), *loop, mode("TO_EVEN")]
     anywhere = " | ".join(f"{name}_poison" for name in sources) or "0"
-    lines += [*loop, f"Lanes poisoned = lanes & ({anywhere});", "u32 origin = CLEAN;"]
+    lines += [f"Lanes poisoned = lanes & ({anywhere});", "u32 origin = CLEAN;"]
     lines.append("if (__builtin_expect(poisoned != 0, 0)) {")
     for name in (name for name in sources if f"{name}_set" in formula.poison):
         lines.append(f"Lanes {name}_set = 0;")
@@ -88,9 +88,11 @@ def handler(formula: Formula, wide: tuple[bool, ...]) -> str:
         f"if (!origin) origin = origin_of(warp, instruction, {slot[n]}, poisoned);" for n in sources
     ]
     lines.append("}")
-    for name in results:
-        lines.append(f"PUT({stored[name]}, slot_at(warp, {slot[name]}), {name}_lanes, lanes);")
-        lines.append(f"set_poison(warp, {slot[name]}, lanes, poisoned, origin);")
+    # The poison comes first, so that no vector has to be saved across its call.
+    lines += [f"void *{name}_target = slot_at(warp, {slot[name]});" for name in results]
+    lines += [f"set_poison(warp, {slot[name]}, lanes, poisoned, origin);" for name in results]
+    lines += loop
+    lines += [f"PUT({stored[name]}, {name}_target, {name}_lanes, lanes);" for name in results]
     return "\n".join([f"HANDLER({NAME}) {{", *lines, "}\n"])
 
 

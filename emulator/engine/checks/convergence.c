@@ -26,7 +26,7 @@ static u32 note_absent_lane(Warp *warp, u32 lane, u32 source)
     return note(warp, instruction_of(warp, lane), lane, ABSENT_LANE, mask << 8 | source);
 }
 
-static void report_divergence(Warp *warp, u32 lane, u32 other_pc)
+RARE void report_divergence(Warp *warp, u32 lane, u32 other_pc)
 {
     Finding found = {
         .kind = DIVERGENT_BARRIER,
@@ -38,10 +38,11 @@ static void report_divergence(Warp *warp, u32 lane, u32 other_pc)
 }
 
 // A __syncthreads() must be the very same one for a warp's lanes, and for a block's warps.
-static void check_same_barrier(Warp *warp, const Barrier *barrier)
+// `instruction` is that of the first lane.
+INLINE void check_same_barrier(Warp *warp, const Instruction *instruction, const Barrier *barrier)
 {
-    u32 first = first_lane(warp->live), pc = warp->pc[first];
-    if (!(instruction_of(warp, first)->flags & ALIGNED)) return;
+    u32 first = first_lane(warp->live), pc = instruction - warp->launch->instructions;
+    if (!(instruction->flags & ALIGNED)) return;
     FOR_LANES(lane, warp->live & ~lanes_with(warp->pc, pc)) report_divergence(warp, lane, pc);
     bool others_are_aligned = warp->launch->instructions[barrier->pc].flags & ALIGNED;
     if (barrier->pc != pc && !barrier->expected && others_are_aligned)

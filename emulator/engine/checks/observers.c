@@ -217,9 +217,9 @@ INLINE void on_barrier_vote(Warp *warp, const Instruction *instruction, Slot vot
     require_values(warp, instruction, vote, lanes);
 }
 
-INLINE void on_barrier_arrival(Warp *warp, Barrier *barrier)
+INLINE void on_barrier_arrival(Warp *warp, const Instruction *instruction, Barrier *barrier)
 {
-    check_same_barrier(warp, barrier);
+    check_same_barrier(warp, instruction, barrier);
     order_arrival(warp, barrier);
 }
 
