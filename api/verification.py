@@ -1,6 +1,8 @@
 """`gputool.verify`."""
 
+import math
 import os
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,7 @@ def verify(
     progress: Progress | None = None,
     save: str | os.PathLike[str] | None = None,
     inputs: Inputs | None = None,
+    max_time: float | None = None,
 ) -> VerifyResult:
     """Compares kernels with their references. A kernel that fails is a result, not an exception.
 
@@ -56,8 +59,10 @@ def verify(
     profile, it checks the configuration in use for each kernel of the catalogue. The result is
     true only if it passed. Each failure's arrays go into a file in the folder `save`.
     `inputs` are arrays, or .npy files, to use in place of generated ones. They give the sizes.
+    After `max_time` seconds it stops, and lists what it left out as unchecked.
     """
-    check_positive(timeout=timeout)
+    check_positive(timeout=timeout, max_time=max_time)
+    deadline = time.time() + (max_time or math.inf)
     path, skipped = None if profile is None else Path(profile), list[Skip]()
     targets = listed(kernels)
     if path and not targets:
@@ -88,9 +93,8 @@ def verify(
                 skipped.append(Skip(request.spec.name, f"case {case}", reason))
     held = {name: as_held(value) for name, value in (scalars or {}).items()}
     folder = None if save is None else make_folder(Path(save))
-    settings = Settings(
-        seed, THOROUGH if thorough else USUAL, strict, timeout, case, held, bool(folder)
-    )
+    effort = THOROUGH if thorough else USUAL
+    settings = Settings(seed, effort, strict, timeout, case, held, bool(folder), deadline)
     which = path or ("sample" if kernels or variant or parameters else "in use")
     with open_fleet(scheduler, device, blas, every=True, timed=False) as fleet:
         result = verify_on(fleet, requests, settings, which, sanitize, progress, folder)

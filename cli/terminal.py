@@ -120,15 +120,19 @@ Status = Callable[[str, float | None, bool], None]
 
 
 class _Notices(logging.Handler):
-    """Shows what the library logs about a long wait. The first is news."""
+    """Shows what the library logs. Unless a record says whether it is news, the first one is."""
 
-    def __init__(self, show: Status) -> None:
+    def __init__(self, console: Console, show: Status) -> None:
         super().__init__()
-        self._show, self._is_first = show, True
+        self._console, self._show, self._is_first = console, show, True
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._show(record.getMessage(), None, self._is_first)
-        self._is_first = False
+        text, is_news = record.getMessage(), getattr(record, "is_news", None)
+        if is_news:
+            self._console.print(styled(text), soft_wrap=True)
+        else:
+            self._show(text, getattr(record, "fraction", None), is_news is None and self._is_first)
+        self._is_first &= is_news is not None
 
 
 @contextlib.contextmanager
@@ -158,7 +162,7 @@ def working(if_interrupted: str = "") -> Iterator[Status]:
             (line := styled(text)).truncate(LOG_WIDTH, overflow="ellipsis")
             console.print(line, soft_wrap=True)
 
-    notices, log = _Notices(show), logging.getLogger("gputool")
+    notices, log = _Notices(console, show), logging.getLogger("gputool")
     log.addHandler(notices)
     log.setLevel(logging.INFO)
     try:

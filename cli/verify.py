@@ -7,9 +7,11 @@ import typer
 
 import gputool
 from gputool.cli import options
+from gputool.devices.worker.forks import forking
 
 
 def verify(
+    context: typer.Context,
     kernel: Annotated[list[str] | None, typer.Argument(help=options.KERNEL_HELP)] = None,
     profile: options.Profile = None,
     size: options.Size = None,
@@ -32,6 +34,10 @@ def verify(
     sanitize: Annotated[
         bool, typer.Option("--sanitize", help="Also run under Oclgrind or compute-sanitizer.")
     ] = False,
+    max_time: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Stop after this long, and list the rest as unchecked."),
+    ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     save: Annotated[
         Path | None,
@@ -54,15 +60,17 @@ def verify(
       gputool verify gemm --profile tuned.yaml
       gputool verify my_kernel/ --sanitize --junit results.xml
     """
+    # Before the imports, so that the workers' own go on beside them.
+    context.with_resource(forking())
     from gputool.cli import terminal
     from gputool.cli.views.junit import to_junit
-    from gputool.cli.views.verify import follow, show_verification
+    from gputool.cli.views.verify import show_verification
     from gputool.profiles.storage import check_output, replace_file
 
     if junit:
         check_output(junit)
     scalars: Any = options.parse_values("--scalar", scalar)
-    with terminal.working() as status:
+    with terminal.working():
         result = gputool.verify(
             kernel or (),
             profile=profile,
@@ -79,7 +87,7 @@ def verify(
             timeout=timeout,
             blas=blas or (),
             scheduler=scheduler,
-            progress=follow(status),
+            max_time=max_time,
             save=save,
             inputs=options.parse_inputs(inputs),
         )

@@ -1,12 +1,14 @@
 """The folder that keeps what the compiler has made. Any file in it may be damaged or gone."""
 
 import contextlib
+import glob
+import math
 import os
 import shutil
 import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +18,8 @@ import filelock
 UNUSED_S = 7 * 24 * 3600
 # No build takes as long.
 ABANDONED_S = 3600
+# The folder of users' kernels, as LLVM IR and as PTX, and its limits. A configuration has three.
+BUILT, MOST_BUILT, MOST_BUILT_BYTES = "built", 1000, 2**28
 
 
 def _checksum(file: Path) -> bytes:
@@ -50,17 +54,37 @@ class Cache:
         _checksum_file(file).replace(_checksum_file(target))
         return target
 
+    def remembered(self, key: str, make: Callable[[], str]) -> str:
+        """What `make` gave for this key, which must cover all that it depends on."""
+        name = f"{BUILT}/{key}"
+        with contextlib.suppress(OSError):
+            if file := self.find(name):
+                self.mark_used(name)
+                return file.read_bytes().decode()
+        text = make()
+        if len(text) <= MOST_BUILT_BYTES // 4:
+            # A full disk only costs the next run its time.
+            with contextlib.suppress(OSError), self.workshop() as folder:
+                (folder / key).write_bytes(text.encode())
+                self.keep(folder / key, name)
+            self.trim(f"{BUILT}/*", MOST_BUILT, MOST_BUILT_BYTES)
+        return text
+
     def mark_used(self, name: str) -> None:
         with contextlib.suppress(OSError):
             os.utime(self.folder / name)
 
-    def trim(self, pattern: str, count: int) -> None:
+    def trim(self, pattern: str, count: int, nbytes: float = math.inf) -> None:
         """Leaves the most recently used of these files."""
         with contextlib.suppress(OSError):
-            files = sorted(self.folder.glob(pattern), key=lambda file: file.stat().st_mtime)
-            for file in files[:-count]:
-                file.unlink()
-                _checksum_file(file).unlink(missing_ok=True)
+            names = glob.glob(pattern, root_dir=self.folder)  # noqa: PTH207 - it is far quicker
+            paths = (f"{self.folder}/{name}" for name in names if not name.endswith(".sum"))
+            found = [(os.stat(path), path) for path in paths]  # noqa: PTH116
+            for facts, path in sorted(found, key=lambda pair: -pair[0].st_mtime):
+                count, nbytes = count - 1, nbytes - facts.st_size
+                if count < 0 or nbytes < 0:
+                    Path(path).unlink()
+                    _checksum_file(Path(path)).unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def workshop(self) -> Iterator[Path]:

@@ -32,6 +32,12 @@ class Toolchain:
             raise ToolchainError("ziglang is not installed")
         return Path(found).parent
 
+    @property
+    def version(self) -> object:
+        """Differs between two compilers that have stood in one place."""
+        facts = (self.home / "__init__.py").stat()
+        return self.home, facts.st_size, facts.st_mtime_ns
+
     def run(self, *words: str | Path, folder: Path) -> subprocess.CompletedProcess[str]:
         caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "zig"))
         # With these clang would find an installed SDK's headers.

@@ -9,7 +9,8 @@ from typing import Any, TypeVar, cast
 
 from gputool.devices.discovery import best_device
 from gputool.devices.protocol import DeviceInfo
-from gputool.devices.reservation import exclusive_use
+from gputool.devices.reservation import Waiting, exclusive_use
+from gputool.devices.worker.forks import forking
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.connection import Connection
 from gputool.fleet.handles import DeviceHandle, Fleet
@@ -20,13 +21,17 @@ from gputool.profiles.profile import DeviceRecord
 Result = TypeVar("Result")
 
 
+@contextlib.contextmanager
 def open_fleet(
     scheduler: str | None, names: DeviceNames, blas: ExtraPaths, *, every: bool, timed: bool
-) -> Fleet:
+) -> Iterator[Fleet]:
     """With no names, a cluster gives `every` device, or else those like each host's best."""
     if scheduler is None:
-        return Fleet(Selector(names, blas, timed))
-    return Cluster(scheduler, parse_names(names) or (["all"] if every else []), blas, timed)
+        with forking(), Fleet(Selector(names, blas, timed)) as fleet:
+            yield fleet
+        return
+    with Cluster(scheduler, parse_names(names) or (["all"] if every else []), blas, timed) as fleet:
+        yield fleet
 
 
 class Cluster(Connection, Fleet):
@@ -83,7 +88,11 @@ class _RemoteHandle(DeviceHandle):
         there = DeviceHandle(self.device).run
         return cast(Result, self._cluster.call(self._address, there, function, *arguments))
 
-    def reserve(self, waiting: Callable[[], object]) -> AbstractContextManager[None]:
+    def share(self, deadline: float, function: Callable[..., Result], *arguments: Any) -> Result:
+        there = functools.partial(DeviceHandle(self.device).share, deadline)
+        return cast(Result, self._cluster.call(self._address, there, function, *arguments))
+
+    def reserve(self, waiting: Waiting) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
 
     @contextlib.contextmanager

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gputool.devices.protocol import DeviceInfo
-from gputool.devices.reservation import exclusive_use
+from gputool.devices.reservation import Waiting, exclusive_use, shared_use
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.fleet.selection import Selector
 
@@ -38,7 +38,12 @@ class DeviceHandle:
         with exclusive_use(self.device):
             return function(self.device, *arguments)
 
-    def reserve(self, waiting: Callable[[], object]) -> AbstractContextManager[None]:
+    def share(self, deadline: float, function: Callable[..., Result], *arguments: Any) -> Result:
+        """The same for work that times nothing, and so runs beside others of its kind."""
+        with shared_use(self.device, deadline):
+            return function(self.device, *arguments)
+
+    def reserve(self, waiting: Waiting) -> AbstractContextManager[None]:
         """Takes the lock for as long as what `host` gave is in use."""
         return exclusive_use(self.device, waiting)
 

@@ -54,7 +54,9 @@ def verify_on(
         verifier = Verifier(handle.label, settings, progress if handle.is_local else None)
         try:
             if planner.jobs:
-                found, arrays = handle.run(verifier.run, planner.jobs, sanitized)
+                found, arrays = handle.share(
+                    settings.deadline, verifier.run, planner.jobs, sanitized
+                )
                 if folder:
                     found.failures = [
                         _saved(*pair, folder) for pair in zip(found.failures, arrays, strict=True)

@@ -68,6 +68,10 @@ def as_computed(case: Case, subject: Subject) -> Case:
 
 def plan_for(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
     """Raises KernelFault if it cannot be run."""
+    return _as_the_case_runs(_plain_plan(case, subject, device), case)
+
+
+def _plain_plan(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
     try:
         if isinstance(subject, Baseline):
             plan = baseline_plan(case.problem, subject)
@@ -76,6 +80,10 @@ def plan_for(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
     except UsageError as error:
         raise KernelFault(Status.NOT_APPLICABLE, str(error)) from None
     check_plan(plan, device)
+    return plan
+
+
+def _as_the_case_runs(plan: Plan, case: Case) -> Plan:
     if not case.is_optimised:
         plan = dataclasses.replace(
             plan, program=dataclasses.replace(plan.program, is_optimised=False)
@@ -101,10 +109,28 @@ class Harness:
     has_warned: bool = False
     # Whether a sanitizer is ended after each run, which is slow but leaves no report to come.
     settles: bool = False
+    # Set where a core is free to work out the next case's reference during a launch.
+    looks_ahead: bool = False
+    # Cases that differ only in their values have one plan.
+    _plans: dict[object, Plan] = field(default_factory=dict, compare=False)
 
     @property
     def method(self) -> Method:
         return Method.SANITIZER if self.sanitizer else self.worker.device.checking.method
+
+    def plan(self, case: Case, subject: Subject) -> Plan:
+        """As `plan_for`."""
+        key = (case.problem, subject, *case.scalars.items())
+        if key not in self._plans:
+            self._plans[key] = _plain_plan(case, subject, self.worker.device)
+        return _as_the_case_runs(self._plans[key], case)
+
+    def prepare(self, case: Case, subject: Subject, reference_limit_s: float | None) -> None:
+        """For a case that is soon to run."""
+        if self.looks_ahead:
+            with contextlib.suppress(KernelFault):
+                self.plan(case := as_computed(case, subject), subject)
+                self.oracle.prepare(case, reference_limit_s)
 
     def build(self, case: Case, subject: Subject) -> Outcome:
         try:
@@ -148,7 +174,7 @@ class Harness:
     def _run(
         self, case: Case, subject: Subject, limit_s: float, reference_limit_s: float | None
     ) -> Outcome:
-        worker, plan = self.worker, plan_for(case, subject, self.worker.device)
+        worker, plan = self.worker, self.plan(case, subject)
         if not self.oracle.holds(case) and (reason := host_obstacle(case.problem, worker.device)):
             raise OutOfReach(reason)
         expectation = self.oracle.expect(case, reference_limit_s)

@@ -5,18 +5,19 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from gputool.devices.checking import Method
 from gputool.devices.machine import available_memory
 from gputool.devices.observations import LineTraffic
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.worker.supervisor import Cancelled
 from gputool.messages.errors import UsageError
-from gputool.probes.harness import Harness, Outcome, plan_for
+from gputool.probes.harness import Harness, Outcome
 from gputool.probes.largest import LargestSizes, NotChecked
 from gputool.probes.plan.cases import (
     CasePlan,
     Job,
+    Part,
     Settings,
     Sizing,
     plan_cases,
@@ -37,22 +38,12 @@ MAX_FAILURES = 40
 # The worker is replaced after these, so each costs a restart.
 FATAL = (Status.CRASHED, Status.LAUNCH_FAILED, Status.HUNG, Status.STALLED, Status.OUT_OF_BOUNDS)
 MAX_FATAL_FAILURES = 3
-LARGEST_LADDERS = 2
 SANITIZED_LAUNCH_S = 120.0
 _PLANNERS = {
     Method.RESULTS: plan_cases,
     Method.SANITIZER: plan_sanitized_cases,
     Method.OBSERVATION: plan_observed_cases,
 }
-
-
-class Part(Enum):
-    """Which of a job's cases. Two workers can share one."""
-
-    ALL = auto()
-    # The last ladders take about as long as all the rest.
-    MOST = auto()
-    LARGEST = auto()
 
 
 @dataclass
@@ -66,10 +57,16 @@ class JobResult:
     seconds: float = 0.0
     sanitizer: str | None = None
     traffic: list[LineTraffic] = field(default_factory=list)
+    # What there was no time for, in words.
+    left_out: str = ""
 
     @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.status.is_failure]
+
+    @property
+    def ends_job(self) -> bool:
+        return bool(self.obstacle or self.failures)
 
     @property
     def notes(self) -> list[str]:
@@ -85,28 +82,81 @@ def _steps(outcomes: Sequence[Outcome]) -> list[int]:
     return [outcome.observation.steps for outcome in outcomes if outcome.observation]
 
 
+def _what_is_left(plan: CasePlan, done: int) -> str:
+    if not plan.checks_limits:
+        return "large sizes" if plan.ladders else ""
+    return "some small cases and all large ones" if done else "every case"
+
+
+def combined(parts: Sequence[JobResult]) -> JobResult:
+    """As if they had run in turn: nothing counts after one that failed."""
+    whole = dataclasses.replace(parts[0], outcomes=[], skipped=[], seconds=0)
+    for part in parts:
+        whole.outcomes += part.outcomes
+        whole.skipped = list(dict.fromkeys(whole.skipped + part.skipped))
+        whole.obstacle = whole.obstacle or part.obstacle
+        whole.left_out = whole.left_out or part.left_out
+        whole.seconds += part.seconds
+        if whole.ends_job:
+            break
+    return whole
+
+
 class JobRunner:
-    def __init__(self, harness: Harness, job: Job, settings: Settings) -> None:
+    def __init__(
+        self,
+        harness: Harness,
+        job: Job,
+        settings: Settings,
+        result: JobResult | None = None,
+        earlier: Sequence[JobResult] = (),
+    ) -> None:
+        """It fills the `result`. `earlier` are those of other parts, which may still be running."""
         self._harness, self._job, self._settings = harness, job, settings
         self._device, self._effort = harness.worker.device, settings.effort
-        self._result = JobResult(
-            job, sanitizer=harness.sanitizer.name if harness.sanitizer else None
-        )
+        self._result, self._earlier = result or JobResult(job), earlier
+        self._result.sanitizer = harness.sanitizer.name if harness.sanitizer else None
+
+    def plan(self) -> CasePlan:
+        if self._settings.seconds_left <= 0:
+            return CasePlan()
+        return _PLANNERS[self._harness.method](self._job, self._device.facts, self._settings)
 
     def run(self, stop_at_first: bool = False, part: Part = Part.ALL) -> JobResult:
-        start, result, method = time.monotonic(), self._result, self._harness.method
-        plan = _PLANNERS[method](self._job, self._device.facts, self._settings)
-        if part is Part.MOST:
-            plan.ladders = plan.ladders[:-LARGEST_LADDERS]
-        elif part is Part.LARGEST:
-            plan = CasePlan(ladders=plan.ladders[-LARGEST_LADDERS:])
-        result.skipped += plan.skipped
-        for outcome in self._sanitized(plan) if method is Method.SANITIZER else self._follow(plan):
-            result.outcomes.append(outcome)
-            if outcome.status.is_failure and (stop_at_first or self._has_seen_enough()):
+        for outcome, _ in self.follow(self.plan().only(part)):
+            if stop_at_first and outcome.status.is_failure:
                 break
-        result.seconds = time.monotonic() - start
-        return result
+        return self._result
+
+    def follow(self, plan: CasePlan) -> Iterator[tuple[Outcome, float]]:
+        """Yields each outcome, and the share of the plan that is then done."""
+        start, result = time.monotonic(), self._result
+        result.skipped += plan.skipped
+        is_sanitized = self._harness.method is Method.SANITIZER
+        if any(
+            outcome.status is Status.IMPRECISE
+            for part in self._earlier
+            for outcome in part.outcomes
+        ):
+            self._harness = dataclasses.replace(self._harness, has_warned=True)
+        try:
+            self._check_the_time()
+            for outcome in self._sanitized(plan) if is_sanitized else self._unsanitized(plan):
+                result.outcomes.append(outcome)
+                yield outcome, min(len(result.outcomes) / max(plan.size, 1), 1)
+                if outcome.status.is_failure and self._has_seen_enough():
+                    break
+        except Cancelled:
+            # At the deadline the workers are ended, whatever they are doing.
+            if self._settings.seconds_left > 0:
+                raise
+            result.left_out = _what_is_left(plan, len(result.outcomes))
+        finally:
+            result.seconds = time.monotonic() - start
+
+    def _check_the_time(self) -> None:
+        if self._settings.seconds_left <= 0:
+            raise Cancelled
 
     def _has_seen_enough(self) -> bool:
         failures = self._result.failures
@@ -123,9 +173,9 @@ class JobRunner:
         job, result = self._job, self._result
         if result.obstacle:
             return None
+        self._check_the_time()
         limit_s = self._settings.timeout or max(at_least_s, self._usual_limit_s(case))
-        reference_limit_s = None if case.problem == job.problem else self._effort.rung_s
-        outcome = self._harness.run(case, job.configuration, limit_s, reference_limit_s)
+        outcome = self._harness.run(case, job.configuration, limit_s, self._reference_limit_s(case))
         if outcome.status is Status.MISMATCHED and not self._harness.is_second_opinion:
             raise UsageError(f"{job.variant.where}{outcome.message}")
         if outcome.status is Status.IMPRECISE:
@@ -136,6 +186,9 @@ class JobRunner:
             self._skip(case, outcome.message)
         return outcome if outcome.status.is_checked else None
 
+    def _reference_limit_s(self, case: Case) -> float | None:
+        return None if case.problem == self._job.problem else self._effort.rung_s
+
     def _usual_limit_s(self, case: Case) -> float:
         checking, is_chosen = self._device.checking, case.problem == self._job.problem
         limit_s = checking.slowdown * time_limit(case.problem, None, is_chosen)
@@ -145,7 +198,7 @@ class JobRunner:
 
     def _threads(self, case: Case) -> int:
         try:
-            plan = plan_for(case, self._job.configuration, self._device)
+            plan = self._harness.plan(case, self._job.configuration)
         except KernelFault:
             return 0
         return sum(math.prod((*launch.grid, *launch.block)) for launch in plan.launches)
@@ -155,7 +208,7 @@ class JobRunner:
         if not any(earlier.endswith(reason) for earlier in self._result.skipped):
             self._result.skipped.append(f"{sizes}: {reason}" if sizes else reason)
 
-    def _follow(self, plan: CasePlan) -> Iterator[Outcome]:
+    def _unsanitized(self, plan: CasePlan) -> Iterator[Outcome]:
         # Sizes that were asked for may be far too large to run, so these checks then come first.
         is_given = self._job.sizing is Sizing.GIVEN
         if is_given and (outcome := self._at_largest_sizes()):
@@ -165,7 +218,8 @@ class JobRunner:
                 self._result.obstacle = Outcome(outcome.case, Status.OUT_OF_REACH, reason)
             return
         yield from self._cases(plan)
-        if not (is_given or self._result.failures) and (outcome := self._at_largest_sizes()):
+        is_due = plan.checks_limits and not (is_given or self._result.failures)
+        if is_due and (outcome := self._at_largest_sizes()):
             yield outcome
 
     def _at_largest_sizes(self) -> Outcome | None:
@@ -183,6 +237,10 @@ class JobRunner:
             if case not in plan.essential and self._is_ahead_of_budget(index / len(plan.cases)):
                 self._skip(case, "the emulator's budget of work leaves out some cases such as this")
             else:
+                for following in plan.cases[index + 1 : index + 2]:
+                    self._harness.prepare(
+                        following, self._job.configuration, self._reference_limit_s(following)
+                    )
                 yield from self._repeatedly(case, REPEATS if case in plan.repeated else 0)
         if plan.counted and (outcome := self.run_case(plan.counted)):
             self._result.traffic = outcome.observation.traffic if outcome.observation else []
@@ -219,6 +277,8 @@ class JobRunner:
         """Goes on for as long as the rungs so far say that the next is affordable."""
         rungs: list[Outcome] = []
         for case in ladder:
+            if any(part.ends_job for part in self._earlier):
+                return
             # The top has several cases, and only the first needs a forecast.
             lower = [rung for rung in rungs if rung.case.problem != case.problem]
             launch_s = next_amount([rung.milliseconds / 1e3 for rung in lower])

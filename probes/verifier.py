@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gputool.devices.checking import Method
@@ -13,25 +15,26 @@ from gputool.devices.runtimes import RUNTIMES
 from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
+from gputool.devices.worker.supervisor import Cancelled
 from gputool.fleet.handles import Unchecked
 from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation, explain, merged
 from gputool.probes.explain.grouping import Run
 from gputool.probes.harness import Harness, Outcome
-from gputool.probes.job_runner import FATAL, JobResult, JobRunner
-from gputool.probes.plan.cases import Job, Settings, Sizing
+from gputool.probes.job_runner import JobResult
+from gputool.probes.plan.cases import Job, Part, Settings, Sizing
+from gputool.probes.progress import Meter
 from gputool.probes.reference.oracle import Oracle
 from gputool.probes.report import Check, Failure, Skip, Unreached, VerifyResult
 from gputool.probes.sanitizers import sanitizers_for, workers_under
+from gputool.probes.schedule import Schedule, count_parts
 from gputool.probes.unread import stride_warning, unread_arguments
 from gputool.source.line_marks import lines_of
 from gputool.spec.model import Variant
 from gputool.spec.plan import Arrays
 
 MAX_WORKERS = 4
-# Hangs and crashes are slow. After this many, a variant's other configurations are passed over.
-MAX_HUNG_JOBS = 1
-MAX_FATAL_JOBS = 4
+JOBS_NAMED = 4
 # Jobs done, jobs in all, and the latest.
 Progress = Callable[[int, int, Check], None]
 
@@ -59,6 +62,43 @@ def _with_unread(outcomes: Sequence[Outcome]) -> Outcome:
     return next(seen for seen in outcomes if seen.observation and seen.observation.unread)
 
 
+def _method(tool: Sanitizer | None, device: DeviceInfo) -> Method:
+    return Method.SANITIZER if tool else device.checking.method
+
+
+@contextlib.contextmanager
+def _at_deadline(settings: Settings, *actions: Callable[[], None]) -> Iterator[None]:
+    is_over = threading.Event()
+
+    def watch() -> None:
+        while settings.seconds_left > 0:
+            if is_over.wait(min(settings.seconds_left, threading.TIMEOUT_MAX)):
+                return
+        for action in actions:
+            action()
+
+    if settings.deadline < math.inf:
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+
+
+def _left_out(job_results: Sequence[JobResult], tool: Sanitizer | None) -> list[str]:
+    """A line for each kernel, and each extent to which its configurations went unchecked."""
+    alike: dict[tuple[str, str], list[Job]] = defaultdict(list)
+    for done in job_results:
+        if done.left_out:
+            alike[done.job.problem.spec.name, done.left_out].append(done.job)
+    lines, under = [], f" under {tool.name}" if tool else ""
+    for (kernel, what), jobs in alike.items():
+        named = [f"{job.configuration} {job.problem.dtype}" for job in jobs[:JOBS_NAMED]]
+        named += [f"and {len(jobs) - JOBS_NAMED} more"] if len(jobs) > JOBS_NAMED else []
+        lines.append(f"{kernel}: `max_time=` left out {what}{under} for {'; '.join(named)}.")
+    return lines
+
+
 @dataclasses.dataclass
 class Verifier:
     label: str
@@ -66,8 +106,7 @@ class Verifier:
     progress: Progress | None
 
     def __post_init__(self) -> None:
-        self._result, self._total = VerifyResult(), 0
-        self._fatal: dict[Variant, Counter[Status]] = defaultdict(Counter)
+        self._result, self._done, self._total = VerifyResult(), 0, 0
         self._reported: dict[Variant, list[Status]] = defaultdict(list)
         self._arrays: list[Arrays | None] = []
         # The first of each variant, which carries the notes on all of it.
@@ -81,11 +120,16 @@ class Verifier:
         # Found first, so that a missing tool does not show only after minutes of checking.
         second_passes = self._sanitizer_passes(device, jobs) if sanitized else []
         self._total = len(jobs) + sum(len(second.jobs) for second in second_passes)
-        built_in = next(iter(RUNTIMES[device.backend].sanitizers), None)
+        tool = next(iter(RUNTIMES[device.backend].sanitizers), None) if device.simulated else None
+        self._meter = Meter(count_parts(jobs, _method(tool, device)) + self._total - len(jobs))
         with Oracle(device) as self._oracle:
-            self._pass(built_in if device.simulated else None, device, jobs, is_second=False)
+            self._pass(tool, device, jobs, is_second=False)
             for second in second_passes:
-                self._pass(second.tool, second.device, second.jobs, is_second=True)
+                if self.settings.seconds_left > 0:
+                    self._pass(second.tool, second.device, second.jobs, is_second=True)
+                else:
+                    reason = f"`max_time=` left out {second.tool.name}."
+                    self._result.unchecked.append(Unchecked(self.label, reason))
         return self._result, self._arrays
 
     def _sanitizer_passes(self, device: DeviceInfo, jobs: Sequence[Job]) -> list[_SanitizerPass]:
@@ -103,27 +147,35 @@ class Verifier:
     def _pass(
         self, tool: Sanitizer | None, device: DeviceInfo, jobs: Sequence[Job], is_second: bool
     ) -> None:
-        size, oracle = min(len(jobs), allowed_cores(), MAX_WORKERS), self._oracle
-        with workers_under(tool, device, size) as (pool, log), contextlib.ExitStack() as on_error:
-            # It closes first, as the pool waits for threads that may be waiting for it.
+        method, oracle = _method(tool, device), self._oracle
+        size = min(count_parts(jobs, method), allowed_cores(), MAX_WORKERS)
+        with (
+            # Large references take most of the time, so the largest have a process of their own.
+            Oracle(device, is_started=False) as for_largest,
+            workers_under(tool, device, size) as (pool, log),
+            contextlib.ExitStack() as on_error,
+            _at_deadline(self.settings, pool.cancel, oracle.cancel, for_largest.cancel),
+        ):
+            # They close first, as the pool waits for threads that may be waiting for them.
             on_error.push(oracle)
+            on_error.push(for_largest)
 
-            def harness(worker: Worker) -> Harness:
-                return Harness(worker, oracle, self.settings.strict, tool, log, is_second)
-
-            def run_job(worker: Worker, job: Job) -> JobResult:
-                fatal = Counter() if is_second else self._fatal[job.variant]
-                if fatal[Status.HUNG] >= MAX_HUNG_JOBS or fatal.total() >= MAX_FATAL_JOBS:
-                    return JobResult(job, skipped=["other configurations already crash or hang"])
-                job_result = JobRunner(harness(worker), job, self.settings).run()
-                fatal.update({failure.status for failure in job_result.failures} & set(FATAL))
-                return job_result
+            def harness(worker: Worker, part: Part = Part.ALL) -> Harness:
+                its_oracle = for_largest if part is Part.LARGEST else oracle
+                how = self.settings.strict, tool, log, is_second
+                return Harness(worker, its_oracle, *how, looks_ahead=len(jobs) < allowed_cores())
 
             def explained(worker: Worker, group: list[Run]) -> Explanation:
                 settling = dataclasses.replace(harness(worker), settles=log is not None)
-                return explain(settling, self.settings, group, runs, self._sanitized)
+                try:
+                    return explain(settling, self.settings, group, runs, self._sanitized)
+                except Cancelled:
+                    if self.settings.seconds_left > 0:
+                        raise
+                    return Explanation(group[0], group)
 
-            job_results = [self._record(done) for done in pool.map(run_job, jobs)]
+            schedule = Schedule(jobs, self.settings, method, harness, self._meter)
+            job_results = list(map(self._record, schedule.run(pool, self._tell_progress)))
             runs = [
                 Run(outcome, job_result.job)
                 for job_result in job_results
@@ -136,6 +188,9 @@ class Verifier:
         self._note_unchecked(job_results, tool)
         if device.checking.method is Method.OBSERVATION and runs:
             self._result.emulated.append(self.label)
+            # What was cut short says nothing of what the kernel never does.
+            cut_short = {done.job.variant for done in job_results if done.left_out}
+            runs = [run for run in runs if run.job.variant not in cut_short]
             self._note_unreached(runs)
             self._note_unread(runs)
 
@@ -192,24 +247,30 @@ class Verifier:
                 result.skipped.append(Skip(spec.name, what, obstacle.message))
             elif obstacle:
                 reasons.append(f"{spec.name}: {obstacle.message}.")
-            elif tool and spec not in ran:
+            elif tool and spec not in ran and not done.left_out:
                 reasons.append(f"{tool.name} could run no case of {spec.name}.")
             for outcome in done.outcomes:
                 if outcome.observation:
                     reasons += [f"{spec.name}: {why}." for why in outcome.observation.unchecked]
             result.unchecked += [Unchecked(self.label, reason) for reason in reasons]
+        result.unchecked += [Unchecked(self.label, line) for line in _left_out(job_results, tool)]
         result.skipped = list(dict.fromkeys(result.skipped))
         result.unchecked = list(dict.fromkeys(result.unchecked))
 
+    def _check_of(self, job_result: JobResult) -> Check:
+        is_one_case = job_result.job.sizing is Sizing.GIVEN and self.settings.case is not None
+        return Check.of(job_result, self.label, is_one_case)
+
+    def _tell_progress(self, job_result: JobResult) -> None:
+        self._done += 1
+        if self.progress:
+            self.progress(self._done, self._total, self._check_of(job_result))
+
     def _record(self, job_result: JobResult) -> JobResult:
-        result, job = self._result, job_result.job
-        is_one_case = job.sizing is Sizing.GIVEN and self.settings.case is not None
-        check = Check.of(job_result, self.label, is_one_case)
+        result, job, check = self._result, job_result.job, self._check_of(job_result)
         result.checks.append(check)
         self._checks.setdefault(job.variant, check)
         result.cases += check.cases
         what = f"{job.configuration} {job.problem.dtype}"
         result.skipped += [Skip(check.kernel, what, reason) for reason in job_result.skipped]
-        if self.progress:
-            self.progress(len(result.checks), self._total, check)
         return job_result

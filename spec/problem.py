@@ -253,7 +253,7 @@ class Problem:
         first = {name: values[0] for name, values in lists.items()}
         return [first] + [first | {name: v} for name, values in lists.items() for v in values[1:]]
 
-    @property
+    @functools.cached_property
     def elements(self) -> int:
         return max(max(array.size, array.span) for array in self.arrays)
 
@@ -265,7 +265,7 @@ class Problem:
     def bytes_moved(self) -> float | None:
         return float(self.spec.bytes.value(self.names)) if self.spec.bytes else None
 
-    @property
+    @functools.cached_property
     def work(self) -> float:
         """A rough count of operations, to keep test cases and time limits in proportion."""
         return max(self.elements, self.flops or math.prod(max(1, n) for n in self.sizes.values()))

@@ -208,7 +208,9 @@ class Typed(Section):
         if not self.is_tensor_map and given & own:
             raise ValueError(f"`{min(given & own)}` is for the type {TENSOR_MAP_TYPE}. Remove it.")
         if self.is_tensor_map and not {"array", "box"} <= given <= own:
-            raise ValueError("a tensor map has an `array`, a `box`, and at most a `swizzle` besides.")
+            raise ValueError(
+                "a tensor map has an `array`, a `box`, and at most a `swizzle` besides."
+            )
         return self
 
 

@@ -19,6 +19,7 @@ import gputool
 from gputool.arguments import requests
 from gputool.cli.main import execute
 from gputool.devices.status import Status
+from gputool.devices.worker.forks import forking
 from gputool.devices.worker.handle import Worker
 from gputool.diagnostics import facts
 from gputool.fleet.selection import Selector
@@ -82,6 +83,13 @@ def own_locks(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", folder := str(tmp_path_factory.mktemp("temporary")))
         patch.setattr(tempfile, "tempdir", folder)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_fork_server():
+    """Each command would otherwise start its own."""
+    with forking():
         yield
 
 

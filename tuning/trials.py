@@ -21,8 +21,8 @@ from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation
 from gputool.probes.explain.grouping import Run
 from gputool.probes.harness import Harness, Outcome, plan_for
-from gputool.probes.job_runner import JobResult, JobRunner, Part
-from gputool.probes.plan.cases import Job, Settings
+from gputool.probes.job_runner import JobResult, JobRunner, combined
+from gputool.probes.plan.cases import Job, Part, Settings
 from gputool.probes.plan.cost import host_bytes, time_limit
 from gputool.probes.plan.values import Case
 from gputool.probes.reference.oracle import Oracle
@@ -214,13 +214,8 @@ class TrialRunner:
                 harness = Harness(worker, oracle, self._settings.strict)
                 return JobRunner(harness, job, self._settings).run(True, part)
 
-        done, *others = self._pool.map(
-            run_part, [Part.MOST, Part.LARGEST] if self.width() > 1 else [Part.ALL]
-        )
-        for other in others:
-            done.outcomes += other.outcomes
-            done.skipped = list(dict.fromkeys(done.skipped + other.skipped))
-            done.obstacle = done.obstacle or other.obstacle
+        parts = [Part.SMALL, Part.LARGEST, Part.LONG] if self.width() > 1 else [Part.ALL]
+        done = combined(list(self._pool.map(run_part, parts)))
         if outcome := next(iter(done.failures), done.obstacle):
             sizes, case = assignments(outcome.case.problem.shown_sizes), outcome.case.name
             return self._failed(winner, outcome, f" (at {sizes}, case {case})")

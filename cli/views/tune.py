@@ -14,7 +14,6 @@ from gputool.tuning.results import Leader, SweepResult, TuneResult
 from gputool.tuning.sweep import Listener, Progress
 
 _STAGES = {
-    "waiting": "waiting for another gputool run on this device",
     "timing": "timing the finalists side by side",
     "verifying": "verifying the winner",
 }
@@ -26,6 +25,9 @@ MAX_LISTED_PARAMETERS = 3
 def follow(status: Status) -> Listener:
     def show(progress: Progress) -> None:
         best, name = progress.best, progress.problem.spec.name
+        if progress.stage == "waiting":
+            # The library logs that, and for whom.
+            return
         if progress.stage != "searching":
             status(f"{name}: {_STAGES[progress.stage]}", progress.fraction, progress.latest is None)
         elif progress.latest is None:

@@ -2,19 +2,11 @@
 
 from collections import defaultdict
 
-from gputool.cli.terminal import Status, count, say, say_command
+from gputool.cli.terminal import count, say, say_command
 from gputool.cli.views.emulation import CAVEAT, show_observations
-from gputool.probes.report import Check, Failure, VerifyResult
-from gputool.probes.verifier import Progress
+from gputool.probes.report import Failure, VerifyResult
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
-
-
-def follow(status: Status) -> Progress:
-    def show(done: int, total: int, check: Check) -> None:
-        status(f"{done} of {total} checked: {check.kernel} {check.dtype}", done / total, False)
-
-    return show
 
 
 def show_failure(failure: Failure, word: str, style: str) -> None:

@@ -17,6 +17,7 @@ from gputool.devices.emulated.builds import (
     build_cuda,
     build_triton,
     new_context,
+    toolchain,
     translated_errors,
 )
 from gputool.devices.emulated.findings import first_faults, observation_of, overflow_fault
@@ -106,7 +107,8 @@ class EmulatedBackend(cpu.HostBackend, Observer):
         return Built(launchers, house, address_of=lambda watched: watched.address)
 
     def _triton_launcher(self, program: Program, entry: str) -> Launcher:
-        kernel = TritonKernel(program, entry, Target(self.info.capability, is_emulated=True))
+        target = Target(self.info.capability, is_emulated=True, cache=toolchain().cache)
+        kernel = TritonKernel(program, entry, target)
 
         @functools.cache
         def built(specialisation: Specialisation) -> tuple[Compiled, Build]:

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import inspect
+import json
 import os
 import re
 import warnings
@@ -12,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from gputool.emulator.cache import Cache
+from gputool.emulator.toolchain import digest
 from gputool.messages.errors import DeviceError
 from gputool.spec.languages.triton.versions import import_triton, lacking
 
@@ -30,6 +33,8 @@ class Target:
     is_emulated: bool = False
     # The major version of CUDA that the card's driver loads, where there is a card.
     driver_major: int | None = None
+    # Where to keep PTX. It is only for the emulator, as it keeps no cubin.
+    cache: Cache | None = None
 
 
 @dataclass(frozen=True)
@@ -147,11 +152,34 @@ class Compiler:
             module_map=backend.get_module_map(),
             context=context,
         )
-        outputs = {}
-        for name, stage in stages.items():
-            code = outputs[name] = stage(code, metadata)
-        ptx = outputs["ptx"]
+        outputs: dict[str, Any] = {}
+
+        def lower() -> str:
+            lowered = code
+            for name, stage in stages.items():
+                lowered = outputs[name] = stage(lowered, metadata)
+            plain = {key: x for key, x in metadata.items() if isinstance(x, int | str)}
+            return json.dumps([outputs["ptx"], plain])
+
+        if cache := self._target.cache:
+            # The first IR has all of the user's code in it, with its lines.
+            key = digest(str(code), sorted(vars(options).items()), self._version())
+            ptx, kept = json.loads(cache.remembered(f"{key}.triton", lower))
+        else:
+            ptx, kept = json.loads(lower())
         (parameters,) = re.findall(r"\.entry \S+\(([^)]*)\)", ptx)
-        metadata["parameters"] = parameters.count(".param ")
+        kept["parameters"] = parameters.count(".param ")
         cubin = outputs.get("cubin", b"")
-        return Compiled(metadata["name"], ptx, metadata["shared"], metadata, cubin, assembler)
+        return Compiled(kept["name"], ptx, kept["shared"], kept, cubin, assembler)
+
+    def _version(self) -> object:
+        """Of the compiler, with the variables that change what it makes."""
+        library = importlib.import_module("triton._C.libtriton")
+        files = [os.stat(module.__file__ or "") for module in (library, self._nvidia)]  # noqa: PTH116
+        settings = sorted(library.get_cache_invalidating_env_vars().items())
+        settings += sorted(
+            item
+            for item in os.environ.items()
+            if item[0].startswith("TRITON_") and not item[0].endswith(("_DIR", "_HOME"))
+        )
+        return self._gpu, settings, [(facts.st_size, facts.st_mtime_ns) for facts in files]

@@ -87,6 +87,11 @@ def _receive(stream: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
         os._exit(0)
 
 
+def end_with_parent() -> None:
+    """For Linux. A closing pipe is not enough where a driver hangs while it holds the GIL."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def serve() -> None:
     global _replies
     # Users' code finds what it would in their own process, but cannot shadow a package.
@@ -99,8 +104,7 @@ def serve() -> None:
     if sys.platform == "linux":
         import resource
 
-        # The closing pipe is not enough where a driver hangs while it holds the GIL.
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        end_with_parent()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(incoming, requests), daemon=True).start()

@@ -18,6 +18,7 @@ from gputool.devices.runtimes import RUNTIMES, Environment, Runtime
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Arena, Region
 from gputool.devices.worker.canary import run_canary
+from gputool.devices.worker.forks import ONE_BLAS_THREAD
 from gputool.devices.worker.session import HOUSEKEEPING_S, Session, in_session, open_session
 from gputool.devices.worker.supervisor import Supervisor
 from gputool.messages.errors import DeviceError
@@ -48,7 +49,7 @@ class Worker:
         self._runtime, self._limit_s = runtime, limit_s
         self.arena = Arena()
         # Idle BLAS threads spin, and would take cores from a CPU device.
-        variables = {} if runtime.is_host else {"OPENBLAS_NUM_THREADS": "1"}
+        variables = {} if runtime.is_host else dict(ONE_BLAS_THREAD)
         variables |= {**runtime.environment(), **(runtime.worker_environment or {}), **environment}
         self.process = Supervisor(variables, wrapper, self.arena.inherited)
 
@@ -182,10 +183,14 @@ class WorkerPool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for worker in self.workers:
-            worker.process.close()
+        self.cancel()
         self._threads.shutdown(cancel_futures=True)
         self._stack.close()
+
+    def cancel(self) -> None:
+        """May be called from another thread. The workers' calls raise Cancelled from then on."""
+        for worker in self.workers:
+            worker.process.close()
 
     def map(
         self, function: Callable[[Worker, Item], Result], items: Iterable[Item]

@@ -16,7 +16,7 @@ from typing import Any, Self, TypeVar, TypeVarTuple
 import psutil
 
 from gputool.devices.status import KernelFault, Status
-from gputool.devices.worker import build_memory
+from gputool.devices.worker import build_memory, forks
 from gputool.devices.worker.arena import nameless_file
 from gputool.devices.worker.build_memory import BuildMemory
 from gputool.devices.worker.child import receive, send
@@ -24,6 +24,7 @@ from gputool.messages.errors import DeviceError
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
+Process = subprocess.Popen[bytes] | forks.Fork
 # -P keeps files in the user's folder from shadowing packages.
 COMMAND = (sys.executable, "-P", "-c", "from gputool.devices.worker.child import serve; serve()")
 LOG_TAIL_BYTES = 2**16
@@ -71,9 +72,9 @@ class Supervisor:
         inherited: Sequence[int] = (),
     ) -> None:
         self._environment = {**os.environ, **(environment or {})}
-        self._command = [*wrapper, *COMMAND, *map(str, sys.path)]
+        self._wrapper, self._path = wrapper, list(map(str, sys.path))
         self._inherited = inherited
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Process | None = None
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._log = os.fdopen(nameless_file(), "r+b", buffering=0)
         self._lock = threading.RLock()
@@ -94,7 +95,7 @@ class Supervisor:
     def running(self) -> bool:
         return self._process is not None
 
-    def start(self) -> "subprocess.Popen[bytes]":
+    def start(self) -> Process:
         """Returns at once, so that the child can get ready beside other work."""
         with self._lock:
             if self._closed:
@@ -136,7 +137,7 @@ class Supervisor:
                 raise KernelFault(Status.LAUNCH_FAILED, text)
         raise self._death(process)
 
-    def _next_reply(self, process: "subprocess.Popen[bytes]", seconds: float, activity: str) -> Any:
+    def _next_reply(self, process: Process, seconds: float, activity: str) -> Any:
         memory = BuildMemory(process.pid) if activity == "build" else None
         interval = build_memory.INTERVAL_S if memory else WAKE_S
         while seconds > interval:
@@ -191,27 +192,31 @@ class Supervisor:
             self.stop()
             self._log.close()
 
-    def _start(self) -> "subprocess.Popen[bytes]":
-        started: Future[subprocess.Popen[bytes]] = Future()
+    def _start(self) -> Process:
+        started: Future[Process] = Future()
         self._replies = queue.SimpleQueue()
         threading.Thread(target=self._attend, args=(started, self._replies), daemon=True).start()
         return started.result()
 
-    def _attend(
-        self, started: "Future[subprocess.Popen[bytes]]", replies: "queue.SimpleQueue[Any]"
-    ) -> None:
+    def _new_process(self) -> Process:
+        log = self._log.fileno()
+        if not self._wrapper and (fork := forks.fork(self._environment, log, self._inherited)):
+            return fork
+        return subprocess.Popen(
+            [*self._wrapper, *COMMAND, *self._path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=self._environment,
+            pass_fds=self._inherited,
+            # Ctrl-C is for the parent. In the child it would look like a crash.
+            start_new_session=True,
+        )
+
+    def _attend(self, started: "Future[Process]", replies: "queue.SimpleQueue[Any]") -> None:
         """Starts the child here because Linux kills it when the starting thread ends."""
         try:
-            process = subprocess.Popen(
-                self._command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                env=self._environment,
-                pass_fds=self._inherited,
-                # Ctrl-C is for the parent. In the child it would look like a crash.
-                start_new_session=True,
-            )
+            process = self._new_process()
         except OSError as error:
             started.set_exception(DeviceError(f"A worker process could not be started: {error}."))
             return
@@ -231,7 +236,7 @@ class Supervisor:
             process.wait(1)
         replies.put(("ended",))
 
-    def _death(self, process: "subprocess.Popen[bytes]") -> KernelFault:
+    def _death(self, process: Process) -> KernelFault:
         with self._lock:
             if self._closed:
                 raise Cancelled

@@ -2,10 +2,13 @@
 
 import contextlib
 import functools
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import gputool.source
 from gputool.emulator.architectures import Architecture
 from gputool.emulator.cuda import headers, intermediate
 from gputool.emulator.cuda.lacking import lacking_feature
@@ -13,7 +16,7 @@ from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.cuda.variables import with_separate_variables
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
-from gputool.emulator.toolchain import Toolchain, digest
+from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
 from gputool.source.line_marks import OUTPUT_MARK, unescaped
 from gputool.source.nvcc import as_nvcc_sees_it
 from gputool.source.pruning.clang import END, Unit
@@ -21,6 +24,7 @@ from gputool.source.pruning.retry import Refused, build_pruning, notes_on
 
 # The value of the variable with this name and a number is the address of a wanted expression.
 WANTED = "gt_wanted_"
+UNIT = "unit"
 MAX_PASSES = 12
 # Each takes 1 to 30 MB.
 PRECOMPILED_KEPT = 24
@@ -60,6 +64,22 @@ _UNFUSED = ("-ffp-contract=off", "-mllvm", "-nvptx-fma-level=0")
 # A missing header is taken as empty, and listed.
 _LISTING = tuple(f"-Xclang={word}" for word in ("-MG", "-dependency-file", "used.d", "-MT", "unit"))
 _LIBRARIES = ("cub", "thrust", "cuda", "nv", "cutlass", "cute")
+
+
+class _Read(NamedTuple):
+    ir: str
+    # The constants that clang made, and that the source did not ask for.
+    unasked: list[str]
+    # On what was left out, and the error of each such part.
+    notes: list[str]
+    removal_errors: list[str]
+
+
+@functools.cache
+def _version_of_the_code() -> str:
+    """Of all that lies between the preprocessed text and the PTX."""
+    folders = (Path(__file__).parent, Path(gputool.source.__file__).parent)
+    return digest(*(digest_of_files(folder, "*.py") for folder in folders))
 
 
 class Source:
@@ -104,23 +124,32 @@ class Source:
             others = differences(
                 architecture.name, text, preprocessed, preprocess, named, self.libraries
             )
-            self.remarks = [*self._options.remarks, *others.remarks]
             self.unchecked = others.unchecked
-            self._unit = Unit("unit.cu", preprocessed, sound, self.libraries)
-            meaning = [*self._options.standard, *self._options.arithmetic]
-            included = self._precompiled(self._unit.split_off_headers(), folder, meaning)
-            self._read(self._unit, folder, [*meaning, *included])
-            self.remarks += notes_on(self._unit.removals)
-            if self.missing_headers:
-                names = ", ".join(self.missing_headers)
-                self.remarks.append(f"not found, and taken as empty: {names}")
-            ir = (folder / "output").read_text("utf-8", "replace")
+            # The preprocessed text has every header in it, so no edit to one can be missed.
+            depends_on = (preprocessed, self._reading, flags, self.libraries, toolchain.version)
+            self._key = digest(*depends_on, _version_of_the_code())
+            translate = functools.partial(self._translate, preprocessed, sound, folder)
+            read = _Read(*json.loads(toolchain.cache.remembered(f"{self._key}.ll", translate)))
+        self._ir, self.removal_errors = read.ir, read.removal_errors
+        self.remarks = [*self._options.remarks, *others.remarks, *read.notes]
+        if self.missing_headers:
+            self.remarks.append(f"not found, and taken as empty: {', '.join(self.missing_headers)}")
+        # The variables that a card's build would not have where this one has them.
+        self.extra_variables = {*read.unasked, *(f"{WANTED}{i}" for i in range(len(wanted)))}
+
+    def _translate(self, preprocessed: str, sound: Sequence[str], folder: Path) -> str:
+        """Returns a `_Read`, as JSON."""
+        unit = Unit(f"{UNIT}.cu", preprocessed, sound, self.libraries)
+        meaning = [*self._options.standard, *self._options.arithmetic]
+        included = self._precompiled(unit.split_off_headers(), folder, meaning)
+        self._read(unit, folder, [*meaning, *included])
+        ir = (folder / "output").read_text("utf-8", "replace")
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
         ir, unasked = intermediate.split_off_constants(ir)
-        # The variables that a card's build would not have where this one has them.
-        self.extra_variables = {*unasked, *(f"{WANTED}{i}" for i in range(len(wanted)))}
         ir = intermediate.with_vector_copies(intermediate.with_natural_alignment(ir))
-        self._ir = intermediate.without_strict_aliasing(ir)
+        ir = intermediate.without_strict_aliasing(ir)
+        errors = [unit.with_cause(removal.error) for removal in unit.removals]
+        return json.dumps(_Read(ir, list(unasked), notes_on(unit.removals), errors))
 
     def _preprocess(self, folder: Path, flags: Sequence[str] = ()) -> str:
         options = self._options
@@ -184,9 +213,9 @@ class Source:
 
     def failure_of(self, name: str, index: int) -> Exception:
         """For a body that was left out of this unit, and that the kernel turns out to need."""
-        if name != Path(self._unit.name).stem:
+        if name != UNIT:
             return Unsupported("a function of a library, which clang does not build")
-        return self._failure(self._unit.with_cause(self._unit.removals[index].error))
+        return self._failure(self.removal_errors[index])
 
     def _failure(self, error: str) -> Exception:
         if feature := lacking_feature(error):
@@ -208,6 +237,10 @@ class Source:
         return BadSource(error)
 
     def ptx(self, is_optimised: bool) -> str:
+        write = functools.partial(self._write_ptx, is_optimised)
+        return self._toolchain.cache.remembered(f"{self._key}-{is_optimised:d}.ptx", write)
+
+    def _write_ptx(self, is_optimised: bool) -> str:
         with self._toolchain.cache.workshop() as folder:
             prepared = intermediate.without_checks if is_optimised else with_separate_variables
             ir = prepared(self._ir)

@@ -1,6 +1,9 @@
 """The cases that a configuration is due. They are plain data, and no device is needed."""
 
+import dataclasses
 import itertools
+import math
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -32,6 +35,12 @@ class Settings:
     scalars: Mapping[str, Value] = field(default_factory=dict)
     # Whether each failure is to come with its arrays.
     saves: bool = False
+    # The Unix time at which to stop. Another machine's monotonic clock would not agree.
+    deadline: float = math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.time()
 
 
 class Sizing(Enum):
@@ -47,6 +56,20 @@ class Sizing(Enum):
     SMALL_AND_LONG = auto()
     # All of these at any cost, and one past 2**24 elements.
     ALL = auto()
+
+    @property
+    def has_ladders(self) -> bool:
+        return self in (Sizing.SMALL_AND_LONG, Sizing.ALL)
+
+
+class Part(Enum):
+    """Which of a job's cases. Several workers can share one."""
+
+    ALL = auto()
+    SMALL = auto()
+    # The last ladder takes about as long as all the others.
+    LONG = auto()
+    LARGEST = auto()
 
 
 @dataclass(frozen=True)
@@ -84,6 +107,18 @@ class CasePlan:
     essential: set[Case] = field(default_factory=set)
     # There, small cases again in other orders and at other addresses, if all else has passed.
     twisted: list[Case] = field(default_factory=list)
+    # Whether the largest sizes that the kernel declares are looked at.
+    checks_limits: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.cases) + len(self.twisted) + sum(map(len, self.ladders))
+
+    def only(self, part: Part) -> "CasePlan":
+        if part in (Part.LONG, Part.LARGEST):
+            ladders = self.ladders[:-1] if part is Part.LONG else self.ladders[-1:]
+            return CasePlan(ladders=ladders, checks_limits=False)
+        return dataclasses.replace(self, ladders=[]) if part is Part.SMALL else self
 
 
 def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:

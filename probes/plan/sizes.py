@@ -23,6 +23,8 @@ ROOMY_ELEMENTS = 2**16
 ROOMY_LONGEST = 2053
 # Far enough past the power of two that whole blocks lie beyond it.
 OVERSHOOT = 1 + 2**-8
+# How far from a wanted size to look for one that is allowed. Below counts 4 times as far as above.
+REACHES = (64, 4096)
 Sizes = dict[str, int]
 
 
@@ -82,7 +84,7 @@ class SizeChooser:
         conditions = (*self.base.spec.requires, *self._variant.requires, *self._constraints)
 
         def allowed(sizes: Mapping[str, Any]) -> Any:
-            names = self._names(sizes)
+            names = self._names(sizes) if conditions else {}
             return np.logical_and.reduce(
                 np.broadcast_arrays(True, *(c.holds(names) for c in conditions))
             )
@@ -95,12 +97,18 @@ class SizeChooser:
         in_range = all(self._rules[name].allows(extent) for name, extent in square.items())
         sizes = square if is_square and in_range and allowed(square) else dict(self.base.sizes)
         for name in [*target, *target]:
-            rule, near = self._rules[name], target[name] + np.arange(-1024, 4097)
-            candidates = np.concatenate([[sizes[name]], near, 2 ** np.arange(40)])
-            usable = allowed({**sizes, name: candidates}) & (candidates >= rule.min)
-            usable &= candidates <= (rule.max or candidates.max())
-            distance = (candidates - target[name]) * np.where(candidates < target[name], -4.0, 1.0)
-            sizes[name] = int(candidates[np.where(usable, distance, np.inf).argmin()])
+            rule, goal = self._rules[name], target[name]
+            # The short reach mostly has an answer, and is several times quicker.
+            for reach in REACHES if sizes[name] != goal else ():
+                near = goal + np.arange(-reach // 4, reach + 1)
+                candidates = np.concatenate([[sizes[name]], near, 2 ** np.arange(40)])
+                usable = allowed({**sizes, name: candidates}) & (candidates >= rule.min)
+                usable &= candidates <= (rule.max or candidates.max())
+                distance = (candidates - goal) * np.where(candidates < goal, -4.0, 1.0)
+                distance = np.where(usable, distance, np.inf)
+                sizes[name] = int(candidates[distance.argmin()])
+                if distance.min() <= reach:
+                    break
         return self.base.resized(sizes)
 
     def _valid(self, wanted: Iterable[Sizes], max_work: float) -> list[Problem]:

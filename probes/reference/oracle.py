@@ -8,6 +8,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 from gputool.devices.protocol import DeviceInfo
@@ -39,9 +40,11 @@ class OutOfReach(UsageError):
 class Oracle:
     """Any thread may ask it. The calls take turns, as a reference need not be thread-safe."""
 
-    def __init__(self, device: DeviceInfo) -> None:
+    def __init__(self, device: DeviceInfo, is_started: bool = True) -> None:
+        """Unless it `is_started` on entry, its process starts at the first call."""
+        self._is_started = is_started
         # Idle threads spin, and would take cores from a CPU device.
-        pools = ("OPENBLAS", "MKL", "OMP") if device.kind == "cpu" else ()
+        pools = ("OPENBLAS", "MKL", "OMP") if device.hardware == "cpu" else ()
         self._process = Supervisor({f"{pool}_NUM_THREADS": "1" for pool in pools})
         self._turn = threading.RLock()
         self._small = functools.lru_cache(CACHED_CASES)(self._expect)
@@ -50,23 +53,44 @@ class Oracle:
         self._too_slow_from: dict[PythonFunction, int] = {}
         self._unreported_s = 0.0
         self._kept: dict[Case, Expectation] = {}
+        self._ahead = ThreadPoolExecutor(1)
+        self._prepared: dict[object, Future[Expectation]] = {}
 
     def __enter__(self) -> Self:
-        self._process.start()
+        if self._is_started:
+            self._process.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.close()
+        self.cancel()
+        self._ahead.shutdown(cancel_futures=True)
+        self._prepared.clear()
         self._small.cache_clear()
         self._kept.clear()
 
+    def cancel(self) -> None:
+        """May be called from another thread. Calls raise Cancelled from then on."""
+        self._process.close()
+
     def expect(self, case: Case, limit_s: float | None = None) -> Expectation:
         """Small cases are kept, since many configurations share them."""
+        if case in self._kept:
+            return self._kept[case]
+        if case.problem.elements > CACHED_ELEMENTS:
+            return self._expect(case, limit_s)
+        if prepared := self._prepared.pop((case, limit_s), None):
+            return prepared.result()
+        return self._expect_small(case, limit_s)
+
+    def _expect_small(self, case: Case, limit_s: float | None) -> Expectation:
+        # Two workers often come to one case together, and the second should find it done.
         with self._turn:
-            if case in self._kept:
-                return self._kept[case]
-            is_small = case.problem.elements <= CACHED_ELEMENTS
-            return (self._small if is_small else self._expect)(case, limit_s)
+            return self._small(case, limit_s)
+
+    def prepare(self, case: Case, limit_s: float | None) -> None:
+        """Starts on a small case. Whatever goes wrong is raised once that is expected."""
+        if case.problem.elements <= CACHED_ELEMENTS and (case, limit_s) not in self._prepared:
+            self._prepared[case, limit_s] = self._ahead.submit(self._expect_small, case, limit_s)
 
     def keep(self, case: Case) -> Expectation:
         """For a case that is run over and over, whatever its size."""

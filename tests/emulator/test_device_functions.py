@@ -171,9 +171,7 @@ def errors_of(statements):
         for i, statement in enumerate(statements)
     )
     source = Source(toolchain(), DEFAULT_ARCHITECTURE, text, "", (), ())
-    errors = {
-        int(removal.error.partition(".")[0]): removal.error for removal in source._unit.removals
-    }
+    errors = {int(error.partition(".")[0]): error for error in source.removal_errors}
     return {statement: errors.get(i) for i, statement in enumerate(statements)}
 
 
