@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from gputool import arguments
 from gputool.diagnostics.blas import ExtraPaths
-from gputool.fleet.handles import Fleet
-from gputool.fleet.selection import DeviceNames, Selector
+from gputool.fleet.cluster import open_fleet
+from gputool.fleet.selection import DeviceNames
 from gputool.kernels import Target
 from gputool.measuring.series import Bencher
 from gputool.messages.errors import check_positive
@@ -44,4 +44,5 @@ def bench(
     requests = arguments.requests(kernels, sizes, dtype, options, variant, parameters)
     path = None if profile is None else Path(profile)
     bencher = Bencher(path, max_time, timeout, crossovers, measure, progress or (lambda _: None))
-    return bencher.run(Fleet(Selector(device, blas, timed=True)), requests, baselines)
+    with open_fleet(None, device, blas, every=False, timed=True) as fleet:
+        return bencher.run(fleet, requests, baselines)

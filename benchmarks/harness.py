@@ -1,5 +1,7 @@
 """What the benchmarks share: a cold start, and running the command line."""
 
+import atexit
+import csv
 import json
 import os
 import subprocess
@@ -8,8 +10,19 @@ import tempfile
 import time
 from pathlib import Path
 
+from gputool.measuring.fairness import LoadWatch
+
 COMMAND = [sys.executable, "-P", "-m", "gputool.cli"]
 _FOLDERS = []
+
+
+def be_fair():
+    """Starts the script again without what slows NumPy. Its last line tells of a busy machine."""
+    if os.environ.pop("OPENBLAS_CORETYPE", None) is not None:
+        # OpenBLAS has read it already.
+        os.execv(sys.executable, sys.orig_argv)
+    watch = LoadWatch()
+    atexit.register(lambda: (busy := watch.complaint()) and print(f"{busy}. Trust no time above."))
 
 
 def start_cold(keeps_home=False):
@@ -17,12 +30,22 @@ def start_cold(keeps_home=False):
 
     With `keeps_home`, one that GPUTOOL_HOME names is used, and holds the cache for the next run.
     """
+    if not _FOLDERS:
+        be_fair()
     _FOLDERS.append(folder := tempfile.TemporaryDirectory())
     if not (keeps_home and "GPUTOOL_HOME" in os.environ):
         os.environ["GPUTOOL_HOME"] = folder.name
     for cache in ("POCL_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "TRITON_CACHE_DIR"):
         os.environ[cache] = str(Path(os.environ["GPUTOOL_HOME"], cache.lower()).absolute())
     return Path(folder.name)
+
+
+def labelled_kernels(folders, verdict):
+    """Those that each folder's ANSWERS.tsv gives this verdict."""
+    for folder in folders:
+        with (folder / "ANSWERS.tsv").open() as file:
+            answers = list(csv.DictReader(file, delimiter="\t"))
+        yield from (folder / answer["case"] for answer in answers if answer["verdict"] == verdict)
 
 
 def timed_json(*words):

@@ -8,7 +8,6 @@ is printed with its changed line, for a reader to judge whether a survivor still
 """
 
 import argparse
-import csv
 import functools
 import itertools
 import random
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import yaml
-from harness import start_cold
+from harness import labelled_kernels, start_cold
 
 import gputool
 
@@ -129,12 +128,6 @@ def originals_warnings(folder):
     return warnings_of(gputool.verify(folder))
 
 
-def correct_kernels(folder):
-    with (folder / "ANSWERS.tsv").open() as file:
-        answers = list(csv.DictReader(file, delimiter="\t"))
-    return [folder / answer["case"] for answer in answers if answer["verdict"] == "correct"]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
@@ -143,7 +136,7 @@ def main():
     parser.add_argument("--only", type=int, action="append")
     parser.add_argument("--part", default="1/1", help="K/N runs every Nth mutant, from the Kth")
     arguments = parser.parse_args()
-    folders = [kernel for folder in arguments.folders for kernel in correct_kernels(folder)]
+    folders = list(labelled_kernels(arguments.folders, "correct"))
     part, parts = map(int, arguments.part.split("/"))
     numbered = list(enumerate(draw(folders, arguments.count, arguments.seed)))[part - 1 :: parts]
     home, fates = start_cold(), Counter()

@@ -35,17 +35,17 @@ class Sorter:
         backend, passed_resident, passed_host = None, False, False
         arrays, scalars, others = {}, {}, {}
         key: list[object] = []
-        for name, value in {**kept, **given}.items():
+        for name, value in ({**kept, **given} if kept else given).items():
             if value is None:
                 continue
             if name in self._arrays:
                 if (owner := self._backend.owner_of(value)) is None:
                     value, passed_host = host_array(value, name), True
                 else:
-                    backend = _same_place(backend or owner, owner)
+                    backend = _same_place(backend, owner) if backend else owner
                     passed_resident |= name in given
                 arrays[name] = value
-                key += (name, value.shape, value.strides, value.dtype)
+                key += (name, value.shape, value.strides, value.dtype, owner)
             elif name in self._scalars:
                 scalars[name] = value
             else:
@@ -53,7 +53,7 @@ class Sorter:
                 key += (name, repr(value))
         # A kept array alone does not show that the caller wants device arrays back.
         returns_host = passed_host or not passed_resident
-        return Call(arrays, scalars, others, backend, returns_host, (*key, backend))
+        return Call(arrays, scalars, others, backend, returns_host, (*key, returns_host))
 
 
 def check_outputs_are_arrays(names: tuple[str, ...], call: Call, given: Mapping[str, Any]) -> None:

@@ -92,7 +92,7 @@ class Kernel:
         call = self._sorter.sort(self._kept, given)
         with self._lock:
             prepared = self._preparer.prepare(call)
-            check_outputs_are_arrays(prepared.outputs, call, {**self._kept, **given})
+            check_outputs_are_arrays(prepared.outputs, call, given)
             if prepared.index_arrays or self._spec.precondition:
                 self._check_indices(prepared, call, given)
             try:
@@ -119,6 +119,8 @@ class Kernel:
         scalars = prepared.problem.chosen_scalars(call.scalars) if call.scalars else {}
         if prepared.work is None:
             return self._without_launch(prepared, call)
+        if prepared.direct and (outputs := prepared.direct(call.arrays, dict(scalars))):
+            return outputs
         executable, plan = prepared.work
         if scalars:
             plan = dataclasses.replace(plan, scalars={**plan.scalars, **scalars})

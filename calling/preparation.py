@@ -10,6 +10,7 @@ from pathlib import Path
 from gputool.calling.arguments import Call, check_elements_are_apart
 from gputool.calling.preconditions import arrays_to_check
 from gputool.devices.capacity import check_plan
+from gputool.devices.direct_calls import DirectCall
 from gputool.devices.executable import Executable
 from gputool.devices.protocol import Backend, host_device, open_backend
 from gputool.devices.status import KernelFault, Status
@@ -57,6 +58,7 @@ class Prepared:
     info: CallInfo
     # None on the empty route.
     work: tuple[Executable, Plan] | None
+    direct: DirectCall | None
 
 
 class Preparer:
@@ -126,7 +128,11 @@ class Preparer:
         outputs = tuple(array.name for array in problem.outputs)
         for name in call.arrays.keys() & outputs:
             check_elements_are_apart(name, call.arrays[name])
-        prepared = Prepared(problem, shapes, outputs, arrays_to_check(problem), backend, info, work)
+        direct = work and DirectCall.if_possible(
+            backend, *work, call.arrays, shapes, call.returns_host
+        )
+        checked = arrays_to_check(problem)
+        prepared = Prepared(problem, shapes, outputs, checked, backend, info, work, direct)
         self._prepared[call.signature] = prepared
         return prepared
 

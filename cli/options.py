@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from gputool.messages.errors import UsageError
 
@@ -113,3 +113,10 @@ def problem_keywords(
         "options": parse_values("--option", option),
         "parameters": parse_values("--set", fixed),
     }
+
+
+def start_workers_early(context: Context) -> None:
+    """Before a command's imports, so that those of the workers go on beside them."""
+    from gputool.devices.worker.forks import forking
+
+    context.with_resource(forking())

@@ -10,6 +10,7 @@ from gputool.cli import options
 
 
 def tune(
+    context: typer.Context,
     kernel: Annotated[list[str] | None, typer.Argument(help=options.KERNEL_HELP)] = None,
     output: Annotated[
         Path | None,
@@ -61,6 +62,7 @@ def tune(
       gputool tune gemm --warm-start other_card.json
       gputool tune --replay timings.csv --max-trials 100
     """
+    options.start_workers_early(context)
     from gputool.cli import terminal
     from gputool.cli.views.tune import follow, show_sweeps
 

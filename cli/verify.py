@@ -7,7 +7,6 @@ import typer
 
 import gputool
 from gputool.cli import options
-from gputool.devices.worker.forks import forking
 
 
 def verify(
@@ -60,8 +59,7 @@ def verify(
       gputool verify gemm --profile tuned.yaml
       gputool verify my_kernel/ --sanitize --junit results.xml
     """
-    # Before the imports, so that the workers' own go on beside them.
-    context.with_resource(forking())
+    options.start_workers_early(context)
     from gputool.cli import terminal
     from gputool.cli.views.junit import to_junit
     from gputool.cli.views.verify import show_verification

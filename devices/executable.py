@@ -128,6 +128,30 @@ class Executable:
         ]
         return Binding(steps, [])
 
+    def plain_launches(self, plan: Plan) -> Callable[[Mapping[str, Any]], None] | None:
+        """A function that queues them on the buffers and scalars that it is given by name.
+
+        None where they need more than that: see `bind`.
+        """
+        needs_more = self._observer or self._images or self._program.symbols or plan.pointers
+        if needs_more or plan.tensor_maps or not self._builds or self._builds[0].prepare:
+            return None
+        launches = [
+            (
+                self._builds[launch.build].launchers[launch.entry],
+                launch,
+                [plan.aliases.get(name, name) for name in launch.arguments],
+                {**_fixed_arguments(launch), **plan.scalars},
+            )
+            for launch in plan.launches
+        ]
+
+        def run(values: Mapping[str, Any]) -> None:
+            for launcher, launch, names, fixed in launches:
+                launcher(launch, list(map({**fixed, **values}.__getitem__, names)))
+
+        return run
+
     def _bind_launches(self, plan: Plan, values: dict[str, Any]) -> Binding:
         targets = self._set_pointers(plan, values) if plan.pointers else []
         targets += self._encode_tensor_maps(plan, values) if plan.tensor_maps else []
@@ -158,9 +182,8 @@ class Executable:
         return buffers
 
     def _step(self, launch: Launch, values: Mapping[str, Any]) -> Step:
-        if launch.local_arrays:
-            values = {**values, **{name: LocalBytes(size) for name, size in launch.local_arrays}}
-        arguments = [values[n] if n in values else json.loads(n) for n in launch.arguments]
+        values = {**values, **_fixed_arguments(launch)}
+        arguments = [values[name] for name in launch.arguments]
         build = self._builds[launch.build]
         if build.prepare:
             return build.prepare(launch, arguments)
@@ -221,6 +244,12 @@ class Executable:
                 except Exception as error:
                     problem = f"what it returned is not the output {array.name}: {error}"
                     raise KernelFault(Status.LAUNCH_FAILED, problem) from error
+
+
+def _fixed_arguments(launch: Launch) -> dict[str, Any]:
+    """The numbers in its list, and its local arrays."""
+    numbers = {text: json.loads(text) for text in launch.arguments if not text.isidentifier()}
+    return numbers | {name: LocalBytes(size) for name, size in launch.local_arrays}
 
 
 def _with_aliases(plan: Plan, values: dict[str, Any]) -> dict[str, Any]:

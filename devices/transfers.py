@@ -13,7 +13,7 @@ from gputool.messages.errors import UsageError
 from gputool.spec.plan import Array, Bytes, Plan, span_bytes
 
 
-def _is_laid_out(value: Any, array: Array) -> bool:
+def is_laid_out(value: Any, array: Array) -> bool:
     if value.dtype != array.dtype:
         return False
     if array.byte_strides is None:
@@ -23,7 +23,7 @@ def _is_laid_out(value: Any, array: Array) -> bool:
 
 
 def _laid_out(value: NDArray[Any], array: Array) -> Bytes:
-    if _is_laid_out(value, array):
+    if is_laid_out(value, array):
         return span_bytes(value)
     memory = np.zeros(array.nbytes, np.uint8)
     array.view(memory)[...] = value.reshape(array.shape)
@@ -106,7 +106,7 @@ def _lend(
         if isinstance(value, np.ndarray):
             if array.role != "in" and not value.flags.writeable:
                 raise UsageError(f"The array {array.name} is an output, but is read-only.")
-            if loans.takes(value) and _is_laid_out(value, array):
+            if loans.takes(value) and is_laid_out(value, array):
                 buffers[array.name] = loans.lend(array, value)
 
 
@@ -115,8 +115,8 @@ def _in_place(backend: Backend, value: Any, array: Array) -> bool:
     if backend.owner_of(value) is None:
         return False
     if isinstance(value, np.ndarray):
-        return bool(value.flags.aligned) and _is_laid_out(value, array)
-    if not _is_laid_out(value, array):
+        return bool(value.flags.aligned) and is_laid_out(value, array)
+    if not is_laid_out(value, array):
         raise UsageError(
             f"The device array {array.name} has strides, padding or a byte order that the kernel "
             "cannot take. Pass a copy."
@@ -163,7 +163,7 @@ def _separate(
     passed = [array for array in plan.arrays if array.name in given]
     for output in (array for array in passed if array.role != "in"):
         for other in passed:
-            if other is output or not _overlap(backend, given, output, other):
+            if other is output or not overlap(backend, given, output, other):
                 continue
             if other.role != "in":
                 raise UsageError(f"The outputs {output.name} and {other.name} share memory.")
@@ -201,7 +201,7 @@ def _realign(
     return outputs
 
 
-def _overlap(backend: Backend, given: Mapping[str, Any], first: Array, second: Array) -> bool:
+def overlap(backend: Backend, given: Mapping[str, Any], first: Array, second: Array) -> bool:
     first_array, other = given[first.name], given[second.name]
     if isinstance(first_array, np.ndarray) or isinstance(other, np.ndarray):
         # The columns of one matrix are apart, and fine as outputs. An input is only copied.
@@ -229,7 +229,7 @@ def _collect(
         return target
     if target is None and (not returns_host or backend.info.is_host):
         return backend.as_array(buffers[array.name], Array(array.name, array.dtype, shape, "out"))
-    direct = target is not None and _is_laid_out(target, array)
+    direct = target is not None and is_laid_out(target, array)
     host: Any = target if direct else np.empty(shape, array.dtype)
     backend.download(buffers[array.name], span_bytes(host))
     if target is None or direct:

@@ -10,6 +10,7 @@ from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics import device_rules, gpu_rules, process_rules, system
 from gputool.diagnostics.blas import ExtraPaths, inspect_blas, requested_files
 from gputool.diagnostics.facts import Facts, gather, try_runtimes
+from gputool.diagnostics.libraries import Library
 from gputool.messages.errors import DeviceError, UsageError, unknown
 from gputool.spec.languages.table import LANGUAGES
 
@@ -54,13 +55,16 @@ class Selector:
         missing = [backend for backend in backends if backend not in self._listings]
         # The other cards of a server may be at work for someone else.
         named = () if "all" in self._ids else tuple(self._ids)
-        found = try_runtimes(
-            missing, lambda: inspect_blas(self._extra_blas, DRIVER_LIMIT_S)[0], only=named
-        )
+        found = try_runtimes(missing, lambda: self.blas[0], only=named)
         self._listings |= {
             name: [device for device in found if device.backend == name] for name in missing
         }
         return [d for name in backends for listing in self._listings[name] for d in listing.devices]
+
+    @functools.cached_property
+    def blas(self) -> tuple[list[Library], list[str]]:
+        """As `inspect_blas` gives them."""
+        return inspect_blas(self._extra_blas, DRIVER_LIMIT_S)
 
     def host(self) -> DeviceInfo:
         """With its BLAS libraries."""

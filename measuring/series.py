@@ -16,6 +16,7 @@ from gputool.diagnostics.facts import VARIABLES
 from gputool.fleet.handles import DeviceHandle, Fleet, taking_turns
 from gputool.measuring.benchmark import Benchmark, BenchSettings, rate_against
 from gputool.measuring.crossovers import find_crossovers, mark_cliffs, size_ladder
+from gputool.measuring.fairness import LoadWatch, slowed_libraries
 from gputool.measuring.peaks import measure_peaks
 from gputool.messages.errors import DeviceError, UsageError, unknown
 from gputool.probes.plan.cost import check_fits, host_obstacle
@@ -95,6 +96,11 @@ class Bencher:
 
         parts = taking_turns(lambda handle: handle.run(on_device), list(handles.values()))
         result.results = [measurement for part in parts for measurement in part]
+        on_cpu = {label for label, handle in handles.items() if handle.device.kind == "cpu"}
+        if any(
+            timed.cpu or (timed.baselines and timed.device in on_cpu) for timed in result.results
+        ):
+            result.warnings += slowed_libraries(*fleet.selector.blas)
         return result
 
     def _series(
@@ -107,9 +113,13 @@ class Bencher:
             if choice.warning and choice.warning not in self.result.warnings:
                 self.result.warnings.append(choice.warning)
             chosen, default = choice.configuration, default_configuration(problem, device)
+            watch = LoadWatch()
             try:
                 timed[problem] = Benchmark(problem, device, settings).run(chosen, default)
                 timed[problem].tuned = choice.entry is not None
+                if busy := watch.complaint():
+                    advice = "Time it again when the machine is idle"
+                    self.result.warnings.append(f"{busy} while {problem} was timed. {advice}.")
             except KernelFault as fault:
                 if fault.status in (Status.UNSUPPORTED, Status.MACHINE_FAILED):
                     raise DeviceError(f"{problem} was not timed: {fault}.") from None

@@ -13,10 +13,12 @@ from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.supervisor import Cancelled
 from gputool.messages.errors import UsageError
 from gputool.probes.harness import Harness, Outcome
+from gputool.probes.judge.tolerance import reduction_depth
 from gputool.probes.largest import LargestSizes, NotChecked
 from gputool.probes.plan.cases import (
     CasePlan,
     Job,
+    Ladder,
     Part,
     Settings,
     Sizing,
@@ -39,6 +41,8 @@ MAX_FAILURES = 40
 FATAL = (Status.CRASHED, Status.LAUNCH_FAILED, Status.HUNG, Status.STALLED, Status.OUT_OF_BOUNDS)
 MAX_FATAL_FAILURES = 3
 SANITIZED_LAUNCH_S = 120.0
+# A term that a sum of so few drops shows on ordinary values, and needs no sparse ones.
+SHORT_SUM, SAMPLED_ELEMENTS = 64, range(2**11, 2**17)
 _PLANNERS = {
     Method.RESULTS: plan_cases,
     Method.SANITIZER: plan_sanitized_cases,
@@ -273,18 +277,24 @@ class JobRunner:
                     break
         yield outcome
 
-    def _climb(self, ladder: Sequence[Case]) -> Iterator[Outcome]:
+    def _climb(self, ladder: Ladder) -> Iterator[Outcome]:
         """Goes on for as long as the rungs so far say that the next is affordable."""
         rungs: list[Outcome] = []
-        for case in ladder:
+        for case in ladder.cases:
             if any(part.ends_job for part in self._earlier):
                 return
             # The top has several cases, and only the first needs a forecast.
             lower = [rung for rung in rungs if rung.case.problem != case.problem]
             launch_s = next_amount([rung.milliseconds / 1e3 for rung in lower])
-            if lower and len(lower) == len(rungs) and not self._affords_next(lower, launch_s):
+            if (
+                lower
+                and len(lower) == len(rungs)
+                and not self._affords_next(lower, launch_s, ladder.most_steps)
+            ):
                 reason = "it would take too much time or memory, to judge by smaller sizes"
-                self._skip(ladder[-1], reason)
+                self._skip(ladder.cases[-1], reason)
+                return
+            if len(lower) < len(rungs) and not self._has_long_sums(rungs):
                 return
             if (outcome := self.run_case(case, 10 * launch_s)) is None:
                 return
@@ -293,11 +303,22 @@ class JobRunner:
                 return
             rungs.append(outcome)
 
-    def _affords_next(self, rungs: Sequence[Outcome], launch_s: float) -> bool:
+    def _has_long_sums(self, rungs: Sequence[Outcome]) -> bool:
+        """Whether many inputs may feed one output, as measured on a rung that is still small."""
+        top = rungs[-1].case.problem
+        if top.spec.depth is not None:
+            return reduction_depth(top) > SHORT_SUM
+        sampled = [rung.case for rung in rungs if rung.case.problem.elements in SAMPLED_ELEMENTS]
+        if not (sampled and top.spec.reference) or self._effort.has_longest_ladders:
+            return True
+        expectation = self._harness.oracle.expect(sampled[0], self._reference_limit_s(sampled[0]))
+        return any(expectation.measured_depth(name) > SHORT_SUM for name in expectation.want)
+
+    def _affords_next(self, rungs: Sequence[Outcome], launch_s: float, most_steps: int) -> bool:
         reference = next_cost([rung.reference for rung in rungs], rungs[-1].case.problem.elements)
         return (
             reference.seconds + launch_s <= self._effort.rung_s
-            and next_amount(_steps(rungs)) <= self._effort.rung_steps
+            and next_amount(_steps(rungs)) <= most_steps
             and reference.peak_bytes <= available_memory() / 3
         )
 

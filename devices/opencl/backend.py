@@ -17,7 +17,7 @@ from gputool.devices.opencl.images import image_of, sampler_of
 from gputool.devices.opencl.oclgrind import PLATFORM as SIMULATOR
 from gputool.devices.opencl.pages import LEAST_FOR_HUGE_PAGES, ask_for_huge_pages
 from gputool.devices.opencl.pocl_target import name_unknown_processor
-from gputool.devices.opencl.programs import Compiler, faults
+from gputool.devices.opencl.programs import Compiler, fault_of, faults
 from gputool.devices.opencl.signatures import Parameter, literal_for
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, LocalBytes, Residence
 from gputool.devices.runtimes import RUNTIMES
@@ -170,18 +170,26 @@ class OpenCLBackend(Borrower):
             dtypes = [None if formal.is_array else np.dtype(formal.dtype) for formal in formals]
             kernel.set_scalar_arg_dtypes([*dtypes, None] if takes_shared else dtypes)
 
-        @functools.cache
         def global_size(launch: Launch) -> list[int]:
             # PoCL aborts the process rather than refuse such a launch.
             check_resources(launch, static_shared, self.info.shared_bytes, max_block_size)
             return [groups * items for groups, items in zip(launch.grid, launch.block, strict=True)]
 
+        # Even hashing a launch would be a large part of what a call adds to the driver's time.
+        latest: Launch | None = None
+        size: list[int] = []
+        shared: list[Any] = []
+
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
-            shared = [cl.LocalMemory(max(launch.shared_memory, 1))] if takes_shared else []
-            with faults(Status.LAUNCH_FAILED):
-                size = global_size(launch)
+            nonlocal latest, size, shared
+            if launch is not latest:
+                size, latest = global_size(launch), launch
+                shared = [cl.LocalMemory(max(launch.shared_memory, 1))] if takes_shared else []
+            try:
                 arguments = arguments if is_plain else list(map(passable, parameters, arguments))
                 self._note(kernel(self.queue, size, launch.block, *arguments, *shared))
+            except cl.Error as error:
+                raise fault_of(error, Status.LAUNCH_FAILED) from None
 
         return run
 
@@ -220,6 +228,9 @@ class OpenCLBackend(Borrower):
 
     def show_to_host(self, borrowed: Buffer, nbytes: int) -> None:
         """A driver may have worked on a copy, and must bring that back when it is mapped."""
+        if self._platform == POCL and self.info.kind == "cpu":
+            # It makes none, and would wake a thread for each of these two commands.
+            return
         with faults(Status.CRASHED):
             how = (cl.map_flags.READ, 0, (nbytes,), np.uint8)
             cl.enqueue_map_buffer(self.queue, borrowed, *how, is_blocking=False)[0].base.release()

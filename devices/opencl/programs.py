@@ -23,15 +23,19 @@ _NEEDS = {
 _OUT_OF_MEMORY = (cl.status_code.OUT_OF_HOST_MEMORY, cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
 
 
+def fault_of(error: Exception, status: Status) -> KernelFault:
+    # pyopencl puts the same status three times, and the device, before a compiler's log.
+    log = re.search(r"(?s)Build on <.*?>:\n(.*?)(\(options: .*)?$", str(error))
+    status = Status.MACHINE_FAILED if getattr(error, "code", 0) in _OUT_OF_MEMORY else status
+    return KernelFault(status, (log and log[1].strip()) or str(error).strip())
+
+
 @contextlib.contextmanager
 def faults(status: Status) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        # pyopencl puts the same status three times, and the device, before a compiler's log.
-        log = re.search(r"(?s)Build on <.*?>:\n(.*?)(\(options: .*)?$", str(error))
-        status = Status.MACHINE_FAILED if getattr(error, "code", 0) in _OUT_OF_MEMORY else status
-        raise KernelFault(status, (log and log[1].strip()) or str(error).strip()) from None
+        raise fault_of(error, status) from None
 
 
 class Compiler:

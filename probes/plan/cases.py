@@ -4,10 +4,10 @@ import dataclasses
 import itertools
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from gputool.messages.errors import UsageError
 from gputool.probes.plan.effort import USUAL, Effort
@@ -18,8 +18,8 @@ from gputool.spec.model import Configuration, Variant
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
-# The first patterns, which every input gets.
-ORDINARY_PATTERNS = 9
+# Those whose values are spread out, so that more elements meet rarer values.
+SPREAD_PATTERNS = ("normal", "wide", "large", "tiny", "ties", "extremes")
 # The names of the sizes that grow together.
 Axes = tuple[str, ...]
 
@@ -89,6 +89,14 @@ class Job:
         return SizeChooser(self.problem, self.configuration, device, seed)
 
 
+class Ladder(NamedTuple):
+    """Ever larger cases, each run only if all before it passed and it looks affordable."""
+
+    cases: list[Case]
+    # Where accesses are observed, the limit on a rung.
+    most_steps: int
+
+
 @dataclass
 class CasePlan:
     cases: list[Case] = field(default_factory=list)
@@ -96,8 +104,7 @@ class CasePlan:
     repeated: set[Case] = field(default_factory=set)
     # For when none of `cases` could be run.
     last_resort: list[Case] = field(default_factory=list)
-    # Ever larger cases, each run only if all before it passed and it looks affordable.
-    ladders: list[list[Case]] = field(default_factory=list)
+    ladders: list[Ladder] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     # For a sanitizer: each kind of values, which it gets where no real device has had them.
     other_values: list[Case] = field(default_factory=list)
@@ -111,8 +118,17 @@ class CasePlan:
     checks_limits: bool = True
 
     @property
+    def rungs(self) -> list[Case]:
+        return [case for ladder in self.ladders for case in ladder.cases]
+
+    def keep_rungs(self, is_kept: Callable[[Case], bool]) -> None:
+        self.ladders = [
+            ladder._replace(cases=list(filter(is_kept, ladder.cases))) for ladder in self.ladders
+        ]
+
+    @property
     def size(self) -> int:
-        return len(self.cases) + len(self.twisted) + sum(map(len, self.ladders))
+        return len(self.cases) + len(self.twisted) + len(self.rungs)
 
     def only(self, part: Part) -> "CasePlan":
         if part in (Part.LONG, Part.LARGEST):
@@ -134,17 +150,21 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
         add(deal([job_problem], patterns, crossed), repeat=True)
         return plan
     is_short = job.sizing in (Sizing.SOME_SMALL, Sizing.SOME_SMALL_AND_OWN)
-    add(deal(shapes.small(settings.effort)[:: 4 if is_short else 1], ["normal"]))
-    add(deal(shapes.past_a_tile(SMALL_WORK // 4), patterns, crossed=not is_short))
-    if not is_short:
-        # Special values get many elements only once for each variant.
-        roomy = shapes.roomy()
-        add(deal(shapes.smallest(), patterns))
-        add(deal(roomy, patterns if job.sizing is Sizing.ALL else patterns[:ORDINARY_PATTERNS]))
+    leads = job.sizing is Sizing.ALL
+    # The first few find most faults, so that a wrong kernel fails early.
+    small = shapes.small(settings.effort, leads)[:: 4 if is_short else 1]
     several_groups = shapes.past_a_tile() + shapes.past_a_tile(aligned=True)
+    add(deal(small[:1], ["normal"]))
     add(deal(several_groups, ["normal", "fenced"]), repeat=True)
-    if job.sizing is Sizing.SOME_SMALL_AND_OWN:
-        add(deal(shapes.roomy(), ["normal"]), repeat=True)
+    # A parameter seldom changes how values are handled, so only one job meets them in every way.
+    add(deal(shapes.past_a_tile(SMALL_WORK // 4), patterns, crossed=leads))
+    add(deal(small[1:], ["normal"]))
+    if leads:
+        spread = [name for name in patterns if name in SPREAD_PATTERNS]
+        add(deal(shapes.smallest(), patterns))
+        add(deal(shapes.roomy(), patterns if settings.effort.every_job_leads else spread))
+    elif job.sizing is not Sizing.SOME_SMALL:
+        add(deal(shapes.roomy(), ["normal"]), repeat=is_short)
     is_cheap = job_problem.elements <= 2**21 and (
         job.sizing is Sizing.SOME_SMALL_AND_OWN
         or (job.sizing is Sizing.SMALL_AND_LONG and job_problem.work <= 16 * SMALL_WORK)
@@ -153,6 +173,7 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
         add(deal([job_problem], ["normal"]), repeat=True)
     else:
         plan.last_resort = _Dealer(settings)([job_problem], ["normal"])
+    plan.cases = list(dict.fromkeys(plan.cases))
     if is_short:
         return plan
     for axes, elements in _ladder_goals(job, shapes, settings.effort):
@@ -163,7 +184,10 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
             continue
         # Along one axis, the top also shows elements that a long sum drops.
         at_top = ["normal", "sparse"] if len(axes) == 1 else ["normal"]
-        plan.ladders.append(deal(lower, ["normal"]) + deal([top], at_top))
+        # Counters have 16 or 24 bits, in one configuration as in another.
+        is_main = leads and elements != 2**20
+        most_steps = settings.effort.rung_steps if is_main else settings.effort.minor_rung_steps
+        plan.ladders.append(Ladder(deal(lower, ["normal"]) + deal([top], at_top), most_steps))
     return plan
 
 

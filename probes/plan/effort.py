@@ -37,12 +37,13 @@ class Effort:
     # also that of a ladder's top.
     observed_work: int = 2**26
     observed_steps: int = 2**28
-    # For one rung. That takes about a second.
+    # For one rung of a leading job's ladders to 2**16 and 2**24, and for one of any other ladder.
     rung_steps: int = 2**25
+    minor_rung_steps: int = 2**22
     # For the outermost blocks at the largest sizes that a kernel declares.
     far_blocks_s: float = 3.0
     # For a job in a language whose builds depend on the arguments.
-    builds: float = 6
+    builds: float = 3
     # A job that leads gets this many times the work and the builds.
     leading_share: int = 2
 
@@ -69,6 +70,7 @@ THOROUGH = Effort(
     observed_work=64 * USUAL.observed_work,
     observed_steps=64 * USUAL.observed_steps,
     rung_steps=64 * USUAL.rung_steps,
+    minor_rung_steps=64 * USUAL.rung_steps,
     far_blocks_s=30.0,
     builds=math.inf,
     leading_share=1,

@@ -1,15 +1,16 @@
 """Fits a job's cases to a device that observes every access, as the emulator does."""
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gputool.messages.errors import UsageError
-from gputool.probes.plan.cases import CasePlan, Job, Settings, Sizing, plan_cases
+from gputool.probes.plan.cases import SPREAD_PATTERNS, CasePlan, Job, Settings, Sizing, plan_cases
 from gputool.probes.plan.values import Case
 from gputool.spec.conditions import Twist
-from gputool.spec.plan import Plan, assignments
+from gputool.spec.plan import Plan, Value, assignments
 from gputool.spec.planning import make_plan
 from gputool.spec.problem import Problem
 
@@ -17,6 +18,7 @@ from gputool.spec.problem import Problem
 UNOPTIMISED_WORK, UNOPTIMISED_COST = 2**18, 8
 # An optimiser can hide a fault, so the smallest size runs without one even up to this.
 MOST_UNOPTIMISED_WORK = 2**25
+MANY_VALUES = 2**15
 # The case whose traffic is counted gets this part of a job's work.
 COUNTED_SHARE = 1 / 4
 Traits = frozenset[object]
@@ -32,7 +34,7 @@ def plan_observed_cases(job: Job, device: Mapping[str, Any], settings: Settings)
     least = min((case.problem.work for case in full.cases), default=0)
     unoptimised_work = max(UNOPTIMISED_WORK, least if least <= MOST_UNOPTIMISED_WORK else 0)
     cases = [
-        dataclasses.replace(case, is_optimised=case.problem.work > unoptimised_work)
+        dataclasses.replace(case, is_optimised=_is_optimised(case, unoptimised_work))
         for case in full.cases
         # Where the job's own sizes had to be halved, the counted case stands for them.
         if case.problem != job.problem or counted.problem == job.problem
@@ -40,11 +42,12 @@ def plan_observed_cases(job: Job, device: Mapping[str, Any], settings: Settings)
     affordable = _cheapest(cases, work)
     plan = CasePlan(
         cases=[case for case in affordable if not (case == counted and case.is_optimised)],
-        ladders=[[case for case in ladder if case.problem.work <= work] for ladder in full.ladders],
+        ladders=full.ladders,
         skipped=full.skipped,
         counted=counted,
         essential=full.repeated,
     )
+    plan.keep_rungs(lambda case: case.problem.work <= work)
     if lost := len(cases) - len(affordable):
         plan.skipped.append(
             f"the emulator's budget of work leaves out the {lost} costliest of {len(cases)} cases"
@@ -57,6 +60,12 @@ def plan_observed_cases(job: Job, device: Mapping[str, Any], settings: Settings)
         plan.skipped.append(f"{sizes}: the emulator's budget of work runs smaller sizes instead")
     plan.twisted = _twisted_cases(plan, job, settings)
     return plan
+
+
+def _is_optimised(case: Case, unoptimised_work: float) -> bool:
+    """Other values than ordinary ones have met the unoptimised code at a smaller size."""
+    is_for_rare_values = case.pattern in SPREAD_PATTERNS[1:] and case.problem.elements > MANY_VALUES
+    return is_for_rare_values or case.problem.work > unoptimised_work
 
 
 def _twisted_cases(plan: CasePlan, job: Job, settings: Settings) -> list[Case]:
@@ -115,14 +124,15 @@ def _cheapest(cases: Sequence[Case], work: float) -> list[Case]:
 def _traits_by_case(
     plan: CasePlan, job: Job, device: Mapping[str, Any], specialisation: Callable[[Plan], Traits]
 ) -> dict[Case, Traits]:
-    rungs, traits = [case for ladder in plan.ladders for case in ladder], {}
-    for case in filter(None, (*plan.cases, *rungs, plan.counted)):
+    @functools.cache
+    def traits_of(problem: Problem, *scalars: tuple[str, Value]) -> Traits:
         try:
-            planned = make_plan(case.problem, job.configuration, device, case.scalars)
-            traits[case] = specialisation(planned)
+            return specialisation(make_plan(problem, job.configuration, device, dict(scalars)))
         except UsageError:
-            traits[case] = Traits()
-    return traits
+            return Traits()
+
+    cases = filter(None, (*plan.cases, *plan.rungs, plan.counted))
+    return {case: traits_of(case.problem, *case.scalars.items()) for case in cases}
 
 
 def _limit_builds(
@@ -143,4 +153,4 @@ def _limit_builds(
     plan.cases = [
         dataclasses.replace(case, is_optimised=True) for case in plan.cases if traits[case] in kept
     ]
-    plan.ladders = [[case for case in ladder if traits[case] in kept] for ladder in plan.ladders]
+    plan.keep_rungs(lambda case: traits[case] in kept)

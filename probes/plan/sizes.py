@@ -146,7 +146,7 @@ class SizeChooser:
     def smallest(self) -> list[Problem]:
         return self._valid([{name: rule.min for name, rule in self._rules.items()}], SMALL_WORK)
 
-    def small(self, effort: Effort = USUAL) -> list[Problem]:
+    def small(self, effort: Effort = USUAL, leads: bool = True) -> list[Problem]:
         """All ones, whole tiles, tiny sizes, then every tile's edges along every size."""
         shifts = range(min(len(self.free), 3))
         whole = [self._cycled(e) for t in self.tiles for e in ([t], [2 * t, t, 3 * t])]
@@ -160,7 +160,10 @@ class SizeChooser:
             for extent in (tile - 1, tile, tile + 1, 2 * tile + 1)
         ]
         edges += [self._cycled([t + 1, t - 1, 3 * t + 2], s) for t in self.tiles for s in shifts]
-        edges += [self._cycled(self._rng.integers(1, 150, 3).tolist()) for _ in range(8)]
+        # With three sizes or more, a draw would otherwise cost as much as all the edges.
+        longest = 150 if len(self.free) < 3 or effort.every_job_leads else 64
+        draws = self._rng.integers(1, longest, (8 if leads else 3, 3)).tolist()
+        edges += map(self._cycled, draws)
         # Sizes with a `verify_up_to` are drawn anew each time, and need draws of their own.
         edges += [self._mixed({}) for _ in range(6 * (len(self._rules) - len(self.free)))]
         if len(edges) > effort.edge_cases:

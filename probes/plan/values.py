@@ -22,6 +22,9 @@ _FLOAT_SCALES = {"wide": 8.0, "large": 200.0, "tiny": 1e-7}
 # Past 2**24, an integer that passes through float32 changes.
 _INTEGER_SCALES = {"wide": 1000, "large": 2**25, "tiny": 2}
 _SPARSE_PLACES = 28
+# A long array repeats its values after so many, as drawing them takes longer than most kernels.
+# It is a prime, so that an index which is off by a power of two or by a row gets another value.
+PERIOD = 1_048_573
 _SPECIALS = {"nan": np.nan, "inf": np.inf, "negative-inf": -np.inf}
 
 
@@ -106,11 +109,17 @@ def _array(case: Case, array: Array, domain: Domain) -> NDArray[Any]:
 
 
 def _values(case: Case, pattern: str, array: Array, domain: Domain) -> NDArray[Any]:
+    if pattern == "normal" and array.size > 2 * PERIOD:
+        period = _values(case, pattern, Array(array.name, array.dtype, (PERIOD,), "in"), domain)
+        values: NDArray[Any] = np.empty(array.size, period.dtype)
+        for start in range(0, array.size, PERIOD):
+            values[start : start + PERIOD] = period[: array.size - start]
+        return values.reshape(array.shape)
     rng, dtype = case.random(array.name), type_of(array)
     if not PATTERNS[pattern].applies_to(dtype, domain):
         pattern = "normal"
     if pattern == "zero" or not array.size:
-        values: NDArray[Any] = np.zeros(array.size, dtype.computed_in.numpy)
+        values = np.zeros(array.size, dtype.computed_in.numpy)
     elif pattern == "sparse":
         values = _sparse(case, array, rng).reshape(-1)
     else:

@@ -1,0 +1,100 @@
+"""How long `verify` takes beside an earlier release, and on each edit of a kernel.
+
+    pip install --no-deps --target RELEASE CHECKOUT_OF_THE_RELEASE
+    python benchmarks/verify_time.py cold RELEASE FOLDER... [--rounds 2]
+    python benchmarks/verify_time.py edits FOLDER...
+
+Each FOLDER is as for faults.py. `cold` verifies its correct kernels with both versions in turn, and
+with no kernel in any cache. It takes the best of the rounds, as the first may build the engine.
+`edits` times a second run of each correct kernel, and the first failure that a faulty one shows.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from harness import COMMAND, labelled_kernels, start_cold
+
+from gputool.devices.emulated.builds import toolchain
+from gputool.emulator.cache import BUILT
+
+
+def forget_kernels():
+    start_cold()
+    shutil.rmtree(toolchain().cache.folder / BUILT, ignore_errors=True)
+
+
+def seconds_to_pass(kernel, release=None):
+    environment = os.environ | ({"PYTHONPATH": str(release.resolve())} if release else {})
+    start = time.monotonic()
+    subprocess.run([*COMMAND, "verify", kernel], env=environment, capture_output=True, check=True)
+    return time.monotonic() - start
+
+
+def seconds_to_first_failure(kernel):
+    """None if only a sanitizer would find it."""
+    start, shown = time.monotonic(), None
+    how = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([*COMMAND, "verify", kernel], **how) as process:
+        for line in process.stdout:
+            if line.lower().startswith("fail"):
+                shown = time.monotonic() - start
+                process.terminate()
+                break
+    return shown
+
+
+def cold(arguments):
+    ratios = []
+    for kernel in labelled_kernels(arguments.folders, "correct"):
+        times = {arguments.release: [], None: []}
+        for _ in range(arguments.rounds):
+            for release, taken in times.items():
+                forget_kernels()
+                taken.append(seconds_to_pass(kernel, release))
+        before, now = map(min, times.values())
+        ratios.append(before / now)
+        print(f"{kernel.name:24}{before:6.1f} s, now {now:4.1f} s: {ratios[-1]:.1f}x", flush=True)
+    print(f"{len(ratios)} kernels: geometric mean {statistics.geometric_mean(ratios):.2f}x")
+
+
+def summary(what, times):
+    print(
+        f"{what}, of {len(times)}: median {statistics.median(times):.1f} s, most {max(times):.1f} s"
+    )
+
+
+def edits(arguments):
+    again, failing = [], []
+    for kernel in labelled_kernels(arguments.folders, "correct"):
+        seconds_to_pass(kernel)
+        again.append(seconds_to_pass(kernel))
+    summary("a second run", again)
+    for kernel in labelled_kernels(arguments.folders, "faulty"):
+        forget_kernels()
+        failing.append(seconds_to_first_failure(kernel))
+    summary("the first failure", list(filter(None, failing)))
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    commands = parser.add_subparsers(required=True)
+    beside_release, on_edits = commands.add_parser("cold"), commands.add_parser("edits")
+    beside_release.add_argument("release", type=Path)
+    beside_release.add_argument("--rounds", type=int, default=2)
+    for command, run in ((beside_release, cold), (on_edits, edits)):
+        command.add_argument("folders", type=Path, nargs="+")
+        command.set_defaults(run=run)
+    arguments = parser.parse_args()
+    start_cold()
+    arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()
