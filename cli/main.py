@@ -1,5 +1,6 @@
 """The `gputool` command. Heavy imports wait until a command runs, so that --help is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -29,6 +30,7 @@ from gputool.messages.errors import UsageError
 
 INTERRUPTED = 130
 M_ARENA_MAX = -8
+GC_THRESHOLD = 50_000
 LEAST_ADDRESS_SPACE, ROOMY_ADDRESS_SPACE = 2**28, 2**32
 
 # Plain help: Rich's takes longer to import than all the rest together.
@@ -123,10 +125,14 @@ def run() -> None:
     # A CI runner cancels with SIGTERM, and that deserves the same clean end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output = guard_streams()
+    # Importing makes many objects and no garbage, and so does little else in a command.
+    gc.set_threshold(GC_THRESHOLD)
     try:
         execute(sys.argv[1:])
     except SystemExit as ending:
         sys.stdout.flush()
+        # The collections at exit would only delay it.
+        gc.freeze()
         if output and output.failure:
             sys.stderr.write(f"Error: the output was not written: {output.failure.strerror}.\n")
             sys.exit(ending.code or UsageError.exit_code)

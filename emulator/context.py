@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ class Context:
         # Stamps go on counting from launch to launch, so that no record needs clearing between
         # two. Page 0 stands for no access.
         self._next_page = 1
+        # Kept, as making these would take a small launch longer than running it.
+        self._owners, self._threads = np.empty(0, np.uint32), ThreadPoolExecutor(cores)
 
     def allocate(self, nbytes: int, name: str = "an allocation") -> int:
         """Its bytes count as unwritten."""
@@ -98,8 +101,10 @@ class Context:
         if self._next_page + pages_needed(order) > MAX_PAGES:
             self.memory.forget_accesses()
             self._next_page = 1
-        launch = RunningLaunch(order, self.memory, self._next_page, report)
+        if self._owners.size < pages_needed(order):
+            self._owners = np.empty(2 * pages_needed(order), np.uint32)
+        launch = RunningLaunch(order, self.memory, self._next_page, self._owners, report)
         try:
-            launch.run(self._cores, deadline)
+            launch.run(self._threads, self._cores, deadline)
         finally:
             self._next_page += launch.pages_used

@@ -4,7 +4,7 @@ import ctypes
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -76,29 +76,36 @@ class _HostThread:
 
 class RunningLaunch:
     def __init__(
-        self, order: LaunchOrder, memory: AddressSpace, first_page: int, report: Report
+        self,
+        order: LaunchOrder,
+        memory: AddressSpace,
+        first_page: int,
+        owners: NDArray[np.uint32],
+        report: Report,
     ) -> None:
+        """`owners` is room for an entry for each page that it needs."""
         self._order, self._kernel, self._memory, self._report = order, order.kernel, memory, report
         # The arrays that the engine's state points to.
         self._kept: list[NDArray[np.generic]] = []
-        self._state = self._new_state(first_page)
+        self._state = self._new_state(first_page, owners)
 
     @property
     def pages_used(self) -> int:
         return int(min(self._state.pages_used, self._state.pages))
 
-    def run(self, cores: int, deadline: float) -> None:
+    def run(self, threads: Executor, cores: int, deadline: float) -> None:
         state, engine = self._state, self._kernel.native.engine
         state.host_threads = self._useful_threads(cores)
         state.resident_blocks = max(state.resident_blocks // state.host_threads, 1)
         hosts = [_HostThread(state) for _ in range(state.host_threads)]
-        with ThreadPoolExecutor(len(hosts)) as threads:
-            try:
-                running = [threads.submit(engine.work, ctypes.byref(host.state)) for host in hosts]
-                wait(running, None if deadline == math.inf else deadline - time.monotonic())
-            finally:
-                if state.stop == Stop.RUNNING:
-                    state.stop = Stop.TIMED_OUT
+        running: list[Future[bool]] = []
+        try:
+            running += (threads.submit(engine.work, ctypes.byref(host.state)) for host in hosts)
+            wait(running, None if deadline == math.inf else deadline - time.monotonic())
+        finally:
+            if state.stop == Stop.RUNNING:
+                state.stop = Stop.TIMED_OUT
+            wait(running)
         # The callback for printf keeps this object alive, and must not keep its arrays too.
         self._kept.clear()
         if not all(work.result() for work in running):
@@ -144,7 +151,7 @@ class RunningLaunch:
         if not self._kernel.is_optimised:
             report.lines.update(lines[index] for index in self._kernel.working_lines)
 
-    def _new_state(self, first_page: int) -> abi.LaunchState:
+    def _new_state(self, first_page: int, owners: NDArray[np.uint32]) -> abi.LaunchState:
         order, kernel = self._order, self._kernel
         traits, shared = kernel.traits, self._shared_regions()
         static = [extent for extent in kernel.shared.variables if extent.nbytes is not None]
@@ -179,7 +186,7 @@ class RunningLaunch:
             shared=(abi.Region * len(shared))(*shared),
             locals=(abi.Region * len(local))(*local),
             allowed=self._keep(allowed),
-            owners=self._keep(np.empty(pages_needed(order), np.uint32)),
+            owners=self._keep(owners),
             print=abi.Print(self._print),
             slots=kernel.slots,
             constant_slots=len(kernel.constants),

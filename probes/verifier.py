@@ -148,7 +148,8 @@ class Verifier:
         self, tool: Sanitizer | None, device: DeviceInfo, jobs: Sequence[Job], is_second: bool
     ) -> None:
         method, oracle = _method(tool, device), self._oracle
-        size = min(count_parts(jobs, method), allowed_cores(), MAX_WORKERS)
+        # Small cases leave a core waiting for much of the time, which one more worker fills.
+        size = min(count_parts(jobs, method), allowed_cores() + 1, MAX_WORKERS)
         with (
             # Large references take most of the time, so the largest have a process of their own.
             Oracle(device, is_started=False) as for_largest,

@@ -1,5 +1,6 @@
 """Sorts the emulator's findings into faults, notes, and those that `kernel.yaml` allows."""
 
+import functools
 from collections.abc import Sequence
 
 from gputool.devices.emulated.allowances import allowance_for
@@ -69,6 +70,11 @@ def _warnings(findings: Sequence[Finding], allowed: Sequence[Allowance]) -> list
     return list(messages.values())[:FAULTS_SHOWN]
 
 
+@functools.lru_cache(64)
+def _as_text(lines: frozenset[Line]) -> frozenset[str]:
+    return frozenset(str(line) for line in lines if line.number)
+
+
 def observation_of(run: Run) -> Observation:
     report, builds, allowed = run.report, run.builds, run.allowed
     remarks = [*(remark for build in builds for remark in build.remarks), *run.remarks]
@@ -87,8 +93,8 @@ def observation_of(run: Run) -> Observation:
             LineTraffic(line.name, line.number, **vars(counted))
             for line, counted in sorted(report.traffic.items())
         ],
-        lines=frozenset(str(line) for line in report.lines if line.number),
-        reached=frozenset(str(line) for line in report.reached if line.number),
+        lines=_as_text(frozenset(report.lines)),
+        reached=_as_text(frozenset(report.reached)),
         steps=report.steps,
         changed=sorted({name for build in builds for name in build.changed_variables()}),
         unchecked=[build.unchecked for build in builds if build.unchecked],

@@ -41,7 +41,8 @@ class Region:
 
     def parts(self, memory: Bytes) -> list[NDArray[Any]]:
         """The guard before, the array, and the guard after, all flat. Guards are of its grain."""
-        before, body, after = np.split(self.whole(memory), [self.guard, self.nbytes - self.guard])
+        whole, end = self.whole(memory), self.nbytes - self.guard
+        before, body, after = whole[: self.guard], whole[self.guard : end], whole[end:]
         grain = grain_of(self.array.dtype).numpy
         return [before.view(grain), body.view(self.array.dtype), after.view(grain)]
 

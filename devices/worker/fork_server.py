@@ -12,7 +12,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -51,11 +51,14 @@ def serve() -> None:
         order, descriptors, *_ = socket.recv_fds(orders, MOST_ORDER_BYTES, MOST_DESCRIPTORS)
         if not order:
             return
+        modules, start = pickle.loads(order)
+        for module in modules:
+            importlib.import_module(module)
         # The child may end before it is on the list.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         if not (pid := os.fork()):
             orders.close()
-            _become_child(order, descriptors[1:], [descriptors[0], *news.values()])
+            _become_child(start, descriptors[1:], [descriptors[0], *news.values()])
         news[pid] = descriptors[0]
         _tell(news[pid], pid)
         for descriptor in descriptors[1:]:
@@ -68,10 +71,10 @@ def _tell(descriptor: int, number: int) -> None:
         os.write(descriptor, b"%d\n" % number)
 
 
-def _become_child(order: bytes, descriptors: Sequence[int], others: Sequence[int]) -> NoReturn:
+def _become_child(start: Any, descriptors: Sequence[int], others: Sequence[int]) -> NoReturn:
     """As a new interpreter would have started."""
     try:
-        environment, folder, sys.argv[1:], numbers = pickle.loads(order)
+        environment, folder, sys.argv[1:], numbers = start
         os.setsid()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])

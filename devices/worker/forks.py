@@ -30,6 +30,8 @@ _COMMAND = (
     "-c",
     "from gputool.devices.worker.fork_server import serve; serve()",
 )
+# Once the parent has needed one of these, its children will too.
+_SLOW_IMPORTS = {"ml_dtypes"}
 # The server may still be importing.
 START_LIMIT_S = 60.0
 
@@ -122,7 +124,8 @@ class _Server:
 
     def fork(self, environment: Mapping[str, str], log: int, inherited: Sequence[int]) -> Fork:
         numbers = [0, 1, 2, *inherited]
-        order = pickle.dumps((dict(environment), os.getcwd(), list(map(str, sys.path)), numbers))  # noqa: PTH109
+        start = (dict(environment), os.getcwd(), list(map(str, sys.path)), numbers)  # noqa: PTH109
+        order = pickle.dumps((list(sys.modules.keys() & _SLOW_IMPORTS), start))
         (its_input, stdin), (stdout, its_output), (news, its_news) = (os.pipe() for _ in range(3))
         # If this fails, `Fork` hears no news.
         with contextlib.suppress(OSError):

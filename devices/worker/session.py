@@ -86,7 +86,7 @@ class Session:
         while compiled < len(self._compiled):
             compiled = len(self._compiled)
             self.upload(regions, arena_bytes)
-            steps, drains = self._bind(executable, plan)
+            steps, drains = self._bind(executable, plan, self._windows)
             clear_log()
             elapsed, returned = self._launch_with_care(executable, plan, steps, limit_s)
             announce(self._housekeeping_s, "transfer")
@@ -106,14 +106,13 @@ class Session:
                 memory.view(array.dtype).fill(fills[array.name])
             elif array.initial and any(array.initial):
                 memory[:] = array.initial_bytes
-        announce(self._housekeeping_s, "build")
-        steps = executable.bind(plan, buffers).steps
+        steps = self._bind(executable, plan, buffers).steps
         self._launch_with_care(executable, plan, steps, limit_s)
 
-    def _bind(self, executable: Executable, plan: Plan) -> Binding:
+    def _bind(self, executable: Executable, plan: Plan, buffers: Mapping[str, Buffer]) -> Binding:
         # Triton builds once it has seen the arguments.
         announce(self._housekeeping_s, "build")
-        return executable.bind(plan, self._windows)
+        return executable.bind(plan, buffers)
 
     def _launch_with_care(
         self, executable: Executable, plan: Plan, steps: list[Step], limit_s: float
@@ -121,7 +120,11 @@ class Session:
         """One launch at a time, with the clock stopped while a driver compiles."""
         elapsed, returned, is_function = 0.0, None, plan.program.is_function
         for launch, step in zip(plan.launches, steps, strict=True):
-            announce(*((limit_s, "launch") if is_function else (self._housekeeping_s, "build")))
+            if is_function:
+                announce(limit_s, "launch")
+            elif step is not steps[0]:
+                # For the first, `_bind` has done this.
+                announce(self._housekeeping_s, "build")
             start = time.perf_counter()
             returned = step()
             if not is_function:
@@ -152,7 +155,7 @@ class Session:
             elif array in changed and array.name not in self._originals:
                 original = self._originals[array.name] = self.backend.allocate(array.nbytes)
                 self.backend.copy(original, self._windows[array.name], array.nbytes)
-        steps = self._bind(executable, plan).steps
+        steps = self._bind(executable, plan, self._windows).steps
         if warm:
             self._launch_with_care(executable, plan, steps, limit_s)
         work = functools.partial(run_steps, steps)

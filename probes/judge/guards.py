@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.worker.arena import Region
 from gputool.probes.reference.expectation import Expectation
-from gputool.spec.dtypes import DType, bits, fields_of, grain_of, type_of
+from gputool.spec.dtypes import DTYPES, bits, fields_of, grain_of, type_of
 from gputool.spec.plan import Array, Bytes, span_bytes
 
 # Longer than most overruns.
@@ -24,18 +24,17 @@ def guard_bytes(device: DeviceInfo) -> int:
 
 
 @functools.lru_cache(512)
-def _guard(label: str, grain: DType, nbytes: int, fenced: bool) -> NDArray[Any]:
-    rng = np.random.default_rng(zlib.crc32(label.encode()))
+def _guard(label: str, type_name: str, nbytes: int, fenced: bool) -> NDArray[Any]:
+    rng, grain = np.random.default_rng(zlib.crc32(label.encode())), DTYPES[type_name]
     return grain.guard(rng, nbytes // grain.itemsize, fenced)
 
 
 def _guards(region: Region, expectation: Expectation) -> list[NDArray[Any]]:
     array, case = region.array, expectation.case
     fenced = case.pattern == "fenced" and array.role == "in"
-    return [
-        _guard(f"{array.name} {side} {case.pattern}", grain_of(array.dtype), region.guard, fenced)
-        for side in ("before", "after")
-    ]
+    grain = grain_of(array.dtype).name
+    labels = (f"{array.name} {side} {case.pattern}" for side in ("before", "after"))
+    return [_guard(label, grain, region.guard, fenced) for label in labels]
 
 
 def poison(target: NDArray[Any], want: NDArray[Any] | None, unordered: bool) -> None:
@@ -90,6 +89,8 @@ def overwritten_guard(memory: Bytes, region: Region, expectation: Expectation) -
     """The indices outside the array that were written, nearest first."""
     before, body, after = region.parts(memory)
     was_before, was_after = _guards(region, expectation)
+    if before.tobytes() == was_before.tobytes() and after.tobytes() == was_after.tobytes():
+        return []
     past_end = np.flatnonzero(bits(after) != bits(was_after)) + body.nbytes // after.itemsize
     before_start = np.flatnonzero(bits(before) != bits(was_before))[::-1] - before.size
     indices = np.concatenate([past_end, before_start]) * before.itemsize // body.itemsize

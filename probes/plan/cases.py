@@ -185,7 +185,8 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
         # Along one axis, the top also shows elements that a long sum drops.
         at_top = ["normal", "sparse"] if len(axes) == 1 else ["normal"]
         # Counters have 16 or 24 bits, in one configuration as in another.
-        is_main = leads and elements != 2**20
+        # A long loop also has thresholds of its own, which a wide grid seldom has.
+        is_main = leads and (elements != 2**20 or not shapes.widens_grid(axes[0]))
         most_steps = settings.effort.rung_steps if is_main else settings.effort.minor_rung_steps
         plan.ladders.append(Ladder(deal(lower, ["normal"]) + deal([top], at_top), most_steps))
     return plan

@@ -68,6 +68,14 @@ class SizeChooser:
             steps.update(int(size.values(names).flat[0]) for size in launch.block)
         return sorted(step for step in steps if step > 1)
 
+    def widens_grid(self, name: str) -> bool:
+        """Whether a long extent of this size needs more work-groups than a moderate one."""
+        names = self._names(dict.fromkeys(self.free, 1) | {name: np.array([2**12, 2**24])})
+        grids = (
+            extent.values(names) for launch in self._variant.launches for extent in launch.grid
+        )
+        return any(grid.max() > 256 * grid.min() for grid in grids)
+
     def _is_valid(self, problem: Problem) -> bool:
         try:
             make_plan(problem, self._configuration, self._device)
