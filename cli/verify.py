@@ -61,7 +61,6 @@ def verify(
     """
     options.start_workers_early(context)
     from gputool.cli import terminal
-    from gputool.cli.views.junit import to_junit
     from gputool.cli.views.verify import show_verification
     from gputool.profiles.storage import check_output, replace_file
 
@@ -91,5 +90,7 @@ def verify(
         )
     (terminal.print_json if as_json else show_verification)(result)
     if junit:
+        from gputool.cli.views.junit import to_junit
+
         replace_file(junit, to_junit(result))
     raise typer.Exit(0 if result.passed else 3 if result.unchecked and not result.failures else 1)

@@ -32,8 +32,9 @@ class DirectCall:
         on_host = [isinstance(given[array.name], np.ndarray) for array in passed]
         can_run_there = all(on_host) and Loans(backend, plan) if returns_host else not any(on_host)
         is_plain = all(array.size and is_laid_out(given[array.name], array) for array in passed)
+        has_every_input = all(array in passed for array in plan.arrays if array.role == "in")
         launch = executable.plain_launches(plan)
-        if not (can_run_there and is_plain and launch):
+        if not (can_run_there and is_plain and has_every_input and launch):
             return None
         return cls(backend, executable, plan, launch, passed, shapes, returns_host)
 

@@ -334,11 +334,11 @@ typedef u64 Each_u64 __attribute__((ext_vector_type(32), aligned(8), may_alias))
 typedef bool Each_bool __attribute__((ext_vector_type(32)));
 
 // A store under a mask is slow to read back, so the whole warp has a branch of its own.
-#define PUT(type, target, values, lanes) \
-    do { \
+#define PUT(type, target, values, lanes)                                                    \
+    do {                                                                                    \
         Each_##type *to_ = (Each_##type *)(target), from_ = *(const Each_##type *)(values); \
-        if (LIKELY((lanes) == ALL_LANES)) *to_ = from_; \
-        else *to_ = __builtin_bit_cast(Each_bool, (Lanes)(lanes)) ? from_ : *to_; \
+        if (LIKELY((lanes) == ALL_LANES)) *to_ = from_;                                     \
+        else *to_ = __builtin_bit_cast(Each_bool, (Lanes)(lanes)) ? from_ : *to_;           \
     } while (0)
 
 INLINE void get_lanes(Warp *warp, Slot slot, u64 *values)

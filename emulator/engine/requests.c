@@ -63,9 +63,9 @@ INLINE bool read_together(Warp *warp, Access access, const u64 *addresses, u8 *b
     u32 size = access.size;
     if (request.is_contiguous && access.lanes == ALL_LANES)
         __builtin_memcpy(bytes, memory + request.start, 32 * size);
-    else if (request.end - request.start == size)
-        EACH_LANE __builtin_memcpy(bytes + lane * size, memory + request.start, size);
-    else SCALAR EACH_LANE __builtin_memcpy(bytes + lane * size, memory + request.offsets[lane], size);
+    else if (request.end - request.start == size) EACH_LANE __builtin_memcpy(bytes + lane * size, memory + request.start, size);
+    else SCALAR
+            EACH_LANE __builtin_memcpy(bytes + lane * size, memory + request.offsets[lane], size);
     return true;
 }
 
@@ -133,5 +133,5 @@ INLINE Slot common_local_slot(Warp *warp, Access access, const u64 *addresses)
     if (differences || !is_inside(access, access.size) || access.offset % access.element_size)
         return 0;
     return 1u << access.region->granule_bits == MIN(access.element_size, 4) ? local_slot(access, 0)
-                                                                           : 0;
+                                                                            : 0;
 }

@@ -63,6 +63,7 @@ INLINE enum Pause run_group(Warp *warp, Lanes group, u32 pc, u32 rival)
             run_straight(warp, group, &instructions[pc], count);
             if ((pc += count) == rival) break;
         }
+
         const Instruction *instruction = &instructions[pc];
         enum Flow flow = instruction->flow;
         ++host->steps;

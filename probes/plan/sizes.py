@@ -106,8 +106,10 @@ class SizeChooser:
         sizes = square if is_square and in_range and allowed(square) else dict(self.base.sizes)
         for name in [*target, *target]:
             rule, goal = self._rules[name], target[name]
+            if sizes[name] == goal and allowed(sizes):
+                continue
             # The short reach mostly has an answer, and is several times quicker.
-            for reach in REACHES if sizes[name] != goal else ():
+            for reach in REACHES:
                 near = goal + np.arange(-reach // 4, reach + 1)
                 candidates = np.concatenate([[sizes[name]], near, 2 ** np.arange(40)])
                 usable = allowed({**sizes, name: candidates}) & (candidates >= rule.min)

@@ -40,3 +40,25 @@ def test_an_output_over_an_input_and_results_that_stay():
     want, first, square = a @ b, gemm(a=a, b=b), gemm(a=a, b=a)
     assert np.array_equal(square, a @ a)
     assert gemm(a=a, b=b, c=a) is a and np.array_equal(a, want) and np.array_equal(first, want)
+
+
+@pytest.mark.parametrize("is_on_device", [False, True])
+def test_a_repeated_call_notices_all_that_has_changed(is_on_device):
+    arguments = [
+        {"name": "a", "type": "float32", "value": 2.0},
+        array("x", "in"),
+        array("y", "out"),
+    ]
+    signature, body = "float a, __global const float *x, __global float *y", "y[i] = a * x[n-1-i];"
+    spec = defined(signature, body, arguments, reference=print)
+    kernel, values = gputool.load(spec, device="opencl:0"), np.arange(200, dtype="f4")
+    place = kernel.to_device if is_on_device else lambda values: at_offset(values, 0)
+    fetch = (lambda values: values.get()) if is_on_device else np.asarray
+
+    first, second = kernel(x=place(values)), kernel(x=place(values + 1), a=3)
+    assert np.array_equal(fetch(first), 2 * values[::-1])
+    assert np.array_equal(fetch(second), 3 * (values + 1)[::-1])
+    assert np.array_equal(fetch(kernel(x=place(values))), 2 * values[::-1])
+    x, y = place(values), place(0 * values)
+    assert kernel(x=x, y=y) is y and np.array_equal(fetch(y), 2 * values[::-1])
+    assert kernel(x=x, y=x) is x and np.array_equal(fetch(x), 2 * values[::-1])

@@ -36,7 +36,7 @@ def planned(sizing=Sizing.ALL, **settings):
 
 
 def top(plan):
-    return max((ladder[-1].problem.elements for ladder in plan.ladders), default=0)
+    return max((ladder.cases[-1].problem.elements for ladder in plan.ladders), default=0)
 
 
 def test_a_plan_depends_only_on_its_arguments():
@@ -64,7 +64,7 @@ def test_how_far_each_sizing_goes():
 
 def test_a_chosen_case_and_scalar_are_the_only_ones():
     plan = planned(case="tiny", scalars={"beta": 7})
-    every = [*plan.cases, *itertools.chain(*plan.ladders)]
+    every = [*plan.cases, *plan.rungs]
     assert {(case.name, case.scalars["beta"]) for case in every} == {("tiny", 7)}
 
 

@@ -46,7 +46,8 @@ def test_a_slow_reference_stops_the_climb_once(kernel, effort, monkeypatch, capl
     with caplog.at_level(logging.INFO, "gputool"):
         result = gputool.verify(kernel(reference=reference, parameters={"BLOCK": [64, 8]}), **ON)
     assert result.passed and "the reference takes over 1.5 s" in result.skipped[0].reason
-    assert len(caplog.messages) == 1
+    # Once in each of the reference's two processes, and not again for the other configuration.
+    assert sum("waiting" in message for message in caplog.messages) == 2
 
 
 def test_a_crash_is_named_as_the_references(kernel):

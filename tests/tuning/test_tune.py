@@ -156,11 +156,11 @@ def test_a_worker_killed_from_outside_is_tried_again_next_time(kernel):
 
     def kill_workers(progress):
         if progress.trials == 1 and progress.latest:
-            for child in psutil.Process().children():
+            for child in psutil.Process().children(recursive=True):
                 if child not in others and "memfd" in str(child.memory_maps()):
                     child.kill()
 
-    others = psutil.Process().children()
+    others = psutil.Process().children(recursive=True)
     (sweep,) = gputool.tune(folder, progress=kill_workers, **ON).results
     assert statuses(sweep, "BLOCK")[32] == "crashed" and "memory" in sweep.trials[1].reason
     (again,) = gputool.tune(folder, **ON).results

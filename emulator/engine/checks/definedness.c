@@ -66,7 +66,7 @@ INLINE bool is_all_clean(const Request *request, u32 size)
     u32 step = MAX(MIN(granules, 8), 1);
     for (u32 at = 0; at < MAX(granules, 1); at += step) {
         SCALAR
-        EACH_LANE any |= element_at(origins + (request->offsets[lane] >> bits) + at, 0, step);
+            EACH_LANE any |= element_at(origins + (request->offsets[lane] >> bits) + at, 0, step);
     }
     return !any;
 }

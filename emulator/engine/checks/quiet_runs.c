@@ -144,9 +144,9 @@ INLINE bool follows_all_accesses(Run run, Horizon horizon)
            all_come_before(place_in(region, READERS, FARTHEST, 0), run, horizon);
 }
 
-#define KEEPS_A_VALUE(type)                                                   \
-    for (u32 i = 0; i < run.count; ++i)                                       \
-        keeps |= (origins[i] == CLEAN) & (((const type *)old)[i] == ((const type *)new)[i])
+#define KEEPS_A_VALUE(type)             \
+    for (u32 i = 0; i < run.count; ++i) \
+    keeps |= (origins[i] == CLEAN) & (((const type *)old)[i] == ((const type *)new)[i])
 
 // Whether the write leaves some granule as it was.
 INLINE bool keeps_a_value(Run run, const u8 *new)

@@ -90,7 +90,8 @@ INLINE void count_traffic(Warp *warp, Access access, const u64 *addresses)
         differences |= offset ^ pattern->offsets[lane];
         pattern->offsets[lane] = offset;
     }
-    if (differences || pattern->instruction != access.instruction || pattern->lanes != access.lanes) {
+    if (differences || pattern->instruction != access.instruction ||
+        pattern->lanes != access.lanes) {
         pattern->instruction = access.instruction;
         pattern->lanes = access.lanes;
         pattern->is_shared = is_shared;

@@ -5,8 +5,7 @@
 INLINE void put_element(Warp *warp, const Instruction *instruction, u32 i, Lanes lanes, u32 size,
                         u64 *values)
 {
-    if (size < 8 && instruction->flags & SIGN_EXTENDS)
-        EACH_LANE values[lane] = sign_extended(values[lane], 8 * size);
+    if (size < 8 && instruction->flags & SIGN_EXTENDS) EACH_LANE values[lane] = sign_extended(values[lane], 8 * size);
     put_lanes(warp, instruction->slot[1 + i], lanes, values);
 }
 
@@ -21,7 +20,8 @@ INLINE bool load_local_together(Warp *warp, Access access, const u64 *addresses,
         u64 values[32];
         const u32 *low = warp->value[first + i * slots], *high = low + 32;
         EACH_LANE
-            values[lane] = size == 8 ? low[lane] | (u64)high[lane] << 32 : low[lane] & low_bits(8 * size);
+            values[lane] =
+                size == 8 ? low[lane] | (u64)high[lane] << 32 : low[lane] & low_bits(8 * size);
         put_element(warp, access.instruction, i, access.lanes, size, values);
     }
     return true;

@@ -74,7 +74,8 @@ static void enter_barrier(Warp *warp, const Instruction *instruction, Lanes lane
     if ((id >= CARD_BARRIERS && !(instruction->flags & PRIVATE_BARRIER)) || threads % 32)
         fault(warp, instruction, first, BAD_BARRIER, (u64)threads << 32 | id);
     warp->at_barrier |= lanes;
-    bool is_plain = lanes == warp->live && !has_vote && !id && is_uniform(warp, slot[BARRIER_ID], lanes);
+    bool is_plain =
+        lanes == warp->live && !has_vote && !id && is_uniform(warp, slot[BARRIER_ID], lanes);
     if (LIKELY(is_plain)) arrive(warp, instruction, 0, threads, 0);
     else settle_barrier(warp);
 }

@@ -48,7 +48,8 @@ static void settle_collectives(Warp *warp)
 {
     for (Lanes left = warp->in_collective; left;) {
         const Instruction *instruction = instruction_of(warp, first_lane(left));
-        Lanes partners = partners_of(warp, first_lane(left)), group = group_of(warp, left, partners);
+        Lanes partners = partners_of(warp, first_lane(left)),
+              group = group_of(warp, left, partners);
         left &= ~group;
         if (group != partners) continue;
         if (on_collective(warp, instruction, group)) instruction->run(warp, instruction, group);

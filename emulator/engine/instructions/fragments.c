@@ -22,7 +22,8 @@ typedef struct {
 static Fragment fragment_of(const Instruction *instruction, enum Matrix matrix)
 {
     u32 m = instruction->shape[0], n = instruction->shape[1], k = instruction->shape[2];
-    u32 bits = ELEMENT_BITS[instruction->type[matrix]], per_register = MAX(32 >> __builtin_ctz(bits), 1);
+    u32 bits = ELEMENT_BITS[instruction->type[matrix]],
+        per_register = MAX(32 >> __builtin_ctz(bits), 1);
     bool is_factor = matrix == MATRIX_A || matrix == MATRIX_B;
     return (Fragment){
         .rows = matrix == MATRIX_B ? n : m,

@@ -10,8 +10,9 @@ INLINE void transpose(u16 matrix[8][8])
     typedef u16 Whole __attribute__((ext_vector_type(64), aligned(2), may_alias));
 #define COLUMN(i) i, i + 8, i + 16, i + 24, i + 32, i + 40, i + 48, i + 56
     Whole rows = *(Whole *)matrix;
-    *(Whole *)matrix = __builtin_shufflevector(rows, rows, COLUMN(0), COLUMN(1), COLUMN(2),
-                                               COLUMN(3), COLUMN(4), COLUMN(5), COLUMN(6), COLUMN(7));
+    *(Whole *)matrix =
+        __builtin_shufflevector(rows, rows, COLUMN(0), COLUMN(1), COLUMN(2), COLUMN(3), COLUMN(4),
+                                COLUMN(5), COLUMN(6), COLUMN(7));
 #undef COLUMN
 }
 

@@ -110,7 +110,8 @@ INLINE void accumulate_tile(Spread *sums, const Spread *a, u32 a_step, const Spr
 #pragma clang fp contract(fast)
     Eight rows[8];
     for (u32 row = 0; row < 8; ++row)
-        rows[row] = __builtin_shufflevector(sums[0].rows[row], sums[1].rows[row], 0, 1, 2, 3, 4, 5, 6, 7);
+        rows[row] =
+            __builtin_shufflevector(sums[0].rows[row], sums[1].rows[row], 0, 1, 2, 3, 4, 5, 6, 7);
     for (; runs; --runs, a += a_step, b += b_step) {
         for (u32 i = 0; i < run; ++i) {
 #pragma unroll
@@ -150,8 +151,8 @@ typedef struct {
     u8 at[SIDE][SIDE];
 } Origins;
 
-RARE void find_origins(Warp *warp, const Instruction *instruction, Operand operand, bool is_factor,
-                       Origins *origins)
+RARE void find_origins(Warp *warp, const Instruction *instruction, Operand operand,
+                         bool is_factor, Origins *origins)
 {
     Fragment fragment = operand.fragment;
     *origins = (Origins){};
