@@ -137,7 +137,7 @@ class Source:
         # The variables that a card's build would not have where this one has them.
         self.extra_variables = {*read.unasked, *(f"{WANTED}{i}" for i in range(len(wanted)))}
 
-    def _translate(self, preprocessed: str, sound: Sequence[str], folder: Path) -> str:
+    def _translate(self, preprocessed: str, sound: tuple[str, ...], folder: Path) -> str:
         """Returns a `_Read`, as JSON."""
         unit = Unit(f"{UNIT}.cu", preprocessed, sound, self.libraries)
         meaning = [*self._options.standard, *self._options.arithmetic]
