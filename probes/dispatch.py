@@ -12,7 +12,7 @@ from gputool.probes.explain.evidence import save
 from gputool.probes.plan.cases import Settings
 from gputool.probes.plan.cost import check_fits
 from gputool.probes.plan.jobs import JobPlanner
-from gputool.probes.report import Check, Failure, Skip, VerifyResult
+from gputool.probes.report import Check, Coverage, Failure, Skip, VerifyResult
 from gputool.probes.verifier import Progress, Verifier
 from gputool.profiles.profile import read_profile
 from gputool.spec.model import ONLY_VARIANT
@@ -63,15 +63,27 @@ def verify_on(
                     ]
                 planner.notes.add(found)
         except DeviceError as error:
-            if handle.is_local and len(handles) == 1:
+            if handle.is_local and len(handles) == 1 and settings.seconds_left > 0:
                 raise
             planner.notes.unchecked.append(Unchecked(handle.label, str(error)))
+        if settings.seconds_left <= 0:
+            planner.notes.coverage = [_reached(c, planner.notes) for c in planner.notes.coverage]
         return planner.notes
 
     result = VerifyResult(unchecked=list(fleet.unreachable))
     for part in taking_turns(check, list(handles.values())):
         result.add(part)
     return result
+
+
+def _reached(planned: Coverage, result: VerifyResult) -> Coverage:
+    """Counts only the configurations of which a case has run."""
+    ran = {
+        tuple(check.parameters.items())
+        for check in result.checks
+        if check.cases and (check.kernel, check.variant) == (planned.kernel, planned.variant)
+    }
+    return dataclasses.replace(planned, checked=len(ran))
 
 
 def _saved(failure: Failure, arrays: Arrays | None, folder: Path) -> Failure:

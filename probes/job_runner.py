@@ -86,10 +86,10 @@ def _steps(outcomes: Sequence[Outcome]) -> list[int]:
     return [outcome.observation.steps for outcome in outcomes if outcome.observation]
 
 
-def _what_is_left(plan: CasePlan, done: int) -> str:
+def _what_is_left(plan: CasePlan) -> str:
     if not plan.checks_limits:
         return "large sizes" if plan.ladders else ""
-    return "some small cases and all large ones" if done else "every case"
+    return "cases of small and large sizes"
 
 
 def combined(parts: Sequence[JobResult]) -> JobResult:
@@ -154,7 +154,7 @@ class JobRunner:
             # At the deadline the workers are ended, whatever they are doing.
             if self._settings.seconds_left > 0:
                 raise
-            result.left_out = _what_is_left(plan, len(result.outcomes))
+            result.left_out = _what_is_left(plan)
         finally:
             result.seconds = time.monotonic() - start
 
@@ -179,7 +179,13 @@ class JobRunner:
             return None
         self._check_the_time()
         limit_s = self._settings.timeout or max(at_least_s, self._usual_limit_s(case))
-        outcome = self._harness.run(case, job.configuration, limit_s, self._reference_limit_s(case))
+        reference_s = self._reference_limit_s(case)
+        try:
+            outcome = self._harness.run(case, job.configuration, limit_s, reference_s)
+        except Cancelled:
+            # It may be one that never ends.
+            self._skip(case, f"the time ran out during the case {case.name}")
+            raise
         if outcome.status is Status.MISMATCHED and not self._harness.is_second_opinion:
             raise UsageError(f"{job.variant.where}{outcome.message}")
         if outcome.status is Status.IMPRECISE:

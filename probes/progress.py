@@ -10,8 +10,8 @@ from gputool.probes.plan.cases import Job
 from gputool.spec.model import Variant
 from gputool.spec.plan import assignments
 
-# A run that is shorter than this shows no progress, and gives too little to estimate from.
-QUIET_S, EVERY_S = 3.0, 0.5
+# The start of a run gives too little to estimate from.
+ESTIMATE_FROM_S, EVERY_S = 3.0, 0.5
 _log = logging.getLogger(__name__)
 
 
@@ -29,7 +29,7 @@ class Meter:
         # The share that is done of each part that has begun.
         self._shares: dict[object, float] = {}
         self._start = time.monotonic()
-        self._next_report = self._start + QUIET_S
+        self._next_report = self._start + EVERY_S
         self._failing: set[Variant] = set()
         self._lock = threading.Lock()
 
@@ -56,6 +56,7 @@ class Meter:
 
     def _show_progress(self, job: Job, elapsed: float) -> None:
         done = sum(self._shares.values()) / self._parts
-        left = f", about {_duration(elapsed * (1 - done) / done)} left" if 0 < done < 1 else ""
+        can_estimate = 0 < done < 1 and elapsed >= ESTIMATE_FROM_S
+        left = f", about {_duration(elapsed * (1 - done) / done)} left" if can_estimate else ""
         text = f"{done:.0%} done{left}: {self._cases:,} cases, now {job.problem.spec.name}"
         _log.info(f"{text} {job.problem.dtype}", extra={"fraction": done, "is_news": False})

@@ -153,6 +153,8 @@ class Check:
     # harmless or allowed.
     lines: list[LineTraffic] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Whether `max_time` left out some of its cases.
+    partial: bool = False
 
     @classmethod
     def of(cls, result: "JobResult", device: str, is_one_case: bool) -> "Check":
@@ -171,6 +173,7 @@ class Check:
             printed=result.outcomes[0].printed if is_one_case and result.outcomes else "",
             lines=result.traffic,
             notes=result.notes,
+            partial=bool(result.left_out),
         )
 
 

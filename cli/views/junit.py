@@ -24,7 +24,7 @@ def to_junit(result: VerifyResult) -> str:
         ElementTree.SubElement(parent, tag, message=printable(message)).text = printable(details)
 
     for check in result.checks:
-        if check.cases and not check.failed_cases:
+        if (check.cases or check.partial) and not check.failed_cases:
             configuration = describe_configuration(check.variant, check.parameters)
             parts = (
                 configuration,
@@ -33,7 +33,9 @@ def to_junit(result: VerifyResult) -> str:
                 check.device,
                 check.sanitizer,
             )
-            case(check.kernel, " ".join(filter(None, parts)), check.seconds)
+            ran = case(check.kernel, " ".join(filter(None, parts)), check.seconds)
+            if check.partial:
+                mark(ran, "skipped", f"the time ran out after {check.cases} of its cases")
     for failure in result.failures:
         summary = f"{failure.kind}: {failure.message.splitlines()[0]}"
         details = "\n".join([failure.message, *failure.details[1:], failure.reproduce])

@@ -66,6 +66,7 @@ def summary_of(result: VerifyResult) -> str:
 
 
 def _show_kernels(result: VerifyResult) -> None:
+    cut_short = {(check.kernel, check.device) for check in result.checks if check.partial}
     by_kernel = defaultdict(list)
     for check in result.checks:
         if check.cases:
@@ -80,10 +81,14 @@ def _show_kernels(result: VerifyResult) -> None:
         dtypes = ", ".join(dict.fromkeys(check.dtype for check in checks))
         tools = ", ".join(dict.fromkeys(check.sanitizer for check in checks if check.sanitizer))
         where = f" on {device}" if len(result.devices) > 1 else ""
-        failed = any(check.failed_cases for check in checks)
+        word, style = "ok  ", "green"
+        if any(check.failed_cases for check in checks):
+            word, style = "fail", "red"
+        elif (kernel, device) in cut_short:
+            word, style = "part", "yellow"
         say(
-            f"{'fail' if failed else 'ok  '} {kernel}{where}: "
+            f"{word} {kernel}{where}: "
             f"{extent}, {dtypes}, {count(sum(check.cases for check in checks), 'case')}"
             f"{tools and f', also under {tools}'}",
-            "red" if failed else "green",
+            style,
         )

@@ -184,12 +184,24 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
             continue
         # Along one axis, the top also shows elements that a long sum drops.
         at_top = ["normal", "sparse"] if len(axes) == 1 else ["normal"]
-        # Counters have 16 or 24 bits, in one configuration as in another.
-        # A long loop also has thresholds of its own, which a wide grid seldom has.
-        is_main = leads and (elements != 2**20 or not shapes.widens_grid(axes[0]))
-        most_steps = settings.effort.rung_steps if is_main else settings.effort.minor_rung_steps
+        most_steps = settings.effort.minor_rung_steps
+        if leads:
+            most_steps = _leading_steps(shapes, axes, elements, top, settings.effort)
         plan.ladders.append(Ladder(deal(lower, ["normal"]) + deal([top], at_top), most_steps))
     return plan
+
+
+def _leading_steps(
+    shapes: SizeChooser, axes: Axes, elements: int, top: Problem, effort: Effort
+) -> int:
+    """Counters have 16 or 24 bits in one configuration as in another, so the leader pays."""
+    first = axes[0]
+    if len(axes) == 1 and shapes.meets_grid_cap(first, top.sizes[first]):
+        # Only there does a block go round its loop a second time.
+        return effort.capped_rung_steps
+    # A long loop has thresholds of its own, which a wide grid seldom has.
+    is_minor = elements == 2**20 and shapes.widens_grid(first)
+    return effort.minor_rung_steps if is_minor else effort.rung_steps
 
 
 def plan_sanitized_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CasePlan:

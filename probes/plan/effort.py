@@ -40,6 +40,8 @@ class Effort:
     # For one rung of a leading job's ladders to 2**16 and 2**24, and for one of any other ladder.
     rung_steps: int = 2**25
     minor_rung_steps: int = 2**22
+    # For a leading job's ladder whose top is the first size past a cap on the grid.
+    capped_rung_steps: int = 2**28
     # For the outermost blocks at the largest sizes that a kernel declares.
     far_blocks_s: float = 3.0
     # For a job in a language whose builds depend on the arguments.
@@ -71,6 +73,7 @@ THOROUGH = Effort(
     observed_steps=64 * USUAL.observed_steps,
     rung_steps=64 * USUAL.rung_steps,
     minor_rung_steps=64 * USUAL.rung_steps,
+    capped_rung_steps=64 * USUAL.capped_rung_steps,
     far_blocks_s=30.0,
     builds=math.inf,
     leading_share=1,

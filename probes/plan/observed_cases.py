@@ -48,6 +48,9 @@ def plan_observed_cases(job: Job, device: Mapping[str, Any], settings: Settings)
         essential=full.repeated,
     )
     plan.keep_rungs(lambda case: case.problem.work <= work)
+    if dropped := [case.problem for case in full.rungs if case.problem.work > work]:
+        sizes = assignments(min(dropped, key=lambda problem: problem.work).shown_sizes)
+        plan.skipped.append(f"{sizes} and larger: past the emulator's budget of work")
     if lost := len(cases) - len(affordable):
         plan.skipped.append(
             f"the emulator's budget of work leaves out the {lost} costliest of {len(cases)} cases"

@@ -1,6 +1,7 @@
 """Chooses the sizes at which one configuration is most likely to go wrong."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -68,13 +69,21 @@ class SizeChooser:
             steps.update(int(size.values(names).flat[0]) for size in launch.block)
         return sorted(step for step in steps if step > 1)
 
+    def _grids_at(self, name: str, extents: list[int]) -> Iterator[Any]:
+        """For each axis of each launch, its work-groups at these extents of one size."""
+        names = self._names(dict.fromkeys(self.free, 1) | {name: np.array(extents)})
+        for launch in self._variant.launches:
+            for axis in launch.grid:
+                yield np.broadcast_to(axis.values(names), len(extents))
+
     def widens_grid(self, name: str) -> bool:
         """Whether a long extent of this size needs more work-groups than a moderate one."""
-        names = self._names(dict.fromkeys(self.free, 1) | {name: np.array([2**12, 2**24])})
-        grids = (
-            extent.values(names) for launch in self._variant.launches for extent in launch.grid
-        )
-        return any(grid.max() > 256 * grid.min() for grid in grids)
+        return any(long > 256 * short for short, long in self._grids_at(name, [2**12, 2**24]))
+
+    def meets_grid_cap(self, name: str, extent: int) -> bool:
+        """Whether the grid stops growing between the rung below this extent and it."""
+        grids = self._grids_at(name, [extent // RUNG, extent, 2 * extent])
+        return any(below < here == above for below, here, above in grids)
 
     def _is_valid(self, problem: Problem) -> bool:
         try:
@@ -221,9 +230,20 @@ class SizeChooser:
         counts = [count for i in range(12) if (count := elements // RUNG**i) >= 16]
         rungs = []
         for count in reversed(counts):
-            side = int((count * OVERSHOOT) ** (1 / len(names))) + 1
-            rungs.append(self.nearest(rest | {name: side + 2 * i for i, name in enumerate(names)}))
+            rungs.append(self.nearest(rest | self._sides(names, count * OVERSHOOT)))
         return iter(dict.fromkeys(rungs))
+
+    def _sides(self, names: list[str], product: float) -> Sizes:
+        """They are odd, as float32 holds even offsets up to 2**25. Some make up for others' max."""
+        sides, unbounded = {}, list(names)
+        for name in sorted(names, key=lambda name: self._rules[name].max or math.inf)[:-1]:
+            most = self._rules[name].max
+            if most is not None and most < product ** (1 / len(unbounded)):
+                sides[name] = max(most - 1 | 1, 1)
+                product /= sides[name]
+                unbounded.remove(name)
+        side = int(product ** (1 / len(unbounded))) + 1 | 1
+        return sides | {name: side + 2 * i for i, name in enumerate(unbounded)}
 
     def axes_of_arrays(self) -> list[tuple[str, ...]]:
         """For each array, the free sizes that its shape depends on. Outputs come first."""

@@ -148,3 +148,38 @@ def test_a_kernel_of_one_size_gets_its_values_and_an_unoptimised_build(cuda, n):
     plan = plan_observed_cases(job, {}, Settings())
     assert len({case.name for case in plan.cases if not case.is_optimised}) > 5
     assert plan.counted.is_optimised
+
+
+def rows_kernel(body, **keys):
+    """One block for each row of x. The body doubles it."""
+    arrays = [array(name, role, ["n", "cols"]) for name, role in (("x", "in"), ("y", "out"))]
+    return gputool.define(
+        name="rows",
+        source=f"__global__ void rows(int n, int cols, const float *x, float *y) {{ {body} }}",
+        language="cuda",
+        entry="rows",
+        block=[32],
+        arguments=[N, {"name": "cols", "type": "int32", "value": "cols"}, *arrays],
+        reference=lambda x: 2 * x,
+        **keys,
+    )
+
+
+def test_the_first_size_past_a_cap_on_the_grid_runs_although_it_is_costly(effort):
+    effort(rung_steps=1, minor_rung_steps=1)
+    body = "for (int j = threadIdx.x; j < cols; j += 32) y[r * cols + j] = 2 * x[r * cols + j];"
+    spec = rows_kernel(
+        f"int r = blockIdx.x; {body}", sizes={"n": 9, "cols": 9}, grid=["min(n, 65535)"]
+    )
+    (failure,) = gputool.verify(spec, case="normal").failures
+    assert failure.kind == "never_written" and failure.sizes["n"] > 65535
+
+
+@pytest.mark.parametrize("cols", [9, {"default": 9, "max": 128}])
+def test_an_offset_that_passes_through_a_float_is_found(cols, effort):
+    effort(shrinking_s=0, hints_s=0)
+    body = """long start = (float)blockIdx.x * cols, row = (long)blockIdx.x * cols;
+        for (int j = threadIdx.x; j < cols; j += 32) y[row + j] = 2 * x[start + j];"""
+    spec = rows_kernel(body, sizes={"n": 9, "cols": cols}, grid=["n"])
+    (failure,) = gputool.verify(spec, case="normal").failures
+    assert failure.sizes["n"] * failure.sizes["cols"] > 2**24
