@@ -17,7 +17,7 @@ from gputool.kernels import Target, find_kernel, listed
 from gputool.messages.errors import UsageError, check_positive
 from gputool.probes.dispatch import catalogue_kernels_in, note_what_was_missed, verify_on
 from gputool.probes.plan.cases import Settings
-from gputool.probes.plan.effort import THOROUGH, USUAL
+from gputool.probes.plan.effort import THOROUGH, USUAL, WHOLE_CATALOGUE
 from gputool.probes.plan.values import check_case_name, inputs_that_get
 from gputool.probes.report import Skip, VerifyResult
 from gputool.probes.verifier import Progress
@@ -93,7 +93,7 @@ def verify(
                 skipped.append(Skip(request.spec.name, f"case {case}", reason))
     held = {name: as_held(value) for name, value in (scalars or {}).items()}
     folder = None if save is None else make_folder(Path(save))
-    effort = THOROUGH if thorough else USUAL
+    effort = THOROUGH if thorough else WHOLE_CATALOGUE if list(targets) == ["all"] else USUAL
     settings = Settings(seed, effort, strict, timeout, case, held, bool(folder), deadline)
     which = path or ("sample" if kernels or variant or parameters else "in use")
     with open_fleet(scheduler, device, blas, every=True, timed=False) as fleet:

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gputool.devices.checking import Method
-from gputool.devices.machine import available_memory
 from gputool.devices.observations import LineTraffic
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.supervisor import Cancelled
 from gputool.messages.errors import UsageError
 from gputool.probes.harness import Harness, Outcome
-from gputool.probes.judge.tolerance import reduction_depth
+from gputool.probes.ladders import affords_next, has_long_sums, next_launch_s, steps_of
 from gputool.probes.largest import LargestSizes, NotChecked
 from gputool.probes.plan.cases import (
     CasePlan,
@@ -26,7 +25,6 @@ from gputool.probes.plan.cases import (
     plan_sanitized_cases,
 )
 from gputool.probes.plan.cost import time_limit
-from gputool.probes.plan.forecast import next_amount, next_cost
 from gputool.probes.plan.observed_cases import plan_observed_cases
 from gputool.probes.plan.values import Case
 from gputool.spec.plan import assignments
@@ -41,8 +39,6 @@ MAX_FAILURES = 40
 FATAL = (Status.CRASHED, Status.LAUNCH_FAILED, Status.HUNG, Status.STALLED, Status.OUT_OF_BOUNDS)
 MAX_FATAL_FAILURES = 3
 SANITIZED_LAUNCH_S = 120.0
-# A term that a sum of so few drops shows on ordinary values, and needs no sparse ones.
-SHORT_SUM, SAMPLED_ELEMENTS = 64, range(2**11, 2**17)
 _PLANNERS = {
     Method.RESULTS: plan_cases,
     Method.SANITIZER: plan_sanitized_cases,
@@ -80,10 +76,6 @@ class JobResult:
             if outcome.observation:
                 notes |= outcome.observation.notes
         return [notes[key] for key in sorted(notes)]
-
-
-def _steps(outcomes: Sequence[Outcome]) -> list[int]:
-    return [outcome.observation.steps for outcome in outcomes if outcome.observation]
 
 
 def _what_is_left(plan: CasePlan) -> str:
@@ -267,7 +259,7 @@ class JobRunner:
 
     def _is_ahead_of_budget(self, progress: float) -> bool:
         """Work leaves out the padding of tiles. Where that is large, cases are thinned evenly."""
-        spent = sum(_steps(self._result.outcomes))
+        spent = sum(steps_of(self._result.outcomes))
         return spent > self._effort.observed_steps * (1 + progress) / 2
 
     def _repeatedly(self, case: Case, repeats: int) -> Iterator[Outcome]:
@@ -289,44 +281,21 @@ class JobRunner:
         for case in ladder.cases:
             if any(part.ends_job for part in self._earlier):
                 return
-            # The top has several cases, and only the first needs a forecast.
             lower = [rung for rung in rungs if rung.case.problem != case.problem]
-            launch_s = next_amount([rung.milliseconds / 1e3 for rung in lower])
-            if (
-                lower
-                and len(lower) == len(rungs)
-                and not self._affords_next(lower, launch_s, ladder.most_steps)
-            ):
+            # The top comes a second time, with sparse values.
+            if len(lower) < len(rungs):
+                if not has_long_sums(rungs, self._harness.oracle, self._effort):
+                    return
+            elif lower and not affords_next(lower, ladder.most_steps, self._effort):
                 reason = "it would take too much time or memory, to judge by smaller sizes"
                 self._skip(ladder.cases[-1], reason)
                 return
-            if len(lower) < len(rungs) and not self._has_long_sums(rungs):
-                return
-            if (outcome := self.run_case(case, 10 * launch_s)) is None:
+            if (outcome := self.run_case(case, 10 * next_launch_s(lower))) is None:
                 return
             yield outcome
             if outcome.status.is_failure:
                 return
             rungs.append(outcome)
-
-    def _has_long_sums(self, rungs: Sequence[Outcome]) -> bool:
-        """Whether many inputs may feed one output, as measured on a rung that is still small."""
-        top = rungs[-1].case.problem
-        if top.spec.depth is not None:
-            return reduction_depth(top) > SHORT_SUM
-        sampled = [rung.case for rung in rungs if rung.case.problem.elements in SAMPLED_ELEMENTS]
-        if not (sampled and top.spec.reference) or self._effort.has_longest_ladders:
-            return True
-        expectation = self._harness.oracle.expect(sampled[0], self._reference_limit_s(sampled[0]))
-        return any(expectation.measured_depth(name) > SHORT_SUM for name in expectation.want)
-
-    def _affords_next(self, rungs: Sequence[Outcome], launch_s: float, most_steps: int) -> bool:
-        reference = next_cost([rung.reference for rung in rungs], rungs[-1].case.problem.elements)
-        return (
-            reference.seconds + launch_s <= self._effort.rung_s
-            and next_amount(_steps(rungs)) <= most_steps
-            and reference.peak_bytes <= available_memory() / 3
-        )
 
     def _sanitized(self, plan: CasePlan) -> Iterator[Outcome]:
         cases = plan.cases if self._harness.is_second_opinion else plan.cases + plan.other_values

@@ -60,6 +60,8 @@ class Effort:
 
 
 USUAL = Effort()
+# Its variants have about a thousand configurations in the usual sample, and each needs a build.
+WHOLE_CATALOGUE = Effort(configurations=10, crossed_jobs=10, fuller_configurations=3)
 THOROUGH = Effort(
     configurations=96,
     crossed_jobs=math.inf,

@@ -11,7 +11,7 @@ from conftest import COMMAND, RIGHT, ROOT, UNBOUNDED, N, array, run, run_json, s
 
 import gputool
 from gputool.devices.reservation import exclusive_use
-from gputool.probes import job_runner
+from gputool.probes import ladders
 
 ON = {"device": "opencl:0"}
 SMALL_N = {"n": {"default": 4096, "max": 9999}}
@@ -263,7 +263,7 @@ def test_a_reference_whose_memory_grows_with_the_square_is_not_taken_too_far(
     kernel, effort, monkeypatch
 ):
     effort(rung_s=1e9)
-    monkeypatch.setattr(job_runner, "available_memory", lambda: 6 * 2**30)
+    monkeypatch.setattr(ladders, "available_memory", lambda: 6 * 2**30)
     # The last size that it may reach takes 0.5 GB, and the next would take 35.
     reference = "2 * x + 0 * np.ones((x.size, x.size)).sum() if x.size < 2**15 else None"
     result = gputool.verify(kernel(reference=reference, sizes={"n": 64}), **ON)
