@@ -10,8 +10,6 @@ from gputool.spec.plan import Array, Launch, Plan
 
 # Left for guards, the runtime and other programs.
 USABLE_SHARE_OF_MEMORY, ALLOCATION_MARGIN = 0.9, 2**20
-# TMA came with clusters. Some cards allow larger ones, but none promises to.
-FIRST_WITH_CLUSTERS, MAX_CLUSTER_BLOCKS = 90, 8
 
 
 def format_bytes(count: float) -> str:
@@ -50,7 +48,6 @@ def storage_obstacle(arrays: Sequence[Array], device: DeviceInfo) -> str | None:
 
 def check_plan(plan: Plan, device: DeviceInfo) -> None:
     check_types((formal.dtype for _, formals in plan.program.entries for formal in formals), device)
-    _check_architecture(plan, device)
     if obstacle := storage_obstacle(plan.arrays, device):
         raise KernelFault(Status.PAST_CAPACITY, obstacle)
     for launch in plan.launches:
@@ -60,17 +57,6 @@ def check_plan(plan: Plan, device: DeviceInfo) -> None:
         if items > (device.max_grid_items or items):
             problem = f"{items:,} work-items along an axis are past the limit of "
             raise KernelFault(Status.PAST_CAPACITY, f"{problem}{device.max_grid_items:,}")
-
-
-def _check_architecture(plan: Plan, device: DeviceInfo) -> None:
-    clusters = [math.prod(launch.cluster) for launch in plan.launches if launch.cluster]
-    if (clusters or plan.tensor_maps) and device.capability < FIRST_WITH_CLUSTERS:
-        feature = "a cluster" if clusters else "a tensor map"
-        problem = f"{feature} needs sm_{FIRST_WITH_CLUSTERS}, and {device} is {device.architecture}"
-        raise KernelFault(Status.UNSUPPORTED, problem)
-    if (blocks := max(clusters, default=1)) > MAX_CLUSTER_BLOCKS:
-        problem = f"a cluster of {blocks} blocks is past the limit of {MAX_CLUSTER_BLOCKS}"
-        raise KernelFault(Status.PAST_CAPACITY, problem)
 
 
 def check_block(launch: Launch, device: DeviceInfo) -> None:

@@ -10,7 +10,7 @@ from gputool.devices.checking import Checking
 from gputool.devices.resources import Resources
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
-from gputool.spec.plan import Array, Bytes, Formal, Launch, Program, TensorMap
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
 
 Buffer = Any
 # Queues one launch. The arguments are buffers, NumPy scalars, `LocalBytes`, what a `Residence`
@@ -50,8 +50,6 @@ class Built:
     prepare: Callable[[Launch, Sequence[Any]], Callable[[], None]] | None = None
     # Where a struct may hold pointers: the address that a kernel has for a buffer.
     address_of: Callable[[Buffer], int] | None = None
-    # Where there is TMA: the CUtensorMap over a buffer.
-    encode: Callable[[TensorMap, Buffer], Any] | None = None
 
 
 @dataclass(frozen=True)

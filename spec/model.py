@@ -20,7 +20,6 @@ from gputool.spec.languages.python.functions import PythonFunction
 from gputool.spec.languages.python.imports import LocalModule
 from gputool.spec.plan import Allowance, Memory, Pointer, Value, assignments
 from gputool.spec.scalars import Tree
-from gputool.spec.tensor_maps import TensorMapRule
 
 # What a variant's expressions may know about the device.
 DEVICE_NAMES = ("device_units", "device_vector_bytes", "device_shared_bytes", "device_capability")
@@ -71,7 +70,6 @@ class LaunchRule:
     when: Expression
     defines: Mapping[str, Expression]
     cooperative: bool | None
-    cluster: tuple[Expression, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +98,6 @@ class Variant:
     launches: tuple[LaunchRule, ...]
     # Of each struct that its launches use, the pointers that are not null.
     pointers: Mapping[str, tuple[Pointer, ...]]
-    # Those that its launches take.
-    tensor_maps: tuple[TensorMapRule, ...]
     tolerance: schema.Tolerance
     finite_only: bool
     allowed: tuple[Allowance, ...]

@@ -178,22 +178,6 @@ class Pointer:
 
 
 @dataclass(frozen=True)
-class TensorMap:
-    name: str
-    array: Array
-    # In the order of the array's shape.
-    box: tuple[int, ...]
-    # In bytes, or 0.
-    swizzle: int
-
-    @property
-    def byte_strides(self) -> tuple[int, ...]:
-        shape, itemsize = self.array.shape, np.dtype(self.array.dtype).itemsize
-        contiguous = (itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        return self.array.byte_strides or tuple(contiguous)
-
-
-@dataclass(frozen=True)
 class Launch:
     entry: str
     arguments: tuple[str, ...]
@@ -206,8 +190,6 @@ class Launch:
     build: int = 0
     # Whether all its blocks must be resident at once. None leaves that to what the code does.
     cooperative: bool | None = None
-    # The blocks of a cluster along each axis. Empty leaves that to the source.
-    cluster: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -231,8 +213,6 @@ class Plan:
     # For each struct among the scalars, the pointers to set once the arrays have addresses.
     pointers: Mapping[str, tuple[Pointer, ...]] = field(default_factory=dict)
     conditions: Conditions = Conditions()  # noqa: RUF009 - it is frozen
-    # Each is encoded once its array has an address.
-    tensor_maps: tuple[TensorMap, ...] = ()
 
 
 def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

@@ -22,7 +22,6 @@ from gputool.spec.parameter_lists import Arguments, default_list, is_passed, poi
 from gputool.spec.plan import Allowance, Memory, Value
 from gputool.spec.scope import Scope
 from gputool.spec.structs import Types
-from gputool.spec.tensor_maps import TensorMapRule
 
 # These do not change what a configuration computes, or how fast.
 _UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters", "allow"}
@@ -84,14 +83,13 @@ class VariantLoader:
         scalars = tuple(
             arguments.scalar(scope.inside(f"scalars[{i}]"), scalar, [scalar.value], types)
             for i, scalar in enumerate(item.scalars)
-            if not scalar.is_tensor_map
         )
         scratch = tuple(
             arguments.scratch(scope.inside(f"scratch[{i}]"), array, types)
             for i, array in enumerate(item.scratch)
         )
         private: Arguments = (*scalars, *scratch)
-        private_names = [argument.name for argument in (*item.scalars, *item.scratch)]
+        private_names = [argument.name for argument in private]
         scope.check_unique(
             "scratch", [*(argument.name for argument in kernel.arguments), *private_names]
         )
@@ -99,10 +97,8 @@ class VariantLoader:
             argument.name
             for argument in kernel.arguments
             if is_passed(arguments.memory_of(argument), language)
-            and (language.has_tensor_maps or not argument.is_tensor_map)
         ] + private_names
-        tensor_maps = self._tensor_maps(scope, item, scratch, language)
-        default = default_list(passable, [*self.listed, *private], tensor_maps, language)
+        default = default_list(passable, [*self.listed, *private], language)
         only = schema.LaunchSection.model_construct(shared_memory=item.shared_memory)
         launches = [
             (scope.inside(f"launches[{i}]"), launch) for i, launch in enumerate(item.launches)
@@ -143,11 +139,6 @@ class VariantLoader:
             scalars=scalars,
             launches=tuple(rules),
             pointers=pointers_of([*self.listed, *private], rules, language),
-            tensor_maps=tuple(
-                tensor_map
-                for tensor_map in tensor_maps
-                if any(tensor_map.name in rule.arguments for rule in rules)
-            ),
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
             allowed=tuple(_allowance(scope, allowed, source) for allowed in item.allow),
@@ -183,23 +174,6 @@ class VariantLoader:
         dtype = arguments.element_type(scope, item.type, self.types, is_array=False)
         shape = scope.many("shape", item.shape or ())
         return ArrayArgument(item.name, dtype, shape, "local", memory=Memory.LOCAL)
-
-    def _tensor_maps(
-        self, scope: Scope, item: schema.Implementation, scratch: Arguments, language: Language
-    ) -> list[TensorMapRule]:
-        """A variant whose language has none takes the arrays in place of the kernel's own."""
-        places: list[tuple[Scope, schema.Typed]] = [
-            (Scope(f"{self.path}: arguments[{i}].", scope.names), argument)
-            for i, argument in enumerate(self.kernel.arguments)
-            if language.has_tensor_maps
-        ]
-        places += [(scope.inside(f"scalars[{i}]"), scalar) for i, scalar in enumerate(item.scalars)]
-        arrays = {x.name: x for x in (*self.listed, *scratch) if isinstance(x, ArrayArgument)}
-        return [
-            arguments.tensor_map(place, written, arrays, language)
-            for place, written in places
-            if written.is_tensor_map
-        ]
 
     def _described(
         self,
@@ -295,9 +269,6 @@ def _launch(
     cooperative = variant.cooperative if written.cooperative is None else written.cooperative
     if cooperative and not language.has_cooperative_launch:
         raise scope.error("cooperative", f"{language} has no cooperative launch. Remove it.")
-    cluster = written.cluster or variant.cluster or []
-    if cluster and not language.has_clusters:
-        raise scope.error("cluster", f"{language} has no such key for clusters. Remove it.")
     for name in written.arguments or ():
         if name not in passable and (name.isidentifier() or language.is_function):
             raise scope.error("arguments", unknown("argument", name, passable))
@@ -312,5 +283,4 @@ def _launch(
         when=scope.one("when", written.when),
         defines=scope.macros(written.defines),
         cooperative=cooperative,
-        cluster=scope.many("cluster", cluster),
     )
