@@ -10,6 +10,7 @@ with no kernel in any cache. It takes the best of the rounds, as the first may b
 """
 
 import argparse
+import math
 import os
 import shutil
 import statistics
@@ -29,10 +30,12 @@ def forget_kernels():
 
 
 def seconds_to_pass(kernel, release=None):
+    """Infinite if the release fails it."""
     environment = os.environ | ({"PYTHONPATH": str(release.resolve())} if release else {})
     start = time.monotonic()
-    subprocess.run([*COMMAND, "verify", kernel], env=environment, capture_output=True, check=True)
-    return time.monotonic() - start
+    how = {"env": environment, "capture_output": True}
+    done = subprocess.run([*COMMAND, "verify", kernel], check=not release, **how)
+    return math.inf if done.returncode else time.monotonic() - start
 
 
 def seconds_to_first_failure(kernel):
@@ -57,6 +60,9 @@ def cold(arguments):
                 forget_kernels()
                 taken.append(seconds_to_pass(kernel, release))
         before, now = map(min, times.values())
+        if before == math.inf:
+            print(f"{kernel.name:24}is left out, as the release fails it", flush=True)
+            continue
         ratios.append(before / now)
         print(f"{kernel.name:24}{before:6.1f} s, now {now:4.1f} s: {ratios[-1]:.1f}x", flush=True)
     print(f"{len(ratios)} kernels: geometric mean {statistics.geometric_mean(ratios):.2f}x")
