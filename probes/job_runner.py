@@ -129,12 +129,6 @@ class JobRunner:
         start, result = time.monotonic(), self._result
         result.skipped += plan.skipped
         is_sanitized = self._harness.method is Method.SANITIZER
-        if any(
-            outcome.status is Status.IMPRECISE
-            for part in self._earlier
-            for outcome in part.outcomes
-        ):
-            self._harness = dataclasses.replace(self._harness, has_warned=True)
         try:
             self._check_the_time()
             for outcome in self._sanitized(plan) if is_sanitized else self._unsanitized(plan):
@@ -281,6 +275,10 @@ class JobRunner:
         for case in ladder.cases:
             if any(part.ends_job for part in self._earlier):
                 return
+            # Those parts may still be running, so this is asked at each rung.
+            others = (outcome.status for part in self._earlier for outcome in part.outcomes)
+            if Status.IMPRECISE in others:
+                self._harness = dataclasses.replace(self._harness, has_warned=True)
             lower = [rung for rung in rungs if rung.case.problem != case.problem]
             # The top comes a second time, with sparse values.
             if len(lower) < len(rungs):
