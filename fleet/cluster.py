@@ -89,8 +89,9 @@ class _RemoteHandle(DeviceHandle):
         return cast(Result, self._cluster.call(self._address, there, function, *arguments))
 
     def share(self, deadline: float, function: Callable[..., Result], *arguments: Any) -> Result:
-        there = functools.partial(DeviceHandle(self.device).share, deadline)
-        return cast(Result, self._cluster.call(self._address, there, function, *arguments))
+        there = DeviceHandle(self.device).share
+        done = self._cluster.call(self._address, there, deadline, function, *arguments)
+        return cast(Result, done)
 
     def reserve(self, waiting: Waiting) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
