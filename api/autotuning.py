@@ -83,4 +83,4 @@ def tune(
         path, method, Settings(seed=seed, strict=strict, timeout=timeout), fresh, progress, guides
     )
     with open_fleet(scheduler, device, blas, every=False, timed=True) as fleet:
-        return campaign.run(fleet, requests, budget)
+        return fleet.before_canaries(lambda: campaign.run(fleet, requests, budget), bool)

@@ -97,7 +97,11 @@ def verify(
     settings = Settings(seed, effort, strict, timeout, case, held, bool(folder), deadline)
     which = path or ("sample" if kernels or variant or parameters else "in use")
     with open_fleet(scheduler, device, blas, every=True, timed=False) as fleet:
-        result = verify_on(fleet, requests, settings, which, sanitize, progress, folder)
+        result = fleet.before_canaries(
+            lambda: verify_on(fleet, requests, settings, which, sanitize, progress, folder),
+            # Past the deadline there is no time for a canary, unless a kernel would get the blame.
+            lambda found: not found.failures and (found.cases or settings.seconds_left <= 0),
+        )
     result.skipped[:0] = skipped
     names = [spec.name for spec in specs.values()]
     note_what_was_missed(result, names, every_device="all" not in (device or "all"))

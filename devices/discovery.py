@@ -25,25 +25,41 @@ class Listing:
 
 
 def try_runtime(
-    runtime: Runtime, limit_s: float = DRIVER_LIMIT_S, only: tuple[str, ...] = ()
+    runtime: Runtime,
+    limit_s: float = DRIVER_LIMIT_S,
+    only: tuple[str, ...] = (),
+    trusts_cpus: bool = False,
 ) -> list[Listing]:
     """Devices that `only` does not name, if it names any, are left alone and left out.
 
+    If it `trusts_cpus`, those that compile their kernels count as usable without a canary.
     One driver that crashes can take others with it, so those get a second listing.
     """
     if reason := runtime.missing():
         return [Listing(runtime.name, Status.NOT_APPLICABLE, reason)]
-    first = _list(runtime, limit_s, {}, only)
+    first = _list(runtime, limit_s, {}, only, trusts_cpus)
     if runtime.recover and first.status in (Status.CRASHED, Status.STALLED):
-        return [first, _list(runtime, limit_s, runtime.recover(limit_s), only)]
+        return [first, _list(runtime, limit_s, runtime.recover(limit_s), only, trusts_cpus)]
     return [first]
 
 
-def _list(
-    runtime: Runtime, limit_s: float, environment: Environment, only: tuple[str, ...]
-) -> Listing:
+def compiles_for_cpu(device: DeviceInfo) -> bool:
+    """PoCL takes a second over the first build in each process, as it loads its library."""
+    return device.kind == "cpu" and not (device.is_host or RUNTIMES[device.backend].simulated)
+
+
+def canary_problem(worker: Worker, device: DeviceInfo) -> str | None:
     # A cached build would hide that PoCL has lost its linker.
-    salt = zlib.crc32(str(shutil.which("ld")).encode())
+    return worker.try_device(device, salt=zlib.crc32(str(shutil.which("ld")).encode()))
+
+
+def _list(
+    runtime: Runtime,
+    limit_s: float,
+    environment: Environment,
+    only: tuple[str, ...],
+    trusts_cpus: bool,
+) -> Listing:
     with Worker.for_any_device(runtime, environment, limit_s) as worker:
         try:
             listed = worker.process.call(limit_s, list_backend, runtime)
@@ -51,7 +67,8 @@ def _list(
             return Listing(runtime.name, fault.status, fault.message)
         devices = []
         for device in (device for device in listed if not only or device.id in only):
-            problem = worker.try_device(device, salt)
+            is_trusted = trusts_cpus and compiles_for_cpu(device)
+            problem = None if is_trusted else canary_problem(worker, device)
             verdict = {
                 "usable": problem is None,
                 "problem": problem,

@@ -120,6 +120,7 @@ def try_runtimes(
     blas: Callable[[], Sequence[Library]],
     limit_s: float = DRIVER_LIMIT_S,
     only: tuple[str, ...] = (),
+    trusts_cpus: bool = False,
 ) -> list[Listing]:
     def with_libraries(device: DeviceInfo) -> DeviceInfo:
         labels = labelled_paths(blas())
@@ -131,6 +132,7 @@ def try_runtimes(
             runtime,
             limit_s,
             tuple(device_id for device_id in only if device_id.startswith(f"{runtime.name}:")),
+            trusts_cpus,
         )
         if runtime.is_host:
             return [

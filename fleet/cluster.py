@@ -61,6 +61,12 @@ class Cluster(Connection, Fleet):
             raise DeviceError(f"No worker has a usable device.\n{reasons}")
         return self._found[key]
 
+    def before_canaries(
+        self, work: Callable[[], Result], shows_health: Callable[[Result], object]
+    ) -> Result:
+        """Each worker runs its canaries as it lists its devices."""
+        return work()
+
 
 def _choose(
     names: list[str], blas: ExtraPaths, timed: bool, languages: Collection[str]

@@ -10,6 +10,7 @@ from gputool.devices.protocol import DeviceInfo
 from gputool.devices.reservation import Waiting, exclusive_use, shared_use
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.fleet.selection import Selector
+from gputool.messages.errors import DeviceError
 
 Result = TypeVar("Result")
 
@@ -67,6 +68,24 @@ class Fleet(AbstractContextManager["Fleet"]):
 
     def handles(self, languages: Collection[str]) -> list[DeviceHandle]:
         return [DeviceHandle(device) for device in self.selector.choose(languages)]
+
+    def before_canaries(
+        self, work: Callable[[], Result], shows_health: Callable[[Result], object]
+    ) -> Result:
+        """Does the work first, as a kernel that is right says more of a CPU than a canary would.
+
+        After any other end the canaries run. If one fails, the work is done again without its CPU.
+        """
+        self.selector.trusts_cpus = True
+        try:
+            result = work()
+        except DeviceError:
+            if not self.selector.has_trusted_a_broken_cpu():
+                raise
+        else:
+            if shows_health(result) or not self.selector.has_trusted_a_broken_cpu():
+                return result
+        return work()
 
 
 def taking_turns(

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 
-from gputool.devices.discovery import DRIVER_LIMIT_S, Listing, best_device
+from gputool.devices.discovery import DRIVER_LIMIT_S, Listing, best_device, compiles_for_cpu
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics import device_rules, gpu_rules, process_rules, system
@@ -50,16 +50,28 @@ class Selector:
         self._ids, self._timed = parse_names(names), timed
         self._extra_blas = requested_files(extra_blas)
         self._listings: dict[str, list[Listing]] = {}
+        # While it is set, CPU devices are listed as usable with no canary.
+        self.trusts_cpus = False
 
     def devices(self, backends: Collection[str]) -> list[DeviceInfo]:
         missing = [backend for backend in backends if backend not in self._listings]
         # The other cards of a server may be at work for someone else.
         named = () if "all" in self._ids else tuple(self._ids)
-        found = try_runtimes(missing, lambda: self.blas[0], only=named)
+        found = try_runtimes(
+            missing, lambda: self.blas[0], only=named, trusts_cpus=self.trusts_cpus
+        )
         self._listings |= {
             name: [device for device in found if device.backend == name] for name in missing
         }
         return [d for name in backends for listing in self._listings[name] for d in listing.devices]
+
+    def has_trusted_a_broken_cpu(self) -> bool:
+        """Runs the canaries that were put off. From now on it lists devices as they are."""
+        self.trusts_cpus = False
+        backends = {d.backend for d in self.devices(list(self._listings)) if compiles_for_cpu(d)}
+        for backend in backends:
+            del self._listings[backend]
+        return any(compiles_for_cpu(d) and not d.usable for d in self.devices(backends))
 
     @functools.cached_property
     def blas(self) -> tuple[list[Library], list[str]]:

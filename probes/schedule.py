@@ -57,6 +57,10 @@ class Schedule:
             for part in parts
             if part in results
         ]
+        if (0, Part.LARGEST) in tasks[len(pool.workers) :]:
+            # It is often the longest by far, and waits only for each worker's first part.
+            tasks.remove((0, Part.LARGEST))
+            tasks.insert(len(pool.workers), (0, Part.LARGEST))
         whole = {}
         for index in pool.map(self._run_part, tasks):
             self._parts_left[index] -= 1

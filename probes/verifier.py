@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gputool.devices.checking import Method
+from gputool.devices.discovery import compiles_for_cpu
 from gputool.devices.machine import allowed_cores
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
@@ -149,7 +150,9 @@ class Verifier:
     ) -> None:
         method, oracle = _method(tool, device), self._oracle
         # Small cases leave a core waiting for much of the time, which one more worker fills.
-        size = min(count_parts(jobs, method), allowed_cores() + 1, MAX_WORKERS)
+        # On PoCL its first build would cost more than that gains.
+        spare = 0 if compiles_for_cpu(device) else 1
+        size = min(count_parts(jobs, method), allowed_cores() + spare, MAX_WORKERS)
         with (
             # Large references take most of the time, so the largest have a process of their own.
             Oracle(device, is_started=False) as for_largest,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, cast
 
+from gputool.devices.discovery import canary_problem, compiles_for_cpu
 from gputool.devices.machine import allowed_cores, available_memory
 from gputool.devices.protocol import DeviceInfo, host_device
 from gputool.devices.status import KernelFault, Status
@@ -16,7 +17,7 @@ from gputool.devices.worker.session import Session
 from gputool.measuring.baselines import FIRST_CALL_LIMIT_S, baselines_on
 from gputool.measuring.contest import Contender, load_inputs, time_in_turn
 from gputool.measuring.sampler import StoppingRule, median, sample_plan, spread
-from gputool.messages.errors import UsageError
+from gputool.messages.errors import DeviceError, UsageError
 from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation
 from gputool.probes.explain.grouping import Run
@@ -44,6 +45,8 @@ HOPELESS_FACTOR = 3
 # Past this, first-run effects are small, and the checked run counts as a sample. It is the only
 # one for a configuration that is BEHIND_FACTOR times slower than the best.
 LONG_RUN_MS, BEHIND_FACTOR = 10.0, 1.4
+# A run this long averages out more noise, and repeating it is most of what a trial costs.
+VERY_LONG_RUN_MS, JUST_BEHIND_FACTOR = 50.0, 1.1
 GLANCE, CLOSER_LOOK = StoppingRule(1, 2, 0.025), StoppingRule(2, 30, 0.1)
 FINAL_ROUNDS = StoppingRule(3, 15)
 MAX_REASON = 2000
@@ -81,7 +84,13 @@ class TrialRunner:
             self._pool = stack.enter_context(WorkerPool(device, size))
             # It closes first, as the pool waits for threads that may be waiting for it.
             stack.push(self._oracle)
+            # No trial of a broken device may get into the journal. The canary also pays for
+            # the slow first build of every worker at once.
+            workers = self._pool.workers if compiles_for_cpu(device) else []
+            canaries = self._pool.map(lambda worker, _: canary_problem(worker, device), workers)
             self._oracle.keep(self._case)
+            if reason := next(filter(None, list(canaries)), None):
+                raise DeviceError(f"it cannot run even a small test kernel: {reason}")
             self._stack = stack.pop_all()
         return self
 
@@ -161,7 +170,8 @@ class TrialRunner:
     ) -> list[float]:
         """As few as will rank it. The final times the close ones properly."""
         is_long = checked.milliseconds > LONG_RUN_MS
-        if is_long and checked.milliseconds > BEHIND_FACTOR * best_ms:
+        behind = JUST_BEHIND_FACTOR if checked.milliseconds > VERY_LONG_RUN_MS else BEHIND_FACTOR
+        if is_long and checked.milliseconds > behind * best_ms:
             return [checked.milliseconds]
         plan = plan_for(self._case, tried, self._device)
         if any(array.role == "inout" for array in plan.arrays):

@@ -16,6 +16,11 @@ def flattened(array: Array, fields: Arrays) -> Arrays:
         rows = {
             name: field.reshape(array.size // length, length, -1) for name, field in fields.items()
         }
+        if len(rows) == 1 and all(
+            row.dtype.kind in "iu" and row.shape[-1] == 1 for row in rows.values()
+        ):
+            # Ten times as fast. It would not keep the payload of a NaN, which marks poison.
+            return {name: np.sort(row[..., 0]).reshape(-1) for name, row in rows.items()}
         # NumPy cannot sort the small floats.
         wide = (row.astype(type_of(row).widened.numpy, copy=False) for row in rows.values())
         keys = [field[..., lane] for field in wide for lane in range(field.shape[-1])]
