@@ -100,7 +100,7 @@ def verify(
         result = fleet.before_canaries(
             lambda: verify_on(fleet, requests, settings, which, sanitize, progress, folder),
             # Past the deadline there is no time for a canary, unless a kernel would get the blame.
-            lambda found: not found.failures and (found.cases or settings.seconds_left <= 0),
+            lambda found: found.passed or (settings.seconds_left <= 0 and not found.failures),
         )
     result.skipped[:0] = skipped
     names = [spec.name for spec in specs.values()]

@@ -172,8 +172,8 @@ class Executable:
         return [values[pointer.array] for listed in plan.pointers.values() for pointer in listed]
 
     def _step(self, launch: Launch, values: Mapping[str, Any]) -> Step:
-        values = {**values, **_fixed_arguments(launch)}
-        arguments = [values[name] for name in launch.arguments]
+        fixed = _fixed_arguments(launch)
+        arguments = [fixed[name] if name in fixed else values[name] for name in launch.arguments]
         build = self._builds[launch.build]
         if build.prepare:
             return build.prepare(launch, arguments)

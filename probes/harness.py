@@ -134,7 +134,7 @@ class Harness:
 
     def build(self, case: Case, subject: Subject) -> Outcome:
         try:
-            self.worker.call(Session.build, plan_for(case, subject, self.worker.device).program)
+            self.worker.call(Session.build, self.plan(case, subject).program)
         except KernelFault as fault:
             return Outcome(case, fault.status, fault.message)
         return Outcome(case, Status.RIGHT)

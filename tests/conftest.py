@@ -98,16 +98,15 @@ def one_listing():
     """Trying the devices takes a process each time, and gives the same in the same environment."""
     try_runtime, found = facts.try_runtime, {}
 
-    def remembered(runtime, limit_s, only):
+    def remembered(runtime, *how):
         own = ("GPUTOOL_HOME", "PYTEST_CURRENT_TEST")
         key = (
             runtime.name,
-            limit_s,
-            only,
+            *how,
             *(item for item in os.environ.items() if item[0] not in own),
         )
         if key not in found:
-            found[key] = try_runtime(runtime, limit_s, only)
+            found[key] = try_runtime(runtime, *how)
         return found[key]
 
     with pytest.MonkeyPatch.context() as patch:

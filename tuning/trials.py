@@ -185,6 +185,8 @@ class TrialRunner:
 
     def final(self, finalists: Sequence[Configuration], seconds: float) -> Final:
         """Times them and the device's library again, in turn."""
+        for worker in self._pool.workers:
+            worker.process.forget_if_dead()
         harness, device = Harness(self._pool.workers[0], self._oracle), self._device
         contenders = [Contender.of(harness, self._case, finalist) for finalist in finalists]
         baselines = baselines_on(self._problem.spec, device).values()

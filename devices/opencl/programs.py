@@ -8,7 +8,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from gputool.devices.opencl import signatures
+from gputool.devices.opencl import pocl_header, signatures
 from gputool.devices.opencl.signatures import Parameter
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.signatures import missing_entry
@@ -71,6 +71,10 @@ class Compiler:
             warnings.simplefilter("ignore", cl.CompilerWarning)
             # pyopencl's cache holds binaries, which have no argument information.
             flags = [*program.flags, "-cl-kernel-arg-info"]
+            if short := pocl_header.with_declarations(self._context.devices[0], text):
+                with contextlib.suppress(cl.RuntimeError):
+                    program_of_short = cl.Program(self._context, short)
+                    return program_of_short.build([*flags, pocl_header.FLAG], cache_dir=False)
             return cl.Program(self._context, text).build(flags, cache_dir=False)
 
     @contextlib.contextmanager
