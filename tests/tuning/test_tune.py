@@ -174,7 +174,7 @@ def test_a_linker_lost_in_a_sweep_is_not_held_against_the_kernel(
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "cache"))
     folder = kernel(parameters={"BLOCK": [64, 32]}, **SMALL)
-    with pytest.raises(gputool.DeviceError, match="can no longer run even a small test kernel"):
+    with pytest.raises(gputool.DeviceError, match="is not usable"):
         gputool.tune(folder, progress=lambda now: now.latest and linker.unlink(), **ON)
     assert [trial.status for _, trial in read_journal(next(home.glob("journals/*")))] == ["ok"]
 
