@@ -33,9 +33,12 @@ if TYPE_CHECKING:
     from gputool.profiles.bench_file import BenchResult as BenchResult
     from gputool.profiles.bench_file import Measurement as Measurement
     from gputool.profiles.journal import Trial as Trial
+    from gputool.profiles.states import ProfileResult as ProfileResult
     from gputool.stressing import stress as stress
+    from gputool.tuning.results import SpanResult as SpanResult
     from gputool.tuning.results import SweepResult as SweepResult
     from gputool.tuning.results import TuneResult as TuneResult
+    from gputool.upkeep import profile as profile
     from gputool.verification import verify as verify
 
 _NAMES = {
@@ -55,10 +58,12 @@ _NAMES = {
     "probes.report": "Failure VerifyResult",
     "profiles.bench_file": "BenchResult Measurement",
     "profiles.journal": "Trial",
+    "profiles.states": "ProfileResult",
     "messages.errors": "DeviceError GputoolError InternalError UsageError",
     "measuring.endurance": "StressResult",
     "stressing": "stress",
-    "tuning.results": "SweepResult TuneResult",
+    "tuning.results": "SpanResult SweepResult TuneResult",
+    "upkeep": "profile",
     "verification": "verify",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

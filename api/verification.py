@@ -37,7 +37,7 @@ def verify(
     dtype: DTypeLike | None = None,
     options: Mapping[str, Value] | None = None,
     variant: str | None = None,
-    parameters: Mapping[str, Value] | None = None,
+    parameters: arguments.Parameters = None,
     scalars: Mapping[str, Any] | None = None,
     case: str | None = None,
     seed: int = 0,

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Context, Option
 
+from gputool.messages.commands import number_or_text
 from gputool.messages.errors import UsageError
 
 PAIR_FLAGS = ("--size", "--set", "--option", "--scalar")
@@ -31,7 +32,8 @@ KernelOption = Annotated[
 ]
 Variant = Annotated[str | None, Option(metavar="NAME", help="Only this variant.")]
 Set = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Hold a parameter at one value.")
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Only these values, as in BLOCK=64,128."),
 ]
 Input = Annotated[
     list[str] | None,
@@ -65,7 +67,7 @@ def named_values(flag: str, texts: list[str], example: str) -> dict[str, str]:
 
 def parse_values(flag: str, texts: list[str] | None) -> dict[str, int | float | str]:
     pairs = named_values(flag, texts or [], "NAME=VALUE")
-    return {name: _number_or_text(value) for name, value in pairs.items()}
+    return {name: number_or_text(value) for name, value in pairs.items()}
 
 
 def parse_inputs(texts: list[str] | None) -> dict[str, str]:
@@ -92,14 +94,6 @@ def join_pairs(words: list[str]) -> list[str]:
             joined.append(word)
             takes_more = before in PAIR_FLAGS or word.startswith(tuple(f"{f}=" for f in PAIR_FLAGS))
     return joined
-
-
-def _number_or_text(text: str) -> int | float | str:
-    if text in ("true", "false"):
-        return int(text == "true")
-    if re.fullmatch(r"[-+]?\d{1,40}", text):
-        return int(text)
-    return float(text) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) else text
 
 
 def problem_keywords(

@@ -8,18 +8,32 @@ from gputool.messages.errors import UsageError
 from gputool.spec.expressions import Expression
 
 EXAMPLE = "m=512,n=512,k=512"
+Extent = int | tuple[int, int]
 
 
-def parse_size(text: str) -> dict[str, int] | tuple[int, ...]:
+def parse_size(text: str) -> dict[str, Extent] | tuple[Extent, ...]:
     """`512x64` has no names, and gives the extents in order."""
     if "=" in text:
         pairs = named_values("--size", [text], EXAMPLE)
-        return {name: _extent(name, value) for name, value in pairs.items()}
+        return {name: _extent_or_span(name, value) for name, value in pairs.items()}
     if re.search(r"\d\s*[,*]\s*\d", text):
         raise UsageError(
             f"--size '{text}': write several sizes like 512x64, or name one: n=4*1024."
         )
-    return tuple(_extent("each size", part) for part in re.split("[xX×]", text))
+    return tuple(_extent_or_span("each size", part) for part in re.split("[xX×]", text))
+
+
+def _extent_or_span(name: str, text: str) -> Extent:
+    # Phones and word processors turn dots into an ellipsis.
+    ends = re.split(r"\.{2,3}|…", text)
+    if len(ends) == 1:
+        found = re.fullmatch(r"\s*(\d{1,30})\s*[-:\N{EN DASH}]\s*(\d{1,30})\s*", text)
+        if found and int(found[1]) < int(found[2]):
+            raise UsageError(f"--size: {name} is '{text}'. Write a span as {found[1]}..{found[2]}.")
+        return _extent(name, text)
+    if len(ends) > 2 or not all(end.strip() for end in ends):
+        raise UsageError(f"--size: {name} is '{text}'. Give a span both its ends, as in 16..4096.")
+    return _extent(name, ends[0]), _extent(name, ends[1])
 
 
 def _extent(name: str, text: str) -> int:

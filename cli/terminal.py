@@ -25,7 +25,7 @@ LOG_WIDTH = 80
 # Without a terminal, progress that is not news is printed at most this often.
 QUIET_S = 10.0
 _KEYWORDS = "baselines|blas|case|device|max_time|max_trials|replay|require|sanitize|scheduler|sizes"
-_KEYWORDS += "|architectures|entry|inputs|kernel|strategy|timeout"
+_KEYWORDS += "|architectures|configs|entry|inputs|kernel|parameters|stored|strategy|timeout"
 _KEYWORD = re.compile(rf"`({_KEYWORDS})=(?:'([\w:]+)')?`")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

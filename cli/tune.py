@@ -16,7 +16,17 @@ def tune(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="The profile to write or add to."),
     ] = None,
-    size: options.Size = None,
+    size: Annotated[
+        list[str] | None,
+        typer.Option(metavar="m=512,n=16..4096", help="Sizes, or spans of them. May be repeated."),
+    ] = None,
+    configs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The most configurations for a span. [default: 5]"),
+    ] = None,
+    stored: Annotated[
+        bool, typer.Option("--stored", help="Tune each size and span that the profile has.")
+    ] = False,
     dtype: options.Dtype = None,
     option: options.KernelOption = None,
     variant: options.Variant = None,
@@ -26,7 +36,8 @@ def tune(
         int | None, typer.Option(metavar="N", help="Trials for each kernel and size.")
     ] = None,
     max_time: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds of search in all. [default: 40]")
+        float | None,
+        typer.Option(metavar="S", help="Seconds of search in all. [default: 40; for a span, 120]"),
     ] = None,
     strategy: Annotated[
         str, typer.Option(metavar="NAME", help="model, random or exhaustive.")
@@ -51,14 +62,17 @@ def tune(
 ) -> None:
     """Find a kernel's fastest right configuration.
 
-    The winner is verified and stored in a profile. Every trial is kept, so the same command
-    resumes a sweep that was interrupted, or takes a finished one further.
+    The winner is verified and stored in a profile. For a span of sizes, a few configurations are
+    stored, each with the sizes that it serves. Every trial is kept, so the same command resumes a
+    sweep that was interrupted, or takes a finished one further.
 
     \b
     Examples:
       gputool tune gemm -o tuned.yaml
       gputool tune gemm --size m=512,n=512,k=512 --dtype float64
-      gputool tune my_kernel/ --strategy exhaustive
+      gputool tune transpose --size rows=16..4096,cols=64..1e5 -o tuned.yaml
+      gputool tune my_kernel/ --stored -o tuned.yaml
+      gputool tune my_kernel/ --set BLOCK=64,128 --strategy exhaustive
       gputool tune gemm --warm-start other_card.json
       gputool tune --replay timings.csv --max-trials 100
     """
@@ -77,6 +91,8 @@ def tune(
             strategy=strategy,
             seed=seed,
             fresh=fresh,
+            configs=configs,
+            stored=stored,
             strict=strict,
             inputs=options.parse_inputs(inputs),
             profile=output,

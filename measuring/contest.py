@@ -70,7 +70,9 @@ class Contender:
         return min(map(min, self.rounds)) > FAR_BEHIND * max(other.rounds[-1])
 
 
-def time_in_turn(contenders: Sequence[Contender], rounds: StoppingRule, limit_s: float) -> None:
+def time_in_turn(
+    contenders: Sequence[Contender], rounds: StoppingRule, limit_s: float, turn: StoppingRule = TURN
+) -> None:
     """Round after round, so that drift in the machine hits each alike."""
     loaded: dict[Worker, Expectation] = {}
     order = deque(contenders)
@@ -79,12 +81,12 @@ def time_in_turn(contenders: Sequence[Contender], rounds: StoppingRule, limit_s:
         worker, plan, last = contender.worker, contender.plan, contender.samples[-1:]
         # A short kernel is warmed again, since the others have pushed it out of the caches.
         is_loaded = loaded.get(worker) is contender.expectation
-        warm = not is_loaded or not last or last[0] < TURN.seconds * 1e3
+        warm = not is_loaded or not last or last[0] < turn.seconds * 1e3
         try:
             if not is_loaded:
                 load_inputs(worker, plan, contender.expectation)
                 loaded[worker] = contender.expectation
-            contender.rounds.append(worker.call(sample_plan, plan, TURN, limit_s, warm))
+            contender.rounds.append(worker.call(sample_plan, plan, turn, limit_s, warm))
         except KernelFault as fault:
             contender.fault = fault
             loaded.pop(worker, None)

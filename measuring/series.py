@@ -20,12 +20,14 @@ from gputool.measuring.fairness import LoadWatch, slowed_libraries
 from gputool.measuring.peaks import measure_peaks
 from gputool.messages.errors import DeviceError, UsageError, unknown
 from gputool.probes.plan.cost import check_fits, host_obstacle
+from gputool.profiles import lookup
 from gputool.profiles.bench_file import BenchResult, Measurement
 from gputool.profiles.choice import Chooser
+from gputool.profiles.merging import store_crossover
 from gputool.profiles.peaks_file import stored_peaks
-from gputool.profiles.profile import store_crossover
 from gputool.profiles.storage import check_writable
 from gputool.spec.model import KernelSpec
+from gputool.spec.problem import Problem
 from gputool.spec.request import Request
 
 # For each kernel and size, and for each rung of a ladder of sizes.
@@ -71,6 +73,10 @@ class Bencher:
                 work[handle.label].append(request)
         if not handles:
             raise UsageError(" ".join(result.warnings))
+        # After every kernel's default size, which scripts find by its place.
+        for label, handle in handles.items():
+            for request in list(work[label]) if self.profile and not self.crossovers else []:
+                work[label] += self._for_entries(request, choosers[request.spec], handle)
         cpu = host_device()
         if libraries != [] and any(
             cpu.runs(v.language.name) for s in specs for v in s.variants.values()
@@ -103,13 +109,35 @@ class Bencher:
             result.warnings += slowed_libraries(*fleet.selector.blas)
         return result
 
+    def _for_entries(
+        self, request: Request, chooser: Chooser, handle: DeviceHandle
+    ) -> list[Request]:
+        """One for the size of each entry. A stale one counts, as a call there gets slower."""
+        if request.has_sizes:
+            return []
+        problems, spec = [], request.spec
+        for entry in chooser.entries:
+            if lookup.is_for(entry, handle.device) and lookup.is_wanted(entry, request):
+                try:
+                    sizes = {name: n for name, n in entry.all_sizes.items() if name in spec.sizes}
+                    problem = Problem.create(spec, entry.dtype, entry.options, sizes)
+                    problem.under(entry.parameters).check()
+                    check_fits(problem, handle)
+                    problems.append(problem)
+                except UsageError as error:
+                    self.result.warnings.append(
+                        f"An entry of {chooser.path} was not timed: {error}"
+                    )
+        new = [problem for problem in dict.fromkeys(problems) if problem not in request.problems]
+        return [dataclasses.replace(request, problems=[problem]) for problem in new]
+
     def _series(
         self, request: Request, chooser: Chooser, device: DeviceInfo, settings: BenchSettings
     ) -> list[Measurement]:
         timed = {}
         for problem in request.problems:
             self.progress(f"timing {problem} on {device.id}")
-            choice = chooser.choose(problem, device, request.variant, request.parameters)
+            choice = chooser.choose(problem, device, request.variant, request.held)
             if choice.warning and choice.warning not in self.result.warnings:
                 self.result.warnings.append(choice.warning)
             chosen, default = choice.configuration, default_configuration(problem, device)

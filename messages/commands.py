@@ -3,6 +3,7 @@
 A message names an argument as `timeout=` or `device='cpu'`, which the command line shows as flags.
 """
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -30,6 +31,14 @@ class Always(int):
 
 def flag(keyword: str) -> str:
     return "--" + _WORDS.get(keyword, keyword).replace("_", "-")
+
+
+def number_or_text(word: str) -> int | float | str:
+    if word in ("true", "false"):
+        return int(word == "true")
+    if re.fullmatch(r"[-+]?\d{1,40}", word):
+        return int(word)
+    return float(word) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word) else word
 
 
 def command_line(*words: str, **keywords: object) -> str:

@@ -69,7 +69,7 @@ Progress = Callable[[int, int], None]
 
 
 def _orders(request: Request, target: DeviceInfo, skipped: list[Skip]) -> Iterator[Order]:
-    variants = [v for v in request.variants if set(request.parameters) <= set(v.parameters)]
+    variants = [v for v in request.variants if set(request.held) <= set(v.parameters)]
     if not variants:
         raise UsageError(
             f"{request.spec.name}: no variant has all of {', '.join(request.parameters)}."

@@ -30,7 +30,7 @@ class Chooser:
         self._explicit = profile is not None
         self.path = profile or default_profile()
         self.profile: Profile = read_profile(self.path, missing_ok=not self._explicit)
-        self._entries = lookup.entries_of(spec, self.profile.entries, self.path)
+        self.entries = lookup.entries_of(spec, self.profile.entries, self.path)
 
     def choose(
         self,
@@ -45,7 +45,7 @@ class Chooser:
         fixed = dict(parameters or {})
         for whole in self._spec.variants.values():
             is_able = variant in (None, whole.name) and device.runs(whole.language.name)
-            if is_able and set(whole.parameters) == set(fixed) and not self._entries:
+            if is_able and set(whole.parameters) == set(fixed) and not self.entries:
                 # The default may not even be valid at this size.
                 return Choice(Configuration(whole.name, {n: fixed[n] for n in whole.parameters}))
         choice = self._nearest(problem, device)
@@ -58,7 +58,7 @@ class Chooser:
         return Choice(chosen, choice.entry if chosen == choice.configuration else None)
 
     def _nearest(self, problem: Problem, device: DeviceInfo) -> Choice:
-        nearest = lookup.nearest_first(self._entries, problem, device)
+        nearest = lookup.nearest_first(self.entries, problem, device)
         shipped = lookup.nearest_first(lookup.shipped_entries(self._spec, device), problem, device)
         doubts = []
         for entry in nearest + shipped:
@@ -77,7 +77,7 @@ class Chooser:
     def _why_none(self, problem: Problem, device: DeviceInfo, own: Sequence[Entry]) -> str | None:
         if own:
             return f"No configuration in {self.path} is valid for {problem}"
-        for entry in self._entries:
+        for entry in self.entries:
             if lookup.computes(entry, problem):
                 return f"{self.path} was tuned on another device, {entry.device}, not on {device}"
         return f"{self.path} has no entry for {problem}" if self._explicit else None

@@ -67,6 +67,16 @@ def _is_block(node: Any) -> bool:
     return isinstance(node, yaml.CollectionNode) and not node.flow_style
 
 
+def _removed(old: list[Any], new: list[Any]) -> list[int]:
+    """The places of the items that `new` lacks. Empty if it differs in any other way."""
+    removed: list[int] = []
+    for place, item in enumerate(old):
+        kept = place - len(removed)
+        if kept == len(new) or not same(item, new[kept]):
+            removed.append(place)
+    return removed if len(removed) == len(old) - len(new) else []
+
+
 class _Editor:
     def __init__(self, document: Document) -> None:
         text = document.text
@@ -109,14 +119,18 @@ class _Editor:
             # An alias has the marks of its anchor.
             is_own = value.start_mark.line >= name.start_mark.line
             can_descend = type(wanted) is type(old[key]) and wanted and _is_block(value) and is_own
-            if can_descend and not (isinstance(wanted, list) and len(wanted) < len(old[key])):
+            is_shorter = can_descend and isinstance(wanted, list) and len(wanted) < len(old[key])
+            if is_shorter and (removed := _removed(old[key], wanted)):
+                dashes = self._dash_column(value)
+                for item in map(value.value.__getitem__, removed):
+                    self._replace(item, item, "", dashes)
+            elif can_descend and not is_shorter:
                 self._edit(value, old[key], wanted)
             else:
                 self._replace(name, value, _dump({key: wanted}, node, old))
 
     def _edit_items(self, node: Any, old: list[Any], new: list[Any]) -> None:
-        first = self._lines[self._first_item_line(node)]
-        column, last = len(first) - len(first.lstrip(" ")), self._last_line(node)
+        column, last = self._dash_column(node), self._last_line(node)
         for item, before, after in zip(node.value, old, new, strict=False):
             if same(before, after):
                 continue
@@ -129,9 +143,10 @@ class _Editor:
         if added := new[len(old) :]:
             self._lines[last] += self._indented(_dump(added), column)
 
-    def _first_item_line(self, node: Any) -> int:
-        numbers = range(node.start_mark.line, len(self._lines))
-        return next((i for i in numbers if self._lines[i].lstrip().startswith("-")), numbers[0])
+    def _dash_column(self, node: Any) -> int:
+        lines = self._lines[node.start_mark.line :]
+        first = next((line for line in lines if line.lstrip().startswith("-")), lines[0])
+        return len(first) - len(first.lstrip(" "))
 
     def _last_line(self, node: Any) -> int:
         """A block ends where the next thing starts, which is past the comments on that."""

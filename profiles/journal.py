@@ -48,6 +48,8 @@ class Trial:
     strictly: bool = False
     # On CUDA and HIP, as `build` gives them.
     resources: Resources | None = None
+    # Whether it was timed in turn with others at this size, so that their times can be compared.
+    in_turn: bool = False
 
     @property
     def configuration(self) -> Configuration:

@@ -1,15 +1,20 @@
 """Finds the entries of a profile that apply to a problem on a device."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from gputool.devices.protocol import DeviceInfo
+from gputool.messages.commands import DEFINED
+from gputool.messages.errors import UsageError
 from gputool.profiles.migration import migrated, with_todays_hash
 from gputool.profiles.profile import Crossover, DeviceRecord, Entry, location, read_profile
 from gputool.spec.model import KernelSpec
 from gputool.spec.problem import Problem
+from gputool.spec.request import Request
+from gputool.spec.spans import Ranges, Span, span_of
 
 # Profiles measured on real hardware that ship with the package.
 SHIPPED = Path(__file__).parent
@@ -17,12 +22,33 @@ SHIPPED = Path(__file__).parent
 
 def entries_of(spec: KernelSpec, entries: Iterable[Entry], profile: Path) -> list[Entry]:
     """Of several kernels with one name, only this one's. If it has moved, the name decides."""
-    named = [with_todays_hash(entry, spec) for entry in entries if entry.kernel == spec.name]
-    hashes = {variant.source_hash for variant in spec.variants.values()}
-    if (here := location(spec, profile)) is None:
-        named = [migrated(entry, spec) for entry in named]
-    of_this_kernel = [entry for entry in named if entry.path == here or entry.source_hash in hashes]
-    return of_this_kernel or [entry for entry in named if (entry.path is None) == (here is None)]
+    here = location(spec, profile)
+    named = [_carried_over(entry, spec, here) for entry in entries if entry.kernel == spec.name]
+    own = [entry for entry in named if _is_own(entry, spec, here, profile)]
+    return own or [entry for entry in named if (entry.path is None) == (here is None)]
+
+
+def as_own(entry: Entry, spec: KernelSpec, profile: Path) -> Entry | None:
+    """The entry with today's hash. None if it may be that of another kernel with the same name."""
+    if entry.kernel != spec.name:
+        return None
+    entry = _carried_over(entry, spec, here := location(spec, profile))
+    return entry if _is_own(entry, spec, here, profile) else None
+
+
+def _carried_over(entry: Entry, spec: KernelSpec, here: str | None) -> Entry:
+    entry = with_todays_hash(entry, spec)
+    return migrated(entry, spec) if here is None else entry
+
+
+def _is_own(entry: Entry, spec: KernelSpec, here: str | None, profile: Path) -> bool:
+    hashes = (variant.source_hash for variant in spec.variants.values())
+    if entry.path == here or entry.source_hash in hashes:
+        return True
+    if here is None or entry.path is None or entry.path.endswith(DEFINED):
+        return False
+    # It was moved and then edited, if no kernel is left where it was.
+    return not os.path.exists(profile.resolve().parent / entry.path)  # noqa: PTH110 - never raises
 
 
 def shipped_entries(spec: KernelSpec, device: DeviceInfo) -> list[Entry]:
@@ -44,6 +70,18 @@ def computes(record: Entry | Crossover, problem: Problem) -> bool:
     return record.dtype == problem.dtype and defaults | record.options == problem.all_options
 
 
+def is_wanted(entry: Entry, request: Request) -> bool:
+    """Whether it has the dtype, options, variant and parameters that were asked for, if any."""
+    options = {name: values[0] for name, values in request.spec.options.items()} | entry.options
+    wanted = Problem.create(request.spec, request.dtype, request.options).all_options
+    return (
+        request.dtype in (None, entry.dtype)
+        and all(options[name] == wanted[name] for name in request.options)
+        and request.variant in (None, entry.variant)
+        and all(entry.parameters.get(name) in values for name, values in request.parameters.items())
+    )
+
+
 def distance(sizes: Mapping[str, int], problem: Problem) -> float:
     """In ratios, since 64 is as far from 128 as 1024 is from 2048."""
     rules = problem.spec.sizes
@@ -55,19 +93,61 @@ def distance(sizes: Mapping[str, int], problem: Problem) -> float:
     return math.prod(max(pair) / min(pair) for pair in pairs)
 
 
+def distance_to(regions: Iterable[Ranges], problem: Problem) -> float:
+    """From the nearest sizes in any of them, and so 1 inside one."""
+
+    def nearest_in(region: Ranges) -> dict[str, int]:
+        wanted = problem.sizes
+        return {n: min(max(wanted.get(n, low), low), high) for n, (low, high) in region.items()}
+
+    return min(distance(nearest_in(region), problem) for region in regions)
+
+
+def by_precedence(entries: Iterable[Entry]) -> list[Entry]:
+    """Of those that are equally near, the first is taken: one size, and then the latest span."""
+    listed = list(entries)
+    spans = sorted((e for e in listed if e.span), key=lambda entry: entry.tuned, reverse=True)
+    return [entry for entry in listed if not entry.span] + spans
+
+
 def nearest_first(entries: Iterable[Entry], problem: Problem, device: DeviceInfo) -> list[Entry]:
     """Entries from the driver in use come before those from another."""
     return sorted(
-        (entry for entry in entries if computes(entry, problem) and is_for(entry, device)),
+        by_precedence(e for e in entries if computes(e, problem) and is_for(e, device)),
         key=lambda entry: (
             entry.device.driver != device.driver,
-            distance(entry.all_sizes, problem),
+            distance_to(entry.regions, problem),
         ),
     )
 
 
+def span_tuned(entry: Entry, spec: KernelSpec) -> Span:
+    """It has no ranges for one size. Raises UsageError if the kernel no longer takes all of it."""
+    # An optional size that was left out may since have been removed.
+    dropped = entry.default_sizes.keys() - spec.sizes.keys()
+    ranges = {name: ends for name, ends in entry.ranges.items() if name not in dropped}
+    span = span_of(spec, entry.dtype, entry.options, ranges)
+    if not span.ranges:
+        span.base.under(entry.parameters).check()
+    return span
+
+
+def why_out_of_date(entry: Entry, spec: KernelSpec, device: Mapping[str, Any]) -> str | None:
+    """As `staleness`, which suffices for a call. Here its own problem must still exist too."""
+    if stale := staleness(entry, spec, device):
+        return stale
+    try:
+        span_tuned(entry, spec)
+    except UsageError:
+        return f"{spec.name} no longer has its dtype, sizes or options"
+    return None
+
+
 def staleness(entry: Entry, spec: KernelSpec, device: Mapping[str, Any]) -> str | None:
-    """Why what was verified is no longer what this entry would run."""
+    """Why what was verified is no longer what this entry would run.
+
+    With no facts of a `device`, values that a device lists are taken on trust.
+    """
     variant = spec.variants.get(entry.variant)
     if variant is None:
         return f"{spec.name} no longer has the variant {entry.variant}"
@@ -77,6 +157,8 @@ def staleness(entry: Entry, spec: KernelSpec, device: Mapping[str, Any]) -> str 
     if set(listed) != set(entry.parameters):
         return f"the parameters of {spec.name} have changed since it was tuned"
     for name, value in entry.parameters.items():
+        if not device and any(item in ("device_blas", "device_threads") for item in listed[name]):
+            continue
         # Text is pasted into the source, and a profile must not be able to add code to it.
         if isinstance(value, str) and value not in listed[name]:
             return f"{name}={value} is not one of the values of {name}"

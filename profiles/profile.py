@@ -1,32 +1,28 @@
 """The profile: tuned configurations in YAML, for people to read and programs to use."""
 
-import contextlib
 import functools
-import itertools
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.kernels import CATALOGUE
 from gputool.messages.errors import UsageError
-from gputool.profiles.editing import rewritings, same
-from gputool.profiles.storage import locked, replace_file, unwritable
 from gputool.source.files import read_bytes
 from gputool.spec.documents import Document, validate
 from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.schema import Formula, Name
+from gputool.spec.spans import Ranges, ranges_text
 
 FORMAT = 1
 KERNEL_ROUTE = "kernel"
 MAX_PROFILE_BYTES = 16 * 2**20
 MAX_PROFILE_VALUES = 2_000_000
-_KEPT = "The trials are kept, so the same command with another file is quick."
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Ratio = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Record(BaseModel):
@@ -65,6 +61,7 @@ class Capacity(Record):
     max_grid_items: Count | None = None
     max_allocation_bytes: Count
     memory_bytes: Count
+    kind: str | None = None
 
     @classmethod
     def of(cls, device: DeviceInfo) -> "Capacity":
@@ -96,6 +93,54 @@ class Verification(Record):
     skipped: list[str] = []
 
 
+def _rising(ends: list[int]) -> list[int]:
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise ValueError("a range is [least, greatest]")
+    return ends
+
+
+RangesRecord = dict[Name, Annotated[list[Count], AfterValidator(_rising)]]
+
+
+class Sample(Record):
+    """How an entry did at one size that it serves."""
+
+    sizes: dict[Name, Count]
+    # Its speed over that of the fastest configuration that was timed there.
+    share_of_best: Ratio
+    # Whether it was timed only after the choice was made.
+    unseen: bool = False
+
+
+class Fallback(Record):
+    parameters: dict[Name, Formula]
+    conditions: list[str] = []
+
+
+class SpanRecord(Record):
+    """What the entries that were tuned together have in common, and this one's part."""
+
+    sizes: RangesRecord
+    serves: Annotated[list[RangesRecord], Field(min_length=1)]
+    # The limit on their number, if the user set one.
+    configs: Annotated[int, Field(ge=1)] | None = None
+    samples: list[Sample] = []
+    # For an export that cannot read `kernel.yaml`: the default is the first of these that is valid.
+    fallbacks: list[Fallback] = []
+
+    @model_validator(mode="after")
+    def _has_the_same_sizes_throughout(self) -> Self:
+        for names in (*map(set, self.serves), *(set(sample.sizes) for sample in self.samples)):
+            if not self.sizes or names != set(self.sizes):
+                raise ValueError(f"each part of it must have the sizes {', '.join(self.sizes)}")
+        return self
+
+
+def _as_ranges(sizes: dict[str, int], ranges: RangesRecord) -> Ranges:
+    points = {name: (extent, extent) for name, extent in sizes.items()}
+    return points | {name: (low, high) for name, (low, high) in ranges.items()}
+
+
 class Entry(Record):
     kernel: str
     # Of a user's kernel.yaml, from the profile's folder. Only a label: it is never opened.
@@ -119,6 +164,10 @@ class Entry(Record):
     verified: Verification
     tuned: str = ""
     capacity: Capacity | None = None
+    # For the same: the constraints that depend on a size, with all else filled in.
+    conditions: list[str] = []
+    # Set if it was tuned for a span. `sizes` is then one of those that it serves.
+    span: SpanRecord | None = None
 
     @property
     def configuration(self) -> Configuration:
@@ -128,10 +177,25 @@ class Entry(Record):
     def all_sizes(self) -> dict[str, int]:
         return self.default_sizes | self.sizes
 
+    @property
+    def ranges(self) -> Ranges:
+        """All that was tuned with it. A single size is a range of one."""
+        return _as_ranges(self.all_sizes, self.span.sizes if self.span else {})
+
+    @property
+    def regions(self) -> list[Ranges]:
+        """The parts of that which it serves."""
+        parts = self.span.serves if self.span else [{}]
+        return [_as_ranges(self.all_sizes, part) for part in parts]
+
+    @property
+    def shown_ranges(self) -> dict[str, str]:
+        return ranges_text(_as_ranges(self.sizes, self.span.sizes if self.span else {}))
+
     def replaces(self, other: "Entry") -> bool:
         """Two users' kernels may share a name, and one kernel may move."""
         same_kernel = self.path == other.path or self.source_hash == other.source_hash
-        same_sizes = self.all_sizes == self.default_sizes | other.all_sizes
+        same_sizes = self.ranges == {**_as_ranges(self.default_sizes, {}), **other.ranges}
         keys = ("kernel", "device", "dtype", "options")
         return (
             same_kernel and same_sizes and all(getattr(self, k) == getattr(other, k) for k in keys)
@@ -177,11 +241,11 @@ def location(spec: KernelSpec, profile: Path) -> str | None:
 def read_profile(path: Path, missing_ok: bool = False) -> Profile:
     if missing_ok and not path.exists():
         return Profile()
-    return _parse(read_bytes(path, MAX_PROFILE_BYTES), path)[1]
+    return parse_profile(read_bytes(path, MAX_PROFILE_BYTES), path)[1]
 
 
 @functools.lru_cache(1)
-def _parse(content: bytes, path: Path) -> tuple[Document, Profile]:
+def parse_profile(content: bytes, path: Path) -> tuple[Document, Profile]:
     """The last one is kept, as a run reads its profile several times."""
     document = Document(content, path, MAX_PROFILE_VALUES)
     # As `touch` or `mktemp` leaves it, or with only a comment.
@@ -200,50 +264,3 @@ def _parse(content: bytes, path: Path) -> tuple[Document, Profile]:
         )
     given = {key: value for key, value in data.items() if value is not None}
     return document, validate(Profile, given, path)
-
-
-def store_entry(path: Path, entry: Entry) -> None:
-    _merge(path, "entries", entry, entry.replaces)
-
-
-def store_crossover(path: Path, crossover: Crossover) -> None:
-    _merge(path, "crossovers", crossover, crossover.replaces)
-
-
-def _merge(path: Path, section: str, record: Record, replaces: Callable[[Any], bool]) -> None:
-    try:
-        with locked(path):
-            content = read_bytes(path, MAX_PROFILE_BYTES) if path.exists() else b""
-            document, stored = _parse(content, path)
-            data = dict(document.data or {"format": FORMAT, "entries": []})
-            items = data[section] = list(data.get(section) or [])
-            data.setdefault("entries", [])
-            records = getattr(stored, section)
-            place = next((i for i, old in enumerate(records) if replaces(old)), len(items))
-            old = items[place] if place < len(items) else {}
-            items[place : place + 1] = [_with_unknown_keys(record, old)]
-            for text in rewritings(document, data):
-                # Read back first: an edit that changed anything else must never replace the file.
-                with contextlib.suppress(UsageError):
-                    if same(_parse(text.encode(), path)[0].data, data):
-                        break
-            else:
-                raise UsageError(f"{path}: it cannot be added to, and is as it was. {_KEPT}")
-            if len(text.encode()) > MAX_PROFILE_BYTES:
-                raise UsageError(f"{path}: it is full, at {MAX_PROFILE_BYTES >> 20} MiB. {_KEPT}")
-            replace_file(path, text)
-    except OSError as error:
-        raise unwritable(path, error, _KEPT) from None
-
-
-def _with_unknown_keys(record: Record, old: Any) -> dict[str, Any]:
-    fields, known = record.model_dump(exclude_defaults=True), type(record).model_fields
-    if not isinstance(old, dict):
-        return fields
-    for key in fields:
-        if isinstance(part := getattr(record, key), Record):
-            fields[key] = _with_unknown_keys(part, old.get(key))
-        elif isinstance(part, list) and all(isinstance(item, Record) for item in part):
-            before = itertools.chain(old.get(key) or [], itertools.repeat(None))
-            fields[key] = list(map(_with_unknown_keys, part, before))
-    return fields | {key: value for key, value in old.items() if key not in known}

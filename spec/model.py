@@ -217,6 +217,6 @@ def describe_configuration(variant: str, parameters: Mapping[str, Value]) -> str
 
 
 def describe_problem(
-    kernel: str, dtype: str, options: Mapping[str, Value], sizes: Mapping[str, int]
+    kernel: str, dtype: str, options: Mapping[str, Value], sizes: Mapping[str, object]
 ) -> str:
     return " ".join(filter(None, (kernel, dtype, assignments(options), assignments(sizes))))

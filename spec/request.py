@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from gputool.messages.errors import UsageError
 from gputool.spec.model import KernelSpec, Variant
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
+from gputool.spec.spans import Span
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,20 @@ class Request:
     dtype: str | None
     options: Mapping[str, Value]
     variant: str | None
-    parameters: Mapping[str, Value]
+    # For some parameters, the only values to take.
+    parameters: Mapping[str, tuple[Value, ...]]
+    # Only `tune` takes these, and may then have no problem.
+    spans: Sequence[Span] = ()
+
+    @property
+    def held(self) -> dict[str, Value]:
+        """The parameters, for a command that runs one configuration."""
+        for name, values in self.parameters.items():
+            if len(values) > 1:
+                raise UsageError(
+                    f"`parameters=`: one configuration is run, so give {name} one value."
+                )
+        return {name: values[0] for name, values in self.parameters.items()}
 
     @property
     def variants(self) -> list[Variant]:

@@ -80,11 +80,13 @@ class Space(Grid):
         problem: Problem,
         variant: Variant,
         device: Mapping[str, Any],
-        fixed: Mapping[str, Value] | None = None,
+        narrowed: Mapping[str, tuple[Value, ...]] | None = None,
     ) -> None:
-        overrides = {name: (value,) for name, value in (fixed or {}).items()}
-        super().__init__(variant.name, variant.values_on(device) | overrides)
-        self.variant, self._held = variant, fixed or {}
+        """`narrowed` has values to take in place of those that the variant lists."""
+        narrowed = dict(narrowed or {})
+        super().__init__(variant.name, variant.values_on(device) | narrowed)
+        self.variant = variant
+        self._held = {name: ",".join(map(str, values)) for name, values in narrowed.items()}
         self._fixed = {**problem.names, **device}
         self._conditions = (*variant.requires, *variant.constraints)
         self._columns = [

@@ -29,6 +29,7 @@ def runners_on(
     settings: Settings,
     waiting: Callable[[], object],
     notes: list[str],
+    kind: type[TrialRunner] = TrialRunner,
 ) -> Iterator[list[PlacedRunner]]:
     locks = {handle.hardware: threading.Lock() for handle in handles}
     with contextlib.ExitStack() as stack:
@@ -38,7 +39,7 @@ def runners_on(
 
         def start(handle: DeviceHandle) -> PlacedRunner | None:
             try:
-                runner = stack.enter_context(handle.host(TrialRunner, problem, settings))
+                runner = stack.enter_context(handle.host(kind, problem, settings))
                 return PlacedRunner(handle.label, runner, runner.width(), locks[handle.hardware])
             except DeviceError as error:
                 notes.append(f"{handle.label} was lost: {str(error).rstrip('.')}.")

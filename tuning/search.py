@@ -70,6 +70,11 @@ class Search:
                 if point not in strategy.taken:
                     self._queue.append(self._take(strategy, point))
 
+    def pass_over(self, configuration: Configuration) -> None:
+        """For one that has failed at another size."""
+        if (point := self._point(configuration)) is not None:
+            self._strategies[configuration.variant].tell(point, None)
+
     def follow(self, guides: Iterable[Guide]) -> tuple[list[Guide], list[Configuration]]:
         """`guides` are nearest first. Returns those that are used, and their leaders."""
         used, leaders = list[Guide](), list[list[Configuration]]()

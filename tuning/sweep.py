@@ -35,13 +35,15 @@ class Budget:
 class Progress:
     problem: Problem
     device: str
-    # waiting, searching, timing or verifying
+    # waiting, searching, timing or verifying. A span is also comparing, and at last testing.
     stage: str
     fraction: float = 0.0
     trials: int = 0
     best: Trial | None = None
     # The trial that has just ended.
     latest: Trial | None = None
+    # Set if `problem` is one size of a span. `fraction` is then of the whole.
+    span: str | None = None
 
 
 Listener = Callable[[Progress], None]
@@ -59,7 +61,7 @@ class Sweep:
     ) -> None:
         self._problem, self._search, self._journal = problem, search, journal
         self._result, self._listener = result, listener
-        self._defaults = list(spaces)
+        self._defaults, self._spaces = list(spaces), list(spaces.values())
         self._combinations = sum(space.combinations for space in spaces.values())
         self._budget = Budget()
         self._start = time.monotonic()
@@ -70,7 +72,7 @@ class Sweep:
         self._turn = threading.Condition()
         self._out = 0
         self._stopping = False
-        self._lost: list[str] = []
+        self.lost: list[str] = []
 
     def resume(self, limit_s: float) -> None:
         for trial in self._journal.trials():
@@ -78,28 +80,33 @@ class Sweep:
             if self._search.contains(trial.configuration) and not gets_longer:
                 self._note(trial)
 
-    def run(
-        self,
-        runners: Sequence[PlacedRunner],
-        budget: Budget,
-        seeds: Sequence[Configuration],
-        foreign: Sequence[Configuration],
+    def search(
+        self, runners: Sequence[PlacedRunner], budget: Budget, seeds: Sequence[Configuration]
     ) -> float:
-        """Returns the seconds spent searching. The first of `seeds` also gets into the final."""
+        """Tries `seeds` after the default. Returns the seconds spent."""
         self._budget, self._start = budget, time.monotonic()
-        self._search.start_with([self._defaults[0], *seeds, *foreign, *self._defaults[1:]])
+        self._search.start_with([self._defaults[0], *seeds, *self._defaults[1:]])
         self._report("searching")
         side_by_side(self._keep_busy, runners, self._stop)
-        spent = time.monotonic() - self._start
+        self._count_trials()
+        return time.monotonic() - self._start
+
+    def finish(self, runners: Sequence[PlacedRunner], invited: Sequence[Configuration]) -> None:
+        """Holds the final, which the `invited` also get into, and verifies its winner."""
         for placed in runners:
-            if placed.label not in self._lost:
+            if placed.label not in self.lost:
                 try:
-                    self._choose_winner(placed.runner, seeds[:1])
+                    self._choose_winner(placed.runner, invited)
                     break
                 except DeviceError as error:
                     self._lose(placed.label, error)
         else:
             raise DeviceError(f"{' '.join(self._result.notes)} Finished trials are kept.")
+        self._count_trials()
+        if self._result.best:
+            self._result.note_effects(self._result.trials, self._spaces)
+
+    def _count_trials(self) -> None:
         result = self._result
         result.trials = list(self._search.trials.values())
         tried = [trial for trial in result.trials if trial.transient or trial.status != "invalid"]
@@ -107,7 +114,6 @@ class Sweep:
             raise DeviceError(f"{self._problem} was not tuned: {tried[0].reason}.")
         result.measured = len(self._measured)
         result.reused = len(result.trials) - result.measured
-        return spent
 
     def _stop(self) -> None:
         with self._turn:
@@ -141,7 +147,7 @@ class Sweep:
         return self._best.time_ms if self._best else None
 
     def _lose(self, label: str, error: DeviceError) -> None:
-        self._lost.append(label)
+        self.lost.append(label)
         self._result.notes.append(f"{label} was lost: {str(error).rstrip('.')}.")
 
     def _next_batch(self, width: int) -> list[Configuration]:

@@ -25,6 +25,7 @@ from gputool.probes.harness import Harness, Outcome, plan_for
 from gputool.probes.job_runner import JobResult, JobRunner, combined
 from gputool.probes.plan.cases import Job, Part, Settings
 from gputool.probes.plan.cost import host_bytes, time_limit
+from gputool.probes.plan.served import Served
 from gputool.probes.plan.values import Case
 from gputool.probes.reference.oracle import Oracle
 from gputool.probes.report import Failure
@@ -66,9 +67,13 @@ class TrialRunner:
     """The caller must have the device's lock during each call."""
 
     def __init__(self, device: DeviceInfo, problem: Problem, settings: Settings) -> None:
-        self._problem, self._device, self._settings = problem, device, settings
-        self._case = Case(problem, seed=settings.seed)
-        self._limit_s = time_limit(problem, settings.timeout, chosen=True)
+        self._device, self._settings = device, settings
+        self._primed: set[Configuration] = set()
+        self._take_up(problem)
+
+    def _take_up(self, problem: Problem) -> None:
+        self._problem, self._case = problem, Case(problem, seed=self._settings.seed)
+        self._limit_s = time_limit(problem, self._settings.timeout, chosen=True)
 
     def __enter__(self) -> Self:
         device, problem = self._device, self._problem
@@ -138,26 +143,38 @@ class TrialRunner:
                 raise UsageError(f"{job.variant.where}{built.message}")
         if not built.status.is_right:
             return self._failed(tried, built)
+        if tried in self._primed:
+            return harness
         for problem in job.shapes(facts, self._settings.seed).past_a_tile(PRIMER_WORK):
             case = dataclasses.replace(self._case, problem=problem)
             outcome = harness.run(case, tried, time_limit(problem, self._settings.timeout))
             if outcome.status.is_failure or outcome.status is Status.MACHINE_FAILED:
                 return self._failed(tried, outcome, f" (at {assignments(problem.shown_sizes)})")
+        self._primed.add(tried)
         return harness
 
+    def _limit_beside(self, best_ms: float | None) -> float:
+        if best_ms is None:
+            return self._limit_s
+        return min(self._limit_s, max(TOO_SLOW_FLOOR_S, TOO_SLOW_FACTOR * best_ms / 1e3))
+
     def _time(self, tried: Configuration, harness: Harness, best_ms: float | None) -> Trial:
-        limit_s = self._limit_s
-        if best_ms is not None:
-            limit_s = min(limit_s, max(TOO_SLOW_FLOOR_S, TOO_SLOW_FACTOR * best_ms / 1e3))
+        limit_s = self._limit_beside(best_ms)
         cause: Outcome | KernelFault = harness.run(self._case, tried, limit_s)
         if isinstance(cause, Outcome) and cause.status.is_right:
             try:
                 samples = self._samples(harness.worker, tried, cause, best_ms or math.inf, limit_s)
                 plan = plan_for(self._case, tried, self._device)
                 resources = harness.worker.call(Session.resources, plan)
-                return dataclasses.replace(_timed(tried, samples), resources=resources)
+                return dataclasses.replace(timed_trial(tried, samples), resources=resources)
             except KernelFault as fault:
                 cause = fault
+        return self._untimed(tried, cause, best_ms)
+
+    def _untimed(
+        self, tried: Configuration, cause: Outcome | KernelFault, best_ms: float | None
+    ) -> Trial:
+        limit_s = self._limit_beside(best_ms)
         if cause.status is Status.HUNG and limit_s < self._limit_s:
             reason = f"abandoned after {limit_s:.3g} s, when the best took {best_ms:.3g} ms"
             return Trial(
@@ -206,16 +223,18 @@ class TrialRunner:
                 self._limit_s,
             )
         trials = [
-            self._failed(tried, timed.fault) if timed.fault else _timed(tried, timed.samples)
+            self._failed(tried, timed.fault) if timed.fault else timed_trial(tried, timed.samples)
             for tried, timed in zip(finalists, contenders, strict=True)
         ]
         if not baseline or library[0].fault:
             return Final(trials, None, f"{baseline.name}: {library[0].fault}" if baseline else None)
         return Final(trials, LibraryTime(name=baseline.name, time_ms=median(library[0].samples)))
 
-    def verify(self, winner: Configuration) -> tuple[Verification, list[Failure]] | Trial:
+    def verify(
+        self, winner: Configuration, served: Served | None = None
+    ) -> tuple[Verification, list[Failure]] | Trial:
         """Runs all of `verify`'s cases. Returns their record and warnings, or a failed trial."""
-        job, device = Job(self._problem, winner), self._device.id
+        job, device = Job(self._problem, winner, served=served), self._device.id
 
         def run_part(worker: Worker, part: Part) -> JobResult:
             with contextlib.ExitStack() as stack:
@@ -248,5 +267,5 @@ class TrialRunner:
         return record, warnings
 
 
-def _timed(tried: Configuration, samples: Sequence[float]) -> Trial:
+def timed_trial(tried: Configuration, samples: Sequence[float]) -> Trial:
     return Trial(tried.variant, tried.parameters, "ok", median(samples), spread(samples))

@@ -16,7 +16,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from gputool.cli.page.effects import effects_in
 from gputool.cli.terminal import printable
 from gputool.cli.views.bench import WAYS
 from gputool.cli.views.rates import rate_of
@@ -24,6 +23,7 @@ from gputool.probes.report import ErrorMap
 from gputool.profiles.bench_file import Measurement, Phases
 from gputool.spec.model import ONLY_VARIANT
 from gputool.spec.plan import assignments
+from gputool.tuning.effects import effects_in
 from gputool.tuning.results import SweepResult
 
 STYLE: dict[Any, Any] = {
@@ -57,7 +57,7 @@ def _figure(size: tuple[float, float] = WIDE) -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
-def _chart(title: str, figure: Figure) -> Chart:
+def chart_of(title: str, figure: Figure) -> Chart:
     svg = io.BytesIO()
     with warnings.catch_warnings():
         # The browser draws the text, with fonts that matplotlib may lack.
@@ -66,7 +66,7 @@ def _chart(title: str, figure: Figure) -> Chart:
     return Chart(title, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
 
 
-def _logarithmic(axes: Axes, which: str) -> None:
+def logarithmic(axes: Axes, which: str) -> None:
     axes.set(**{f"{name}scale": "log" for name in which})
     for name in which:
         axis, (low, high) = getattr(axes, f"{name}axis"), getattr(axes, f"get_{name}lim")()
@@ -99,9 +99,9 @@ def roofline(
         ]
         axes.plot(*zip(*curve, strict=True), next(markers), label=printable(name))
     axes.set(xlabel="FLOP per byte", ylabel="GFLOP/s")
-    _logarithmic(axes, "xy")
+    logarithmic(axes, "xy")
     figure.legend(loc="outside right upper")
-    yield _chart(f"Roofline of {device}{'' if limits else ' (no limits measured)'}", figure)
+    yield chart_of(f"Roofline of {device}{'' if limits else ' (no limits measured)'}", figure)
 
 
 def speed_against_size(results: Sequence[Measurement]) -> Chart:
@@ -140,7 +140,7 @@ def speed_against_size(results: Sequence[Measurement]) -> Chart:
         axes.set(xlabel=printable(", ".join(results[0].sizes)), ylabel=unit, ylim=(0, None))
         axes.legend()
     first = results[0]
-    return _chart(
+    return chart_of(
         f"Speed of {first.kernel} {first.dtype} {assignments(first.options)} on {first.device}",
         figure,
     )
@@ -157,7 +157,7 @@ def phases(measurement: Measurement) -> Chart:
     axes.invert_yaxis()
     axes.set(xlabel="ms")
     figure.legend(loc="outside upper right", ncols=4)
-    return _chart(f"A whole call of {measurement}", figure)
+    return chart_of(f"A whole call of {measurement}", figure)
 
 
 def search_progress(sweep: SweepResult) -> Chart:
@@ -176,14 +176,15 @@ def search_progress(sweep: SweepResult) -> Chart:
         top = axes.get_xaxis_transform()
         axes.plot(failed, [0.98] * len(failed), "x", color="C3", transform=top, label="failed")
     axes.set(xlabel="trial", ylabel="ms")
-    _logarithmic(axes, "y")
+    logarithmic(axes, "y")
     figure.legend(loc="outside upper right", ncols=4)
-    return _chart(f"Search for {sweep}", figure)
+    return chart_of(f"Search for {sweep}", figure)
 
 
 def parameter_effects(sweep: SweepResult) -> Iterator[Chart]:
     """Every time at each value of each parameter, and a line through the best at each."""
-    effects = effects_in(sweep)
+    assert sweep.best is not None
+    effects = effects_in(sweep.trials, sweep.best.variant)
     for first in range(0, len(effects), PANELS):
         shown = effects[first : first + PANELS]
         columns = min(len(effects), PANEL_COLUMNS)
@@ -200,13 +201,13 @@ def parameter_effects(sweep: SweepResult) -> Iterator[Chart]:
             axes.set_xticks(range(0, len(values), step), ticks, fontsize=7)
             axes.set_title(f"{printable(effect.name)}: {effect.factor:.2f}×", fontsize=8)
             axes.set(ylabel="" if place % columns else "ms", xmargin=0.1)
-            _logarithmic(axes, "y")
+            logarithmic(axes, "y")
         part = (
             f", {first + 1} to {first + len(shown)} of {len(effects)}"
             if len(effects) > PANELS
             else ""
         )
-        yield _chart(f"Each parameter's effect on {sweep}, largest first{part}", figure)
+        yield chart_of(f"Each parameter's effect on {sweep}, largest first{part}", figure)
 
 
 def wrong_elements(found: ErrorMap) -> Chart:
@@ -220,4 +221,4 @@ def wrong_elements(found: ErrorMap) -> Chart:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_visible(bool(down))
-    return _chart(f"Wrong elements of {found.array}{found.shape}, in red", figure)
+    return chart_of(f"Wrong elements of {found.array}{found.shape}, in red", figure)

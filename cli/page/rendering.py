@@ -9,11 +9,12 @@ import jinja2
 import matplotlib
 
 import gputool
-from gputool.cli.page import charts
+from gputool.cli.page import charts, span_maps
 from gputool.cli.page.inputs import Inputs
 from gputool.cli.terminal import figure, printable
 from gputool.cli.views import build
 from gputool.cli.views.bench import leads_of
+from gputool.cli.views.profile import regions_text
 from gputool.cli.views.rates import rate_of
 from gputool.cli.views.tune import leader_name
 from gputool.cli.views.verify import summary_of
@@ -48,9 +49,10 @@ def _bench_charts(inputs: Inputs) -> Iterator[charts.Chart]:
 
 
 def _search_charts(inputs: Inputs) -> Iterator[charts.Chart]:
-    for sweep in (sweep for tuned in inputs.sweeps for sweep in tuned.results if sweep.best):
-        yield charts.search_progress(sweep)
-        yield from charts.parameter_effects(sweep)
+    for sweep in (sweep for tuned in inputs.sweeps for sweep in tuned.results):
+        if sweep.best and not sweep.span:
+            yield charts.search_progress(sweep)
+            yield from charts.parameter_effects(sweep)
 
 
 def _crossovers(inputs: Inputs) -> list[Crossover]:
@@ -80,6 +82,8 @@ def render_page(inputs: Inputs) -> str:
     environment.filters.update(figure=figure, bytes=format_bytes, pairs=assignments, rate=rate_of)
     with matplotlib.rc_context(charts.STYLE):
         bench_charts, search_charts = list(_bench_charts(inputs)), list(_search_charts(inputs))
+        entries = [entry for profile in inputs.profiles for entry in profile.entries]
+        spans = [span for tuned in inputs.sweeps for span in tuned.spans]
         return environment.get_template("report.html").render(
             inputs=inputs,
             version=gputool.__version__,
@@ -92,9 +96,12 @@ def render_page(inputs: Inputs) -> str:
             spread=spread,
             crossovers=_crossovers(inputs),
             draw_map=charts.wrong_elements,
-            entries=[entry for profile in inputs.profiles for entry in profile.entries],
+            entries=entries,
+            maps=list(span_maps.maps_of([*entries, *(e for span in spans for e in span.entries)])),
+            spans=spans,
+            regions_text=regions_text,
             measurements=[result for bench in inputs.benches for result in bench.results],
-            sweeps=[sweep for tuned in inputs.sweeps for sweep in tuned.results],
+            sweeps=[sweep for tuned in inputs.sweeps for sweep in tuned.results if not sweep.span],
             bench_charts=bench_charts,
             search_charts=search_charts,
         )

@@ -1,13 +1,11 @@
 """Shows the progress and the result of `tune`."""
 
-import re
-from collections import defaultdict
-
 from gputool.cli.terminal import Status, count, figure, say, styled, table
 from gputool.cli.views.build import HEADINGS, cells
 from gputool.cli.views.rates import rate_of
+from gputool.cli.views.span import show_span
+from gputool.cli.views.trials import show_effects, show_failures
 from gputool.cli.views.verify import show_failure
-from gputool.profiles.journal import Trial
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
 from gputool.tuning.results import Leader, SweepResult, TuneResult
@@ -17,18 +15,37 @@ _STAGES = {
     "timing": "timing the finalists side by side",
     "verifying": "verifying the winner",
 }
-MAX_REASONS = 10
+_SPAN_STAGES = {
+    "searching": "searching at",
+    "comparing": "comparing candidates at",
+    "verifying": "verifying the configuration for",
+    "testing": "testing the choice at",
+}
 # With more, a row shows only how it differs from the winner, so that it fits on a line.
 MAX_LISTED_PARAMETERS = 3
 
 
 def follow(status: Status) -> Listener:
+    last_stage = ""
+
     def show(progress: Progress) -> None:
+        nonlocal last_stage
         best, name = progress.best, progress.problem.spec.name
         if progress.stage == "waiting":
             # The library logs that, and for whom.
             return
-        if progress.stage != "searching":
+        if progress.span:
+            doing, is_start = _SPAN_STAGES[progress.stage], progress.latest is None
+            is_news = progress.stage != last_stage or (
+                is_start and progress.stage in ("searching", "verifying")
+            )
+            last_stage = progress.stage
+            status(
+                f"{name}: {doing} {assignments(progress.problem.shown_sizes)}",
+                progress.fraction,
+                is_news,
+            )
+        elif progress.stage != "searching":
             status(f"{name}: {_STAGES[progress.stage]}", progress.fraction, progress.latest is None)
         elif progress.latest is None:
             status(f"tuning {progress.problem} on {progress.device}", progress.fraction, True)
@@ -45,9 +62,14 @@ def follow(status: Status) -> Listener:
 
 def show_sweeps(result: TuneResult) -> None:
     for sweep in result.results:
-        _show_sweep(sweep)
-        if result.profile:
-            say()
+        if not sweep.span:
+            _show_sweep(sweep)
+            if result.profile:
+                say()
+    for span in result.spans:
+        own = [s for s in result.results if (s.span, s.device) == (span.name, span.device)]
+        show_span(span, own)
+        say()
     for reason in result.left_out:
         say(f"Left out: {reason}", "yellow")
     if result.profile and any(sweep.best for sweep in result.results):
@@ -66,7 +88,8 @@ def _show_sweep(sweep: SweepResult) -> None:
     extent = "the whole space" if sweep.complete else "as far as the budget allowed"
     reused = f", {sweep.reused:,} of them from the journal" if sweep.reused else ""
     say(f"{count(len(sweep.trials), 'trial')}{reused}: {extent}.")
-    _show_failures([trial for trial in sweep.trials if trial.status != "ok"], bool(sweep.best))
+    show_failures([trial for trial in sweep.trials if trial.status != "ok"], bool(sweep.best))
+    show_effects(sweep)
     if sweep.verified:
         warnings = f", with {count(len(sweep.warnings), 'warning')}" if sweep.warnings else ""
         say(f"The winner passed {count(sweep.verified.cases, 'case')}{warnings}.")
@@ -131,24 +154,3 @@ def leader_name(leader: Leader, best: Leader, is_relative: bool) -> str:
     holding = {"default": leader.is_default, "tie": leader.ties_with_best}
     marks = ", ".join(mark for mark, holds in holding.items() if holds)
     return f"{name} ({marks})" if marks else name
-
-
-def _show_failures(trials: list[Trial], briefly: bool) -> None:
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[trial.status, re.sub(r"-?\d[\d.,e+-]*", "#", _headline(trial))].append(trial)
-    for (status, _), members in list(groups.items())[: MAX_REASONS if briefly else None]:
-        first = members[0]
-        others = f" and {len(members) - 1:,} more" if len(members) > 1 else ""
-        name = describe_configuration(first.variant, first.parameters)
-        say(f"{status}: {name}{others}", "yellow", indent=2, is_wrapped=True)
-        if reason := _headline(first):
-            say(reason, indent=4)
-    if briefly and len(groups) > MAX_REASONS:
-        say(f"and {count(len(groups) - MAX_REASONS, 'more reason')}, which --json lists", indent=2)
-
-
-def _headline(trial: Trial) -> str:
-    """Of a compiler's log, the first error."""
-    lines = (trial.reason or "").splitlines()
-    return next((line for line in lines if "error" in line), lines[0] if lines else "")

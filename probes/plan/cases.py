@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from gputool.messages.errors import UsageError
 from gputool.probes.plan.effort import USUAL, Effort
 from gputool.probes.plan.patterns import PATTERNS
+from gputool.probes.plan.served import Served
 from gputool.probes.plan.sizes import SMALL_WORK, SizeChooser
 from gputool.probes.plan.values import Case, inputs_that_get
 from gputool.spec.model import Configuration, Variant
@@ -77,6 +78,8 @@ class Job:
     problem: Problem
     configuration: Configuration
     sizing: Sizing = Sizing.ALL
+    # For a configuration of a span, whose sizes it gets besides.
+    served: Served | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "problem", self.problem.under(self.configuration.parameters))
@@ -173,6 +176,10 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
         add(deal([job_problem], ["normal"]), repeat=True)
     else:
         plan.last_resort = _Dealer(settings)([job_problem], ["normal"])
+    if job.served:
+        problems, skipped = job.served.problems(shapes, settings.seed)
+        add(deal(problems, ["normal"]))
+        plan.skipped += skipped
     plan.cases = list(dict.fromkeys(plan.cases))
     if is_short:
         return plan

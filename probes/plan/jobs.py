@@ -10,10 +10,11 @@ from gputool.devices.capacity import check_types
 from gputool.devices.status import KernelFault
 from gputool.devices.suitability import default_of, preferred_variants, variant_obstacle
 from gputool.fleet.handles import DeviceHandle
-from gputool.messages.commands import command_line
+from gputool.messages.commands import DEFINED, command_line
 from gputool.messages.errors import DeviceError, UsageError
 from gputool.probes.plan.cases import Job, Settings, Sizing
 from gputool.probes.plan.sampling import Sample, covering_sample
+from gputool.probes.plan.served import Served
 from gputool.probes.plan.suiting import suited
 from gputool.probes.report import Coverage, Failure, Skip, VerifyResult
 from gputool.profiles import lookup
@@ -185,34 +186,25 @@ class JobPlanner:
         spec = request.spec
         for entry in lookup.entries_of(spec, read_profile(path).entries, path):
             what = f"{entry.configuration} {entry.dtype}"
-            known = entry.dtype in spec.dtypes and set(entry.sizes) <= set(spec.sizes)
-            known &= all(
-                value in spec.options.get(name, ()) for name, value in entry.options.items()
-            )
-            wanted = not known or any(
-                lookup.computes(entry, choice) for choice in _choices(request)
-            )
-            wanted &= request.variant in (None, entry.variant)
-            if not wanted or not request.parameters.items() <= entry.parameters.items():
+            if not lookup.is_wanted(entry, request):
                 continue
             if not lookup.is_for(entry, self._device):
                 self._skip(spec, what, f"it was tuned on another device, {entry.device}")
-            elif stale := lookup.staleness(entry, spec, self._device.facts):
+            elif stale := lookup.why_out_of_date(entry, spec, self._device.facts):
                 self._stale(spec, entry, path, stale)
-            elif not known:
-                self._stale(
-                    spec, entry, path, f"{spec.name} no longer has its dtype, sizes or options"
-                )
             else:
                 sizes = {name: n for name, n in entry.all_sizes.items() if name in spec.sizes}
                 base = Problem.create(spec, entry.dtype, entry.options, sizes)
                 sizing = Sizing.GIVEN if request.has_sizes else Sizing.ALL
+                served = Served.of(entry.span, base) if entry.span else None
                 self.jobs += [
-                    Job(p, entry.configuration, sizing) for p in self._sized(request, base)
+                    Job(p, entry.configuration, sizing, served) for p in self._sized(request, base)
                 ]
 
     def _stale(self, spec: KernelSpec, entry: Entry, path: Path, reason: str) -> None:
-        retune = command_line("tune", spec.target, output=path)
+        retune = command_line("tune", spec.target, stored=True, output=path)
+        prune = command_line("profile", str(path), kernel=spec.target, prune=True)
+        remedy = f"Tune it again: {retune}" + f"\nOr remove it: {prune}" * (spec.target != DEFINED)
         self.notes.failures.append(
             Failure(
                 kernel=spec.name,
@@ -224,7 +216,7 @@ class JobPlanner:
                 options=entry.options,
                 device=self._label,
                 message=f"this entry is stale: {reason}",
-                hint=f"Tune it again: {retune}",
+                hint=remedy,
                 reproduce=command_line(
                     "verify", spec.target, profile=path, dtype=entry.dtype, device=self._device.id
                 ),

@@ -85,7 +85,7 @@ class SizeChooser:
         grids = self._grids_at(name, [extent // RUNG, extent, 2 * extent])
         return any(below < here == above for below, here, above in grids)
 
-    def _is_valid(self, problem: Problem) -> bool:
+    def is_valid(self, problem: Problem) -> bool:
         try:
             make_plan(problem, self._configuration, self._device)
         except UsageError:
@@ -133,7 +133,7 @@ class SizeChooser:
     def _valid(self, wanted: Iterable[Sizes], max_work: float) -> list[Problem]:
         unique = {tuple(sizes.items()): sizes for sizes in wanted}
         problems = dict.fromkeys(map(self.nearest, unique.values()))
-        return [p for p in problems if self._is_valid(p) and p.work <= max_work]
+        return [p for p in problems if self.is_valid(p) and p.work <= max_work]
 
     def _mixed(self, fixed: Mapping[str, int]) -> Sizes:
         """`fixed`, with every other size small and unlike its neighbours."""

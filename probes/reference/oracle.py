@@ -96,6 +96,10 @@ class Oracle:
         """For a case that is run over and over, whatever its size."""
         return self._kept.setdefault(case, self.expect(case))
 
+    def release(self) -> None:
+        """Lets go of every case that it was told to keep."""
+        self._kept.clear()
+
     def holds(self, case: Case) -> bool:
         return case in self._kept
 

@@ -46,6 +46,8 @@ typedef struct {
     /* To be launched in this order. */
     int launch_count;
     gputool_run launches[GPUTOOL_MAX_LAUNCHES];
+    /* 1 if no entry fits, and this is the default configuration. */
+    int is_default;
 } gputool_choice;
 
 /* The rest, down to the first kernel, is only for this header's own use. */
@@ -56,7 +58,8 @@ typedef struct {
 
 typedef struct {
     gputool_key key;
-    const long long *sizes;
+    /* For each size, the least and the greatest that it serves. */
+    const long long (*region)[2];
     /* 1 if it fits, 0 if not at these sizes, and -1 if it is for other options. */
     int (*fill)(const void *problem, gputool_choice *choice);
 } gputool_tuned;
@@ -155,6 +158,12 @@ static inline int gputool_refuse(gputool_choice *choice, const char *reason)
     return 0;
 }
 
+static inline int gputool_is_of_backend(gputool_key key, gputool_key entry)
+{
+    return (!key.backend || gputool_is(key.backend, entry.backend))
+           && (!key.compute_units || !entry.name || key.compute_units == entry.compute_units);
+}
+
 /* Entries from the driver in use come first, and then the nearest in ratio. */
 static inline int gputool_nearest(const gputool_tuned *entries, int count, gputool_key key,
                                   const long long *sizes, int size_count, const void *problem,
@@ -176,13 +185,13 @@ static inline int gputool_nearest(const gputool_tuned *entries, int count, gputo
         double distance = 1;
         if (!gputool_is_named(key.name, one->key.name)) continue;
         reached = gputool_max(reached, 1);
-        if ((key.backend && !gputool_is(key.backend, one->key.backend))
-            || (key.compute_units && key.compute_units != one->key.compute_units))
-            continue;
+        if (!gputool_is_of_backend(key, one->key)) continue;
         reached = gputool_max(reached, 2);
         if (!gputool_is(key.dtype, one->key.dtype)) continue;
         for (i = 0; i < size_count; ++i) {
-            double tuned = (double)one->sizes[i] + 1, asked = (double)sizes[i] + 1;
+            double asked = (double)sizes[i] + 1;
+            double tuned = gputool_min(gputool_max(asked, (double)one->region[i][0] + 1),
+                                       (double)one->region[i][1] + 1);
             distance *= gputool_max(tuned, asked) / gputool_min(tuned, asked);
         }
         if (best && (is_foreign == best_is_foreign ? distance >= least : is_foreign)) continue;
@@ -193,4 +202,19 @@ static inline int gputool_nearest(const gputool_tuned *entries, int count, gputo
     }
     gputool_refuse(choice, best ? NULL : reasons[(int)reached]);
     return best && best->fill(problem, choice);
+}
+
+/* The first that fits. Those with no name are for a device that has none of its own. */
+static inline int gputool_default(const gputool_tuned *one, gputool_key key, const void *problem,
+                                  gputool_choice *choice)
+{
+    int fits, has_own = 0;
+    for (; one->fill && (one->key.name || !has_own); ++one) {
+        if (one->key.name && !gputool_is_named(key.name, one->key.name)) continue;
+        if (!gputool_is_of_backend(key, one->key) || !gputool_is(key.dtype, one->key.dtype)) continue;
+        gputool_refuse(choice, NULL);
+        if ((fits = one->fill(problem, choice)) > 0) return choice->is_default = 1;
+        has_own |= one->key.name && !fits;
+    }
+    return gputool_refuse(choice, "no entry fits, and no default configuration in this header does");
 }

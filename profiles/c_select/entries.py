@@ -7,6 +7,7 @@ import contextlib
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,11 @@ from gputool.profiles.c_select.expressions import (
     whole_code_of,
 )
 from gputool.profiles.c_text import c_string, field_name
-from gputool.profiles.profile import Entry
+from gputool.profiles.profile import Capacity, DeviceRecord, Entry
 from gputool.source import templates
 from gputool.spec.dtypes import DTYPES
 from gputool.spec.expressions import Expression
-from gputool.spec.model import ArrayArgument, LaunchRule, ScalarArgument, Variant
+from gputool.spec.model import ArrayArgument, Configuration, LaunchRule, ScalarArgument, Variant
 from gputool.spec.plan import Value, assignments
 from gputool.spec.planning import header_of, problem_defines
 from gputool.spec.problem import Problem
@@ -36,18 +37,39 @@ NUMBER_BYTES = 40
 NO_LIMIT = "GPUTOOL_EXACT"
 
 
+@dataclass(frozen=True)
+class Where:
+    """What is known of the device that a configuration is for."""
+
+    backend: str
+    # None for any device of the back end.
+    device: DeviceRecord | None = None
+    capacity: Capacity | None = None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Where":
+        return cls(entry.device.backend, entry.device, entry.capacity)
+
+    @property
+    def facts(self) -> dict[str, int]:
+        units = {"device_units": self.device.compute_units} if self.device else {}
+        return units | (self.capacity.facts if self.capacity else {})
+
+
 class EntryWriter:
-    def __init__(self, problem: Problem, entry: Entry) -> None:
-        """Raises Unknown if the entry cannot be judged without a fact that it lacks."""
-        self._problem, self._entry, self._limits = problem, entry, entry.capacity
-        self.variant = problem.spec.variants[entry.variant]
+    def __init__(self, problem: Problem, configuration: Configuration, where: Where) -> None:
+        """Raises Unknown if the configuration cannot be judged without a fact that is lacking."""
+        self._problem, self._parameters = (
+            problem.under(configuration.parameters),
+            configuration.parameters,
+        )
+        self.dtype, self.where, self._limits = problem.dtype, where, where.capacity
+        self.variant = problem.spec.variants[configuration.variant]
         self.lines: list[str] = []
         # The longest text that it may write.
         self.text_bytes = 0
         self._names: dict[str, Term] = {"real_bytes": DTYPES[problem.dtype].itemsize}
-        self._names |= {**problem.all_options, **entry.parameters}
-        self._names["device_units"] = entry.device.compute_units
-        self._names |= entry.capacity.facts if entry.capacity else {}
+        self._names |= {**problem.all_options, **self._parameters, **where.facts}
         # The names that depend on a size, and on a fact that is not known.
         self._undecided: set[str] = set()
         # The rest of the call of gputool_pass, for each argument.
@@ -115,7 +137,7 @@ class EntryWriter:
             self._require(f"{' + '.join(stored)} <= {USABLE_SHARE_OF_MEMORY * limits.memory_bytes}")
         macros: dict[str, Term] = {
             **problem_defines(self._problem, variant),
-            **self._entry.parameters,
+            **self._parameters,
         }
         macros |= {name: self._value(text) for name, text in variant.defines.items()}
         for rule in variant.launches:
@@ -124,9 +146,9 @@ class EntryWriter:
             self._launch(rule, macros, local)
             self.lines[first:] = [*(f"    {line}" for line in self.lines[first:]), "}"]
         self.lines += [
-            f"choice->backend = {c_string(self._entry.device.backend)};",
+            f"choice->backend = {c_string(self.where.backend)};",
             f"choice->variant = {c_string(variant.name)};",
-            f"choice->parameters = {c_string(assignments(self._entry.parameters))};",
+            f"choice->parameters = {c_string(assignments(self._parameters))};",
         ]
 
     def _note(

@@ -1,4 +1,4 @@
-"""Puts the header together: for each kernel its sources, its entries, and `select`."""
+"""Puts the header together: for each kernel its sources, its entries and its functions."""
 
 import re
 import textwrap
@@ -9,12 +9,14 @@ from gputool.devices.protocol import DeviceInfo
 from gputool.kernels import Target, catalogue_names, find_kernel, find_kernels
 from gputool.messages.errors import UsageError
 from gputool.profiles import lookup
-from gputool.profiles.c_select.entries import EntryWriter, has_text
+from gputool.profiles.c_select.defaults import defaults_of
+from gputool.profiles.c_select.entries import EntryWriter, Where, has_text
 from gputool.profiles.c_select.expressions import Unknown
 from gputool.profiles.c_text import c_string, field_name
 from gputool.profiles.profile import Capacity, Entry, Profile
 from gputool.spec.model import KernelSpec, describe_problem
 from gputool.spec.problem import Problem
+from gputool.spec.spans import Ranges
 
 # C99 promises strings of 4,095 bytes, and a character may take four.
 PIECE_CHARACTERS = 1000
@@ -26,6 +28,7 @@ _TOP = """\
    problem.SIZE = ...;
    if (!gputool_NAME_select(device_name, &problem, &choice)) puts(choice.reason);
 
+   gputool_NAME_select_or_default gives the default configuration where no entry fits.
    A choice holds for those sizes alone. Select again for others. */
 #ifndef GPUTOOL_SELECT_H
 #define GPUTOOL_SELECT_H
@@ -50,7 +53,9 @@ static inline {name}_problem {name}_defaults(void)
 static inline int {name}_select(const char *device, const {name}_problem *problem,
                                 gputool_choice *choice)
 {{
-    static const long long tuned[][{width}] = {{{tuned}}};
+    static const long long regions[][{width}][2] = {{
+{regions}
+    }};
     static const gputool_tuned entries[] = {{
 {rows}
     }};
@@ -59,6 +64,22 @@ static inline int {name}_select(const char *device, const {name}_problem *proble
                        problem->compute_units}};
 {ranges}
     return gputool_nearest(entries, {count}, key, sizes, {size_count}, problem, choice);
+}}
+
+/* 1 if an entry or a default configuration fits, and else 0. */
+static inline int {name}_select_or_default(const char *device, const {name}_problem *problem,
+                                           gputool_choice *choice)
+{{
+    static const gputool_tuned defaults[] = {{
+{default_rows}
+    }};
+    const long long sizes[] = {{{sizes}}};
+    gputool_key key = {{device, problem->backend, problem->driver, problem->dtype,
+                       problem->compute_units}};
+    (void)sizes;
+{ranges}
+    return {name}_select(device, problem, choice)
+           || gputool_default(defaults, key, problem, choice);
 }}
 """
 _ENTRY = """\
@@ -88,15 +109,20 @@ def to_c(profile: Profile, path: Path, kernels: Sequence[Target]) -> tuple[str, 
             notes.append(f"{name} was left out: a profile runs no code, so name it with `kernel=`.")
         else:
             specs.append(find_kernel(name))
-    kernels_by_name: dict[str, tuple[KernelSpec, Written]] = {}
+    kernels_by_name: dict[str, tuple[KernelSpec, Written, list[EntryWriter]]] = {}
     for spec in specs:
         if (name := "gputool_" + re.sub(r"[^0-9A-Za-z]", "_", spec.name)) in kernels_by_name:
             raise UsageError(f"Two kernels would both be {name} in C. Rename one.")
-        if written := _written(spec, lookup.entries_of(spec, profile.entries, path), notes):
-            kernels_by_name[name] = spec, written
+        entries = lookup.by_precedence(lookup.entries_of(spec, profile.entries, path))
+        if written := _written(spec, entries, notes):
+            kernels_by_name[name] = spec, written, defaults_of(spec, [e for e, _ in written])
     if not kernels_by_name:
         raise UsageError("\n".join([f"Nothing in {path} can be exported to C.", *notes]))
-    writers = [writer for _, writers in kernels_by_name.values() for _, writer in writers]
+    writers = [
+        writer
+        for _, written, defaults in kernels_by_name.values()
+        for writer in (*(writer for _, writer in written), *defaults)
+    ]
     launches = [writer.variant.launches for writer in writers]
     capacities = {
         "TEXT_BYTES": max(writer.text_bytes for writer in writers),
@@ -108,7 +134,7 @@ def to_c(profile: Profile, path: Path, kernels: Sequence[Target]) -> tuple[str, 
         _TOP + "#include <math.h>\n" * needs_libm,
         "".join(f"#define GPUTOOL_{name} {count}\n" for name, count in capacities.items()),
         Path(__file__).with_name("common.h").read_text("utf-8"),
-        *(_kernel(name, *pair) for name, pair in kernels_by_name.items()),
+        *(_kernel(name, *found) for name, found in kernels_by_name.items()),
         "#endif\n",
     ]
     return "\n".join(parts), list(dict.fromkeys(notes))
@@ -124,14 +150,14 @@ def _written(spec: KernelSpec, entries: list[Entry], notes: list[str]) -> Writte
                     raise UsageError(f"C cannot launch {language} source")
             if stale := lookup.staleness(entry, spec, {}):
                 raise UsageError(f"{stale}. Tune it again")
-            problem = Problem.create(spec, entry.dtype, entry.options).under(entry.parameters)
-            written.append((entry, EntryWriter(problem, entry)))
+            problem = Problem.create(spec, entry.dtype, entry.options)
+            written.append((entry, EntryWriter(problem, entry.configuration, Where.of(entry))))
             continue
         except Unknown:
             reason = "it does not record its device's capacity. Export it there, or tune it again"
         except UsageError as error:
             reason = str(error).rstrip(".")
-        what = describe_problem(entry.kernel, entry.dtype, entry.options, entry.sizes)
+        what = describe_problem(entry.kernel, entry.dtype, entry.options, entry.shown_ranges)
         notes.append(f"{what} on {entry.device.name} was left out: {reason}.")
     return written
 
@@ -152,9 +178,28 @@ def _indented(lines: Sequence[str], depth: int = 1) -> str:
     return textwrap.indent("\n".join(lines), "    " * depth)
 
 
-def _kernel(name: str, spec: KernelSpec, written: Written) -> str:
-    sources, functions, rows = dict[str, str](), [], []
-    for i, (entry, writer) in enumerate(written):
+def _row(writer: EntryWriter, region: str, function: str) -> str:
+    device, backend, dtype = (
+        writer.where.device,
+        c_string(writer.where.backend),
+        c_string(writer.dtype),
+    )
+    key = f"NULL, {backend}, NULL, {dtype}, 0"
+    if device:
+        name, driver = c_string(device.name), c_string(device.driver)
+        key = f"{name}, {backend}, {driver}, {dtype}, {device.compute_units}"
+    return f"{{{{{key}}}, {region}, {function}}},"
+
+
+def _region(spec: KernelSpec, region: Ranges) -> str:
+    ends = [region.get(size, (rule.default,) * 2) for size, rule in spec.sizes.items()]
+    # A last pair of zeros, as C has no empty list.
+    return f"{{{', '.join(f'{{{low}, {high}}}' for low, high in [*ends, (0, 0)])}}},"
+
+
+def _kernel(name: str, spec: KernelSpec, written: Written, fallbacks: list[EntryWriter]) -> str:
+    sources, functions = dict[str, str](), []
+    for i, writer in enumerate([*(writer for _, writer in written), *fallbacks]):
         if (text := writer.variant.source) not in sources:
             sources[text] = f"{name}_source_{len(sources)}"
             cuts = range(0, len(text), PIECE_CHARACTERS)
@@ -164,9 +209,15 @@ def _kernel(name: str, spec: KernelSpec, written: Written) -> str:
             )
         names = {"function": f"{name}_entry_{i}", "source": sources[text]}
         functions.append(_ENTRY.format(name=name, body=_indented(writer.lines), **names))
-        texts = (entry.device.name, entry.device.backend, entry.device.driver, entry.dtype)
-        key = ", ".join([*map(c_string, texts), str(entry.device.compute_units)])
-        rows.append(f"{{{{{key}}}, tuned[{i}], {names['function']}}},")
+    rows, regions = list[str](), list[str]()
+    for i, (entry, writer) in enumerate(written):
+        for region in entry.regions:
+            rows.append(_row(writer, f"regions[{len(regions)}]", f"{name}_entry_{i}"))
+            regions.append(_region(spec, region))
+    default_rows = [
+        _row(writer, "NULL", f"{name}_entry_{i}")
+        for i, writer in enumerate(fallbacks, len(written))
+    ]
     fields = [f"long long {field_name(size)};" for size in spec.sizes]
     defaults = [c_string(spec.dtypes[0]), *(str(size.default) for size in spec.sizes.values())]
     for option, values in spec.options.items():
@@ -174,11 +225,6 @@ def _kernel(name: str, spec: KernelSpec, written: Written) -> str:
             f"{'const char *' if has_text(values) else 'long long '}{field_name(option)};"
         )
         defaults.append(c_string(values[0]) if has_text(values) else str(values[0]))
-    # A last 0, as C has no empty list.
-    tuned = (
-        [*(entry.all_sizes.get(size, rule.default) for size, rule in spec.sizes.items()), 0]
-        for entry, _ in written
-    )
     ranges = []
     for i, (size, rule) in enumerate(spec.sizes.items()):
         too_large = "" if rule.max is None else f" || sizes[{i}] > {rule.max}"
@@ -192,10 +238,11 @@ def _kernel(name: str, spec: KernelSpec, written: Written) -> str:
         defaults=", ".join(defaults),
         entries="\n".join(functions),
         width=len(spec.sizes) + 1,
-        tuned=", ".join(f"{{{', '.join(map(str, row))}}}" for row in tuned),
+        regions=_indented(regions, 2),
+        default_rows=_indented([*default_rows, "{{NULL, NULL, NULL, NULL, 0}, NULL, NULL},"], 2),
         rows=_indented(rows, 2),
         sizes=", ".join([*(f"problem->{field_name(size)}" for size in spec.sizes), "0"]),
         ranges=_indented(ranges),
-        count=len(written),
+        count=len(rows),
         size_count=len(spec.sizes),
     )

@@ -7,13 +7,12 @@ from conftest import RIGHT, ROOT
 import gputool
 from gputool.kernels import find_kernel
 from gputool.profiles import lookup
+from gputool.profiles.merging import store_crossover, store_entries
 from gputool.profiles.profile import (
     Crossover,
     DeviceRecord,
     Route,
     read_profile,
-    store_crossover,
-    store_entry,
 )
 
 rng = np.random.default_rng(0)
@@ -35,7 +34,7 @@ def stored(kernel, device, tmp_path):
             "device": DeviceRecord.of(device),
         }
         fields |= {"source_hash": find_kernel(folder).variants["default"].source_hash}
-        store_entry(path, template.model_copy(update=fields | changes))
+        store_entries(path, template.model_copy(update=fields | changes))
 
     return folder, store, lambda: kernel(RIGHT + " ", **keys)
 

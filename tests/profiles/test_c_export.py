@@ -1,5 +1,6 @@
 """`export --format c`, whose choices must be those of `load`."""
 
+import dataclasses
 import subprocess
 from pathlib import Path
 
@@ -57,13 +58,13 @@ def export(entries, *words):
     return run("export", PROFILE, "--format", "c", "-o", "tuned.h", *words).stderr
 
 
-def by_load(chooser, problem, device):
+def by_load(chooser, problem, device, or_default=False):
     try:
         Problem.create(problem.spec, sizes=problem.sizes)
         choice = chooser.choose(problem, device)
     except UsageError:
         return None
-    return choice.entry and choice.configuration
+    return (choice.entry or or_default) and choice.configuration
 
 
 def as_shown(problem, chosen, device):
@@ -83,7 +84,7 @@ def as_shown(problem, chosen, device):
     return text
 
 
-def hold_equal(problems, device, compiler=("cc", "-std=c99")):
+def hold_equal(problems, device, compiler=("cc", "-std=c99"), or_default=False):
     """Returns the variants that were chosen, and "none"."""
     calls, choosers = [], {spec: Chooser(spec, PROFILE) for spec in {p.spec for p in problems}}
     for one in problems:
@@ -94,13 +95,15 @@ def hold_equal(problems, device, compiler=("cc", "-std=c99")):
         fields = "".join(
             f"p.{key.replace('operator', 'operator_')} = {v};" for key, v in values.items()
         )
-        select = f'show({name}_select(" {device.name} ", &p, &c), &c);'
+        function = f"{name}_select_or_default" if or_default else f"{name}_select"
+        select = f'show({function}(" {device.name} ", &p, &c), &c);'
         calls.append(f"{{ {name}_problem p = {name}_defaults(); {fields} {select} }}")
     Path("show.c").write_text(SHOW.replace("CALLS", "\n".join(calls)))
     subprocess.run([*compiler, *STRICT, "show.c", "-o", "show", "-lm"], check=True)
     shown = subprocess.check_output("./show", text=True).split("\f")[:-1]
     for one, text in zip(problems, shown, strict=True):
-        assert text == as_shown(one, by_load(choosers[one.spec], one, device), device), one
+        chosen = by_load(choosers[one.spec], one, device, or_default)
+        assert text == as_shown(one, chosen, device), one
     return {text.partition("|")[0] for text in shown}
 
 
@@ -148,6 +151,9 @@ def test_every_kernel_of_the_catalogue(device):
             problems += [scattered(base, rng, bits) for bits in (5, 7, 9, 9, 14, 33)]
     assert not export(entries)
     assert len(hold_equal(problems, device)) > 9
+    untuned = [problem for problem in problems[::6] if "float64" in problem.spec.dtypes]
+    untuned = [dataclasses.replace(problem, dtype="float64") for problem in untuned]
+    assert len(hold_equal(problems + untuned, device, or_default=True)) > 9
 
 
 @pytest.mark.parametrize("compiler", [("cc", "-std=c99"), ("c++", "-x", "c++")], ids=["C", "C++"])

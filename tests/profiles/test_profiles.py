@@ -16,11 +16,12 @@ from hypothesis import strategies as st
 
 import gputool
 from gputool.kernels import find_kernel
-from gputool.profiles import lookup, profile, storage
+from gputool.profiles import lookup, storage
 from gputool.profiles.bench_file import as_bench
 from gputool.profiles.export import to_header, to_t4
 from gputool.profiles.journal import read_journal
-from gputool.profiles.profile import DeviceRecord, Profile, read_profile, store_entry
+from gputool.profiles.merging import store_entries
+from gputool.profiles.profile import DeviceRecord, Profile, read_profile
 from gputool.spec.documents import read_json
 
 FIXTURES = ROOT / "tests/fixtures/format-1"
@@ -45,14 +46,14 @@ def test_format_1_files_open_whole(entry):
 
 
 def test_merging_keeps_other_entries_comments_and_unknown_keys(entry, tmp_path):
-    store_entry(path := tmp_path / "p.yaml", entry)
+    store_entries(path := tmp_path / "p.yaml", entry)
     path.write_text(
         path.read_text().replace("- kernel: gemm", "# mine\n- kernel: gemm\n  owner: ci")
     )
-    store_entry(
+    store_entries(
         path, entry.model_copy(update={"dtype": "float64", "parameters": {"A": "1e5", "B": "no"}})
     )
-    store_entry(path, entry.model_copy(update={"time_ms": 1e-05}))
+    store_entries(path, entry.model_copy(update={"time_ms": 1e-05}))
     first, second = read_profile(path).entries
     assert first.time_ms == 1e-05 and second.parameters == {"A": "1e5", "B": "no"}
     assert "# mine" in path.read_text() and "owner: ci" in path.read_text()
@@ -134,8 +135,8 @@ def test_a_merge_loses_nothing_however_the_file_was_saved(entry, tmp_path, name,
         "launches": entry.launches * 2,
     }
     retuned, other = entry.model_copy(update=changes), entry.model_copy(update={"dtype": "float64"})
-    store_entry(path, retuned)
-    store_entry(path, other)
+    store_entries(path, retuned)
+    store_entries(path, other)
     assert read_profile(path) == before.model_copy(update={"entries": [retuned, other]})
     after = path.read_text()
     assert set(re.findall("#.*", text.replace("\r", ""))) <= set(re.findall("#.*", after))
@@ -153,16 +154,16 @@ def test_any_series_of_merges_reads_back(entry, tmp_path, series):
     latest = {}
     for n, value in series:
         latest[n] = entry.model_copy(update={"sizes": {"n": n}, "parameters": {"A": value}})
-        store_entry(path, latest[n])
+        store_entries(path, latest[n])
     assert read_profile(path).entries == list(latest.values())
     assert path.read_text().startswith("# mine\n") and "# none yet" in path.read_text()
 
 
 def test_a_merge_that_does_not_read_back_leaves_the_file(entry, tmp_path, monkeypatch):
     (path := tmp_path / "p.yaml").write_text(WHOLE)
-    monkeypatch.setattr(profile, "rewritings", lambda *_: ["format: 1\nentries: []\n", "{"])
+    monkeypatch.setattr(merging, "rewritings", lambda *_: ["format: 1\nentries: []\n", "{"])
     with pytest.raises(gputool.UsageError, match="is as it was"):
-        store_entry(path, entry)
+        store_entries(path, entry)
     assert path.read_text() == WHOLE
 
 
@@ -173,7 +174,7 @@ def test_a_lock_file_of_another_user_does_not_stop_a_merge(entry, tmp_path, monk
     monkeypatch.setattr(storage, "FileLock", refuse)
     with ThreadPoolExecutor(4) as threads:
         entries = [entry.model_copy(update={"sizes": {"n": n}}) for n in range(12)]
-        list(threads.map(lambda one: store_entry(tmp_path / "p.yaml", one), entries))
+        list(threads.map(lambda one: store_entries(tmp_path / "p.yaml", one), entries))
     assert len(read_profile(tmp_path / "p.yaml").entries) == 12
 
 
@@ -187,7 +188,7 @@ def test_unknown_keys_keep_their_spelling_at_any_depth(entry, tmp_path, name):
     )
     (path := tmp_path / "p.yaml").write_text(before + own + after)
     launch = entry.launches[0].model_copy(update={"grid": [77]})
-    store_entry(path, entry.model_copy(update={"parameters": {"A": 1}, "launches": [launch]}))
+    store_entries(path, entry.model_copy(update={"parameters": {"A": 1}, "launches": [launch]}))
     assert read_profile(path).entries[0].launches == [launch]
     assert "cuda: 12.10" in path.read_text() and "ticket: 00123" in path.read_text()
 
@@ -205,7 +206,7 @@ def test_every_entry_for_the_released_catalogue_is_still_used(entry, device):
 def test_a_released_entry_runs_with_no_warning(device, recwarn):
     """The first release tuned it. Only the name of the device is changed."""
     (entry,) = read_profile(FIXTURES / "fresh.yaml").entries
-    store_entry(
+    store_entries(
         path := Path("old.yaml"), entry.model_copy(update={"device": DeviceRecord.of(device)})
     )
     gemm, a = gputool.load("gemm", path, device.id), np.ones((50, 50), "f4")
@@ -215,7 +216,7 @@ def test_a_released_entry_runs_with_no_warning(device, recwarn):
 
 
 def test_retuning_the_only_entry_keeps_the_comments_in_it(entry, tmp_path):
-    store_entry(path := tmp_path / "p.yaml", entry)
+    store_entries(path := tmp_path / "p.yaml", entry)
     path.write_text(path.read_text().replace("- kernel: gemm", "- kernel: gemm  # mine"))
-    store_entry(path, entry.model_copy(update={"time_ms": 1e-05}))
+    store_entries(path, entry.model_copy(update={"time_ms": 1e-05}))
     assert "# mine" in path.read_text() and read_profile(path).entries[0].time_ms == 1e-05

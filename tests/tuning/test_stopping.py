@@ -32,7 +32,7 @@ def test_a_device_that_waits_for_its_turn_is_let_go(kernel, device):
     runner, before = SimpleNamespace(measure=measure), set(threading.enumerate())
     runners = [PlacedRunner(name, runner, 1, threading.Lock()) for name in "ab"]
     with pytest.raises(RuntimeError):
-        sweep.run(runners, Budget(trials=1), [], [])
+        sweep.search(runners, Budget(trials=1), [])
     started = set(threading.enumerate()) - before
     for thread in started:
         thread.join(10)

@@ -1,17 +1,21 @@
-"""Ranks a sweep's parameters by how much each changes the time."""
+"""Tells which of a sweep's parameters changed the time, and which may need more values."""
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from gputool.profiles.journal import Trial
+from gputool.spec.model import Configuration
 from gputool.spec.plan import Value
-from gputool.tuning.results import SweepResult
 
 # As many trials' worth of evidence that a value makes no difference. Without it, a value that was
 # tried once would be blamed for all of that trial's time.
 SHRINKAGE = 1.0
+# Noise alone gives smaller effects than this.
+MATTERS_FROM = 1.1
 
 
 @dataclass(frozen=True)
@@ -22,15 +26,12 @@ class Effect:
     factor: float
 
 
-def effects_in(sweep: SweepResult) -> list[Effect]:
-    """Of each parameter that varies in the winning variant, largest first.
+def effects_in(every_trial: Iterable[Trial], variant: str) -> list[Effect]:
+    """Of each parameter that varies in the variant, largest first.
 
     A search picks values together, so one fit of the log times shares the change out among them.
     """
-    assert sweep.best is not None
-    trials = [
-        trial for trial in sweep.trials if trial.time_ms and trial.variant == sweep.best.variant
-    ]
+    trials = [trial for trial in every_trial if trial.time_ms and trial.variant == variant]
     times: dict[str, dict[Value, list[float]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         for name, value in trial.parameters.items():
@@ -52,3 +53,21 @@ def effects_in(sweep: SweepResult) -> list[Effect]:
         for name in dict.fromkeys(names.tolist())
     ]
     return sorted(effects, key=lambda effect: -effect.factor)
+
+
+def edges_of(
+    winner: Configuration, listed: Mapping[str, tuple[Value, ...]], effects: Iterable[Effect]
+) -> dict[str, str]:
+    """For each parameter that won with the "smallest" or "largest" of its numbers, that word."""
+    edges = {}
+    for effect in effects:
+        value, values = winner.parameters[effect.name], listed[effect.name]
+        numbers = [number for number in values if not isinstance(number, str)]
+        # Of two values, one is bound to win. 0 and 1 are a switch.
+        is_list = len(values) > 2 or (effect.factor >= MATTERS_FROM and set(values) != {0, 1})
+        if is_list and len(numbers) == len(values):
+            if value == max(numbers):
+                edges[effect.name] = "largest"
+            elif value == min(numbers) and value not in (0, 1):
+                edges[effect.name] = "smallest"
+    return edges

@@ -1,0 +1,69 @@
+"""Shows the entries of a profile."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from gputool.cli.terminal import figure, say, say_command, styled, table
+from gputool.messages.commands import command_line
+from gputool.profiles.states import EntryState, ProfileResult
+from gputool.spec.model import describe_configuration, describe_problem
+from gputool.spec.plan import assignments
+from gputool.spec.spans import ranges_text
+
+_COLOURS = {"fresh": "green", "stale": "red", "unknown": "yellow"}
+
+
+def regions_text(regions: Sequence[Mapping[str, Sequence[int]]]) -> str:
+    """A line for each."""
+    return "\n".join(assignments(ranges_text(region)) for region in regions)
+
+
+def _entries(number: int) -> str:
+    return f"{number:,} {'entry' if number == 1 else 'entries'}"
+
+
+def _sizes(entry: EntryState) -> str:
+    fixed = {name: extent for name, extent in entry.sizes.items() if name not in (entry.span or ())}
+    return "\n".join(filter(None, [assignments(fixed), regions_text(entry.serves)]))
+
+
+def show_entries(result: ProfileResult) -> None:
+    groups = defaultdict(list)
+    for entry in result.entries:
+        problem = describe_problem(entry.kernel, entry.dtype, entry.options, {})
+        where = f" ({entry.path})" if entry.path else ""
+        groups[f"{problem}{where} on {entry.device.name}, {entry.device.driver}"].append(entry)
+    for heading, entries in groups.items():
+        say(heading, "bold", is_wrapped=True)
+        rows = [
+            [
+                _sizes(entry),
+                describe_configuration(entry.variant, entry.parameters),
+                styled(entry.state, _COLOURS[entry.state]),
+                figure(entry.time_ms),
+                f"{entry.speedup:.2f}×" if entry.speedup else "",
+            ]
+            for entry in entries
+        ]
+        table(["Sizes", "Configuration", "State", "ms", "vs\ndefault"], rows, right=(3, 4))
+        for state, reason in dict.fromkeys((e.state, e.reason) for e in entries if e.reason):
+            say(f"{state}: {reason}.", _COLOURS[state], is_wrapped=True)
+        say()
+    counts = Counter(entry.state for entry in result.entries)
+    states = ", ".join(f"{number:,} {state}" for state, number in counts.items())
+    say(f"{result.profile} has {_entries(len(result.entries))}{states and ': '}{states}.")
+
+
+def show_advice(result: ProfileResult, kernels: Sequence[str], has_pruned: bool) -> None:
+    stale = [entry for entry in result.entries if entry.state == "stale"]
+    if any(entry.state == "unknown" and entry.path for entry in result.entries):
+        say("To check the entries of your own kernel, name it with --kernel.", "yellow")
+    if has_pruned:
+        say(f"Removed {_entries(result.pruned)}." if stale else "None is stale, so all stay.")
+    elif stale:
+        say("Remove the stale entries with --prune, or tune them again:")
+        targets = [entry.kernel for entry in stale if not entry.path]
+        targets += kernels if any(entry.path for entry in stale) else []
+        say_command(
+            command_line("tune", *dict.fromkeys(targets), stored=True, output=result.profile)
+        )

@@ -1,0 +1,57 @@
+"""Shows the result of tuning a span."""
+
+from collections.abc import Sequence
+
+from gputool.cli.terminal import count, say, table
+from gputool.cli.views.profile import regions_text
+from gputool.cli.views.trials import show_effects, show_failures
+from gputool.cli.views.verify import show_failure
+from gputool.spec.plan import assignments
+from gputool.tuning.results import SpanResult, SweepResult
+
+
+def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
+    """`sweeps` are those of its entries."""
+    say(f"{span.name} on {span.device} ({span.device_name})", "bold", is_wrapped=True)
+    if span.entries:
+        rows = [
+            [
+                str(number),
+                str(entry.configuration)
+                + " (default)" * bool(sweep.best and sweep.best.is_default),
+                regions_text(entry.span.serves if entry.span else []),
+                f"{entry.verified.cases:,}",
+            ]
+            for number, (entry, sweep) in enumerate(zip(span.entries, sweeps, strict=True), 1)
+        ]
+        table(["", "Configuration", "Serves", "Cases\npassed"], rows, right=(0, 3))
+        _show_loss(span)
+    else:
+        say("FAIL: no configuration gave right results at every size.", "bold red")
+    reused = f", {span.reused:,} of them from the journal" if span.reused else ""
+    searched, compared = count(span.searched, "size"), count(span.candidates, "candidate")
+    say(
+        f"{count(span.measured + span.reused, 'trial')}{reused}: {searched} searched, and "
+        f"{compared} compared at {span.compared:,}.",
+        is_wrapped=True,
+    )
+    show_failures(span.rejected, bool(span.entries))
+    for number, sweep in enumerate(sweeps, 1):
+        show_effects(sweep, f"{number}: " if len(sweeps) > 1 else "")
+    for warning in (warning for sweep in sweeps for warning in sweep.warnings):
+        show_failure(warning, "WARN", "bold yellow")
+    for note in span.notes:
+        say(note, "dim", is_wrapped=True)
+
+
+def _show_loss(span: SpanResult) -> None:
+    if not (loss := span.unseen):
+        say("No size was left to test the choice on.")
+        return
+    default = f", and {loss.speedup:.2f}× that of the default" if loss.speedup else ""
+    say(
+        f"On {count(loss.sizes, 'size')} that the choice never saw, it reaches "
+        f"{loss.share_of_best:.2f} of the speed of the best candidate at each{default}. "
+        f"The least is {loss.least_share:.2f}, at {assignments(loss.worst_sizes)}.",
+        is_wrapped=True,
+    )

@@ -1,0 +1,69 @@
+"""The sizes at which a configuration of a span is checked, besides those that every one gets."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputool.probes.plan.sizes import SMALL_WORK, SizeChooser
+from gputool.profiles.profile import SpanRecord
+from gputool.spec.plan import assignments
+from gputool.spec.problem import Problem
+from gputool.spec.spans import Span
+
+# In all of a configuration's regions together.
+DRAWS, MOST_CORNERS = 24, 32
+# Those that are not small may together have this many times the work and the elements of the
+# largest that was timed.
+ALLOWANCE = 3
+SMALL_ELEMENTS = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    regions: Sequence[Span]
+    # Those that were timed, and so are known to be within reach.
+    timed: Sequence[Problem]
+
+    @classmethod
+    def of(cls, record: SpanRecord, base: Problem) -> "Served":
+        regions = [
+            Span(base, {name: (low, high) for name, (low, high) in region.items()})
+            for region in record.serves
+        ]
+        return cls(regions, [base, *(base.resized(sample.sizes) for sample in record.samples)])
+
+    def problems(self, shapes: SizeChooser, seed: int) -> tuple[list[Problem], list[str]]:
+        """The corners of each region and sizes drawn inside it, and a note on those left out."""
+        rng, rank = np.random.default_rng(abs(seed)), len(self.regions[0].ranges)
+        ends = list(itertools.islice(itertools.product((1, 0), repeat=rank), MOST_CORNERS))
+        corners = [region.at(end) for region in self.regions for end in ends]
+        drawn = [self.regions[i % len(self.regions)].at(rng.random(rank)) for i in range(DRAWS)]
+        corners, drawn = self._valid(corners, shapes), self._valid(drawn, shapes)
+        timed = self._valid(self.timed, shapes) or [shapes.base]
+        work_left = ALLOWANCE * max(problem.work for problem in timed)
+        elements_left = ALLOWANCE * max(problem.elements for problem in timed)
+        kept, left_out = [], []
+        for problem in dict.fromkeys([*sorted(corners, key=lambda p: -p.work), *drawn]):
+            if problem.work <= SMALL_WORK and problem.elements <= SMALL_ELEMENTS:
+                kept.append(problem)
+            elif problem.work <= work_left and problem.elements <= elements_left:
+                work_left, elements_left = (
+                    work_left - problem.work,
+                    elements_left - problem.elements,
+                )
+                kept.append(problem)
+            elif problem.work > max(known.work for known in timed):
+                left_out.append(problem)
+        reason = "it serves this size, which would take too much time or memory to check"
+        notes = [f"{assignments(problem.shown_sizes)}: {reason}" for problem in left_out[:1]]
+        return sorted(kept, key=lambda problem: problem.work), notes
+
+    def _valid(self, wanted: Sequence[Problem], shapes: SizeChooser) -> list[Problem]:
+        """Each moved to the nearest sizes that the configuration takes, if it serves those."""
+        return [
+            problem
+            for problem in (shapes.nearest(problem.sizes) for problem in wanted)
+            if any(region.holds(problem) for region in self.regions) and shapes.is_valid(problem)
+        ]

@@ -1,0 +1,50 @@
+"""The choice of a span's configurations and regions, on made-up losses."""
+
+import itertools
+import math
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gputool.tuning.spans.rule import Losses, choose
+
+RANGES = {"m": (1, 1000), "n": (1, 1000)}
+GRID = np.array(list(itertools.product([1, 10, 100, 1000], repeat=2)))
+
+
+def chosen(losses, most=None, extents=GRID):
+    losses = np.array(losses, float)
+    of_default = np.where(np.isinf(losses[:, 0]), 1, losses[:, 0])
+    return choose(Losses(extents, losses, of_default), RANGES, most)
+
+
+def test_winners_that_alternate_like_a_chessboard_are_told_apart():
+    regions = chosen([[0, 1] if (m < 50) == (n < 50) else [1, 0] for m, n in GRID])
+    low, high = (1, 32), (33, 1000)
+    assert sorted(tuple(r.values()) for r in regions[0]) == [(low, low), (high, high)]
+    assert sorted(tuple(r.values()) for r in regions[1]) == [(low, high), (high, low)]
+
+
+def test_noise_pays_for_no_second_configuration():
+    noise = np.random.default_rng(0).uniform(0, 0.04, (len(GRID), 6))
+    assert list(chosen(noise).values()) == [[RANGES]]
+
+
+def test_a_single_configuration_is_the_all_rounder():
+    assert list(chosen([[0, 1, 0.2] if m < 50 else [1, 0, 0.2] for m, _ in GRID], 1)) == [2]
+
+
+def test_one_that_is_valid_here_and_there_comes_before_its_stand_in():
+    losses = [[0, math.inf] if (place + place // 4) % 2 else [1, 0] for place in range(len(GRID))]
+    assert list(chosen(losses).items()) == [(1, [RANGES]), (0, [RANGES])]
+
+
+@given(st.integers(0, 2**32), st.integers(1, 4), st.integers(1, 20))
+def test_the_regions_cover_the_span_once(seed, most, count):
+    rng = np.random.default_rng(seed)
+    regions = chosen(rng.exponential(0.5, (count, 6)), most, rng.integers(1, 1001, (count, 2)))
+    cover = np.zeros((1001, 1001), np.int8)
+    for region in itertools.chain(*regions.values()):
+        cover[tuple(slice(low, high + 1) for low, high in region.values())] += 1
+    assert 1 <= len(regions) <= most and (cover[1:, 1:] == 1).all()

@@ -1,0 +1,133 @@
+"""Chooses a few configurations, and cuts a span into the regions that each serves.
+
+A decision tree makes the cuts. Its leaves name one configuration, or two where the first is not
+valid at every size.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputool.spec.spans import Ranges
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+# Costs are logs of ratios, so 0.1 is about a tenth slower at one size.
+# A large loss counts for more than many small ones, and so does losing to the default.
+SQUARE_WEIGHT, BEHIND_DEFAULT_WEIGHT, NOISE = 2.0, 30.0, 0.03
+# What a region must gain in all, and a configuration at each size.
+REGION_PRICE, CONFIGURATION_PRICE = 0.12, 0.006
+# For a size at which no configuration of its region is valid, over the default's cost.
+GAP_PRICE = 0.3
+USUAL_CONFIGURATIONS = 5
+
+
+@dataclass(frozen=True)
+class Losses:
+    """The log of each time over the best at its size."""
+
+    # A row for each size, and a column for each range of the span.
+    extents: NDArray[np.int64]
+    # A column for each configuration. Infinite where it is not valid.
+    of_candidates: Floats
+    of_default: Floats
+
+
+def _cost(losses: Floats, of_default: Floats) -> Floats:
+    behind = np.maximum(losses - of_default - NOISE, 0)
+    return np.asarray(losses + SQUARE_WEIGHT * losses**2 + BEHIND_DEFAULT_WEIGHT * behind**2)
+
+
+def choose(losses: Losses, ranges: Ranges, most: int | None) -> dict[int, list[Ranges]]:
+    """The regions of each candidate that is chosen. Where two overlap, the first has precedence."""
+    costs = _cost(losses.of_candidates, losses.of_default[:, None])
+    gaps = _cost(losses.of_default, losses.of_default) + GAP_PRICE
+    best: tuple[float, dict[int, list[Ranges]]] = (math.inf, {})
+    chosen: list[int] = []
+    for _ in range(min(most or USUAL_CONFIGURATIONS, costs.shape[1])):
+        chosen = _with_one_more(chosen, costs, gaps)
+        tree = _Tree(losses.extents, costs, gaps, chosen)
+        cost, regions = tree.regions(ranges)
+        cost += CONFIGURATION_PRICE * len(costs) * len(regions)
+        best = min(best, (cost, regions), key=lambda pair: pair[0])
+    return best[1]
+
+
+def _with_one_more(chosen: list[int], costs: Floats, gaps: Floats) -> list[int]:
+    """Adds the one that gains most if each size gets its best, and then swaps while that gains."""
+
+    def total(subset: list[int]) -> float:
+        least = costs[:, subset].min(axis=1)
+        return float(np.where(np.isinf(least), gaps, least).sum())
+
+    def completed(subset: list[int]) -> list[int]:
+        return min(([*subset, c] for c in range(costs.shape[1]) if c not in subset), key=total)
+
+    chosen = completed(chosen)
+    while True:
+        swaps = (completed([c for c in chosen if c != out]) for out in chosen)
+        if total(swapped := min(swaps, key=total)) >= total(chosen) - 1e-9:
+            return chosen
+        chosen = swapped
+
+
+class _Tree:
+    def __init__(
+        self, extents: NDArray[np.int64], costs: Floats, gaps: Floats, chosen: Sequence[int]
+    ) -> None:
+        self._extents = extents
+        # One that is valid at fewer sizes comes first, or it would never be reached.
+        valid = np.isfinite(costs)
+        self._order = sorted(chosen, key=lambda c: valid[:, c].sum())
+        pairs = [p for p in itertools.combinations(self._order, 2) if not valid[:, p[0]].all()]
+        self._leaves: list[tuple[int, ...]] = [*((c,) for c in self._order), *pairs]
+        columns = [
+            np.where(valid[:, leaf[0]], costs[:, leaf[0]], costs[:, leaf[-1]])
+            for leaf in self._leaves
+        ]
+        self._costs = np.column_stack([np.where(np.isinf(c), gaps, c) for c in columns])
+
+    def regions(self, ranges: Ranges) -> tuple[float, dict[int, list[Ranges]]]:
+        """With their cost."""
+        cost, leaves = self._grow(np.arange(len(self._costs)), ranges)
+        regions = {c: [region for leaf, region in leaves if c in leaf] for c in self._order}
+        return cost, {candidate: served for candidate, served in regions.items() if served}
+
+    def _grow(
+        self, rows: Indices, region: Ranges
+    ) -> tuple[float, list[tuple[tuple[int, ...], Ranges]]]:
+        totals = self._costs[rows].sum(axis=0)
+        whole = float(totals.min()) + REGION_PRICE, [(self._leaves[totals.argmin()], region)]
+        if totals.min() - self._costs[rows].min(axis=1).sum() <= REGION_PRICE:
+            return whole
+        if not (cuts := list(self._cuts(rows))):
+            return whole
+        # A cut may gain nothing until each side is cut again.
+        axis, below, above = min(
+            cuts, key=lambda cut: self._cut_once(cut[1]) + self._cut_once(cut[2])
+        )
+        name, (low, high) = list(region.items())[axis]
+        last, first = int(self._extents[below, axis].max()), int(self._extents[above, axis].min())
+        border = min(max(math.isqrt((last + 1) * (first + 1)) - 1, last), first - 1)
+        lower = self._grow(below, {**region, name: (low, border)})
+        upper = self._grow(above, {**region, name: (border + 1, high)})
+        return min(whole, (lower[0] + upper[0], lower[1] + upper[1]), key=lambda tree: tree[0])
+
+    def _cuts(self, rows: Indices) -> Iterator[tuple[int, Indices, Indices]]:
+        for axis, extents in enumerate(self._extents[rows].T):
+            for extent in np.unique(extents)[:-1]:
+                yield axis, rows[extents <= extent], rows[extents > extent]
+
+    def _cut_once(self, rows: Indices) -> float:
+        """The least cost of these rows as one region or two."""
+        least = float(self._costs[rows].sum(axis=0).min())
+        for extents in self._extents[rows].T:
+            order = extents.argsort()
+            sums = self._costs[rows[order]].cumsum(axis=0)
+            both = sums.min(axis=1) + (sums[-1] - sums).min(axis=1) + REGION_PRICE
+            least = both[:-1][np.diff(extents[order]) > 0].min(initial=least)
+        return least

@@ -1,0 +1,74 @@
+"""Runs trials at many sizes with one set of workers, which keep their builds."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Sequence
+
+from gputool.measuring.contest import TURN, Contender, time_in_turn
+from gputool.measuring.sampler import StoppingRule
+from gputool.probes.harness import Harness
+from gputool.profiles.journal import Trial
+from gputool.spec.model import Configuration
+from gputool.spec.problem import Problem
+from gputool.tuning.trials import TrialRunner, timed_trial
+
+ROUNDS = StoppingRule(3, 8)
+# A checked run that is this long, and this many times the best, needs no other.
+TELLING_MS, FAR_BEHIND = 3.0, 2.5
+
+
+class SpanRunner(TrialRunner):
+    def turn_to(self, problem: Problem) -> float:
+        """Later trials are of this problem. Returns the seconds that its reference took."""
+        if problem != self._problem:
+            self._oracle.release()
+            self._take_up(problem)
+        return self._oracle.keep(self._case).cost.seconds
+
+    def contest(
+        self, entrants: Sequence[Configuration], needed: int, seconds: float
+    ) -> list[Trial]:
+        """Checks them, and times them in turn. Past the first `needed`, only as time allows."""
+        start, harness = (
+            time.monotonic(),
+            Harness(self._pool.workers[0], self._oracle, self._settings.strict),
+        )
+        harness.worker.process.forget_if_dead()
+        trials, checked_ms = list[Trial](), dict[Configuration, float]()
+        for place, tried in enumerate(entrants):
+            if place >= needed and time.monotonic() - start > seconds / 2:
+                break
+            before = time.monotonic()
+            primed = self._prime(harness.worker, tried)
+            # A build is paid for once, and must not cost this size its entrants.
+            start += min(time.monotonic() - before, seconds / 2)
+            best_ms = min(checked_ms.values(), default=None)
+            if isinstance(primed, Trial):
+                trials.append(primed)
+            elif (
+                outcome := harness.run(self._case, tried, self._limit_beside(best_ms))
+            ).status.is_right:
+                checked_ms[tried] = outcome.milliseconds
+            else:
+                trials.append(self._untimed(tried, outcome, best_ms))
+        far_ms = max(TELLING_MS, FAR_BEHIND * min(checked_ms.values(), default=math.inf))
+        trials += [timed_trial(tried, [ms]) for tried, ms in checked_ms.items() if ms > far_ms]
+        close = [tried for tried, ms in checked_ms.items() if ms <= far_ms]
+        trials += self._in_turn(
+            harness, close, max(seconds - (time.monotonic() - start), seconds / 2)
+        )
+        return [dataclasses.replace(trial, in_turn=True) for trial in trials]
+
+    def _in_turn(
+        self, harness: Harness, close: Sequence[Configuration], seconds: float
+    ) -> list[Trial]:
+        contenders = [Contender.of(harness, self._case, tried) for tried in close]
+        # Half of a turn goes on warming up.
+        turn_s = min(TURN.seconds, seconds / (2 * ROUNDS.at_least * max(len(close), 1)))
+        rounds = dataclasses.replace(ROUNDS, seconds=seconds * 2 / 3)
+        time_in_turn(contenders, rounds, self._limit_s, dataclasses.replace(TURN, seconds=turn_s))
+        return [
+            self._failed(tried, timed.fault) if timed.fault else timed_trial(tried, timed.samples)
+            for tried, timed in zip(close, contenders, strict=True)
+        ]
