@@ -36,8 +36,7 @@ def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
         is_wrapped=True,
     )
     show_failures(span.rejected, bool(span.entries))
-    for number, sweep in enumerate(sweeps, 1):
-        show_effects(sweep, f"{number}: " if len(sweeps) > 1 else "")
+    show_effects(sweeps)
     for warning in (warning for sweep in sweeps for warning in sweep.warnings):
         show_failure(warning, "WARN", "bold yellow")
     for note in span.notes:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from gputool.cli.terminal import count, say
 from gputool.profiles.journal import Trial
@@ -12,20 +13,33 @@ from gputool.tuning.results import SweepResult
 MAX_REASONS = 10
 
 
-def show_effects(sweep: SweepResult, label: str = "") -> None:
-    if not (sweep.best and sweep.effects):
-        return
-    large = [
-        f"{name} {factor:.1f}×" for name, factor in sweep.effects.items() if factor >= MATTERS_FROM
-    ]
-    text = f"Parameters that mattered, worst value against best: {', '.join(large)}."
-    if not large:
-        text = f"No parameter changed the time by a tenth, of {', '.join(sweep.effects)}."
-    if edges := [
-        f"{name}={sweep.best.parameters[name]} ({end})" for name, end in sweep.at_edge.items()
+def show_effects(sweeps: Sequence[SweepResult]) -> None:
+    """Of one sweep, or of a span's configurations together."""
+    effects, edges = defaultdict[str, float](float), list[str]()
+    for sweep in sweeps:
+        for name, factor in sweep.effects.items():
+            effects[name] = max(effects[name], factor)
+        parameters = sweep.best.parameters if sweep.best else {}
+        edges += [f"{name}={parameters[name]} ({end})" for name, end in sweep.at_edge.items()]
+    ranked = sorted(effects, key=effects.__getitem__, reverse=True)
+    if large := [
+        f"{name} {effects[name]:.1f}×" for name in ranked if effects[name] >= MATTERS_FROM
     ]:
-        text += f" At the edge of its list: {', '.join(edges)}. Values beyond that may be faster."
-    say(label + text, is_wrapped=True)
+        say(
+            f"Parameters that mattered, worst value against best: {', '.join(large)}.",
+            is_wrapped=True,
+        )
+    elif effects:
+        say(
+            f"No parameter mattered: none of {', '.join(ranked)} made 10% of difference.",
+            is_wrapped=True,
+        )
+    if edges:
+        at_edge = ", ".join(dict.fromkeys(edges))
+        say(
+            f"At the edge of its list: {at_edge}. Values beyond that may be faster.",
+            is_wrapped=True,
+        )
 
 
 def show_failures(trials: list[Trial], briefly: bool) -> None:

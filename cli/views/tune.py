@@ -40,11 +40,9 @@ def follow(status: Status) -> Listener:
                 is_start and progress.stage in ("searching", "verifying")
             )
             last_stage = progress.stage
-            status(
-                f"{name}: {doing} {assignments(progress.problem.shown_sizes)}",
-                progress.fraction,
-                is_news,
-            )
+            trials = f", {count(progress.trials, 'trial')}" if progress.trials else ""
+            sizes = assignments(progress.problem.shown_sizes)
+            status(f"{name}: {doing} {sizes}{trials}", progress.fraction, is_news)
         elif progress.stage != "searching":
             status(f"{name}: {_STAGES[progress.stage]}", progress.fraction, progress.latest is None)
         elif progress.latest is None:
@@ -89,7 +87,7 @@ def _show_sweep(sweep: SweepResult) -> None:
     reused = f", {sweep.reused:,} of them from the journal" if sweep.reused else ""
     say(f"{count(len(sweep.trials), 'trial')}{reused}: {extent}.")
     show_failures([trial for trial in sweep.trials if trial.status != "ok"], bool(sweep.best))
-    show_effects(sweep)
+    show_effects([sweep])
     if sweep.verified:
         warnings = f", with {count(len(sweep.warnings), 'warning')}" if sweep.warnings else ""
         say(f"The winner passed {count(sweep.verified.cases, 'case')}{warnings}.")

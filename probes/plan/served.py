@@ -15,8 +15,8 @@ from gputool.spec.spans import Span
 # In all of a configuration's regions together.
 DRAWS, MOST_CORNERS = 24, 32
 # Those that are not small may together have this many times the work and the elements of the
-# largest that was timed.
-ALLOWANCE = 3
+# largest that was timed, or else this much.
+ALLOWANCE, LEAST_WORK, LEAST_ELEMENTS = 3, 2**26, 2**23
 SMALL_ELEMENTS = 2**17
 
 
@@ -42,8 +42,8 @@ class Served:
         drawn = [self.regions[i % len(self.regions)].at(rng.random(rank)) for i in range(DRAWS)]
         corners, drawn = self._valid(corners, shapes), self._valid(drawn, shapes)
         timed = self._valid(self.timed, shapes) or [shapes.base]
-        work_left = ALLOWANCE * max(problem.work for problem in timed)
-        elements_left = ALLOWANCE * max(problem.elements for problem in timed)
+        work_left = max(LEAST_WORK, *(ALLOWANCE * problem.work for problem in timed))
+        elements_left = max(LEAST_ELEMENTS, *(ALLOWANCE * problem.elements for problem in timed))
         kept, left_out = [], []
         for problem in dict.fromkeys([*sorted(corners, key=lambda p: -p.work), *drawn]):
             if problem.work <= SMALL_WORK and problem.elements <= SMALL_ELEMENTS:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import gputool
 from gputool.kernels import find_kernel
-from gputool.profiles import lookup, storage
+from gputool.profiles import lookup, merging, storage
 from gputool.profiles.bench_file import as_bench
 from gputool.profiles.export import to_header, to_t4
 from gputool.profiles.journal import read_journal

@@ -13,7 +13,8 @@ from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
 from gputool.tuning.trials import TrialRunner, timed_trial
 
-ROUNDS = StoppingRule(3, 8)
+# Many short turns, as the times of a short kernel wander from one millisecond to the next.
+ROUNDS, PLANNED_ROUNDS, TURN_SAMPLES = StoppingRule(3, 24), 8, 10
 # A checked run that is this long, and this many times the best, needs no other.
 TELLING_MS, FAR_BEHIND = 3.0, 2.5
 
@@ -65,9 +66,9 @@ class SpanRunner(TrialRunner):
     ) -> list[Trial]:
         contenders = [Contender.of(harness, self._case, tried) for tried in close]
         # Half of a turn goes on warming up.
-        turn_s = min(TURN.seconds, seconds / (2 * ROUNDS.at_least * max(len(close), 1)))
+        turn_s = min(TURN.seconds, seconds / (2 * PLANNED_ROUNDS * max(len(close), 1)))
         rounds = dataclasses.replace(ROUNDS, seconds=seconds * 2 / 3)
-        time_in_turn(contenders, rounds, self._limit_s, dataclasses.replace(TURN, seconds=turn_s))
+        time_in_turn(contenders, rounds, self._limit_s, StoppingRule(1, TURN_SAMPLES, turn_s))
         return [
             self._failed(tried, timed.fault) if timed.fault else timed_trial(tried, timed.samples)
             for tried, timed in zip(close, contenders, strict=True)

@@ -249,13 +249,13 @@ class _Tuner:
         served = served or [p for p in timings.compared if self._sampler.takes(p, configuration)]
         timed = [p for p in served if configuration in timings.times_at(p)] or served[:1]
         problem = sorted(timed, key=lambda p: p.work)[len(timed) // 2]
-        self._compare(problem, [configuration], [], LEAST_CONTEST_S)
+        self._tell("verifying", problem)
+        timings.compared[problem] = survey.compare(problem, [configuration], [], LEAST_CONTEST_S)
         if configuration in timings.rejected:
             return None
         if not (trial := timings.compared[problem][configuration]).time_ms:
             survey.reject(problem, trial)
             return None
-        self._tell("verifying", problem)
         survey.runner.turn_to(problem)
         regions = [Span(problem, region) for region in choice.regions[configuration]]
         verdict = survey.runner.verify(configuration, Served(regions, timed))
