@@ -14,7 +14,7 @@ from gputool.profiles.profile import Crossover, DeviceRecord, Entry, location, r
 from gputool.spec.model import KernelSpec
 from gputool.spec.problem import Problem
 from gputool.spec.request import Request
-from gputool.spec.spans import Ranges, Span, span_of
+from gputool.spec.spans import TIMES, Ranges, Span, extent_of, span_of
 
 # Profiles measured on real hardware that ship with the package.
 SHIPPED = Path(__file__).parent
@@ -95,12 +95,20 @@ def distance(sizes: Mapping[str, int], problem: Problem) -> float:
 
 def distance_to(regions: Iterable[Ranges], problem: Problem) -> float:
     """From the nearest sizes in any of them, and so 1 inside one."""
+    return min(_distance_to(region, problem) for region in regions)
 
-    def nearest_in(region: Ranges) -> dict[str, int]:
-        wanted = problem.sizes
-        return {n: min(max(wanted.get(n, low), low), high) for n, (low, high) in region.items()}
 
-    return min(distance(nearest_in(region), problem) for region in regions)
+def _distance_to(region: Ranges, problem: Problem) -> float:
+    nearest = {
+        name: min(max(problem.sizes.get(name, low), low), high)
+        for name, (low, high) in region.items()
+        if TIMES not in name
+    }
+    found = distance(nearest, problem)
+    for name in region.keys() - nearest.keys():
+        (low, high), product = region[name], extent_of(name, nearest)
+        found *= max((low + 1.0) / (product + 1.0), (product + 1.0) / (high + 1.0), 1)
+    return found
 
 
 def by_precedence(entries: Iterable[Entry]) -> list[Entry]:

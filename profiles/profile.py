@@ -14,7 +14,7 @@ from gputool.source.files import read_bytes
 from gputool.spec.documents import Document, validate
 from gputool.spec.model import Configuration, KernelSpec
 from gputool.spec.schema import Formula, Name
-from gputool.spec.spans import Ranges, ranges_text
+from gputool.spec.spans import TIMES, Ranges, ranges_text
 
 FORMAT = 1
 KERNEL_ROUTE = "kernel"
@@ -99,7 +99,7 @@ def _rising(ends: list[int]) -> list[int]:
     return ends
 
 
-RangesRecord = dict[Name, Annotated[list[Count], AfterValidator(_rising)]]
+Ends = Annotated[list[Count], AfterValidator(_rising)]
 
 
 class Sample(Record):
@@ -120,8 +120,9 @@ class Fallback(Record):
 class SpanRecord(Record):
     """What the entries that were tuned together have in common, and this one's part."""
 
-    sizes: RangesRecord
-    serves: Annotated[list[RangesRecord], Field(min_length=1)]
+    sizes: dict[Name, Ends]
+    # Each has a range for each of those sizes, and may have one for their product.
+    serves: Annotated[list[dict[str, Ends]], Field(min_length=1)]
     # The limit on their number, if the user set one.
     configs: Annotated[int, Field(ge=1)] | None = None
     samples: list[Sample] = []
@@ -130,13 +131,18 @@ class SpanRecord(Record):
 
     @model_validator(mode="after")
     def _has_the_same_sizes_throughout(self) -> Self:
-        for names in (*map(set, self.serves), *(set(sample.sizes) for sample in self.samples)):
+        parts = [
+            {name for name in region if sorted(name.split(TIMES)) != sorted(self.sizes)}
+            or set(region)
+            for region in self.serves
+        ]
+        for names in (*parts, *(set(sample.sizes) for sample in self.samples)):
             if not self.sizes or names != set(self.sizes):
                 raise ValueError(f"each part of it must have the sizes {', '.join(self.sizes)}")
         return self
 
 
-def _as_ranges(sizes: dict[str, int], ranges: RangesRecord) -> Ranges:
+def _as_ranges(sizes: dict[str, int], ranges: dict[str, list[int]]) -> Ranges:
     points = {name: (extent, extent) for name, extent in sizes.items()}
     return points | {name: (low, high) for name, (low, high) in ranges.items()}
 

@@ -44,10 +44,14 @@ def next_pow2(x):
 
 def _distance(region, wanted):
     """The product of the ratios to its nearest sizes, and so 1 inside it."""
-    distance = 1.0
-    for name, (low, high) in region.items():
+    distance, nearest = 1.0, {{}}
+    # A name such as rows*cols stands for a product, which is that of the nearest sizes.
+    for name, (low, high) in sorted(region.items(), key=lambda item: "*" in item[0]):
         extent = wanted.get(name, low)
-        pair = min(max(extent, low), high) + 1.0, extent + 1.0
+        if "*" in name:
+            extent = math.prod(map(nearest.get, name.split("*")))
+        nearest[name] = min(max(extent, low), high)
+        pair = nearest[name] + 1.0, extent + 1.0
         distance *= max(pair) / min(pair)
     return distance
 

@@ -12,7 +12,17 @@ from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
 
 # For some sizes, the least and the greatest extent. Both count.
+# Those of a region may also bound the product of some, under a name such as "rows*cols".
 Ranges = Mapping[str, tuple[int, int]]
+TIMES = "*"
+
+
+def extent_of(name: str, sizes: Mapping[str, int]) -> int:
+    return math.prod(sizes[factor] for factor in name.split(TIMES))
+
+
+def is_inside(region: Mapping[str, Sequence[int]], sizes: Mapping[str, int]) -> bool:
+    return all(low <= extent_of(name, sizes) <= high for name, (low, high) in region.items())
 
 
 def ranges_text(ranges: Mapping[str, Sequence[int]]) -> dict[str, str]:
@@ -52,8 +62,7 @@ class Span:
 
     def holds(self, problem: Problem) -> bool:
         ranges = {name: (extent, extent) for name, extent in self.base.sizes.items()}
-        ranges |= self.ranges
-        return all(low <= problem.sizes[name] <= high for name, (low, high) in ranges.items())
+        return is_inside({**ranges, **self.ranges}, problem.sizes)
 
 
 def span_of(

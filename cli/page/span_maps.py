@@ -7,15 +7,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from gputool.cli.page.charts import WIDE, Chart, chart_of, logarithmic
 from gputool.cli.terminal import printable
 from gputool.profiles.profile import Entry, Sample, SpanRecord
 from gputool.spec.model import describe_problem
+from gputool.spec.spans import is_inside
 
-MOST_PAIRS = 3
+MOST_PAIRS, CELLS = 3, 120
 # A size that reaches less than this share of the best is labelled with its share.
 LABELLED_BELOW = 0.9
 
@@ -57,6 +60,11 @@ def _legend(figure: Figure, axes: Axes, count: int) -> None:
     figure.legend(loc="outside right upper")
 
 
+def _owner(parts: Sequence[SpanRecord], sizes: dict[str, int]) -> float:
+    serving = (i for i, part in enumerate(parts) if any(is_inside(r, sizes) for r in part.serves))
+    return next(serving, math.nan)
+
+
 def _map(name: str, parts: Sequence[SpanRecord], across: str, up: str) -> Chart:
     figure = Figure(WIDE, layout="constrained")
     axes, ranges = figure.subplots(), parts[0].sizes
@@ -65,11 +73,13 @@ def _map(name: str, parts: Sequence[SpanRecord], across: str, up: str) -> Chart:
         for n, (low, high) in ranges.items()
         if n not in (across, up)
     }
+    xs, ys = (np.geomspace(*_ends(ranges[size]), CELLS) for size in (across, up))
+    owners = [[_owner(parts, {**held, across: round(x), up: round(y)}) for x in xs] for y in ys]
+    colours = ListedColormap([f"C{number}" for number in range(len(parts))])
+    axes.pcolormesh(
+        xs, ys, owners, cmap=colours, vmin=-0.5, vmax=len(parts) - 0.5, alpha=0.25, rasterized=True
+    )
     for number, part in enumerate(parts):
-        for region in part.serves:
-            if all(region[n][0] <= extent <= region[n][1] for n, extent in held.items()):
-                shading = {"color": f"C{number}", "alpha": 0.25, "linewidth": 0}
-                axes.fill_between(_ends(region[across]), *_ends(region[up]), **shading)  # type: ignore[arg-type]
         for sample in part.samples:
             place = max(sample.sizes[across], 0.4), max(sample.sizes[up], 0.4)
             _mark(axes, *place, sample, number)

@@ -10,12 +10,14 @@ from gputool.spec.model import describe_configuration, describe_problem
 from gputool.spec.plan import assignments
 from gputool.spec.spans import ranges_text
 
+Ends = Mapping[str, Sequence[int]]
 _COLOURS = {"fresh": "green", "stale": "red", "unknown": "yellow"}
 
 
-def regions_text(regions: Sequence[Mapping[str, Sequence[int]]]) -> str:
-    """A line for each."""
-    return "\n".join(assignments(ranges_text(region)) for region in regions)
+def regions_text(regions: Sequence[Ends], span: Ends) -> str:
+    """A line for each, with only the ranges that are less than the span's."""
+    cut = ({name: ends for name, ends in r.items() if ends != span.get(name)} for r in regions)
+    return "\n".join(assignments(ranges_text(region)) or "every size" for region in cut)
 
 
 def _entries(number: int) -> str:
@@ -23,8 +25,10 @@ def _entries(number: int) -> str:
 
 
 def _sizes(entry: EntryState) -> str:
-    fixed = {name: extent for name, extent in entry.sizes.items() if name not in (entry.span or ())}
-    return "\n".join(filter(None, [assignments(fixed), regions_text(entry.serves)]))
+    if not entry.span:
+        return assignments(entry.sizes)
+    whole = assignments({**entry.sizes, **ranges_text(entry.span)})
+    return f"{regions_text(entry.serves, entry.span)}\nof {whole}"
 
 
 def show_entries(result: ProfileResult) -> None:

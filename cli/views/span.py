@@ -19,7 +19,7 @@ def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
                 str(number),
                 str(entry.configuration)
                 + " (default)" * bool(sweep.best and sweep.best.is_default),
-                regions_text(entry.span.serves if entry.span else []),
+                regions_text(entry.span.serves, entry.span.sizes) if entry.span else "",
                 f"{entry.verified.cases:,}",
             ]
             for number, (entry, sweep) in enumerate(zip(span.entries, sweeps, strict=True), 1)

@@ -58,8 +58,9 @@ typedef struct {
 
 typedef struct {
     gputool_key key;
-    /* For each size, the least and the greatest that it serves. */
-    const long long (*region)[2];
+    /* For each size, the least and the greatest that it serves, and 1 if it is a factor. Then the
+       same for the product of the factors. */
+    const long long (*region)[3];
     /* 1 if it fits, 0 if not at these sizes, and -1 if it is for other options. */
     int (*fill)(const void *problem, gputool_choice *choice);
 } gputool_tuned;
@@ -182,17 +183,18 @@ static inline int gputool_nearest(const gputool_tuned *entries, int count, gputo
     int i, fits, best_is_foreign = 0;
     for (one = entries; one < entries + count; ++one) {
         int is_foreign = key.driver && !gputool_is(key.driver, one->key.driver);
-        double distance = 1;
+        double distance = 1, product = 1;
         if (!gputool_is_named(key.name, one->key.name)) continue;
         reached = gputool_max(reached, 1);
         if (!gputool_is_of_backend(key, one->key)) continue;
         reached = gputool_max(reached, 2);
         if (!gputool_is(key.dtype, one->key.dtype)) continue;
-        for (i = 0; i < size_count; ++i) {
-            double asked = (double)sizes[i] + 1;
+        for (i = 0; i <= size_count; ++i) {
+            double asked = (i < size_count ? (double)sizes[i] : product) + 1;
             double tuned = gputool_min(gputool_max(asked, (double)one->region[i][0] + 1),
                                        (double)one->region[i][1] + 1);
             distance *= gputool_max(tuned, asked) / gputool_min(tuned, asked);
+            if (one->region[i][2]) product *= tuned - 1;
         }
         if (best && (is_foreign == best_is_foreign ? distance >= least : is_foreign)) continue;
         gputool_refuse(choice, NULL);

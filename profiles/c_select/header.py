@@ -16,7 +16,7 @@ from gputool.profiles.c_text import c_string, field_name
 from gputool.profiles.profile import Capacity, Entry, Profile
 from gputool.spec.model import KernelSpec, describe_problem
 from gputool.spec.problem import Problem
-from gputool.spec.spans import Ranges
+from gputool.spec.spans import TIMES, Ranges
 
 # C99 promises strings of 4,095 bytes, and a character may take four.
 PIECE_CHARACTERS = 1000
@@ -53,7 +53,7 @@ static inline {name}_problem {name}_defaults(void)
 static inline int {name}_select(const char *device, const {name}_problem *problem,
                                 gputool_choice *choice)
 {{
-    static const long long regions[][{width}][2] = {{
+    static const long long regions[][{width}][3] = {{
 {regions}
     }};
     static const gputool_tuned entries[] = {{
@@ -192,9 +192,13 @@ def _row(writer: EntryWriter, region: str, function: str) -> str:
 
 
 def _region(spec: KernelSpec, region: Ranges) -> str:
-    ends = [region.get(size, (rule.default,) * 2) for size, rule in spec.sizes.items()]
-    # A last pair of zeros, as C has no empty list.
-    return f"{{{', '.join(f'{{{low}, {high}}}' for low, high in [*ends, (0, 0)])}}},"
+    product = next((name for name in region if TIMES in name), "")
+    rows = [
+        (*region.get(size, (rule.default,) * 2), int(size in product.split(TIMES)))
+        for size, rule in spec.sizes.items()
+    ]
+    rows.append((*region.get(product, (1, 1)), 0))
+    return f"{{{', '.join(f'{{{low}, {high}, {is_factor}}}' for low, high, is_factor in rows)}}},"
 
 
 def _kernel(name: str, spec: KernelSpec, written: Written, fallbacks: list[EntryWriter]) -> str:

@@ -95,6 +95,44 @@ def test_triton_agrees_too(stored, monkeypatch):
         select("twice", n=10**4)
 
 
+def test_all_three_agree_on_regions_that_bound_a_product(kernel, device, monkeypatch):
+    folder = kernel(sizes={"m": 9, "k": 5, "n": 9}, parameters={"BLOCK": [16, 32, 64]})
+    base, span = Problem.create(find_kernel(folder)), {"m": [4, 99], "n": [4, 999]}
+    regions = {
+        16: {**span, "m*n": [16, 600]},
+        32: {**span, "m": [4, 20], "m*n": [601, 98901]},
+        64: {**span, "m": [21, 99], "m*n": [601, 98901]},
+    }
+    entries = [
+        entry_for(base, Configuration("default", {"BLOCK": block}), device).model_copy(
+            update={"span": SpanRecord(sizes=span, serves=[region])}
+        )
+        for block, region in regions.items()
+    ]
+    picks = {
+        (20, 30): 16,
+        (20, 31): 32,
+        (21, 29): 64,
+        (1, 150): 16,
+        (1, 200): 32,
+        (5000, 6): 16,
+        (5000, 7): 64,
+    }
+    select = exported_for_triton(entries, monkeypatch)
+    assert {(m, n): select("twice", m=m, n=n).BLOCK for m, n in picks} == picks
+    export(entries, "--kernel", folder)
+    chooser, problems = (
+        Chooser(base.spec, PROFILE),
+        [base.resized({"m": m, "n": n}) for m, n in picks],
+    )
+    assert [chooser.choose(p, device).configuration.parameters["BLOCK"] for p in problems] == [
+        *picks.values()
+    ]
+    assert hold_equal(problems, device) == {"default"}
+    run("report", PROFILE, "-o", "page.html")
+    assert "Which configuration serves which size" in Path("page.html").read_text()
+
+
 def test_a_condition_in_a_profile_cannot_add_code(stored):
     entry = stored[1][0].model_copy(update={"conditions": ["__import__('os')"]})
     PROFILE.write_text(Profile(entries=[entry]).model_dump_json())

@@ -26,6 +26,11 @@ def test_winners_that_alternate_like_a_chessboard_are_told_apart():
     assert sorted(tuple(r.values()) for r in regions[1]) == [(low, high), (high, low)]
 
 
+def test_a_winner_that_changes_with_the_work_needs_one_cut():
+    regions = chosen([[0, 1] if m * n <= 1000 else [1, 0] for m, n in GRID])
+    assert regions == {0: [{**RANGES, "m*n": (1, 3163)}], 1: [{**RANGES, "m*n": (3164, 10**6)}]}
+
+
 def test_noise_pays_for_no_second_configuration():
     noise = np.random.default_rng(0).uniform(0, 0.04, (len(GRID), 6))
     assert list(chosen(noise).values()) == [[RANGES]]
@@ -44,7 +49,10 @@ def test_one_that_is_valid_here_and_there_comes_before_its_stand_in():
 def test_the_regions_cover_the_span_once(seed, most, count):
     rng = np.random.default_rng(seed)
     regions = chosen(rng.exponential(0.5, (count, 6)), most, rng.integers(1, 1001, (count, 2)))
-    cover = np.zeros((1001, 1001), np.int8)
+    cover, (m, n) = np.zeros((1000, 1000), np.int8), np.ogrid[1:1001, 1:1001]
     for region in itertools.chain(*regions.values()):
-        cover[tuple(slice(low, high + 1) for low, high in region.values())] += 1
-    assert 1 <= len(regions) <= most and (cover[1:, 1:] == 1).all()
+        extents = {"m": m, "n": n, "m*n": m * n}
+        cover += math.prod(
+            (low <= extents[k]) & (extents[k] <= high) for k, (low, high) in region.items()
+        )
+    assert 1 <= len(regions) <= most and (cover == 1).all()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gputool.spec.spans import Ranges
+from gputool.spec.spans import TIMES, Ranges
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -20,7 +20,7 @@ Indices = NDArray[np.intp]
 # A large loss counts for more than many small ones, and so does losing to the default.
 SQUARE_WEIGHT, BEHIND_DEFAULT_WEIGHT, NOISE = 2.0, 30.0, 0.03
 # What a region must gain in all, and a configuration at each size.
-REGION_PRICE, CONFIGURATION_PRICE = 0.25, 0.015
+REGION_PRICE, CONFIGURATION_PRICE = 0.4, 0.015
 # For a size at which no configuration of its region is valid, over the default's cost.
 GAP_PRICE = 0.3
 USUAL_CONFIGURATIONS = 5
@@ -44,17 +44,29 @@ def _cost(losses: Floats, of_default: Floats) -> Floats:
 
 def choose(losses: Losses, ranges: Ranges, most: int | None) -> dict[int, list[Ranges]]:
     """The regions of each candidate that is chosen. Where two overlap, the first has precedence."""
+    extents, whole = losses.extents, dict(ranges)
+    if len(ranges) > 1:
+        # The winner often changes with the amount of work, whatever its shape.
+        lows, highs = zip(*ranges.values(), strict=True)
+        whole[TIMES.join(ranges)] = math.prod(lows), min(math.prod(highs), 2**63 - 1)
+        extents = np.column_stack([extents, extents.prod(axis=1)])
     costs = _cost(losses.of_candidates, losses.of_default[:, None])
     gaps = _cost(losses.of_default, losses.of_default) + GAP_PRICE
     best: tuple[float, dict[int, list[Ranges]]] = (math.inf, {})
     chosen: list[int] = []
     for _ in range(min(most or USUAL_CONFIGURATIONS, costs.shape[1])):
         chosen = _with_one_more(chosen, costs, gaps)
-        tree = _Tree(losses.extents, costs, gaps, chosen)
-        cost, regions = tree.regions(ranges)
+        tree = _Tree(extents, costs, gaps, chosen)
+        cost, regions = tree.regions(whole)
         cost += CONFIGURATION_PRICE * len(costs) * len(regions)
         best = min(best, (cost, regions), key=lambda pair: pair[0])
-    return best[1]
+    return {
+        candidate: [
+            {name: ends for name, ends in region.items() if name in ranges or ends != whole[name]}
+            for region in regions
+        ]
+        for candidate, regions in best[1].items()
+    }
 
 
 def _with_one_more(chosen: list[int], costs: Floats, gaps: Floats) -> list[int]:

@@ -14,6 +14,8 @@ from gputool.tuning.spans.sampling import Sampler
 Times = dict[Configuration, float]
 # What is assumed of a configuration where it was not timed, at the least, and where none is near.
 UNTIMED_LOSS, UNKNOWN_LOSS = math.log(1.08), math.log(2)
+# About the least that a launch costs its caller. A difference far below that does not matter.
+LAUNCH_MS = 0.003
 # Of each size that was searched, so many leaders are candidates at the least, if there is room.
 LEADERS = 2
 FEWEST_CANDIDATES, MOST_CANDIDATES = 12, 20
@@ -50,9 +52,13 @@ class Timings:
         return {tried: time for tried, time in times.items() if tried not in self.rejected}
 
     def _losses_at(self, problem: Problem) -> Times:
-        times = self.times_at(problem)
-        best = min(times.values(), default=1.0)
-        return {tried: math.log(time / best) for tried, time in times.items()}
+        """Less what may be noise, which would otherwise earn regions of its own."""
+        times, trials = self.times_at(problem), self.compared.get(problem, {})
+        best, losses = min(times.values(), default=1.0), {}
+        for tried, time in times.items():
+            doubt = (trials[tried].spread_ms or 0) / 2 if tried in trials else 0
+            losses[tried] = math.log((max(time - doubt, best) + LAUNCH_MS) / (best + LAUNCH_MS))
+        return losses
 
     def nearest_first(self, problems: Iterable[Problem], problem: Problem) -> list[Problem]:
         """In shares of each range, as a narrow one may matter as much as a wide one."""

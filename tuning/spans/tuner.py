@@ -15,7 +15,6 @@ from gputool.probes.plan.served import Served
 from gputool.profiles.journal import Trial
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
-from gputool.spec.spans import Span
 from gputool.tuning.records import Records
 from gputool.tuning.results import SpanResult, SweepResult
 from gputool.tuning.runners import runners_on
@@ -257,8 +256,7 @@ class _Tuner:
             survey.reject(problem, trial)
             return None
         survey.runner.turn_to(problem)
-        regions = [Span(problem, region) for region in choice.regions[configuration]]
-        verdict = survey.runner.verify(configuration, Served(regions, timed))
+        verdict = survey.runner.verify(configuration, Served(choice.regions[configuration], timed))
         if isinstance(verdict, Trial):
             survey.reject(problem, verdict)
             return None
