@@ -31,6 +31,11 @@ def test_a_winner_that_changes_with_the_work_needs_one_cut():
     assert regions == {0: [{**RANGES, "m*n": (1, 3163)}], 1: [{**RANGES, "m*n": (3164, 10**6)}]}
 
 
+def test_the_gap_between_two_sizes_goes_to_the_side_that_risks_less():
+    regions = chosen([[0.2, 0] if m < 50 else [0, 2] for m, _ in GRID])
+    assert regions[1] == [{**RANGES, "m": (1, 10)}]
+
+
 def test_noise_pays_for_no_second_configuration():
     noise = np.random.default_rng(0).uniform(0, 0.04, (len(GRID), 6))
     assert list(chosen(noise).values()) == [[RANGES]]

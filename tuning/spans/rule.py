@@ -24,6 +24,8 @@ REGION_PRICE, CONFIGURATION_PRICE = 0.4, 0.015
 # For a size at which no configuration of its region is valid, over the default's cost.
 GAP_PRICE = 0.3
 USUAL_CONFIGURATIONS = 5
+# On each side of a border, so many of the nearest sizes say what is at stake.
+BORDER_SIZES = 3
 
 
 @dataclass(frozen=True)
@@ -123,11 +125,22 @@ class _Tree:
             cuts, key=lambda cut: self._cut_once(cut[1]) + self._cut_once(cut[2])
         )
         name, (low, high) = list(region.items())[axis]
-        last, first = int(self._extents[below, axis].max()), int(self._extents[above, axis].min())
-        border = min(max(math.isqrt((last + 1) * (first + 1)) - 1, last), first - 1)
+        border = self._border(axis, below, above)
         lower = self._grow(below, {**region, name: (low, border)})
         upper = self._grow(above, {**region, name: (border + 1, high)})
         return min(whole, (lower[0] + upper[0], lower[1] + upper[1]), key=lambda tree: tree[0])
+
+    def _border(self, axis: int, below: Indices, above: Indices) -> int:
+        """The last extent of the lower side. The gap goes mostly to the side that risks less."""
+        extents = self._extents[:, axis]
+        below, above = below[np.argsort(-extents[below])], above[np.argsort(extents[above])]
+        lower, upper = (self._costs[side[:BORDER_SIZES]].mean(axis=0) for side in (below, above))
+        risk_of_lower = upper[lower.argmin()] - upper.min() + NOISE
+        risk_of_upper = lower[upper.argmin()] - lower.min() + NOISE
+        last, first = int(extents[below[0]]), int(extents[above[0]])
+        share = risk_of_upper / (risk_of_lower + risk_of_upper)
+        border = int((last + 1) * ((first + 1) / (last + 1)) ** share) - 1
+        return min(max(border, last), first - 1)
 
     def _cuts(self, rows: Indices) -> Iterator[tuple[int, Indices, Indices]]:
         for axis, extents in enumerate(self._extents[rows].T):

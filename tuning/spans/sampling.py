@@ -195,6 +195,11 @@ class Sampler:
             self._fits[key] = fits(problem, configuration, self.device)
         return self._fits[key]
 
+    def configurations_at(self, problem: Problem) -> Iterator[Configuration]:
+        for space in self.spaces(problem).values():
+            for batch in space.batches(np.random.default_rng(0)):
+                yield from (space.configuration_at(tuple(point)) for point in batch.tolist())
+
     def default_at(self, problem: Problem) -> Configuration:
         return next(iter(self.spaces(problem)))
 

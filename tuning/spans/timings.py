@@ -99,9 +99,12 @@ class Timings:
             )
             for trials in self.searched.values()
         ]
+        every = list(dict.fromkeys(t.configuration for trials in searches for t in trials))
+        if len(every) <= MOST_CANDIDATES:
+            return every
         ranks = [
             [trials[rank].configuration for trials in searches if rank < len(trials)]
-            for rank in range(max(FEWEST_CANDIDATES, LEADERS))
+            for rank in range(FEWEST_CANDIDATES)
         ]
         found = [*ranks[0], *self._all_rounders(searches)]
         for rank, leaders in enumerate(ranks):

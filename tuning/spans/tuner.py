@@ -30,8 +30,9 @@ from gputool.tuning.tasks import Task
 # The share of the time at which each stage ends. The test has the rest.
 SEARCHED, COMPARED, REFINED = 0.5, 0.75, 0.89
 USUAL_S = 120.0
-# By default a small space gets what so many sweeps of all of it would take, and this much more.
-SWEEPS, SPARE_S = 3, 6.0
+# By default, once a search has covered its space, the rest gets the time of so many more such
+# sweeps, and some seconds besides.
+SWEEPS, SPARE_S = 2, 5.0
 # What a sweep takes over a trial besides its launches, of which it makes about three.
 TRIAL_S = 0.17
 # One contest may take this share of the time, or these seconds.
@@ -67,10 +68,11 @@ def tune_span(
     with runners_on(task.handles, problem, settings, waiting, result.notes, SpanRunner) as runners:
         survey = Survey(task.sampler, runners, records, strategy, settings, result)
         tuner = _Tuner(survey, task, listener, budget, is_default_budget)
+        start = time.monotonic()
         sweeps = tuner.run().report(records, task.configs)
         if result.entries:
             records.store(result.entries, problem.spec, handle.device)
-    return result, sweeps, tuner.spent_s
+    return result, sweeps, time.monotonic() - start
 
 
 class _Tuner:
@@ -85,11 +87,11 @@ class _Tuner:
         self._passed: dict[object, Verdict] = {}
 
     @property
-    def spent_s(self) -> float:
+    def _spent_s(self) -> float:
         return time.monotonic() - self._start
 
     def _left_s(self, share: float) -> float:
-        return share * self._seconds - self.spent_s
+        return share * self._seconds - self._spent_s
 
     @contextlib.contextmanager
     def _off_the_clock(self) -> Iterator[None]:
@@ -98,7 +100,7 @@ class _Tuner:
         self._start += time.monotonic() - before
 
     def _report(self, progress: Progress) -> None:
-        fraction, span = min(self.spent_s / self._seconds, 1), self._survey.result.name
+        fraction, span = min(self._spent_s / self._seconds, 1), self._survey.result.name
         self._listener(dataclasses.replace(progress, fraction=fraction, span=span))
 
     def _tell(self, stage: str, problem: Problem) -> None:
@@ -121,31 +123,39 @@ class _Tuner:
             self._timings.compared |= findings.unseen
 
     def _search(self) -> None:
-        limit_s = self._budget.seconds
         self._reach.extend(LEAST_CONTEST_S)
-        start = time.monotonic()
         first = self._search_at(self._sampler.centre(), FIRST_SEARCH_SHARE)
-        if first.complete and self._may_end_early:
-            self._shorten(first.trials, time.monotonic() - start)
         self._reach.extend(max(LEAST_CONTEST_S, CONTEST_SHARE * self._seconds))
         corners = [p for p in self._sampler.corners() if p not in self._timings.searched]
+        if first.complete and self._are_all_candidates(first.trials, corners):
+            # The contests will time the whole space.
+            corners = []
         for place, problem in enumerate(corners):
-            if not limit_s or self._left_s(SEARCHED) > 0:
+            if not self._budget.seconds or self._left_s(SEARCHED) > 0:
                 self._search_at(problem, 1 / (len(corners) - place))
-        if not limit_s:
+        if not self._budget.seconds:
             # The other stages still get their usual time.
             self._start = time.monotonic() - SEARCHED * self._seconds
 
+    def _are_all_candidates(self, trials: Sequence[Trial], corners: Sequence[Problem]) -> bool:
+        """Whether these trials are all candidates, and no corner has a configuration besides."""
+        tried = {trial.configuration for trial in trials}
+        working = {trial.configuration for trial in trials if trial.time_ms}
+        return working <= set(self._timings.candidates()) and all(
+            configuration in tried
+            for corner in corners
+            for configuration in self._sampler.configurations_at(corner)
+        )
+
     def _search_at(self, problem: Problem, share_of_the_rest: float) -> SweepResult:
         seconds = self._budget.seconds and max(share_of_the_rest * self._left_s(SEARCHED), 1e-3)
-        return self._survey.search(problem, Budget(self._budget.trials, seconds), self._report)
-
-    def _shorten(self, every_trial: Sequence[Trial], taken_s: float) -> None:
-        """The estimate is for a run that found the trials in the journal."""
-        estimate_s = sum(TRIAL_S + 3 * (trial.time_ms or 0) / 1e3 for trial in every_trial)
-        self._seconds = min(
-            self._seconds, self.spent_s + SPARE_S + SWEEPS * max(taken_s, estimate_s)
-        )
+        result = self._survey.search(problem, Budget(self._budget.trials, seconds), self._report)
+        if result.complete and self._may_end_early:
+            # Its configurations are built, which was most of the cost so far.
+            sweep_s = sum(TRIAL_S + 3 * (trial.time_ms or 0) / 1e3 for trial in result.trials)
+            if (enough_s := SPARE_S + SWEEPS * sweep_s) < self._left_s(1):
+                self._start, self._seconds, self._may_end_early = time.monotonic(), enough_s, False
+        return result
 
     def _compare(
         self,
@@ -234,7 +244,7 @@ class _Tuner:
                 if verdicts:
                     return Findings(self._survey, choice, verdicts)
             # Others take the places of those that failed.
-            self._seconds = max(self._seconds, (self.spent_s + REPLACING_S) / REFINED)
+            self._seconds = max(self._seconds, (self._spent_s + REPLACING_S) / REFINED)
             self._compare_at(list(timings.compared), REFINED)
             if timings.count() == known:
                 return Findings(self._survey, Choice({}, self._sampler), {})
