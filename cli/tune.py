@@ -37,7 +37,7 @@ def tune(
     ] = None,
     max_time: Annotated[
         float | None,
-        typer.Option(metavar="S", help="Seconds of search in all. [default: 40; for a span, 120]"),
+        typer.Option(metavar="S", help="Seconds of search in all. [default: 40; for a span, 140]"),
     ] = None,
     strategy: Annotated[
         str, typer.Option(metavar="NAME", help="model, random or exhaustive.")

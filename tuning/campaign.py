@@ -26,10 +26,10 @@ DEFAULT_SEARCH_S = 40.0
 # What each sweep gets of the default budget at the least, when there are many.
 LEAST_SEARCH_S = 10.0
 # A span gets as much of the time as so many single sizes.
-SPAN_WEIGHT = 3
+SPAN_WEIGHT = 3.5
 
 
-def _weight(task: Task) -> int:
+def _weight(task: Task) -> float:
     return SPAN_WEIGHT if task.sampler else 1
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gputool.devices.worker.concurrency import side_by_side
@@ -79,6 +79,11 @@ class Sweep:
             gets_longer = trial.status == "timeout" and (trial.limit_s or 0) < limit_s
             if self._search.contains(trial.configuration) and not gets_longer:
                 self._note(trial)
+
+    def adopt(self, trials: Iterable[Trial]) -> None:
+        """Takes up trials of its problem that were run apart from it."""
+        for trial in trials:
+            self._note(trial)
 
     def search(
         self, runners: Sequence[PlacedRunner], budget: Budget, seeds: Sequence[Configuration]

@@ -25,7 +25,7 @@ from gputool.spec.plan import Bytes, Plan, Program
 HOUSEKEEPING_S = 120.0
 # Added to the limit of a first launch, where a driver may compile in it without saying so.
 HIDDEN_COMPILE_S = 60.0
-PROGRAMS_KEPT = 32
+PROGRAMS_KEPT = 64
 
 
 class Session:

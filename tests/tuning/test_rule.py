@@ -7,28 +7,35 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gputool.spec.spans import is_inside
 from gputool.tuning.spans.rule import Losses, choose
 
 RANGES = {"m": (1, 1000), "n": (1, 1000)}
 GRID = np.array(list(itertools.product([1, 10, 100, 1000], repeat=2)))
 
 
-def chosen(losses, most=None, extents=GRID):
+def chosen(losses, most=None, extents=GRID, default=None):
     losses = np.array(losses, float)
-    of_default = np.where(np.isinf(losses[:, 0]), 1, losses[:, 0])
+    of_default = np.full(len(losses), 2.0) if default is None else losses[:, default]
     return choose(Losses(extents, losses, of_default), RANGES, most)
 
 
 def test_winners_that_alternate_like_a_chessboard_are_told_apart():
-    regions = chosen([[0, 1] if (m < 50) == (n < 50) else [1, 0] for m, n in GRID])
-    low, high = (1, 32), (33, 1000)
-    assert sorted(tuple(r.values()) for r in regions[0]) == [(low, low), (high, high)]
-    assert sorted(tuple(r.values()) for r in regions[1]) == [(low, high), (high, low)]
+    winners = [int((m < 50) != (n < 50)) for m, n in GRID]
+    regions = chosen(np.eye(2)[::-1][winners])
+    assert [len(regions[0]), len(regions[1])] == [2, 2]
+    for (m, n), winner in zip(GRID, winners, strict=True):
+        assert any(is_inside(region, {"m": m, "n": n}) for region in regions[winner])
 
 
 def test_a_winner_that_changes_with_the_work_needs_one_cut():
     regions = chosen([[0, 1] if m * n <= 1000 else [1, 0] for m, n in GRID])
-    assert regions == {0: [{**RANGES, "m*n": (1, 3163)}], 1: [{**RANGES, "m*n": (3164, 10**6)}]}
+    assert regions == {0: [{**RANGES, "m*n": (1, 3162)}], 1: [{**RANGES, "m*n": (3163, 10**6)}]}
+
+
+def test_a_gain_at_most_sizes_does_not_pay_for_losing_to_the_default():
+    losses = [[0, 0.7] if m == 1 else [0.5, 0] for m, _ in GRID]
+    assert list(chosen(losses, 1)) == [1] and list(chosen(losses, 1, default=0)) == [0]
 
 
 def test_the_gap_between_two_sizes_goes_to_the_side_that_risks_less():

@@ -1,7 +1,7 @@
 """Chooses a few configurations, and cuts a span into the regions that each serves.
 
-A decision tree makes the cuts. Its leaves name one configuration, or two where the first is not
-valid at every size.
+A decision tree makes the cuts. A leaf names one configuration or, where that is not valid at every
+size, a few to be tried in order.
 """
 
 import itertools
@@ -23,7 +23,7 @@ SQUARE_WEIGHT, BEHIND_DEFAULT_WEIGHT, NOISE = 2.0, 30.0, 0.03
 REGION_PRICE, CONFIGURATION_PRICE = 0.4, 0.015
 # For a size at which no configuration of its region is valid, over the default's cost.
 GAP_PRICE = 0.3
-USUAL_CONFIGURATIONS = 5
+USUAL_CONFIGURATIONS, LONGEST_LEAF = 5, 4
 # On each side of a border, so many of the nearest sizes say what is at stake.
 BORDER_SIZES = 3
 
@@ -97,13 +97,19 @@ class _Tree:
         # One that is valid at fewer sizes comes first, or it would never be reached.
         valid = np.isfinite(costs)
         self._order = sorted(chosen, key=lambda c: valid[:, c].sum())
-        pairs = [p for p in itertools.combinations(self._order, 2) if not valid[:, p[0]].all()]
-        self._leaves: list[tuple[int, ...]] = [*((c,) for c in self._order), *pairs]
-        columns = [
-            np.where(valid[:, leaf[0]], costs[:, leaf[0]], costs[:, leaf[-1]])
-            for leaf in self._leaves
-        ]
-        self._costs = np.column_stack([np.where(np.isinf(c), gaps, c) for c in columns])
+        self._leaves: list[tuple[int, ...]] = []
+        columns = []
+        for length in range(1, LONGEST_LEAF + 1):
+            for leaf in itertools.combinations(self._order, length):
+                column = np.full(len(costs), math.inf)
+                for candidate in leaf:
+                    if not (is_reached := np.isinf(column) & valid[:, candidate]).any():
+                        break
+                    column[is_reached] = costs[is_reached, candidate]
+                else:
+                    self._leaves.append(leaf)
+                    columns.append(np.where(np.isinf(column), gaps, column))
+        self._costs = np.column_stack(columns)
 
     def regions(self, ranges: Ranges) -> tuple[float, dict[int, list[Ranges]]]:
         """With their cost."""

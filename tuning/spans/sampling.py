@@ -24,9 +24,12 @@ from gputool.tuning.trials import MAX_BUILDERS
 
 # A size that is out of reach moves towards the smallest in so many steps.
 SHRINKING_STEPS = 50
-# Where the corners that are searched lie along each range. The very ends are often unusual.
-NEAR_ENDS = (0.08, 0.92)
-MOST_CORNERS = 8
+# Where the sizes that are searched lie along each range. The inner ones stand for most of a span,
+# and the outer ones find what only its ends need.
+INNER, OUTER = (0.25, 0.75), (0.05, 0.95)
+MOST_SEARCHED = 8
+# Rounding to so many bits makes any size a power of two.
+ROUNDEST = 63
 
 
 class Sampler:
@@ -81,7 +84,7 @@ class Sampler:
         for axis, end in itertools.product(range(self.rank), (0, 1)):
             self._check_end(axis, end)
         positions = itertools.chain([np.zeros(self.rank)], itertools.islice(self._spread(), 200))
-        found = filter(None, (self._valid(self.span.at(position), False) for position in positions))
+        found = filter(None, (self._valid(self.span.at(position)) for position in positions))
         # With no such size, planning it says why.
         return min(itertools.islice(found, 3), key=lambda p: p.work, default=self.span.base)
 
@@ -90,10 +93,10 @@ class Sampler:
             self.span.at(end if other == axis else rest for other in range(self.rank))
             for rest in (0, 0.5, 1)
         ]
-        if any(self._valid(p, False) if self._has_divisors else self.spaces(p) for p in tries):
+        if any(self._valid(p) if self._has_divisors else self.spaces(p) for p in tries):
             return
         if self._has_divisors and any(
-            self._valid(self.span.at(p), False) for p in itertools.islice(self._spread(), 50)
+            self._valid(self.span.at(p)) for p in itertools.islice(self._spread(), 50)
         ):
             return
         sizes = assignments(tries[0].shown_sizes)
@@ -114,41 +117,37 @@ class Sampler:
         return ((0.5 + count * steps) % 1 for count in itertools.count(start))
 
     def centre(self) -> Problem:
-        return self.near([0.5] * self.rank, self._has_divisors) or self.smallest()
+        return self.near([0.5] * self.rank, ROUNDEST * self._has_divisors) or self.smallest()
 
-    def corners(self) -> list[Problem]:
-        """Those to search, from the smallest up."""
-        corners: list[Iterable[float]] = list(
-            itertools.product(NEAR_ENDS, repeat=min(self.rank, 10))
-        )
-        if self.rank == 1:
-            corners += [[0.3], [0.7]]
-        elif len(corners) > MOST_CORNERS:
-            corners = [
-                np.take(NEAR_ENDS, p > 0.5) for p in itertools.islice(self._spread(1), MOST_CORNERS)
-            ]
-        # Some configurations are only valid at round sizes, and are to be found there.
-        found = [self.near(corner, self._has_divisors) for corner in corners]
+    def around_centre(self) -> list[Problem]:
+        """The others to search, from the smallest up."""
+        corners: list[Iterable[float]] = []
+        for ends in (INNER, OUTER):
+            if len(corners) + 2**self.rank <= MOST_SEARCHED:
+                corners += itertools.product(ends, repeat=self.rank)
+        corners = corners or list(itertools.islice(self._spread(1), MOST_SEARCHED))
+        # Some configurations are only valid at round sizes, and others are needed for the rest.
+        roundings = itertools.cycle((0, ROUNDEST, 2, 0) if self._has_divisors else (0,))
+        found = list(map(self.near, corners, roundings))
         return sorted(dict.fromkeys(filter(None, found)), key=lambda problem: problem.work)
 
     def to_compare(self, count: int) -> list[Problem]:
         """The ends, and sizes all over. Programs use round sizes too, which caches treat apart."""
         found = [self.near([end] * self.rank) for end in (0, 1)]
-        every = 2 if self._has_divisors else 4
-        for place, position in enumerate(itertools.islice(self._spread(1), count)):
-            found.append(self.near(position, place % every == 1))
+        bits = (0, ROUNDEST, 2, 0, 4, 3) if self._has_divisors else (0, ROUNDEST, 0, 0)
+        found += map(self.near, itertools.islice(self._spread(1), count), itertools.cycle(bits))
         return list(dict.fromkeys(filter(None, found)))
 
     def unseen(self) -> Iterator[Problem]:
         return filter(None, map(self.near, itertools.islice(self._spread(1000), 200)))
 
-    def near(self, position: Iterable[float], is_round: bool = False) -> Problem | None:
+    def near(self, position: Iterable[float], bits: int = 0) -> Problem | None:
         """One that the kernel takes. If it is out of reach, a smaller one of the same shape."""
         shares = np.array(list(position), float)
         for step in range(SHRINKING_STEPS, -1, -1):
             wanted = self._defined(self.span.at(shares * step / SHRINKING_STEPS))
             if wanted and self.is_in_reach(wanted):
-                return self._valid(wanted, is_round)
+                return self._valid(wanted, bits)
         return None
 
     def is_in_reach(self, problem: Problem) -> bool:
@@ -169,13 +168,13 @@ class Sampler:
             return None
         return problem if self.span.holds(problem) else None
 
-    def _valid(self, wanted: Problem, is_round: bool) -> Problem | None:
-        roundings = list(dict.fromkeys(self._rounded(wanted, 2**bits) for bits in range(64)))
-        if not (is_round or self._has_divisors):
-            del roundings[1:]
-        for rounded in reversed(roundings) if is_round else roundings:
+    def _valid(self, wanted: Problem, bits: int = 0) -> Problem | None:
+        """Rounded to multiples of 2**bits if the kernel takes those, and else more or less."""
+        others = range(bits + 1, ROUNDEST) if self._has_divisors else ()
+        steps = (2**tried for tried in (bits, *others, *reversed(range(bits))))
+        for rounded in dict.fromkeys(self._rounded(wanted, step) for step in steps):
             if (problem := self._defined(rounded)) and self.spaces(problem):
-                is_larger = problem.work > wanted.work if is_round else False
+                is_larger = bits > 0 and problem.work > wanted.work
                 if not is_larger or self.is_in_reach(problem):
                     return problem
         return None

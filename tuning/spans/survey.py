@@ -1,6 +1,7 @@
 """Takes a span's measurements: searches at a few sizes, and contests at many."""
 
 import dataclasses
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import cast
@@ -24,8 +25,8 @@ from gputool.tuning.spans.timings import Timings
 from gputool.tuning.strategies.base import Strategy
 from gputool.tuning.sweep import Budget, Listener, Sweep
 
-# A search starts with so many of the candidates that other sizes gave.
-SEEDS = 5
+# A search starts with a contest of what other sizes have built, for this share of its time.
+RERUN_SHARE, USUAL_RERUN_S = 0.25, 2.0
 # A variant that was this many times slower than the best at the nearest sizes is left out.
 HOPELESS_VARIANT = 5
 
@@ -43,6 +44,7 @@ class Survey:
         self.timings, self._device = Timings(self.sampler), self.sampler.device
         # The configurations that this run has timed in turn, as against those from the journal.
         self.measured: dict[Problem, set[Configuration]] = defaultdict(set)
+        self._contests: dict[Problem, dict[Configuration, Trial]] = {}
 
     @property
     def runner(self) -> SpanRunner:
@@ -52,26 +54,38 @@ class Survey:
 
     def search(self, problem: Problem, budget: Budget, listener: Listener) -> SweepResult:
         spaces, journal = self._promising_spaces(problem), Journal(problem, self._device)
+        start = time.monotonic()
+        reruns = self._rerun(problem, budget)
+        if budget.seconds:
+            budget = Budget(budget.trials, max(budget.seconds - (time.monotonic() - start), 1e-3))
         result = SweepResult.of(problem, self.result.device, self._device)
         search = Search(spaces.values(), self.strategy, self.settings.seed)
         sweep = Sweep(problem, spaces, search, journal, result, listener)
         if not self.records.fresh:
             sweep.resume(time_limit(problem, self.settings.timeout, chosen=True))
+        sweep.adopt(trial for trial in reruns if search.contains(trial.configuration))
         for rejected in self.timings.rejected:
             search.pass_over(rejected)
         neighbours, guides = self.records.precedents(problem, self._device, journal)
         nearby = self.timings.nearest_first(self.timings.searched, problem)
         own = [Guide(str(other), self.timings.searched[other]) for other in nearby]
         _, leaders = search.follow([*own, *guides])
-        seeds = self.timings.likeliest_first(problem, self.timings.candidates())[:SEEDS]
         for placed in self.runners:
             cast(SpanRunner, placed.runner).turn_to(problem)
-        sweep.search(self.runners, budget, [*seeds, *neighbours, *leaders])
+        sweep.search(self.runners, budget, [*neighbours, *leaders])
         self.runners = [placed for placed in self.runners if placed.label not in sweep.lost]
         self.timings.searched[problem] = result.trials
-        self._note(problem, result.trials, result.measured)
+        self._note(problem, [t for t in result.trials if t not in reruns], result.measured)
         self.result.notes += result.notes
         return result
+
+    def _rerun(self, problem: Problem, budget: Budget) -> list[Trial]:
+        """What is built already costs little to time, and tells a search much."""
+        built = self.timings.likeliest_first(problem, self.timings.working())
+        if budget.trials:
+            del built[budget.trials // 2 :]
+        seconds = RERUN_SHARE * budget.seconds if budget.seconds else USUAL_RERUN_S
+        return list(self.compare(problem, [], built, seconds).values())
 
     def _promising_spaces(self, problem: Problem) -> Spaces:
         """A slow variant would take much of a short search at a large size."""
@@ -79,7 +93,7 @@ class Survey:
         nearby = list(map(timings.times_at, timings.nearest_first(timings.searched, problem)[:2]))
 
         def lag(variant: str, times: dict[Configuration, float]) -> float:
-            own = [time for tried, time in times.items() if tried.variant == variant]
+            own = [times[tried] for tried in times if tried.variant == variant]
             return min(own) / min(times.values()) if own else 1
 
         return {
@@ -98,16 +112,16 @@ class Survey:
         seconds: float,
     ) -> dict[Configuration, Trial]:
         """Returns the trials there. Those that are `wanted` are timed in order as time allows."""
-        journal, known = Journal(problem, self._device), self.timings.compared.get(problem)
-        if known is None:
-            earlier = [] if self.records.fresh else journal.trials()
-            everyone = {*needed, *wanted}
-            known = {
-                t.configuration: t
-                for t in earlier
-                if t.configuration in everyone and (t.in_turn or t.status == "wrong")
-            }
-            self._note(problem, list(known.values()), 0)
+        journal, known = Journal(problem, self._device), self._contests.setdefault(problem, {})
+        if not self.records.fresh:
+            everyone = {*needed, *wanted} - known.keys()
+            earlier = [
+                trial
+                for trial in journal.trials()
+                if trial.configuration in everyone and (trial.in_turn or trial.status == "wrong")
+            ]
+            known |= {trial.configuration: trial for trial in earlier}
+            self._note(problem, earlier, 0)
 
         def missing(entrants: Sequence[Configuration]) -> list[Configuration]:
             return [

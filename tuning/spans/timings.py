@@ -18,7 +18,7 @@ UNTIMED_LOSS, UNKNOWN_LOSS = math.log(1.08), math.log(2)
 LAUNCH_MS = 0.003
 # Of each size that was searched, so many leaders are candidates at the least, if there is room.
 LEADERS = 2
-FEWEST_CANDIDATES, MOST_CANDIDATES = 12, 20
+FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 20
 ALL_ROUNDERS = 3
 
 
@@ -90,6 +90,11 @@ class Timings:
         (losses,) = self.expected_losses([problem], candidates)
         return [candidates[i] for i in losses.argsort(kind="stable") if losses[i] < math.inf]
 
+    def working(self) -> list[Configuration]:
+        """All that a search has timed."""
+        timed = (t.configuration for trials in self.searched.values() for t in trials if t.time_ms)
+        return [tried for tried in dict.fromkeys(timed) if tried not in self.rejected]
+
     def candidates(self) -> list[Configuration]:
         """The leaders of each search, and those that did well in all."""
         searches = [
@@ -99,8 +104,7 @@ class Timings:
             )
             for trials in self.searched.values()
         ]
-        every = list(dict.fromkeys(t.configuration for trials in searches for t in trials))
-        if len(every) <= MOST_CANDIDATES:
+        if len(every := self.working()) <= MOST_CANDIDATES:
             return every
         ranks = [
             [trials[rank].configuration for trials in searches if rank < len(trials)]

@@ -28,7 +28,8 @@ from gputool.tuning.sweep import Budget, Listener, Progress
 from gputool.tuning.tasks import Task
 
 # The share of the time at which each stage ends. The test has the rest.
-SEARCHED, COMPARED, REFINED = 0.5, 0.75, 0.89
+SEARCHED, COMPARED, REFINED = 0.58, 0.8, 0.92
+# For a budget that limits only the trials.
 USUAL_S = 120.0
 # By default, once a search has covered its space, the rest gets the time of so many more such
 # sweeps, and some seconds besides.
@@ -42,7 +43,7 @@ FIRST_SEARCH_SHARE = 0.22
 # For comparing the candidates that step in when a chosen one fails.
 REPLACING_S = 3.0
 # For each range of the span.
-COMPARED_SIZES, ADDED_SIZES = 8, 3
+COMPARED_SIZES, ADDED_SIZES = 16, 3
 REFINEMENTS, UNSEEN_SIZES = 3, 10
 # Sizes that lie nearer than this, in shares of the ranges, need none between them.
 NEAR_ENOUGH = 0.03
@@ -108,7 +109,7 @@ class _Tuner:
 
     def run(self) -> Findings:
         self._search()
-        sizes = self._sampler.to_compare(COMPARED_SIZES * (self._sampler.rank + 1))
+        sizes = self._sampler.to_compare(COMPARED_SIZES * self._sampler.rank)
         self._compare_at(list(dict.fromkeys([*self._timings.searched, *sizes])), COMPARED)
         for done in range(1, REFINEMENTS + 1):
             self._refine(COMPARED + (REFINED - COMPARED) * done / REFINEMENTS)
@@ -126,25 +127,25 @@ class _Tuner:
         self._reach.extend(LEAST_CONTEST_S)
         first = self._search_at(self._sampler.centre(), FIRST_SEARCH_SHARE)
         self._reach.extend(max(LEAST_CONTEST_S, CONTEST_SHARE * self._seconds))
-        corners = [p for p in self._sampler.corners() if p not in self._timings.searched]
-        if first.complete and self._are_all_candidates(first.trials, corners):
+        others = [p for p in self._sampler.around_centre() if p not in self._timings.searched]
+        if first.complete and self._are_all_candidates(first.trials, others):
             # The contests will time the whole space.
-            corners = []
-        for place, problem in enumerate(corners):
+            others = []
+        for place, problem in enumerate(others):
             if not self._budget.seconds or self._left_s(SEARCHED) > 0:
-                self._search_at(problem, 1 / (len(corners) - place))
+                self._search_at(problem, 1 / (len(others) - place))
         if not self._budget.seconds:
             # The other stages still get their usual time.
             self._start = time.monotonic() - SEARCHED * self._seconds
 
-    def _are_all_candidates(self, trials: Sequence[Trial], corners: Sequence[Problem]) -> bool:
-        """Whether these trials are all candidates, and no corner has a configuration besides."""
+    def _are_all_candidates(self, trials: Sequence[Trial], others: Sequence[Problem]) -> bool:
+        """Whether these trials are all candidates, and the other sizes allow no more."""
         tried = {trial.configuration for trial in trials}
         working = {trial.configuration for trial in trials if trial.time_ms}
         return working <= set(self._timings.candidates()) and all(
             configuration in tried
-            for corner in corners
-            for configuration in self._sampler.configurations_at(corner)
+            for other in others
+            for configuration in self._sampler.configurations_at(other)
         )
 
     def _search_at(self, problem: Problem, share_of_the_rest: float) -> SweepResult:
@@ -213,18 +214,13 @@ class _Tuner:
         losses = np.minimum(self._timings.expected_losses(problems, chosen), math.log(4))
         picks = [chosen.index(pick) for pick in map(choice.at, problems) if pick]
         positions = np.array([self._sampler.span.position_of(problem) for problem in problems])
-        stakes = []
+        own, stakes = losses[range(len(picks)), picks], []
         for i, j in itertools.combinations(range(len(problems)), 2):
             middle, gap = (positions[i] + positions[j]) / 2, math.dist(positions[i], positions[j])
             # They are neighbours if no other size lies nearer to the point between them.
             are_neighbours = np.linalg.norm(positions - middle, axis=1).min() > 0.49 * gap
             if picks[i] != picks[j] and gap > NEAR_ENOUGH and are_neighbours:
-                at_stake = (
-                    losses[i, picks[j]]
-                    - losses[i, picks[i]]
-                    + losses[j, picks[i]]
-                    - losses[j, picks[j]]
-                )
+                at_stake = losses[[i, j], [picks[j], picks[i]]].sum() - own[i] - own[j]
                 stakes.append((at_stake * gap, middle.tolist()))
         most = ADDED_SIZES * self._sampler.rank
         found = (self._sampler.near(middle) for _, middle in sorted(stakes, reverse=True)[:most])
