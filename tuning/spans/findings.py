@@ -1,43 +1,21 @@
 """What tuning a span has found, as results to show and entries to store."""
 
 import statistics
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gputool.measuring.sampler import per_second
 from gputool.probes.report import Failure
-from gputool.profiles import lookup
 from gputool.profiles.journal import Trial
 from gputool.profiles.profile import Entry, Fallback, Sample, SpanRecord, Verification
 from gputool.spec.defaults import possible_defaults
 from gputool.spec.model import Configuration
 from gputool.spec.plan import assignments
 from gputool.spec.problem import Problem
-from gputool.spec.spans import Ranges
 from gputool.tuning.records import Records
 from gputool.tuning.results import Leader, Loss, SweepResult
-from gputool.tuning.spans.sampling import Sampler
+from gputool.tuning.spans.choice import Choice
 from gputool.tuning.spans.survey import Survey
-
-
-@dataclass(frozen=True)
-class Choice:
-    # In order of precedence.
-    regions: Mapping[Configuration, list[Ranges]]
-    sampler: Sampler
-
-    def at(self, problem: Problem) -> Configuration | None:
-        """As `load` would pick it. None for the default."""
-
-        def distance(configuration: Configuration) -> float:
-            fixed = {name: (extent, extent) for name, extent in problem.sizes.items()}
-            return lookup.distance_to(
-                [{**fixed, **r} for r in self.regions[configuration]], problem
-            )
-
-        nearest_first = sorted(self.regions, key=distance)
-        return next((c for c in nearest_first if self.sampler.takes(problem, c)), None)
 
 
 class Verdict(NamedTuple):
@@ -90,11 +68,7 @@ class Findings:
     def _scores(self) -> list[_Score]:
         scores = []
         for problem, trials in (*self._timings.compared.items(), *self.unseen.items()):
-            times = {
-                tried: trial.time_ms or 1e3 * (trial.limit_s or 0)
-                for tried, trial in trials.items()
-                if trial.status in ("ok", "too_slow") and tried not in self._timings.rejected
-            }
+            times = self._timings.times_of(trials.values())
             default = self._sampler.default_at(problem)
             if time_ms := times.get(pick := self.choice.at(problem) or default):
                 speedup = times[default] / time_ms if default in times else None

@@ -41,15 +41,17 @@ class Timings:
         """It grows with each contest and each rejection that brings news."""
         return len(self.rejected) + sum(map(len, self.compared.values()))
 
-    def times_at(self, problem: Problem) -> Times:
+    def times_of(self, trials: Iterable[Trial]) -> Times:
         """One that was abandoned counts with its limit."""
-        known = self.compared.get(problem)
-        times = {
+        return {
             trial.configuration: trial.time_ms or 1e3 * (trial.limit_s or 0)
-            for trial in (known.values() if known else self.searched.get(problem, ()))
-            if trial.status in ("ok", "too_slow")
+            for trial in trials
+            if trial.status in ("ok", "too_slow") and trial.configuration not in self.rejected
         }
-        return {tried: time for tried, time in times.items() if tried not in self.rejected}
+
+    def times_at(self, problem: Problem) -> Times:
+        known = self.compared.get(problem)
+        return self.times_of(known.values() if known else self.searched.get(problem, ()))
 
     def _losses_at(self, problem: Problem) -> Times:
         """Less what may be noise, which would otherwise earn regions of its own."""

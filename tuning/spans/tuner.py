@@ -4,11 +4,8 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import math
 import time
 from collections.abc import Iterator, Sequence
-
-import numpy as np
 
 from gputool.probes.plan.cases import Settings
 from gputool.probes.plan.served import Served
@@ -19,7 +16,8 @@ from gputool.tuning.records import Records
 from gputool.tuning.results import SpanResult, SweepResult
 from gputool.tuning.runners import runners_on
 from gputool.tuning.spans import rule
-from gputool.tuning.spans.findings import Choice, Findings, Verdict
+from gputool.tuning.spans.choice import Choice, between_neighbours
+from gputool.tuning.spans.findings import Findings, Verdict
 from gputool.tuning.spans.reach import Reach
 from gputool.tuning.spans.runner import SpanRunner
 from gputool.tuning.spans.survey import Survey
@@ -43,10 +41,8 @@ FIRST_SEARCH_SHARE = 0.22
 # For comparing the candidates that step in when a chosen one fails.
 REPLACING_S = 3.0
 # For each range of the span.
-COMPARED_SIZES, ADDED_SIZES = 16, 3
+COMPARED_SIZES = 16
 REFINEMENTS, UNSEEN_SIZES = 3, 10
-# Sizes that lie nearer than this, in shares of the ranges, need none between them.
-NEAR_ENOUGH = 0.03
 
 
 def tune_span(
@@ -196,7 +192,7 @@ class _Tuner:
             return
         timings = self._timings
         untimed = [p for p in timings.compared if choice.at(p) not in (None, *timings.compared[p])]
-        problems = [*untimed, *self._between_neighbours(choice)]
+        problems = [*untimed, *between_neighbours(choice, timings)]
         for place, problem in enumerate(problems):
             if (left_s := self._left_s(until)) <= 0:
                 return
@@ -206,25 +202,6 @@ class _Tuner:
             )
             needed = [*filter(None, [choice.at(problem)]), *chosen[:2]]
             self._compare(problem, needed, [*chosen, *others], left_s / (len(problems) - place))
-
-    def _between_neighbours(self, choice: Choice) -> list[Problem]:
-        """Where most is at stake: each one's configuration loses much at the other, far away."""
-        problems = [problem for problem in self._timings.compared if choice.at(problem)]
-        chosen = list(choice.regions)
-        losses = np.minimum(self._timings.expected_losses(problems, chosen), math.log(4))
-        picks = [chosen.index(pick) for pick in map(choice.at, problems) if pick]
-        positions = np.array([self._sampler.span.position_of(problem) for problem in problems])
-        own, stakes = losses[range(len(picks)), picks], []
-        for i, j in itertools.combinations(range(len(problems)), 2):
-            middle, gap = (positions[i] + positions[j]) / 2, math.dist(positions[i], positions[j])
-            # They are neighbours if no other size lies nearer to the point between them.
-            are_neighbours = np.linalg.norm(positions - middle, axis=1).min() > 0.49 * gap
-            if picks[i] != picks[j] and gap > NEAR_ENOUGH and are_neighbours:
-                at_stake = losses[[i, j], [picks[j], picks[i]]].sum() - own[i] - own[j]
-                stakes.append((at_stake * gap, middle.tolist()))
-        most = ADDED_SIZES * self._sampler.rank
-        found = (self._sampler.near(middle) for _, middle in sorted(stakes, reverse=True)[:most])
-        return [p for p in dict.fromkeys(filter(None, found)) if p not in self._timings.compared]
 
     def _verify(self) -> Findings:
         """Chooses anew after each failure, until all that are chosen have passed."""
