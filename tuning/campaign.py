@@ -18,11 +18,9 @@ from gputool.tuning.runners import runners_on
 from gputool.tuning.search import Search
 from gputool.tuning.spans.tuner import tune_span
 from gputool.tuning.strategies.base import Strategy
-from gputool.tuning.sweep import Budget, Listener, Progress, Sweep
+from gputool.tuning.sweep import DEFAULT_SEARCH_S, Budget, Listener, Progress, Sweep
 from gputool.tuning.tasks import Task, TaskPlanner
 
-# With the final and the winner's verification, a sweep then takes about a minute.
-DEFAULT_SEARCH_S = 40.0
 # What each sweep gets of the default budget at the least, when there are many.
 LEAST_SEARCH_S = 10.0
 # A span gets as much of the time as so many single sizes.

@@ -19,6 +19,8 @@ from gputool.tuning.runners import PlacedRunner
 from gputool.tuning.search import Search
 from gputool.tuning.trials import HOPELESS_FACTOR, TrialRunner
 
+# With the final and the winner's verification, a sweep then takes about a minute.
+DEFAULT_SEARCH_S = 40.0
 FINALISTS = 5
 SLOW_MS = 50.0
 # The more trials there were, the closer the best are, and the longer it takes to tell them apart.

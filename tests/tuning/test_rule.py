@@ -30,7 +30,7 @@ def test_winners_that_alternate_like_a_chessboard_are_told_apart():
 
 def test_a_winner_that_changes_with_the_work_needs_one_cut():
     regions = chosen([[0, 1] if m * n <= 1000 else [1, 0] for m, n in GRID])
-    assert regions == {0: [{**RANGES, "m*n": (1, 3162)}], 1: [{**RANGES, "m*n": (3163, 10**6)}]}
+    assert regions == {0: [{**RANGES, "m*n": (1, 3163)}], 1: [{**RANGES, "m*n": (3164, 10**6)}]}
 
 
 def test_a_gain_at_most_sizes_does_not_pay_for_losing_to_the_default():

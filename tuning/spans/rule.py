@@ -20,7 +20,7 @@ Indices = NDArray[np.intp]
 # A large loss counts for more than many small ones, and so does losing to the default.
 SQUARE_WEIGHT, BEHIND_DEFAULT_WEIGHT, NOISE = 2.0, 30.0, 0.03
 # What a region must gain in all, and a configuration at each size.
-REGION_PRICE, CONFIGURATION_PRICE = 0.4, 0.015
+REGION_PRICE, CONFIGURATION_PRICE = 0.4, 0.01
 # For a size at which no configuration of its region is valid, over the default's cost.
 GAP_PRICE = 0.3
 USUAL_CONFIGURATIONS, LONGEST_LEAF = 5, 4

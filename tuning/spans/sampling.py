@@ -27,7 +27,8 @@ SHRINKING_STEPS = 50
 # Where the sizes that are searched lie along each range. The inner ones stand for most of a span,
 # and the outer ones find what only its ends need.
 INNER, OUTER = (0.25, 0.75), (0.05, 0.95)
-MOST_SEARCHED = 8
+# With more than two ranges, corners would repeat each extent, so these are spread all over.
+MOST_SEARCHED = 12
 # Rounding to so many bits makes any size a power of two.
 ROUNDEST = 63
 
@@ -121,11 +122,11 @@ class Sampler:
 
     def around_centre(self) -> list[Problem]:
         """The others to search, from the smallest up."""
-        corners: list[Iterable[float]] = []
-        for ends in (INNER, OUTER):
-            if len(corners) + 2**self.rank <= MOST_SEARCHED:
-                corners += itertools.product(ends, repeat=self.rank)
-        corners = corners or list(itertools.islice(self._spread(1), MOST_SEARCHED))
+        corners: Iterable[Iterable[float]] = itertools.islice(self._spread(1), MOST_SEARCHED)
+        if self.rank <= 2:
+            corners = [
+                c for ends in (INNER, OUTER) for c in itertools.product(ends, repeat=self.rank)
+            ]
         # Some configurations are only valid at round sizes, and others are needed for the rest.
         roundings = itertools.cycle((0, ROUNDEST, 2, 0) if self._has_divisors else (0,))
         found = list(map(self.near, corners, roundings))

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import statistics
 import time
 from collections.abc import Iterator, Sequence
 
@@ -22,18 +23,18 @@ from gputool.tuning.spans.reach import Reach
 from gputool.tuning.spans.runner import SpanRunner
 from gputool.tuning.spans.survey import Survey
 from gputool.tuning.strategies.base import Strategy
-from gputool.tuning.sweep import Budget, Listener, Progress
+from gputool.tuning.sweep import DEFAULT_SEARCH_S, Budget, Listener, Progress
 from gputool.tuning.tasks import Task
 
 # The share of the time at which each stage ends. The test has the rest.
 SEARCHED, COMPARED, REFINED = 0.58, 0.8, 0.92
 # For a budget that limits only the trials.
 USUAL_S = 120.0
-# By default, once a search has covered its space, the rest gets the time of so many more such
-# sweeps, and some seconds besides.
-SWEEPS, SPARE_S = 2, 5.0
-# What a sweep takes over a trial besides its launches, of which it makes about three.
-TRIAL_S = 0.17
+# What a sweep spends on a trial that is built, besides about three launches.
+TRIAL_S = 0.08
+# What four such sweeps spend on starting and on their finals, which a span can use.
+SPARE_S = 6.0
+LARGE_SPACE = int(DEFAULT_SEARCH_S / TRIAL_S)
 # One contest may take this share of the time, or these seconds.
 CONTEST_SHARE, LEAST_CONTEST_S = 0.05, 1.5
 # The first search starts from nothing, and guides the others.
@@ -122,6 +123,8 @@ class _Tuner:
     def _search(self) -> None:
         self._reach.extend(LEAST_CONTEST_S)
         first = self._search_at(self._sampler.centre(), FIRST_SEARCH_SHARE)
+        if self._may_end_early:
+            self._fit_time_to_space(first)
         self._reach.extend(max(LEAST_CONTEST_S, CONTEST_SHARE * self._seconds))
         others = [p for p in self._sampler.around_centre() if p not in self._timings.searched]
         if first.complete and self._are_all_candidates(first.trials, others):
@@ -146,13 +149,21 @@ class _Tuner:
 
     def _search_at(self, problem: Problem, share_of_the_rest: float) -> SweepResult:
         seconds = self._budget.seconds and max(share_of_the_rest * self._left_s(SEARCHED), 1e-3)
-        result = self._survey.search(problem, Budget(self._budget.trials, seconds), self._report)
-        if result.complete and self._may_end_early:
-            # Its configurations are built, which was most of the cost so far.
-            sweep_s = sum(TRIAL_S + 3 * (trial.time_ms or 0) / 1e3 for trial in result.trials)
-            if (enough_s := SPARE_S + SWEEPS * sweep_s) < self._left_s(1):
-                self._start, self._seconds, self._may_end_early = time.monotonic(), enough_s, False
-        return result
+        return self._survey.search(problem, Budget(self._budget.trials, seconds), self._report)
+
+    def _fit_time_to_space(self, first: SweepResult) -> None:
+        """Four single sizes would soon cover a small space, and a span should not take longer."""
+        sampler, launches = self._sampler, [t.time_ms / 1e3 for t in first.trials if t.time_ms]
+        count = min(
+            sum(1 for _ in itertools.islice(sampler.configurations_at(problem), LARGE_SPACE))
+            for problem in (sampler.centre(), *sampler.around_centre())
+        )
+        sweep_s = count * (TRIAL_S + 3 * statistics.fmean(launches or [0]))
+        building_s = max(count - len(first.trials), 0) * self._spent_s / max(first.measured, 1)
+        builds_left_s = min(building_s, max(DEFAULT_SEARCH_S - self._spent_s, 0))
+        enough_s = SPARE_S + builds_left_s + 3 * min(sweep_s, DEFAULT_SEARCH_S)
+        if enough_s < self._left_s(1):
+            self._start, self._seconds = time.monotonic(), enough_s
 
     def _compare(
         self,
