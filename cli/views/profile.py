@@ -17,31 +17,25 @@ _COLOURS = {"fresh": "green", "stale": "red", "unknown": "yellow"}
 def regions_text(regions: Sequence[Ends], span: Ends) -> str:
     """A line for each, with only the ranges that are less than the span's."""
     cut = ({name: ends for name, ends in r.items() if ends != span.get(name)} for r in regions)
-    return "\n".join(assignments(ranges_text(region)) or "every size" for region in cut)
+    return "\nor ".join(assignments(ranges_text(region)) or "every size" for region in cut)
 
 
 def _entries(number: int) -> str:
     return f"{number:,} {'entry' if number == 1 else 'entries'}"
 
 
-def _sizes(entry: EntryState) -> str:
-    if not entry.span:
-        return assignments(entry.sizes)
-    whole = assignments({**entry.sizes, **ranges_text(entry.span)})
-    return f"{regions_text(entry.serves, entry.span)}\nof {whole}"
-
-
 def show_entries(result: ProfileResult) -> None:
     groups = defaultdict(list)
     for entry in result.entries:
-        problem = describe_problem(entry.kernel, entry.dtype, entry.options, {})
+        span = {**entry.sizes, **ranges_text(entry.span)} if entry.span else {}
+        problem = describe_problem(entry.kernel, entry.dtype, entry.options, span)
         where = f" ({entry.path})" if entry.path else ""
         groups[f"{problem}{where} on {entry.device.name}, {entry.device.driver}"].append(entry)
     for heading, entries in groups.items():
         say(heading, "bold", is_wrapped=True)
         rows = [
             [
-                _sizes(entry),
+                regions_text(entry.serves, entry.span) if entry.span else assignments(entry.sizes),
                 describe_configuration(entry.variant, entry.parameters),
                 styled(entry.state, _COLOURS[entry.state]),
                 figure(entry.time_ms),

@@ -135,8 +135,11 @@ class Sampler:
     def to_compare(self, count: int) -> list[Problem]:
         """The ends, and sizes all over. Programs use round sizes too, which caches treat apart."""
         found = [self.near([end] * self.rank) for end in (0, 1)]
-        bits = (0, ROUNDEST, 2, 0, 4, 3) if self._has_divisors else (0, ROUNDEST, 0, 0)
-        found += map(self.near, itertools.islice(self._spread(1), count), itertools.cycle(bits))
+        roundings = (0, ROUNDEST, 2, 0, 4, 3) if self._has_divisors else (0, ROUNDEST, 0, 0)
+        # Each rounding has a run of its own, as every fourth of one run would lie on a line.
+        runs = {bits: self._spread(1 + 77 * bits) for bits in roundings}
+        for bits in itertools.islice(itertools.cycle(roundings), count):
+            found.append(self.near(next(runs[bits]), bits))
         return list(dict.fromkeys(filter(None, found)))
 
     def unseen(self) -> Iterator[Problem]:

@@ -22,6 +22,7 @@ from gputool.tuning.spans.findings import Findings, Verdict
 from gputool.tuning.spans.reach import Reach
 from gputool.tuning.spans.runner import SpanRunner
 from gputool.tuning.spans.survey import Survey
+from gputool.tuning.spans.timings import MOST_CANDIDATES
 from gputool.tuning.strategies.base import Strategy
 from gputool.tuning.sweep import DEFAULT_SEARCH_S, Budget, Listener, Progress
 from gputool.tuning.tasks import Task
@@ -33,7 +34,8 @@ USUAL_S = 120.0
 # What a sweep spends on a trial that is built, besides about three launches.
 TRIAL_S = 0.08
 # What four such sweeps spend on starting and on their finals, which a span can use.
-SPARE_S = 6.0
+# That also covers builds which are this quick.
+SPARE_S, QUICK_BUILD_S = 6.0, 0.4
 LARGE_SPACE = int(DEFAULT_SEARCH_S / TRIAL_S)
 # One contest may take this share of the time, or these seconds.
 CONTEST_SHARE, LEAST_CONTEST_S = 0.05, 1.5
@@ -159,9 +161,13 @@ class _Tuner:
             for problem in (sampler.centre(), *sampler.around_centre())
         )
         sweep_s = count * (TRIAL_S + 3 * statistics.fmean(launches or [0]))
-        building_s = max(count - len(first.trials), 0) * self._spent_s / max(first.measured, 1)
-        builds_left_s = min(building_s, max(DEFAULT_SEARCH_S - self._spent_s, 0))
-        enough_s = SPARE_S + builds_left_s + 3 * min(sweep_s, DEFAULT_SEARCH_S)
+        build_s = self._spent_s / max(first.measured, 1)
+        unbuilt_s = min(
+            max(count - len(first.trials), 0) * build_s, DEFAULT_SEARCH_S - self._spent_s
+        )
+        # A driver may build each candidate again for large grids, as PoCL does.
+        rebuilt_s = min(count, MOST_CANDIDATES) * max(build_s - QUICK_BUILD_S, 0)
+        enough_s = SPARE_S + max(unbuilt_s, 0) + rebuilt_s + 3 * min(sweep_s, DEFAULT_SEARCH_S)
         if enough_s < self._left_s(1):
             self._start, self._seconds = time.monotonic(), enough_s
 
