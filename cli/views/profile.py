@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gputool.cli.terminal import figure, say, say_command, styled, table
 from gputool.messages.commands import command_line
-from gputool.profiles.states import EntryState, ProfileResult
+from gputool.profiles.states import ProfileResult
 from gputool.spec.model import describe_configuration, describe_problem
 from gputool.spec.plan import assignments
 from gputool.spec.spans import ranges_text

@@ -151,6 +151,18 @@ class Survey:
             self.measured[problem].update(trial.configuration for trial in new)
         return known
 
+    def rematch(
+        self, problem: Problem, entrants: Sequence[Configuration], seconds: float
+    ) -> dict[Configuration, Trial]:
+        """A contest that takes nothing from the journal, and adds nothing to it."""
+        entrants = [
+            tried for tried in dict.fromkeys(entrants) if tried not in self.timings.rejected
+        ]
+        self.runner.turn_to(problem)
+        trials = self.runner.contest(entrants, len(entrants), seconds)
+        self._note(problem, trials, len(trials))
+        return {trial.configuration: trial for trial in trials}
+
     def reject(self, problem: Problem, trial: Trial) -> None:
         if trial.transient:
             raise DeviceError(f"{self.result.name} was not tuned: {trial.reason}.")

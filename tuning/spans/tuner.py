@@ -279,7 +279,14 @@ class _Tuner:
             self._tell("testing", problem)
             default = self._sampler.default_at(problem)
             likeliest = timings.likeliest_first(problem, timings.candidates())
-            needed = [findings.choice.at(problem) or default, *likeliest[:3], default]
-            findings.unseen[problem] = self._survey.compare(
-                problem, needed, likeliest, left_s / (len(fresh) - place)
+            pick, seconds = (
+                findings.choice.at(problem) or default,
+                left_s / (len(fresh) - place) / 2,
+            )
+            trials = self._survey.compare(problem, [pick, *likeliest[:3]], likeliest, seconds)
+            times = timings.times_of(trials.values())
+            # The fastest of many is mostly a lucky one, so it is timed afresh.
+            best = sorted(times, key=times.__getitem__)[:1]
+            findings.unseen[problem] = self._survey.rematch(
+                problem, [pick, *best, default], seconds
             )
