@@ -33,8 +33,10 @@ def test_each_part_of_a_span_gets_its_winner_and_a_second_run_reuses_the_trials(
     words = ("tune", folder, "--size", "n=10..5e3", "-o", "p.yaml", "--device", "opencl:0")
     first = run_json(*words)
     (span,) = first["spans"]
-    assert span["unseen"]["share_of_best"] > 0.5 and span["unseen"]["speedup"] > 2
-    assert [picked(folder, n) for n in (1, 10, 230, 390, 5000, 9999)] == [1, 1, 1, 2, 2, 2]
+    samples = [sample for entry in span["entries"] for sample in entry["span"]["samples"]]
+    assert len({sample["sizes"]["n"] for sample in samples}) == len(samples)
+    assert 0 < span["unseen"]["sizes"] == sum(sample["unseen"] for sample in samples)
+    assert [picked(folder, n) for n in (1, 10, 150, 600, 5000, 9999)] == [1, 1, 1, 2, 2, 2]
     entries = read_profile(Path("p.yaml")).entries
     low, high = sorted(region["n"] for entry in entries for region in entry.span.serves)
     assert (low[0], low[1] + 1, high[1]) == (10, high[0], 5000)

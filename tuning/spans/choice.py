@@ -17,7 +17,7 @@ from gputool.tuning.spans.timings import Timings
 # At one time, for each range of the span.
 ADDED_SIZES = 3
 # Sizes that lie nearer than this, in shares of the ranges, need none between them.
-NEAR_ENOUGH = 0.03
+NEAR_ENOUGH = 0.004
 # A greater loss, or a configuration that is not valid, counts as this much.
 LARGEST_STAKE = math.log(4)
 

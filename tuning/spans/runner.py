@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gputool.measuring.contest import TURN, Contender, time_in_turn
 from gputool.measuring.sampler import StoppingRule
@@ -15,8 +15,10 @@ from gputool.tuning.trials import TrialRunner, timed_trial
 
 # Many short turns, as the times of a short kernel wander from one millisecond to the next.
 ROUNDS, PLANNED_ROUNDS, TURN_SAMPLES = StoppingRule(3, 24), 8, 10
-# A checked run that is this long, and this many times the best, needs no other.
+# One that takes this long, and this many times the best, is not timed in turn.
 TELLING_MS, FAR_BEHIND = 3.0, 2.5
+# A checked run that is this long is believed by itself.
+SURE_MS = 50.0
 
 
 class SpanRunner(TrialRunner):
@@ -31,10 +33,8 @@ class SpanRunner(TrialRunner):
         self, entrants: Sequence[Configuration], needed: int, seconds: float
     ) -> list[Trial]:
         """Checks them, and times them in turn. Past the first `needed`, only as time allows."""
-        start, harness = (
-            time.monotonic(),
-            Harness(self._pool.workers[0], self._oracle, self._settings.strict),
-        )
+        start = time.monotonic()
+        harness = Harness(self._pool.workers[0], self._oracle, self._settings.strict)
         harness.worker.process.forget_if_dead()
         trials, checked_ms = list[Trial](), dict[Configuration, float]()
         for place, tried in enumerate(entrants):
@@ -47,29 +47,34 @@ class SpanRunner(TrialRunner):
             best_ms = min(checked_ms.values(), default=None)
             if isinstance(primed, Trial):
                 trials.append(primed)
-            elif (
-                outcome := harness.run(self._case, tried, self._limit_beside(best_ms))
-            ).status.is_right:
+                continue
+            outcome = harness.run(self._case, tried, self._limit_beside(best_ms))
+            if outcome.status.is_right:
                 checked_ms[tried] = outcome.milliseconds
             else:
                 trials.append(self._untimed(tried, outcome, best_ms))
-        far_ms = max(TELLING_MS, FAR_BEHIND * min(checked_ms.values(), default=math.inf))
-        trials += [timed_trial(tried, [ms]) for tried, ms in checked_ms.items() if ms > far_ms]
-        close = [tried for tried, ms in checked_ms.items() if ms <= far_ms]
-        trials += self._in_turn(
-            harness, close, max(seconds - (time.monotonic() - start), seconds / 2)
-        )
+        left_s = max(seconds - (time.monotonic() - start), seconds / 2)
+        trials += self._in_turn(harness, checked_ms, left_s)
         return [dataclasses.replace(trial, in_turn=True) for trial in trials]
 
     def _in_turn(
-        self, harness: Harness, close: Sequence[Configuration], seconds: float
+        self, harness: Harness, checked_ms: Mapping[Configuration, float], seconds: float
     ) -> list[Trial]:
-        contenders = [Contender.of(harness, self._case, tried) for tried in close]
+        far_ms = max(TELLING_MS, FAR_BEHIND * min(checked_ms.values(), default=math.inf))
+        contenders = {tried: Contender.of(harness, self._case, tried) for tried in checked_ms}
+        # Another program may have held up the checked run, so a second must bear it out.
+        doubted = [contenders[tried] for tried, ms in checked_ms.items() if far_ms < ms < SURE_MS]
+        time_in_turn(doubted, StoppingRule(1), self._limit_s, StoppingRule(1))
+        close = []
+        for tried, contender in contenders.items():
+            least_ms = min([checked_ms[tried], *contender.samples])
+            contender.rounds = [[least_ms]] if least_ms > far_ms else []
+            close += [] if contender.rounds else [contender]
         # Half of a turn goes on warming up.
         turn_s = min(TURN.seconds, seconds / (2 * PLANNED_ROUNDS * max(len(close), 1)))
         rounds = dataclasses.replace(ROUNDS, seconds=seconds * 2 / 3)
-        time_in_turn(contenders, rounds, self._limit_s, StoppingRule(1, TURN_SAMPLES, turn_s))
+        time_in_turn(close, rounds, self._limit_s, StoppingRule(1, TURN_SAMPLES, turn_s))
         return [
             self._failed(tried, timed.fault) if timed.fault else timed_trial(tried, timed.samples)
-            for tried, timed in zip(close, contenders, strict=True)
+            for tried, timed in contenders.items()
         ]

@@ -110,8 +110,10 @@ class _Tuner:
         self._search()
         sizes = self._sampler.to_compare(COMPARED_SIZES * self._sampler.rank)
         self._compare_at(list(dict.fromkeys([*self._timings.searched, *sizes])), COMPARED)
-        for done in range(1, REFINEMENTS + 1):
-            self._refine(COMPARED + (REFINED - COMPARED) * done / REFINEMENTS)
+        # Along one range each round halves the doubt about a border, and adds few sizes.
+        rounds = REFINEMENTS * (2 if self._sampler.rank == 1 else 1)
+        for done in range(1, rounds + 1):
+            self._refine(COMPARED + (REFINED - COMPARED) * done / rounds)
         while True:
             with self._off_the_clock():
                 findings = self._verify()
