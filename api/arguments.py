@@ -97,6 +97,10 @@ def _values_of(spec: KernelSpec, name: str, given: Value | Sequence[Value]) -> t
             raise UsageError(f"`parameters=`: {name} has no value. Give at least one.")
         return tuple(dict.fromkeys(given))
     listed = [v for variant in spec.variants.values() for v in variant.parameters.get(name, ())]
+    if isinstance(given, str) and given not in listed and re.fullmatch(r"\d+\.\.\d+", given):
+        raise UsageError(
+            f"`parameters=`: {name}={given} is a range. List each value, as in 64,128."
+        )
     if not isinstance(given, str) or "," not in given or given in listed:
         return (given,)
     with_commas = sorted((str(v) for v in listed if "," in str(v)), key=len, reverse=True)

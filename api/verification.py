@@ -21,7 +21,7 @@ from gputool.probes.plan.effort import THOROUGH, USUAL, WHOLE_CATALOGUE
 from gputool.probes.plan.values import check_case_name, inputs_that_get
 from gputool.probes.report import Skip, VerifyResult
 from gputool.probes.verifier import Progress
-from gputool.profiles import lookup
+from gputool.profiles.ownership import entries_of
 from gputool.profiles.profile import read_profile
 from gputool.profiles.storage import make_folder
 from gputool.spec.given import Inputs
@@ -74,10 +74,8 @@ def verify(
     requests = arguments.requests(chosen, sizes, dtype, options, variant, parameters, inputs)
     if path:
         entries = read_profile(path).entries
-        requests = [
-            request for request in requests if lookup.entries_of(request.spec, entries, path)
-        ]
-        absent = [s.name for s in specs.values() if not lookup.entries_of(s, entries, path)]
+        requests = [request for request in requests if entries_of(request.spec, entries, path)]
+        absent = [s.name for s in specs.values() if not entries_of(s, entries, path)]
         if absent or not requests:
             kernel = ", ".join(absent) if requests else "that kernel"
             raise UsageError(f"{path} has no entry for {kernel}. Tune it into that file first.")

@@ -31,7 +31,9 @@ def _extent_or_span(name: str, text: str) -> Extent:
         if found and int(found[1]) < int(found[2]):
             raise UsageError(f"--size: {name} is '{text}'. Write a span as {found[1]}..{found[2]}.")
         return _extent(name, text)
-    if len(ends) > 2 or not all(end.strip() for end in ends):
+    if len(ends) > 2:
+        raise UsageError(f"--size: {name} is '{text}'. A span has no step: write it like 16..4096.")
+    if not all(end.strip() for end in ends):
         raise UsageError(f"--size: {name} is '{text}'. Give a span both its ends, as in 16..4096.")
     return _extent(name, ends[0]), _extent(name, ends[1])
 

@@ -27,7 +27,6 @@ from gputool.profiles.merging import store_crossover
 from gputool.profiles.peaks_file import stored_peaks
 from gputool.profiles.storage import check_writable
 from gputool.spec.model import KernelSpec
-from gputool.spec.problem import Problem
 from gputool.spec.request import Request
 
 # For each kernel and size, and for each rung of a ladder of sizes.
@@ -119,9 +118,7 @@ class Bencher:
         for entry in chooser.entries:
             if lookup.is_for(entry, handle.device) and lookup.is_wanted(entry, request):
                 try:
-                    sizes = {name: n for name, n in entry.all_sizes.items() if name in spec.sizes}
-                    problem = Problem.create(spec, entry.dtype, entry.options, sizes)
-                    problem.under(entry.parameters).check()
+                    problem = lookup.problem_tuned(entry, spec)
                     check_fits(problem, handle)
                     problems.append(problem)
                 except UsageError as error:

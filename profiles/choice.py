@@ -8,6 +8,7 @@ from gputool.devices.protocol import DeviceInfo
 from gputool.devices.suitability import default_configuration, fits
 from gputool.messages.errors import UsageError, unknown
 from gputool.profiles import lookup
+from gputool.profiles.ownership import entries_of
 from gputool.profiles.profile import Entry, Profile, read_profile
 from gputool.profiles.storage import default_profile
 from gputool.spec.model import Configuration, KernelSpec
@@ -30,7 +31,7 @@ class Chooser:
         self._explicit = profile is not None
         self.path = profile or default_profile()
         self.profile: Profile = read_profile(self.path, missing_ok=not self._explicit)
-        self.entries = lookup.entries_of(spec, self.profile.entries, self.path)
+        self.entries = entries_of(spec, self.profile.entries, self.path)
 
     def choose(
         self,

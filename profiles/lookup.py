@@ -1,54 +1,22 @@
 """Finds the entries of a profile that apply to a problem on a device."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from gputool.devices.protocol import DeviceInfo
-from gputool.messages.commands import DEFINED
 from gputool.messages.errors import UsageError
-from gputool.profiles.migration import migrated, with_todays_hash
-from gputool.profiles.profile import Crossover, DeviceRecord, Entry, location, read_profile
+from gputool.profiles.ownership import entries_of
+from gputool.profiles.profile import Crossover, DeviceRecord, Entry, read_profile
 from gputool.spec.model import KernelSpec
 from gputool.spec.problem import Problem
 from gputool.spec.request import Request
+from gputool.spec.schema import Size
 from gputool.spec.spans import TIMES, Ranges, Span, extent_of, span_of
 
 # Profiles measured on real hardware that ship with the package.
 SHIPPED = Path(__file__).parent
-
-
-def entries_of(spec: KernelSpec, entries: Iterable[Entry], profile: Path) -> list[Entry]:
-    """Of several kernels with one name, only this one's. If it has moved, the name decides."""
-    here = location(spec, profile)
-    named = [_carried_over(entry, spec, here) for entry in entries if entry.kernel == spec.name]
-    own = [entry for entry in named if _is_own(entry, spec, here, profile)]
-    return own or [entry for entry in named if (entry.path is None) == (here is None)]
-
-
-def as_own(entry: Entry, spec: KernelSpec, profile: Path) -> Entry | None:
-    """The entry with today's hash. None if it may be that of another kernel with the same name."""
-    if entry.kernel != spec.name:
-        return None
-    entry = _carried_over(entry, spec, here := location(spec, profile))
-    return entry if _is_own(entry, spec, here, profile) else None
-
-
-def _carried_over(entry: Entry, spec: KernelSpec, here: str | None) -> Entry:
-    entry = with_todays_hash(entry, spec)
-    return migrated(entry, spec) if here is None else entry
-
-
-def _is_own(entry: Entry, spec: KernelSpec, here: str | None, profile: Path) -> bool:
-    hashes = (variant.source_hash for variant in spec.variants.values())
-    if entry.path == here or entry.source_hash in hashes:
-        return True
-    if here is None or entry.path is None or entry.path.endswith(DEFINED):
-        return False
-    # It was moved and then edited, if no kernel is left where it was.
-    return not os.path.exists(profile.resolve().parent / entry.path)  # noqa: PTH110 - never raises
 
 
 def shipped_entries(spec: KernelSpec, device: DeviceInfo) -> list[Entry]:
@@ -130,14 +98,31 @@ def nearest_first(entries: Iterable[Entry], problem: Problem, device: DeviceInfo
 
 
 def span_tuned(entry: Entry, spec: KernelSpec) -> Span:
-    """It has no ranges for one size. Raises UsageError if the kernel no longer takes all of it."""
+    """As far as it is within today's limits. Raises UsageError if nothing of it is left."""
     # An optional size that was left out may since have been removed.
     dropped = entry.default_sizes.keys() - spec.sizes.keys()
     ranges = {name: ends for name, ends in entry.ranges.items() if name not in dropped}
+    for name in entry.span.sizes.keys() & spec.sizes.keys() if entry.span else ():
+        ends = (
+            _within(spec.sizes[name], ranges[name][0]),
+            _within(spec.sizes[name], ranges[name][1]),
+        )
+        ranges[name] = ends if ends[0] < ends[1] else ranges[name]
     span = span_of(spec, entry.dtype, entry.options, ranges)
     if not span.ranges:
         span.base.under(entry.parameters).check()
     return span
+
+
+def problem_tuned(entry: Entry, spec: KernelSpec) -> Problem:
+    """That of its `sizes`. In a span, they move to within today's limits."""
+    span = span_tuned(entry, spec)
+    own = {name: _within(spec.sizes[name], entry.all_sizes.get(name, 0)) for name in span.ranges}
+    return span.base.resized(own)
+
+
+def _within(rule: Size, extent: int) -> int:
+    return max(rule.min, extent if rule.max is None else min(extent, rule.max))
 
 
 def why_out_of_date(entry: Entry, spec: KernelSpec, device: Mapping[str, Any]) -> str | None:

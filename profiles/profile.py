@@ -151,6 +151,8 @@ class Entry(Record):
     kernel: str
     # Of a user's kernel.yaml, from the profile's folder. Only a label: it is never opened.
     path: str | None = None
+    # The paths of other kernels with its name, so that a move does not mix them up.
+    namesakes: list[str] = []
     device: DeviceRecord
     dtype: str
     options: dict[Name, Formula] = {}
@@ -170,7 +172,7 @@ class Entry(Record):
     verified: Verification
     tuned: str = ""
     capacity: Capacity | None = None
-    # For the same: the constraints that depend on a size, with all else filled in.
+    # The constraints that depend on a size, with all else filled in.
     conditions: list[str] = []
     # Set if it was tuned for a span. `sizes` is then one of those that it serves.
     span: SpanRecord | None = None

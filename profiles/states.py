@@ -7,6 +7,7 @@ from typing import Literal
 
 from gputool.kernels import catalogue_names, find_kernel
 from gputool.profiles import lookup
+from gputool.profiles.ownership import own_entries
 from gputool.profiles.profile import DeviceRecord, Entry
 from gputool.spec.model import KernelSpec
 from gputool.spec.plan import Value
@@ -33,6 +34,7 @@ class EntryState:
     # For an entry of a span: its ranges, and the parts of it that this entry serves.
     span: Mapping[str, Sequence[int]] | None
     serves: Sequence[Mapping[str, Sequence[int]]]
+    conditions: Sequence[str]
 
 
 @dataclass
@@ -49,15 +51,16 @@ def states_of(
     """A profile runs no code, so of users' kernels only those that are `named` are read."""
     in_catalogue = {entry.kernel for entry in entries if not entry.path} & {*catalogue_names()}
     specs = [*named, *map(find_kernel, sorted(in_catalogue))]
-    return [_listed(entry, *_state_of(entry, path, specs)) for entry in entries]
+    reasons: list[list[str | None]] = [[] for _ in entries]
+    for spec in specs:
+        for place, entry in own_entries(spec, entries, path).items():
+            reasons[place].append(lookup.why_out_of_date(entry, spec, {}))
+    pairs = zip(entries, reasons, strict=True)
+    return [_listed(entry, *_state_of(entry, found)) for entry, found in pairs]
 
 
-def _state_of(entry: Entry, path: Path, specs: Sequence[KernelSpec]) -> tuple[State, str | None]:
-    reasons = [
-        lookup.why_out_of_date(own, spec, {})
-        for spec in specs
-        if (own := lookup.as_own(entry, spec, path))
-    ]
+def _state_of(entry: Entry, reasons: Sequence[str | None]) -> tuple[State, str | None]:
+    """`reasons` has one item for each kernel that takes it for its own."""
     if reasons:
         return ("stale", reasons[0]) if all(reasons) else ("fresh", None)
     if entry.path is None:
@@ -82,4 +85,5 @@ def _listed(entry: Entry, state: State, reason: str | None) -> EntryState:
         speedup=round(default_ms / entry.time_ms, 3) if default_ms and entry.time_ms else None,
         span=entry.span.sizes if entry.span else None,
         serves=entry.span.serves if entry.span else [],
+        conditions=entry.conditions,
     )

@@ -1,5 +1,6 @@
 """What a run of `tune` takes from the profile and the journals, and what it puts in the profile."""
 
+import contextlib
 import datetime
 import operator
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from gputool.messages.errors import UsageError
 from gputool.profiles import lookup
 from gputool.profiles.journal import Journal
 from gputool.profiles.merging import store_entries
+from gputool.profiles.ownership import entries_of, namesakes, own_entries
 from gputool.profiles.profile import (
     Capacity,
     DeviceRecord,
@@ -42,7 +44,7 @@ class Records:
 
     def entries_for(self, request: Request, device: DeviceInfo) -> list[Entry]:
         """Those that `--stored` tunes again."""
-        entries = lookup.entries_of(request.spec, read_profile(self.path).entries, self.path)
+        entries = entries_of(request.spec, read_profile(self.path).entries, self.path)
         wanted = Request(request.spec, [], False, request.dtype, request.options, None, {})
         return [e for e in entries if lookup.is_for(e, device) and lookup.is_wanted(e, wanted)]
 
@@ -55,7 +57,7 @@ class Records:
         """
         spec = problem.spec
         known = self._stored if self.fresh else read_profile(self.path, missing_ok=True).entries
-        entries = lookup.entries_of(spec, known, self.path)
+        entries = entries_of(spec, known, self.path)
         entries += [] if self.fresh else lookup.shipped_entries(spec, device)
         nearest = lookup.nearest_first(entries, problem, device)
         named = [guide for guides in self.guides.values() for guide in guides]
@@ -70,15 +72,9 @@ class Records:
     def entry(self, problem: Problem, device: DeviceInfo, result: SweepResult) -> Entry:
         best = result.best
         assert best is not None and result.verified is not None
-        variant, winner = (
-            problem.spec.variants[best.variant],
-            Configuration(best.variant, best.parameters),
-        )
+        variant = problem.spec.variants[best.variant]
+        winner = Configuration(best.variant, best.parameters)
         plan = make_plan(problem, winner, device.facts)
-        # The export to C reads them from kernel.yaml.
-        conditions = (
-            [] if variant.language.dialect else size_conditions(problem, winner, device.facts)
-        )
         return Entry(
             kernel=problem.spec.name,
             path=location(problem.spec, self.path),
@@ -102,23 +98,24 @@ class Records:
             verified=result.verified,
             tuned=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             capacity=Capacity.of(device),
-            conditions=conditions,
+            conditions=size_conditions(problem, winner, device.facts),
         )
 
     def store(self, entries: Sequence[Entry], spec: KernelSpec, device: DeviceInfo) -> None:
         """They are of one size or one span."""
-        tuned = lookup.span_tuned(entries[0], spec)
-
-        def is_stale_twin(old: Entry) -> bool:
-            """It may be from before the kernel was moved, or from another driver."""
-            own = lookup.as_own(old, spec, self.path)
-            if not (own and lookup.is_for(own, device)):
-                return False
-            try:
-                is_twin = lookup.span_tuned(own, spec) == tuned
-            except UsageError:
-                return False
-            return is_twin and lookup.staleness(own, spec, device.facts) is not None
-
-        store_entries(self.path, *entries, outdates=is_stale_twin)
+        earlier = read_profile(self.path, missing_ok=True).entries
+        tuned, twins = lookup.span_tuned(entries[0], spec), []
+        for place, old in own_entries(spec, earlier, self.path).items():
+            # It may be from before the kernel was moved, or before its limits were narrowed.
+            is_spent = old.device == entries[0].device or lookup.staleness(old, spec, device.facts)
+            with contextlib.suppress(UsageError):
+                if (
+                    is_spent
+                    and lookup.is_for(old, device)
+                    and lookup.span_tuned(old, spec) == tuned
+                ):
+                    twins.append(earlier[place])
+        others = {"namesakes": namesakes(spec, earlier, self.path)}
+        entries = [entry.model_copy(update=others) for entry in entries]
+        store_entries(self.path, *entries, outdates=twins.__contains__)
         self._stored.extend(entries)

@@ -18,6 +18,7 @@ from gputool.tuning.results import Leader, SweepResult
 from gputool.tuning.runners import PlacedRunner
 from gputool.tuning.search import Search
 from gputool.tuning.trials import HOPELESS_FACTOR, TrialRunner
+from gputool.tuning.warm_start import known_failures
 
 # With the final and the winner's verification, a sweep then takes about a minute.
 DEFAULT_SEARCH_S = 40.0
@@ -240,6 +241,9 @@ class Sweep:
         self._report("timing")
         seconds = min(FINAL_S_PER_TRIAL * len(self._search.trials), MAX_FINAL_S)
         final = runner.final([trial.configuration for trial in close], seconds)
+        if any(trial.transient for trial in final.trials):
+            # A worker may have been killed while it was idle.
+            final = runner.final([trial.configuration for trial in close], seconds)
         for trial in final.trials:
             if trial.status != "ok":
                 self._record(trial, "timing")
@@ -248,7 +252,8 @@ class Sweep:
         )
         while standings:
             self._report("verifying")
-            verdict = runner.verify(standings[0].configuration)
+            winner = standings[0].configuration
+            verdict = runner.verify(winner, known_failures(self._problem).get(winner, ()))
             if isinstance(verdict, Trial):
                 self._record(verdict, "verifying")
                 standings.pop(0)

@@ -202,8 +202,6 @@ class TrialRunner:
 
     def final(self, finalists: Sequence[Configuration], seconds: float) -> Final:
         """Times them and the device's library again, in turn."""
-        for worker in self._pool.workers:
-            worker.process.forget_if_dead()
         harness, device = Harness(self._pool.workers[0], self._oracle), self._device
         contenders = [Contender.of(harness, self._case, finalist) for finalist in finalists]
         baselines = baselines_on(self._problem.spec, device).values()
@@ -231,10 +229,13 @@ class TrialRunner:
         return Final(trials, LibraryTime(name=baseline.name, time_ms=median(library[0].samples)))
 
     def verify(
-        self, winner: Configuration, served: Served | None = None
+        self, winner: Configuration, suspects: Sequence[Problem], served: Served | None = None
     ) -> tuple[Verification, list[Failure]] | Trial:
         """Runs all of `verify`'s cases. Returns their record and warnings, or a failed trial."""
-        job, device = Job(self._problem, winner, served=served), self._device.id
+        job, device = (
+            Job(self._problem, winner, served=served, suspects=tuple(suspects)),
+            self._device.id,
+        )
 
         def run_part(worker: Worker, part: Part) -> JobResult:
             with contextlib.ExitStack() as stack:
@@ -247,6 +248,9 @@ class TrialRunner:
 
         parts = [Part.SMALL, Part.LARGEST, Part.LONG] if self.width() > 1 else [Part.ALL]
         done = combined(list(self._pool.map(run_part, parts)))
+        if done.obstacle and done.obstacle.status is Status.MACHINE_FAILED:
+            # A worker may have been killed while it was idle, which says nothing of the winner.
+            done = combined(list(self._pool.map(run_part, parts)))
         if outcome := next(iter(done.failures), done.obstacle):
             sizes, case = assignments(outcome.case.problem.shown_sizes), outcome.case.name
             return self._failed(winner, outcome, f" (at {sizes}, case {case})")

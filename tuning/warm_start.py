@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from gputool.messages.errors import UsageError
 from gputool.profiles.journal import Journal, Trial, journal_folder, subject_of, trials_in
 from gputool.profiles.profile import Entry, read_profile
 from gputool.spec.documents import validate
-from gputool.spec.model import ONLY_VARIANT, describe_problem
+from gputool.spec.model import ONLY_VARIANT, Configuration, describe_problem
 from gputool.spec.problem import Problem
 from gputool.tuning.guides import Guide
 from gputool.tuning.recordings import rows_in, unpacked_text
@@ -18,6 +19,8 @@ from gputool.tuning.results import TuneResult
 
 # Only the newest are looked through.
 MAX_JOURNALS = 300
+# For one configuration.
+MAX_RECHECKS = 4
 
 
 def read_guides(path: Path) -> list[Guide]:
@@ -79,8 +82,8 @@ def _from_journal(content: bytes, name: str, without: Iterable[str] = ()) -> Gui
     return Guide(f"{problem} on {about.device}", list(latest.values()), *known)
 
 
-def from_journals(problem: Problem, own: Journal) -> Iterator[Guide]:
-    """This kernel's, less the trials that `own` resumes. One from 0.1.0 is known by its hashes."""
+def _journals_of(problem: Problem) -> Iterator[tuple[Path, bytes]]:
+    """This kernel's, newest first. One from 0.1.0 is known by its hashes."""
     hashes = [variant.trial_hash for variant in problem.spec.variants.values()]
     signs = [f'"kernel": {json.dumps(problem.spec.name)}', *hashes]
     ages = {}
@@ -91,4 +94,36 @@ def from_journals(problem: Problem, own: Journal) -> Iterator[Guide]:
         with contextlib.suppress(OSError):
             content = path.read_bytes()
             if any(sign.encode() in content for sign in signs):
-                yield _from_journal(content, "an earlier sweep", hashes if path == own.path else ())
+                yield path, content
+
+
+def from_journals(problem: Problem, own: Journal) -> Iterator[Guide]:
+    """Less the trials that `own` resumes."""
+    hashes = [variant.trial_hash for variant in problem.spec.variants.values()]
+    for path, content in _journals_of(problem):
+        yield _from_journal(content, "an earlier sweep", hashes if path == own.path else ())
+
+
+def known_failures(problem: Problem) -> dict[Configuration, list[Problem]]:
+    """The sizes at which earlier sweeps found each configuration of today's source wrong."""
+    spec, found = problem.spec, defaultdict(list)
+    for _, content in _journals_of(problem):
+        about = subject_of(content)
+        if not about or (about.dtype, about.options) != (problem.dtype, problem.options):
+            continue
+        for trial_hash, trial in trials_in(content):
+            variant = spec.variants.get(trial.variant)
+            if (
+                variant
+                and variant.trial_hash == trial_hash
+                and trial.status in ("wrong", "crashed")
+            ):
+                # A verification names the sizes of its case, which are not the journal's.
+                named = re.findall(
+                    r"(\w+)=(\d+)", "".join((trial.reason or "").split(" (at ")[1:][-1:])
+                )
+                sizes = {name: int(extent) for name, extent in named} or about.sizes
+                with contextlib.suppress(UsageError):
+                    there = Problem.create(spec, problem.dtype, problem.options, sizes)
+                    found[trial.configuration].append(there)
+    return {tried: list(dict.fromkeys(sizes))[:MAX_RECHECKS] for tried, sizes in found.items()}

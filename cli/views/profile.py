@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gputool.cli.terminal import figure, say, say_command, styled, table
 from gputool.messages.commands import command_line
-from gputool.profiles.states import ProfileResult
+from gputool.profiles.states import EntryState, ProfileResult
 from gputool.spec.model import describe_configuration, describe_problem
 from gputool.spec.plan import assignments
 from gputool.spec.spans import ranges_text
@@ -14,10 +14,18 @@ Ends = Mapping[str, Sequence[int]]
 _COLOURS = {"fresh": "green", "stale": "red", "unknown": "yellow"}
 
 
-def regions_text(regions: Sequence[Ends], span: Ends) -> str:
+def regions_text(regions: Sequence[Ends], span: Ends, conditions: Sequence[str]) -> str:
     """A line for each, with only the ranges that are less than the span's."""
     cut = ({name: ends for name, ends in r.items() if ends != span.get(name)} for r in regions)
-    return "\nor ".join(assignments(ranges_text(region)) or "every size" for region in cut)
+    text = "\nor ".join(assignments(ranges_text(region)) or "every size" for region in cut)
+    return f"{text},\nif {' and '.join(conditions)}" if conditions else text
+
+
+def _sizes(entry: EntryState) -> str:
+    if not entry.span:
+        return assignments(entry.sizes)
+    timed = assignments({name: n for name, n in entry.sizes.items() if name in entry.span})
+    return f"{regions_text(entry.serves, entry.span, entry.conditions)}\n(timed at {timed})"
 
 
 def _entries(number: int) -> str:
@@ -35,7 +43,7 @@ def show_entries(result: ProfileResult) -> None:
         say(heading, "bold", is_wrapped=True)
         rows = [
             [
-                regions_text(entry.serves, entry.span) if entry.span else assignments(entry.sizes),
+                _sizes(entry),
                 describe_configuration(entry.variant, entry.parameters),
                 styled(entry.state, _COLOURS[entry.state]),
                 figure(entry.time_ms),

@@ -19,12 +19,16 @@ def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
                 str(number),
                 str(entry.configuration)
                 + " (default)" * bool(sweep.best and sweep.best.is_default),
-                regions_text(entry.span.serves, entry.span.sizes) if entry.span else "",
+                regions_text(entry.span.serves, entry.span.sizes, entry.conditions)
+                if entry.span
+                else "",
                 f"{entry.verified.cases:,}",
             ]
             for number, (entry, sweep) in enumerate(zip(span.entries, sweeps, strict=True), 1)
         ]
         table(["", "Configuration", "Serves", "Cases\npassed"], rows, right=(0, 3))
+        if len(span.entries) > 1 and any(entry.conditions for entry in span.entries):
+            say("Where two serve one size, it gets the first that is valid there.")
         _show_loss(span)
     else:
         say("FAIL: no configuration gave right results at every size.", "bold red")

@@ -95,11 +95,6 @@ class Supervisor:
     def running(self) -> bool:
         return self._process is not None
 
-    def forget_if_dead(self) -> None:
-        """So that the next call is not blamed for a child that was killed while idle."""
-        if (process := self._process) and process.poll() is not None:
-            self.stop()
-
     def start(self) -> Process:
         """Returns at once, so that the child can get ready beside other work."""
         with self._lock:

@@ -80,6 +80,8 @@ class Job:
     sizing: Sizing = Sizing.ALL
     # For a configuration of a span, whose sizes it gets besides.
     served: Served | None = None
+    # Those at which it has been wrong before.
+    suspects: tuple[Problem, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "problem", self.problem.under(self.configuration.parameters))
@@ -176,6 +178,7 @@ def plan_cases(job: Job, device: Mapping[str, Any], settings: Settings) -> CaseP
         add(deal([job_problem], ["normal"]), repeat=True)
     else:
         plan.last_resort = _Dealer(settings)([job_problem], ["normal"])
+    add(deal(filter(shapes.is_valid, job.suspects), ["normal"]))
     if job.served:
         problems, skipped = job.served.problems(shapes, settings.seed)
         add(deal(problems, ["normal"]))

@@ -19,6 +19,7 @@ from gputool.probes.plan.suiting import suited
 from gputool.probes.report import Coverage, Failure, Skip, VerifyResult
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
+from gputool.profiles.ownership import entries_of
 from gputool.profiles.profile import Entry, read_profile
 from gputool.spec.dtypes import DTYPES
 from gputool.spec.model import Configuration, KernelSpec, Variant
@@ -184,7 +185,7 @@ class JobPlanner:
     def add_stored(self, request: Request, path: Path) -> None:
         """Exactly the configurations in a profile."""
         spec = request.spec
-        for entry in lookup.entries_of(spec, read_profile(path).entries, path):
+        for entry in entries_of(spec, read_profile(path).entries, path):
             what = f"{entry.configuration} {entry.dtype}"
             if not lookup.is_wanted(entry, request):
                 continue
@@ -193,8 +194,7 @@ class JobPlanner:
             elif stale := lookup.why_out_of_date(entry, spec, self._device.facts):
                 self._stale(spec, entry, path, stale)
             else:
-                sizes = {name: n for name, n in entry.all_sizes.items() if name in spec.sizes}
-                base = Problem.create(spec, entry.dtype, entry.options, sizes)
+                base = lookup.problem_tuned(entry, spec)
                 sizing = Sizing.GIVEN if request.has_sizes else Sizing.ALL
                 served = Served.of(entry.span, base) if entry.span else None
                 self.jobs += [

@@ -54,10 +54,8 @@ class Served:
             if problem.work <= SMALL_WORK and problem.elements <= SMALL_ELEMENTS:
                 kept.append(problem)
             elif problem.work <= work_left and problem.elements <= elements_left:
-                work_left, elements_left = (
-                    work_left - problem.work,
-                    elements_left - problem.elements,
-                )
+                work_left -= problem.work
+                elements_left -= problem.elements
                 kept.append(problem)
             elif problem.work > max(known.work for known in timed):
                 left_out.append(problem)

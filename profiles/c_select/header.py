@@ -13,6 +13,7 @@ from gputool.profiles.c_select.defaults import defaults_of
 from gputool.profiles.c_select.entries import EntryWriter, Where, has_text
 from gputool.profiles.c_select.expressions import Unknown
 from gputool.profiles.c_text import c_string, field_name
+from gputool.profiles.ownership import entries_of
 from gputool.profiles.profile import Capacity, Entry, Profile
 from gputool.spec.model import KernelSpec, describe_problem
 from gputool.spec.problem import Problem
@@ -100,7 +101,7 @@ def to_c(profile: Profile, path: Path, kernels: Sequence[Target]) -> tuple[str, 
     """The header, and what was left out of it. Only `kernels` and the catalogue are read."""
     specs, notes = find_kernels(kernels), list[str]()
     for spec in specs:
-        if not lookup.entries_of(spec, profile.entries, path) and "all" not in kernels:
+        if not entries_of(spec, profile.entries, path) and "all" not in kernels:
             raise UsageError(f"{path} has no entry for {spec.name}. Tune it into that file first.")
     for name, is_users in dict.fromkeys((e.kernel, e.path is not None) for e in profile.entries):
         if name in (spec.name for spec in specs):
@@ -113,7 +114,7 @@ def to_c(profile: Profile, path: Path, kernels: Sequence[Target]) -> tuple[str, 
     for spec in specs:
         if (name := "gputool_" + re.sub(r"[^0-9A-Za-z]", "_", spec.name)) in kernels_by_name:
             raise UsageError(f"Two kernels would both be {name} in C. Rename one.")
-        entries = lookup.by_precedence(lookup.entries_of(spec, profile.entries, path))
+        entries = lookup.by_precedence(entries_of(spec, profile.entries, path))
         if written := _written(spec, entries, notes):
             kernels_by_name[name] = spec, written, defaults_of(spec, [e for e, _ in written])
     if not kernels_by_name:

@@ -13,6 +13,7 @@ from gputool.kernels import find_kernel
 from gputool.profiles import lookup
 from gputool.profiles.choice import Chooser
 from gputool.profiles.journal import Journal, subject_of
+from gputool.profiles.ownership import entries_of
 from gputool.profiles.profile import read_profile
 from gputool.spec.problem import Problem
 
@@ -72,6 +73,6 @@ def test_every_entry_for_the_catalogue_is_fresh():
         variant = (spec := find_kernel(kernel)).variants[name]
         first = variant.first_values
         keys = {"kernel": kernel, "variant": name, "parameters": first, "source_hash": source_hash}
-        (entry,) = lookup.entries_of(spec, [ENTRIES["gemm"].model_copy(update=keys)], RELEASED)
+        (entry,) = entries_of(spec, [ENTRIES["gemm"].model_copy(update=keys)], RELEASED)
         assert lookup.staleness(entry, spec, {}) is None
         assert variant.trial_hash == trial_hash

@@ -21,6 +21,7 @@ from gputool.profiles.bench_file import as_bench
 from gputool.profiles.export import to_header, to_t4
 from gputool.profiles.journal import read_journal
 from gputool.profiles.merging import store_entries
+from gputool.profiles.ownership import entries_of
 from gputool.profiles.profile import DeviceRecord, Profile, read_profile
 from gputool.spec.documents import read_json
 
@@ -198,7 +199,7 @@ def test_every_entry_for_the_released_catalogue_is_still_used(entry, device):
         kernel, variant = names.split()
         old = {"kernel": kernel, "variant": variant, "parameters": parameters}
         spec, old = find_kernel(kernel), entry.model_copy(update=old | {"source_hash": source_hash})
-        (now,) = lookup.entries_of(spec, [old], FIXTURES)
+        (now,) = entries_of(spec, [old], FIXTURES)
         assert not lookup.staleness(now, spec, device.facts)
         assert parameters.items() <= now.parameters.items()
 

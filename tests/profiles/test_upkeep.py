@@ -65,6 +65,10 @@ def test_pruning_removes_the_stale_entries_of_a_named_kernel_and_no_other_line(k
     profile.write_text(profile.read_text().replace("- kernel", "# Mine.\n- kernel") + "by: me\n")
     before, folder = profile.read_text(), moved_and_edited(first)
     run("profile", profile, "--prune")
+    away = namesake.rename("away")
+    assert states("--kernel", folder) == ["unknown", "unknown"]
+    run("profile", profile, "--kernel", away, "--prune")
+    away.rename(namesake)
     assert profile.read_text() == before
 
     shown = run("profile", profile, "--kernel", folder, "--prune").stdout

@@ -54,6 +54,21 @@ def test_a_configuration_that_is_wrong_at_one_end_serves_no_size(kernel):
     assert [picked(folder, n) for n in (20, 1000, 4321)] == [1, 0, 0]
 
 
+@pytest.mark.parametrize("sizes", [{"n": (400, 900)}, {"n": 500}])
+def test_one_that_an_earlier_sweep_found_wrong_is_checked_there_again(kernel, sizes):
+    folder = dawdler(kernel, "if (i < n) y[i] = (FOR == 2 && n == 4321 ? 3 : 2) * x[i];", [0, 2])
+    assert gputool.tune(folder, sizes={"n": 4321}, **ON)
+    assert gputool.tune(folder, sizes=sizes, max_time=1, **ON)
+    assert picked(folder, 500) == 0
+
+
+def test_a_span_is_cut_down_to_new_limits(kernel):
+    assert gputool.tune(kernel(**SIZES), sizes={"n": (10, 9000)}, max_time=1, **ON)
+    folder = kernel(sizes={"n": {"default": 10, "max": 20}})
+    assert gputool.verify(folder, **ON) and gputool.tune(folder, stored=True, max_time=1, **ON)
+    assert [entry.ranges for entry in read_profile(Path("p.yaml")).entries] == [{"n": (10, 20)}]
+
+
 def test_verify_checks_a_stored_configuration_at_the_ends_of_what_it_serves(kernel):
     folder = dawdler(kernel, "if (i < n) y[i] = (n == 4321 ? 3 : 2) * x[i];", [1])
     assert gputool.tune(folder, sizes={"n": (10, 200)}, max_time=1, **ON)

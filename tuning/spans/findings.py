@@ -52,7 +52,10 @@ class Findings:
         result.unseen = _loss([score for score in scores if score.is_unseen])
         if not self.verdicts:
             failed = self._sweep_at(next(iter(timings.searched)))
-            failed.trials = result.rejected
+            # With no failure to blame, none could be run at all.
+            failed.trials = result.rejected = result.rejected or next(
+                iter(timings.searched.values())
+            )
             return [failed]
         self._note_reach()
         sweeps = [self._sweep(*pair) for pair in self.verdicts.items()]
@@ -136,6 +139,9 @@ class Findings:
     def _add_fallbacks(self, entries: list[Entry]) -> None:
         """Only needed where each entry has conditions, so that at some sizes none may be valid."""
         last, base = entries[-1], self._sampler.span.base
+        # The export to C reads the defaults from kernel.yaml.
+        if base.spec.variants[last.variant].language.dialect:
+            return
         if last.span and all(entry.conditions for entry in entries):
             found = possible_defaults(
                 base, base.spec.variants[last.variant], self._sampler.device.facts

@@ -31,10 +31,8 @@ class Reach:
         if problem not in self._contest_s:
             survey = self._survey
             self._tell(problem)
-            reference_s, default = (
-                survey.runner.turn_to(problem),
-                survey.sampler.default_at(problem),
-            )
+            reference_s = survey.runner.turn_to(problem)
+            default = survey.sampler.default_at(problem)
             trial = survey.compare(problem, [default], [], 0).get(default)
             launch_s = (trial.time_ms or 0) / 1e3 if trial else 0
             self._contest_s[problem] = 2 * reference_s + CONTEST_LAUNCHES * launch_s

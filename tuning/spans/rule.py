@@ -89,6 +89,16 @@ def _with_one_more(chosen: list[int], costs: Floats, gaps: Floats) -> list[int]:
         chosen = swapped
 
 
+def _joined(regions: list[Ranges]) -> list[Ranges]:
+    """Two that differ in one range, where they meet, become one."""
+    for first, second in itertools.permutations(regions, 2):
+        name, *others = (name for name in first if first[name] != second[name])
+        if not others and first[name][1] + 1 == second[name][0]:
+            whole = {**first, name: (first[name][0], second[name][1])}
+            return _joined([whole if r is first else r for r in regions if r is not second])
+    return regions
+
+
 class _Tree:
     def __init__(
         self, extents: NDArray[np.int64], costs: Floats, gaps: Floats, chosen: Sequence[int]
@@ -114,7 +124,7 @@ class _Tree:
     def regions(self, ranges: Ranges) -> tuple[float, dict[int, list[Ranges]]]:
         """With their cost."""
         cost, leaves = self._grow(np.arange(len(self._costs)), ranges)
-        regions = {c: [region for leaf, region in leaves if c in leaf] for c in self._order}
+        regions = {c: _joined([part for leaf, part in leaves if c in leaf]) for c in self._order}
         return cost, {candidate: served for candidate, served in regions.items() if served}
 
     def _grow(

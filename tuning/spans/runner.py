@@ -35,7 +35,6 @@ class SpanRunner(TrialRunner):
         """Checks them, and times them in turn. Past the first `needed`, only as time allows."""
         start = time.monotonic()
         harness = Harness(self._pool.workers[0], self._oracle, self._settings.strict)
-        harness.worker.process.forget_if_dead()
         trials, checked_ms = list[Trial](), dict[Configuration, float]()
         for place, tried in enumerate(entrants):
             if place >= needed and time.monotonic() - start > seconds / 2:

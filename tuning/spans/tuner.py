@@ -26,6 +26,7 @@ from gputool.tuning.spans.timings import MOST_CANDIDATES
 from gputool.tuning.strategies.base import Strategy
 from gputool.tuning.sweep import DEFAULT_SEARCH_S, Budget, Listener, Progress
 from gputool.tuning.tasks import Task
+from gputool.tuning.warm_start import known_failures
 
 # The share of the time at which each stage ends. The test has the rest.
 SEARCHED, COMPARED, REFINED = 0.58, 0.8, 0.92
@@ -258,7 +259,11 @@ class _Tuner:
             survey.reject(problem, trial)
             return None
         survey.runner.turn_to(problem)
-        verdict = survey.runner.verify(configuration, Served(choice.regions[configuration], timed))
+        suspects, regions = (
+            known_failures(problem).get(configuration, ()),
+            choice.regions[configuration],
+        )
+        verdict = survey.runner.verify(configuration, suspects, Served(regions, timed))
         if isinstance(verdict, Trial):
             survey.reject(problem, verdict)
             return None
@@ -281,10 +286,8 @@ class _Tuner:
             self._tell("testing", problem)
             default = self._sampler.default_at(problem)
             likeliest = timings.likeliest_first(problem, timings.candidates())
-            pick, seconds = (
-                findings.choice.at(problem) or default,
-                left_s / (len(fresh) - place) / 2,
-            )
+            pick = findings.choice.at(problem) or default
+            seconds = left_s / (len(fresh) - place) / 2
             trials = self._survey.compare(problem, [pick, *likeliest[:3]], likeliest, seconds)
             times = timings.times_of(trials.values())
             # The fastest of many is mostly a lucky one, so it is timed afresh.
