@@ -125,6 +125,16 @@ def test_an_unreachable_scheduler_is_exit_3():
     assert logging.getLogger("distributed").level == level
 
 
+def test_a_span_is_tuned_on_a_worker(cluster, kernel):
+    address, add_worker = cluster
+    add_worker()
+    folder, sizes = kernel(parameters={"BLOCK": [64, 32]}, **SMALL), {"n": (10, 900)}
+    result = gputool.tune(
+        folder, sizes=sizes, max_time=2, scheduler=address, profile="p.yaml", **ON
+    )
+    assert result and result.spans[0].unseen and gputool.verify(folder, profile="p.yaml", **ON)
+
+
 def test_identical_local_devices_share_one_sweep(kernel, monkeypatch, tmp_path):
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     monkeypatch.setenv("POCL_DEVICES", "basic basic")

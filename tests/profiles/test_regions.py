@@ -1,17 +1,18 @@
 """`load` and both exports pick from a span by one rule."""
 
+import dataclasses
 import runpy
 import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import pytest
-from conftest import run
+from conftest import ROOT, run
 from test_c_export import PROFILE, entry_for, export, hold_equal
 
 from gputool.kernels import find_kernel
 from gputool.profiles.choice import Chooser
-from gputool.profiles.profile import Fallback, Profile, Sample, SpanRecord
+from gputool.profiles.profile import Fallback, Profile, Sample, SpanRecord, read_profile
 from gputool.spec.defaults import possible_defaults
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
@@ -144,3 +145,17 @@ def test_the_report_maps_each_span(stored):
     run("report", PROFILE, "-o", "page.html")
     page = Path("page.html").read_text()
     assert page.count("<figcaption>Loss against the best") == 2 and "n=200..300" in page
+
+
+def test_a_stored_span_opens_whole_and_picks_as_it_did(device):
+    """Never rewrite the fixture."""
+    path = ROOT / "tests/fixtures/span/profile.yaml"
+    entries, spec = read_profile(path).entries, find_kernel("reduce")
+    recorded = entries[0].device.model_dump() | entries[0].capacity.model_dump(
+        exclude={"capability"}
+    )
+    tuned_on, chooser = dataclasses.replace(device, **recorded), Chooser(spec, path)
+    picks = {(4096, 9000): 0, (200, 100): 1, (1000, 100): 2, (16, 64): 3, (1, 1): 3}
+    for (rows, cols), place in picks.items():
+        choice = chooser.choose(Problem.create(spec, sizes={"rows": rows, "cols": cols}), tuned_on)
+        assert choice.warning is None and choice.configuration == entries[place].configuration

@@ -10,7 +10,7 @@ import numpy as np
 from gputool.profiles import lookup
 from gputool.spec.model import Configuration
 from gputool.spec.problem import Problem
-from gputool.spec.spans import Ranges
+from gputool.spec.spans import Ranges, is_inside
 from gputool.tuning.spans.sampling import Sampler
 from gputool.tuning.spans.timings import Timings
 
@@ -18,6 +18,8 @@ from gputool.tuning.spans.timings import Timings
 ADDED_SIZES = 3
 # Sizes that lie nearer than this, in shares of the ranges, need none between them.
 NEAR_ENOUGH = 0.004
+# Beyond this, a region is taken on trust.
+FAR, MOST_CORNERS = 0.12, 32
 # A greater loss, or a configuration that is not valid, counts as this much.
 LARGEST_STAKE = math.log(4)
 
@@ -60,3 +62,19 @@ def between_neighbours(choice: Choice, timings: Timings) -> list[Problem]:
     highest = sorted(stakes, reverse=True)[: ADDED_SIZES * sampler.rank]
     found = filter(None, (sampler.near(middle) for _, middle in highest))
     return [problem for problem in dict.fromkeys(found) if problem not in timings.compared]
+
+
+def far_corners(choice: Choice, timings: Timings) -> list[Problem]:
+    """Corners of regions that lie farthest from any size at which their pick was compared."""
+    sampler, span, gaps = choice.sampler, choice.sampler.span, {}
+    for region in itertools.chain(*choice.regions.values()):
+        own = [span.position_of(p) for p in timings.compared if is_inside(region, p.sizes)]
+        ends = itertools.product(*(region[name] for name in span.ranges))
+        for extents in itertools.islice(ends, MOST_CORNERS):
+            corner = span.base.resized(dict(zip(span.ranges, extents, strict=True)))
+            if own and is_inside(region, corner.sizes):
+                position = tuple(span.position_of(corner))
+                gaps[position] = min(math.dist(position, other) for other in own)
+    farthest = sorted((p for p in gaps if gaps[p] > FAR), key=gaps.__getitem__, reverse=True)
+    found = dict.fromkeys(filter(None, map(sampler.near, farthest[: 3 * ADDED_SIZES])))
+    return [problem for problem in found if problem not in timings.compared][:ADDED_SIZES]

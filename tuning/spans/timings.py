@@ -15,7 +15,7 @@ Times = dict[Configuration, float]
 # What is assumed of a configuration where it was not timed, at the least, and where none is near.
 UNTIMED_LOSS, UNKNOWN_LOSS = math.log(1.08), math.log(2)
 # About the least that a launch costs its caller. A difference far below that does not matter.
-LAUNCH_MS = 0.003
+LAUNCH_MS = 0.007
 # Of each size that was searched, so many leaders are candidates at the least, if there is room.
 LEADERS = 2
 FEWEST_CANDIDATES, MOST_CANDIDATES = 16, 20

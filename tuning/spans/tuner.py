@@ -17,7 +17,7 @@ from gputool.tuning.records import Records
 from gputool.tuning.results import SpanResult, SweepResult
 from gputool.tuning.runners import runners_on
 from gputool.tuning.spans import rule
-from gputool.tuning.spans.choice import Choice, between_neighbours
+from gputool.tuning.spans.choice import Choice, between_neighbours, far_corners
 from gputool.tuning.spans.findings import Findings, Verdict
 from gputool.tuning.spans.reach import Reach
 from gputool.tuning.spans.runner import SpanRunner
@@ -212,7 +212,7 @@ class _Tuner:
             return
         timings = self._timings
         untimed = [p for p in timings.compared if choice.at(p) not in (None, *timings.compared[p])]
-        problems = [*untimed, *between_neighbours(choice, timings)]
+        problems = [*untimed, *far_corners(choice, timings), *between_neighbours(choice, timings)]
         for place, problem in enumerate(problems):
             if (left_s := self._left_s(until)) <= 0:
                 return
