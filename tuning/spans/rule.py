@@ -19,8 +19,10 @@ Indices = NDArray[np.intp]
 # Costs are logs of ratios, so 0.1 is about a tenth slower at one size.
 # A large loss counts for more than many small ones, and so does losing to the default.
 SQUARE_WEIGHT, BEHIND_DEFAULT_WEIGHT, NOISE = 2.0, 30.0, 0.03
+# A region reaches past its sizes, so what a configuration loses next door counts a little too.
+NEIGHBOURS, NEIGHBOUR_SHARE = 5, 0.2
 # What a region must gain in all, and a configuration at each size.
-REGION_PRICE, CONFIGURATION_PRICE = 0.4, 0.01
+REGION_PRICE, CONFIGURATION_PRICE = 0.55, 0.01
 # For a size at which no configuration of its region is valid, over the default's cost.
 GAP_PRICE = 0.3
 USUAL_CONFIGURATIONS, LONGEST_LEAF = 5, 4
@@ -44,6 +46,19 @@ def _cost(losses: Floats, of_default: Floats) -> Floats:
     return np.asarray(losses + SQUARE_WEIGHT * losses**2 + BEHIND_DEFAULT_WEIGHT * behind**2)
 
 
+def _among_neighbours(costs: Floats, extents: NDArray[np.int64]) -> Floats:
+    """The mean cost at the nearest other sizes, of those where a configuration is valid."""
+    places = np.log1p(extents)
+    places /= np.ptp(places, axis=0) + 1e-9
+    nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[
+        :, 1 : NEIGHBOURS + 1
+    ]
+    is_valid = np.isfinite(costs[nearest])
+    return np.asarray(
+        costs[nearest].sum(axis=1, where=is_valid) / np.maximum(is_valid.sum(axis=1), 1)
+    )
+
+
 def choose(losses: Losses, ranges: Ranges, most: int | None) -> dict[int, list[Ranges]]:
     """The regions of each candidate that is chosen. Where two overlap, the first has precedence."""
     extents, whole = losses.extents, dict(ranges)
@@ -53,6 +68,7 @@ def choose(losses: Losses, ranges: Ranges, most: int | None) -> dict[int, list[R
         whole[TIMES.join(ranges)] = math.prod(lows), min(math.prod(highs), 2**63 - 1)
         extents = np.column_stack([extents, extents.prod(axis=1)])
     costs = _cost(losses.of_candidates, losses.of_default[:, None])
+    costs += NEIGHBOUR_SHARE * _among_neighbours(costs, losses.extents)
     gaps = _cost(losses.of_default, losses.of_default) + GAP_PRICE
     best: tuple[float, dict[int, list[Ranges]]] = (math.inf, {})
     chosen: list[int] = []
