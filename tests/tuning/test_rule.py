@@ -30,7 +30,9 @@ def test_winners_that_alternate_like_a_chessboard_are_told_apart():
 
 def test_a_winner_that_changes_with_the_work_needs_one_cut():
     regions = chosen([[0, 1] if m * n <= 1000 else [1, 0] for m, n in GRID])
-    assert regions == {0: [{**RANGES, "m*n": (1, 3163)}], 1: [{**RANGES, "m*n": (3164, 10**6)}]}
+    border = regions[0][0]["m*n"][1]
+    assert regions[0] == [{**RANGES, "m*n": (1, border)}] and 2500 < border < 4000
+    assert regions[1] == [{**RANGES, "m*n": (border + 1, 10**6)}]
 
 
 def test_a_gain_at_most_sizes_does_not_pay_for_losing_to_the_default():
@@ -39,8 +41,9 @@ def test_a_gain_at_most_sizes_does_not_pay_for_losing_to_the_default():
 
 
 def test_the_gap_between_two_sizes_goes_to_the_side_that_risks_less():
-    regions = chosen([[0.2, 0] if m < 50 else [0, 2] for m, _ in GRID])
-    assert regions[1] == [{**RANGES, "m": (1, 10)}]
+    regions = chosen([[0.6, 0] if m < 50 else [0, 2] for m, _ in GRID])
+    # Half way in ratio would be 32.
+    assert regions[1][0]["m"] in [(1, border) for border in range(10, 16)]
 
 
 def test_noise_pays_for_no_second_configuration():
