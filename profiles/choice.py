@@ -76,6 +76,9 @@ class Chooser:
         return Choice(default_configuration(problem, device), None, warning)
 
     def _why_none(self, problem: Problem, device: DeviceInfo, own: Sequence[Entry]) -> str | None:
+        if any(entry.span and lookup.distance_to([entry.ranges], problem) == 1 for entry in own):
+            # The span was tuned, and left this size to the default.
+            return None
         if own:
             return f"No configuration in {self.path} is valid for {problem}"
         for entry in self.entries:

@@ -26,7 +26,7 @@ def is_inside(region: Mapping[str, Sequence[int]], sizes: Mapping[str, int]) -> 
 
 
 def ranges_text(ranges: Mapping[str, Sequence[int]]) -> dict[str, str]:
-    """Each as `--size` takes it."""
+    """Each as a user writes it."""
     return {
         name: str(low) if low == high else f"{low}..{high}" for name, (low, high) in ranges.items()
     }

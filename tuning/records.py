@@ -43,7 +43,7 @@ class Records:
     _stored: list[Entry] = field(default_factory=list)
 
     def entries_for(self, request: Request, device: DeviceInfo) -> list[Entry]:
-        """Those that `--stored` tunes again."""
+        """Those that are tuned again with `stored=`."""
         entries = entries_of(request.spec, read_profile(self.path).entries, self.path)
         wanted = Request(request.spec, [], False, request.dtype, request.options, None, {})
         return [e for e in entries if lookup.is_for(e, device) and lookup.is_wanted(e, wanted)]

@@ -30,6 +30,7 @@ def states(*words):
     return [entry["state"] for entry in run_json("profile", "p.yaml", *words)["entries"]]
 
 
+@pytest.mark.slow
 def test_stale_entries_fail_until_all_are_tuned_again_though_the_kernel_has_moved(tuned):
     assert states() == ["unknown"] * 3 and states("--kernel", tuned) == ["fresh"] * 3
     folder = moved_and_edited(tuned)
@@ -46,6 +47,7 @@ def test_stale_entries_fail_until_all_are_tuned_again_though_the_kernel_has_move
     assert ranges == [(500, 500), (100, 100), (2, 40)]
 
 
+@pytest.mark.slow
 def test_bench_times_the_default_size_and_then_each_entry(tuned):
     quick = {"max_time": 0.05, **ON}
     of_span = read_profile(Path("p.yaml")).entries[-1].sizes["n"]

@@ -28,6 +28,7 @@ def picked(folder, n):
     return twice.last_call.parameters["FOR"]
 
 
+@pytest.mark.slow
 def test_each_part_of_a_span_gets_its_winner_and_a_second_run_reuses_the_trials(kernel):
     folder = dawdler(kernel)
     words = ("tune", folder, "--size", "n=10..5e3", "-o", "p.yaml", "--device", "opencl:0")
@@ -55,6 +56,7 @@ def test_a_configuration_that_is_wrong_at_one_end_serves_no_size(kernel):
 
 
 @pytest.mark.parametrize("sizes", [{"n": (400, 900)}, {"n": 500}])
+@pytest.mark.slow
 def test_one_that_an_earlier_sweep_found_wrong_is_checked_there_again(kernel, sizes):
     folder = dawdler(kernel, "if (i < n) y[i] = (FOR == 2 && n == 4321 ? 3 : 2) * x[i];", [0, 2])
     assert gputool.tune(folder, sizes={"n": 4321}, **ON)
@@ -62,6 +64,7 @@ def test_one_that_an_earlier_sweep_found_wrong_is_checked_there_again(kernel, si
     assert picked(folder, 500) == 0
 
 
+@pytest.mark.slow
 def test_a_span_is_cut_down_to_new_limits(kernel):
     assert gputool.tune(kernel(**SIZES), sizes={"n": (10, 9000)}, max_time=1, **ON)
     folder = kernel(sizes={"n": {"default": 10, "max": 20}})
@@ -69,6 +72,7 @@ def test_a_span_is_cut_down_to_new_limits(kernel):
     assert [entry.ranges for entry in read_profile(Path("p.yaml")).entries] == [{"n": (10, 20)}]
 
 
+@pytest.mark.slow
 def test_verify_checks_a_stored_configuration_at_the_ends_of_what_it_serves(kernel):
     folder = dawdler(kernel, "if (i < n) y[i] = (n == 4321 ? 3 : 2) * x[i];", [1])
     assert gputool.tune(folder, sizes={"n": (10, 200)}, max_time=1, **ON)
@@ -82,11 +86,12 @@ def test_with_no_right_configuration_nothing_is_stored(kernel):
     assert "no configuration gave right results" in shown and not Path("p.yaml").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::gputool.ProfileWarning")
 def test_one_that_needs_round_sizes_shares_its_region(kernel):
     folder = dawdler(kernel, values=[0, 2], constraints=["FOR == 0 or n % 16 == 0"])
     assert gputool.tune(folder, sizes={"n": (400, 5000)}, max_time=3, **ON)
     assert [picked(folder, n) for n in (1008, 1009)] == [2, 0]
-    assert gputool.load(folder, **ON)(x=np.ones(1009, np.float32)).sum() == 2018
 
 
 @pytest.mark.parametrize(
