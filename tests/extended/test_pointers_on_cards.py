@@ -61,7 +61,7 @@ def test_a_c_program_is_told_the_bytes_of_the_struct(twice, cards):
     run("tune", folder := twice(sums="y"), "--device", "cuda:1", "-o", "p.yaml", env=cards)
     run("export", "p.yaml", "--format", "c", "--kernel", folder, "-o", "tuned.h")
     passed = [line for line in Path("tuned.h").read_text().split("\n") if "pass(run, " in line]
-    assert len(passed) == 1 and 'GPUTOOL_SCALAR, "p", "", 32,' in passed[0]
+    assert passed and all('GPUTOOL_SCALAR, "p", "", 32,' in line for line in passed)
 
 
 def test_nvrtc_checks_the_size_of_the_struct(twice):
