@@ -1,7 +1,7 @@
 """One emulated card, as a driver shows it: memory, modules and launches."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,13 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE, Architecture
+from gputool.emulator.engine.abi import Layout
 from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import Unsupported
-from gputool.emulator.launching import MAX_PAGES, LaunchOrder, RunningLaunch, pages_needed
+from gputool.emulator.kernel import Kernel
+from gputool.emulator.launching import Launcher, LaunchOrder
 from gputool.emulator.limits import check_arguments, check_launch
 from gputool.emulator.memory import AddressSpace, Allocation, Bytes
 from gputool.emulator.module import Module
+from gputool.emulator.ptx.addresses import Linkage
 from gputool.emulator.report import Report
+from gputool.emulator.stamps import Stamps
+
+# With less in its arrays, a launch runs on one thread, and so the same way every time.
+PARALLEL_BYTES = 2**18
 
 
 class Context:
@@ -25,17 +32,18 @@ class Context:
     """
 
     def __init__(
-        self, native: Native, architecture: Architecture = DEFAULT_ARCHITECTURE, cores: int = 1
+        self,
+        native: Native,
+        architecture: Architecture = DEFAULT_ARCHITECTURE,
+        cores: int = 1,
+        first_window: int = Layout.FIRST_GLOBAL_WINDOW,
     ) -> None:
         if not architecture.is_emulated:
             raise Unsupported(architecture.name)
-        self.architecture, self.memory = architecture, AddressSpace()
-        self._native, self._cores = native, cores
-        # Stamps go on counting from launch to launch, so that no record needs clearing between
-        # two. Page 0 stands for no access.
-        self._next_page = 1
+        self.architecture, self.memory = architecture, AddressSpace(first_window)
+        self.native, self.cores, self.stamps = native, cores, Stamps(self.memory)
         # Kept, as making these would take a small launch longer than running it.
-        self._owners, self._threads = np.empty(0, np.uint32), ThreadPoolExecutor(cores)
+        self._threads = ThreadPoolExecutor(cores)
 
     def allocate(self, nbytes: int, name: str = "an allocation") -> int:
         """Its bytes count as unwritten."""
@@ -76,19 +84,21 @@ class Context:
         is_optimised: bool = False,
         is_users: Callable[[str], bool] = lambda file: True,
         extra_variables: Collection[str] = (),
+        linkage: Linkage | None = None,
     ) -> Module:
         """Findings name the innermost line that is in a file which `is_users`.
 
         The `extra_variables` do not count towards a card's limits.
         """
         return Module(
-            self._native,
+            self.native,
             self.architecture,
             self.memory,
             ptx,
             is_optimised,
             is_users,
             extra_variables,
+            linkage or Linkage(),
         )
 
     def launch(self, order: LaunchOrder, report: Report, deadline: float = math.inf) -> None:
@@ -98,13 +108,31 @@ class Context:
         """
         check_launch(order.kernel, order.grid, order.block, order.shared_bytes)
         check_arguments(order.kernel, order.arguments)
-        if self._next_page + pages_needed(order) > MAX_PAGES:
-            self.memory.forget_accesses()
-            self._next_page = 1
-        if self._owners.size < pages_needed(order):
-            self._owners = np.empty(2 * pages_needed(order), np.uint32)
-        launch = RunningLaunch(order, self.memory, self._next_page, self._owners, report)
+        launcher = self.launcher(order.kernel)
+        launcher.follow(order)
+        arguments = order.kernel.packed(order.arguments)
+        launcher.start(arguments, self.stamps.first_page_for(launcher.pages_needed))
         try:
-            launch.run(self._threads, self._cores, deadline)
+            launcher.run(self._useful_threads(order), deadline)
         finally:
-            self._next_page += launch.pages_used
+            self.stamps.next_page += launcher.pages_used
+        launcher.add_to(report, order.runs_tiles)
+
+    def launcher(self, kernel: Kernel) -> Launcher:
+        """For a client that launches a kernel many times, and takes the stamps itself."""
+        return Launcher(kernel, self.memory, self.stamps, self._threads)
+
+    def _useful_threads(self, order: LaunchOrder) -> int:
+        passed = set(filter(None, map(self.memory.holder_of, _addresses_in(order.arguments))))
+        nbytes = sum(allocation.data.size for allocation in passed)
+        nbytes += sum(variable.nbytes for variable in order.kernel.globals.variables)
+        return self.cores if nbytes >= PARALLEL_BYTES else 1
+
+
+def _addresses_in(arguments: Sequence[int | bytes]) -> Iterator[int]:
+    """Also each word of a struct, which may be one."""
+    for argument in arguments:
+        if isinstance(argument, int):
+            yield argument
+        else:
+            yield from np.frombuffer(argument, np.uint64, len(argument) // 8).tolist()

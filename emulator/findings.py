@@ -1,8 +1,8 @@
 """Puts the engine's findings into words."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from gputool.emulator.engine import abi
 from gputool.emulator.engine.abi import Action, Gap, Kind, Layout
@@ -12,8 +12,8 @@ from gputool.emulator.ptx.addresses import split
 from gputool.emulator.ptx.externals import readable
 from gputool.source.line_marks import Line
 
-_VERBS = {Action.READS: "reads", Action.WRITES: "writes", Action.UPDATES: "atomically updates"}
-_PAST = {Action.READS: "read", Action.WRITES: "wrote", Action.UPDATES: "atomically updated"}
+VERBS = {Action.READS: "reads", Action.WRITES: "writes", Action.UPDATES: "atomically updates"}
+PAST = {Action.READS: "read", Action.WRITES: "wrote", Action.UPDATES: "atomically updated"}
 _PLAIN = {
     Kind.BARRIER_AFTER_EXIT: "some threads of the block have exited before the barrier at {here}",
     Kind.DIVERGENT_BARRIER: "divergent barrier: {thread} waits at {here}, and others of its block "
@@ -79,6 +79,8 @@ class Narrator:
     block: Sequence[int]
     dynamic_bytes: int
     runs_tiles: bool
+    # For an allocation's index, what this kernel calls it.
+    names: Mapping[int, str] = field(default_factory=dict)
 
     def tell(self, found: abi.Finding) -> Finding:
         kind, site = Kind(found.kind), self.kernel.sites[found.line]
@@ -93,7 +95,7 @@ class Narrator:
 
     def _message(self, kind: Kind, found: abi.Finding) -> str:
         here, there = self._at(found.line), self._at(found.other_line)
-        thread, verb = self._thread(found.thread, found.block), _VERBS[Action(found.action)]
+        thread, verb = self._thread(found.thread, found.block), VERBS[Action(found.action)]
         place, extent = self._place(found.address, found.size)
         used = "The value is not used"
         if found.line_of_use:
@@ -145,6 +147,14 @@ class Narrator:
                     f"deadlock: {thread} loops at {here}, and the blocks that could end it cannot "
                     f"start. A card holds {found.size:,} of these {math.prod(self.grid):,} at once"
                 )
+            case Kind.STREAM_RACE:
+                # Only the owner of the streams knows the rest.
+                return f"{thread} {verb} {place} at {here}"
+            case Kind.PARTLY_WRITTEN:
+                return (
+                    f"uninitialised at {here}: {thread} reads a word at {place}, and the host's "
+                    "copy or memset ended before that word's last byte"
+                )
             case Kind.INPUT_WRITTEN:
                 return f"{thread} writes {place} at {here}, and that is an input"
             case Kind.UNINITIALISED:
@@ -185,7 +195,7 @@ class Narrator:
         is_near = found.other_block == found.block
         other = self._thread(found.other_thread, None if is_near else found.other_block)
         there = self._at(found.other_line)
-        both = f"{opening}, and {other} {_PAST[Action(found.other_action)]} it at {there}"
+        both = f"{opening}, and {other} {PAST[Action(found.other_action)]} it at {there}"
         match kind:
             case Kind.STALE_READ:
                 return (
@@ -226,11 +236,13 @@ class Narrator:
 
     def _place(self, address: int, size: int) -> tuple[str, str]:
         """What is there, and how large that is."""
+        if name := self.memory.name_at(address):
+            index, offset = self.memory.locate(address) or (0, 0)
+            name = self.names.get(index, name)
+            if allocation := self.memory.holder_of(address):
+                return _place_in(allocation, name, offset - allocation.shift, size)
+            return f"byte {offset} of {name}", ", which was freed"
         window, index, offset = split(address)
-        if allocation := self.memory.holder_of(address):
-            return _place_in(allocation, offset - allocation.shift, size)
-        if freed := self.memory.name_at(address):
-            return f"byte {offset} of {freed}", ", which was freed"
         if window == Layout.SHARED_WINDOW and 0 <= index < len(self.kernel.shared.variables):
             name, _, nbytes, _ = self.kernel.shared.variables[index]
             room = self.dynamic_bytes if nbytes is None else nbytes
@@ -254,8 +266,8 @@ def _variable(name: str | None) -> str:
     return f"the local variable {name}" if name and name.isidentifier() else "a local variable"
 
 
-def _place_in(allocation: Allocation, offset: int, size: int) -> tuple[str, str]:
-    name, itemsize, nbytes = allocation.name, allocation.itemsize, allocation.data.size
+def _place_in(allocation: Allocation, name: str, offset: int, size: int) -> tuple[str, str]:
+    itemsize, nbytes = allocation.itemsize, allocation.data.size
     if itemsize == 1:
         return f"byte {offset} of {name}", f", which has {nbytes:,} bytes"
     first, count, length = offset // itemsize, size // itemsize, nbytes // itemsize

@@ -14,7 +14,7 @@ from gputool.emulator.engine.abi import Action, Flag, Layout, Special
 from gputool.emulator.engine.native import Native
 from gputool.emulator.ptx.addresses import Globals
 from gputool.emulator.ptx.code import Code, Instruction, Register, slot_of
-from gputool.emulator.ptx.lowering import lower
+from gputool.emulator.ptx.lowering import Site, lower
 from gputool.emulator.ptx.syntax import Function
 from gputool.emulator.traits import ALL_LANES, traits_of
 
@@ -50,14 +50,18 @@ class Kernel:
         entry: Function,
         is_users: Callable[[str], bool],
         is_optimised: bool,
+        sites: Sequence[Site] = (),
     ) -> None:
         self.native, self.globals, self.is_optimised = native, module_globals, is_optimised
-        lowering = lower(module_globals, entry, is_users)
+        lowering = lower(module_globals, entry, is_users, sites)
         builder = lowering.builder
         self.parameters = [
             Parameter(start, declared.nbytes, _is_read(builder.code, start, declared.nbytes))
             for start, declared in zip(lowering.parameter_starts, entry.parameters, strict=True)
         ]
+        # Of a thread's frame, the part that the arguments take.
+        ends = (start + nbytes for start, nbytes, _ in self.parameters)
+        self.argument_bytes = rounded_up(max(ends, default=0), 4)
         self.parameter_bytes = 0
         for declared in entry.parameters:
             start = rounded_up(self.parameter_bytes, declared.alignment)
@@ -80,6 +84,14 @@ class Kernel:
         self.working_lines = {each.line for each in code if each.handler or each.slots}
         self._assemble(code)
 
+    def packed(self, arguments: Sequence[int | bytes]) -> bytes:
+        """As they lie in a thread's frame. Each is a device address or the bytes of a value."""
+        frame = bytearray(self.argument_bytes)
+        for (start, nbytes, _), argument in zip(self.parameters, arguments, strict=True):
+            value = argument.to_bytes(8, "little") if isinstance(argument, int) else argument
+            frame[start : start + nbytes] = value[:nbytes].ljust(nbytes, b"\0")
+        return bytes(frame)
+
     def _set_first_values(self, constants: Sequence[Register], constants_end: int) -> None:
         self.constants = np.zeros((constants_end, WARP_SIZE), np.uint32)
         for constant in constants:
@@ -88,8 +100,7 @@ class Kernel:
             lanes[:] = constant.value or 0
         # Each slot's poisoned lanes, and their origin.
         self.poison = np.zeros((self.slots, 2), np.uint32)
-        passed_bytes = max((start + nbytes for start, nbytes, _ in self.parameters), default=0)
-        first_local = Special.FRAME + rounded_up(passed_bytes, 4) // 4
+        first_local = Special.FRAME + self.argument_bytes // 4
         self.poison[first_local : Special.FRAME + self.frame.nbytes // 4, 0] = ALL_LANES
         # An optimiser may read undefined registers.
         if not self.is_optimised:

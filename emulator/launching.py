@@ -1,9 +1,10 @@
-"""Runs one launch, on as many of the host's threads as it is worth."""
+"""Runs a kernel's launches, each on as many of the host's threads as it is worth."""
 
 import ctypes
+import functools
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, field
 
@@ -11,20 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.emulator import printing
-from gputool.emulator.architectures import rounded_up
+from gputool.emulator.architectures import Architecture, rounded_up
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Kind, Layout, Origin, Role, Schedule, Special, Stop
+from gputool.emulator.engine.abi import Kind, Layout, Origin, Role, Schedule, Stop
 from gputool.emulator.findings import Narrator
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.memory import AddressSpace
 from gputool.emulator.ptx.addresses import extents_end, promised_alignment
 from gputool.emulator.report import Report, Traffic
+from gputool.emulator.stamps import MAX_PAGES, Stamps
 from gputool.source.line_marks import Line
 
-# Each block takes a page of stamps, and another for every 64 barriers. A stamp has 32 bits.
-SPARE_PAGES, MAX_PAGES = 2**22, 2 ** (32 - Layout.PAGE_BITS)
-# With less in its arrays, a launch runs on one thread, and so the same way every time.
-PARALLEL_BYTES = 2**18
+# Each block takes a page of stamps, and another for every 64 barriers.
+SPARE_PAGES = 2**22
+NO_LIMIT = 2**64 - 1
+_RUNNING, _NO_FINDINGS = int(Stop.RUNNING), int(Origin.FIRST_FINDING)
+_resident_blocks = functools.lru_cache(256)(Architecture.resident_blocks)
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,6 @@ class LaunchOrder:
     # Set to run only these blocks, and to measure how far into each allocation they reach.
     only_blocks: Sequence[int] = ()
 
-    @property
-    def blocks_to_run(self) -> int:
-        return len(self.only_blocks) or math.prod(self.grid)
-
-
-def pages_needed(order: LaunchOrder) -> int:
-    return min(order.blocks_to_run + SPARE_PAGES, MAX_PAGES - 1)
-
 
 class _HostThread:
     """The engine's record of one thread of the host, and the arrays that it points to."""
@@ -66,95 +61,55 @@ class _HostThread:
             traffic=self.traffic.ctypes.data,
             reached=self.reached.ctypes.data,
             known=self._known.ctypes.data,
-            findings_end=Origin.FIRST_FINDING,
+            findings_end=_NO_FINDINGS,
         )
+        self.reference = ctypes.byref(self.state)
 
-    @property
-    def findings(self) -> list[abi.Finding]:
-        return list(self.state.findings[Origin.FIRST_FINDING : self.state.findings_end])
+    def take_findings(self) -> list[abi.Finding]:
+        """They are good until its next launch."""
+        state = self.state
+        if state.findings_end == _NO_FINDINGS:
+            return []
+        findings = list(state.findings[_NO_FINDINGS : state.findings_end])
+        state.findings_end, state.has_fault = _NO_FINDINGS, False
+        self._known.fill(0)
+        return findings
 
 
-class RunningLaunch:
+def _fit_shadow(memory: AddressSpace, index: int, granule_bits: int, groups: int) -> bool:
+    try:
+        memory.fit_shadow(index, granule_bits, groups)
+    except MemoryError:
+        return False
+    return True
+
+
+class Launcher:
+    """The engine's state for one kernel. It lasts from launch to launch, so that one is quick.
+
+    A launch takes `set_geometry`, unless that is as before, then `start`, and then `run`.
+    """
+
     def __init__(
-        self,
-        order: LaunchOrder,
-        memory: AddressSpace,
-        first_page: int,
-        owners: NDArray[np.uint32],
-        report: Report,
+        self, kernel: Kernel, memory: AddressSpace, stamps: Stamps, threads: Executor
     ) -> None:
-        """`owners` is room for an entry for each page that it needs."""
-        self._order, self._kernel, self._memory, self._report = order, order.kernel, memory, report
-        # The arrays that the engine's state points to.
-        self._kept: list[NDArray[np.generic]] = []
-        self._state = self._new_state(first_page, owners)
+        self.kernel, self._memory, self._stamps, self._threads = kernel, memory, stamps, threads
+        self._work = kernel.native.engine.work
+        self.grid: Sequence[int] = ()
+        self.block: Sequence[int] = ()
+        self.pages_needed = self._resident_blocks = 0
+        self.printed: list[str] = []
+        self._printed_characters = 0
+        # What the engine's state points to.
+        self._arguments = ctypes.create_string_buffer(kernel.argument_bytes)
+        self._allowed = np.zeros(len(kernel.sites), np.uint32)
+        self._block_ids = self._touched = np.zeros(0, np.uint32)
+        self._memory_version = -1
+        self.state = self._new_state()
+        self._hosts = [_HostThread(self.state)]
 
-    @property
-    def pages_used(self) -> int:
-        return int(min(self._state.pages_used, self._state.pages))
-
-    def run(self, threads: Executor, cores: int, deadline: float) -> None:
-        state, engine = self._state, self._kernel.native.engine
-        state.host_threads = self._useful_threads(cores)
-        state.resident_blocks = max(state.resident_blocks // state.host_threads, 1)
-        hosts = [_HostThread(state) for _ in range(state.host_threads)]
-        running: list[Future[bool]] = []
-        try:
-            running += (threads.submit(engine.work, ctypes.byref(host.state)) for host in hosts)
-            wait(running, None if deadline == math.inf else deadline - time.monotonic())
-        finally:
-            if state.stop == Stop.RUNNING:
-                state.stop = Stop.TIMED_OUT
-            wait(running)
-        # The callback for printf keeps this object alive, and must not keep its arrays too.
-        self._kept.clear()
-        if not all(work.result() for work in running):
-            raise MemoryError("the emulator has no memory for another block")
-        self._add_to_report(hosts)
-
-    def _useful_threads(self, cores: int) -> int:
-        # Clocks are not shared between threads, and a schedule must be the same every time.
-        if self._state.has_signals or self._state.schedule or self._state.measures_reach:
-            return 1
-        passed = set(filter(None, map(self._memory.holder_of, self._addresses_passed())))
-        nbytes = sum(allocation.data.size for allocation in passed)
-        nbytes += sum(variable.nbytes for variable in self._kernel.globals.variables)
-        return int(min(cores, self._state.blocks_to_run)) if nbytes >= PARALLEL_BYTES else 1
-
-    def _addresses_passed(self) -> Iterator[int]:
-        """Also each word of a struct, which may be one."""
-        for argument in self._order.arguments:
-            if isinstance(argument, int):
-                yield argument
-            else:
-                yield from np.frombuffer(argument, np.uint64, len(argument) // 8).tolist()
-
-    def _add_to_report(self, hosts: Sequence[_HostThread]) -> None:
-        order, report, lines = self._order, self._report, self._kernel.lines
-        narrator = Narrator(
-            order.kernel,
-            self._memory,
-            order.grid,
-            order.block,
-            order.shared_bytes,
-            order.runs_tiles,
-        )
-        report.has_split_lanes |= self._state.schedule == Schedule.SPLIT
-        for host in hosts:
-            report.has_dropped_notes |= host.state.has_dropped_notes
-            report.steps += host.state.steps
-            report.findings += map(narrator.tell, host.findings)
-            report.reached.update(lines[index] for index in np.flatnonzero(host.reached))
-            for index in np.flatnonzero(host.traffic.any(axis=1)):
-                counted = Traffic(*host.traffic[index].tolist())
-                report.traffic.setdefault(lines[index], Traffic()).add(counted)
-        if not self._kernel.is_optimised:
-            report.lines.update(lines[index] for index in self._kernel.working_lines)
-
-    def _new_state(self, first_page: int, owners: NDArray[np.uint32]) -> abi.LaunchState:
-        order, kernel = self._order, self._kernel
-        traits, shared = kernel.traits, self._shared_regions()
-        static = [extent for extent in kernel.shared.variables if extent.nbytes is not None]
+    def _new_state(self) -> abi.LaunchState:
+        kernel, traits = self.kernel, self.kernel.traits
         local = [
             abi.Region(
                 size=variable.nbytes,
@@ -164,80 +119,44 @@ class RunningLaunch:
             )
             for variable in kernel.frame.variables
         ]
-        groups = Layout.GROUPS if traits.has_strong_accesses else 1
-        self._memory.prepare(traits.global_granule_bits, groups)
-        schedule = order.schedule
-        if schedule is Schedule.SPLIT and not traits.reads_active_mask:
-            # Nothing else can tell whether lanes run together.
-            schedule = Schedule.SHUFFLED
-        allowed = np.zeros(len(kernel.sites), np.uint32)
-        if order.allowed:
-            for i, site in enumerate(kernel.sites):
-                for line in site.lines:
-                    allowed[i] |= order.allowed.get(line, 0)
-        resident_blocks = kernel.globals.architecture.resident_blocks(
-            math.prod(order.block), kernel.shared.static_bytes + order.shared_bytes
-        )
-        state = abi.LaunchState(
+        shared = self._shared_regions()
+        return abi.LaunchState(
             instructions=ctypes.addressof(kernel.instructions),
-            constants=self._keep(self._constants()),
+            constants=kernel.constants.ctypes.data,
             poison=kernel.poison.ctypes.data,
-            allocations=self._memory.regions,
+            arguments=ctypes.addressof(self._arguments),
             shared=(abi.Region * len(shared))(*shared),
             locals=(abi.Region * len(local))(*local),
-            allowed=self._keep(allowed),
-            owners=self._keep(owners),
+            allowed=self._allowed.ctypes.data,
             print=abi.Print(self._print),
+            fit_shadow=abi.FitShadow(functools.partial(_fit_shadow, self._memory)),
+            steps_to_pause=NO_LIMIT,
+            most_steps=NO_LIMIT,
             slots=kernel.slots,
             constant_slots=len(kernel.constants),
             lines=len(kernel.lines),
-            allocation_count=len(self._memory),
             shared_count=len(shared),
             local_count=len(local),
-            grid=(*order.grid, 1, 1)[:3],
-            block=(*order.block, 1, 1)[:3],
-            blocks=min(math.prod(order.grid), 2**32 - 1),
-            blocks_to_run=min(order.blocks_to_run, MAX_PAGES),
-            shared_bytes=extents_end(static) + rounded_up(order.shared_bytes, 16),
-            dynamic_shared_bytes=order.shared_bytes,
+            argument_words=kernel.argument_bytes // 4,
+            first_window=self._memory.first_window,
+            global_granule_bits=traits.global_granule_bits,
             shared_granule_bits=traits.shared_granule_bits,
-            first_page=first_page,
-            pages=pages_needed(order),
-            resident_blocks=resident_blocks,
-            groups=groups,
-            seed=order.seed % 2**32,
-            schedule=schedule,
+            groups=Layout.GROUPS if traits.has_strong_accesses else 1,
             is_optimised=kernel.is_optimised,
-            measures_reach=bool(order.only_blocks),
             polls=traits.polls,
             has_signals=traits.has_signals,
             orders_partly=traits.orders_partly,
-            runs_tiles=order.runs_tiles,
-            is_printing=len(self._report.printed) < printing.MAX_CHARACTERS,
+            is_printing=True,
         )
-        if (block_ids := self._block_ids(resident_blocks)) is not None:
-            state.block_ids = self._keep(block_ids.astype(np.uint32))
-        return state
-
-    def _block_ids(self, resident_blocks: int) -> NDArray[np.int64] | None:
-        order = self._order
-        if order.only_blocks:
-            return np.array(order.only_blocks)
-        # Code such as CUB's scan relies on earlier blocks having started, and cards honour that.
-        must_start_in_order = self._kernel.traits.polls and order.blocks_to_run > resident_blocks
-        if order.schedule is Schedule.IN_ORDER or must_start_in_order:
-            return None
-        if order.schedule is Schedule.REVERSED:
-            return np.arange(order.blocks_to_run)[::-1]
-        return np.random.default_rng(order.seed).permutation(order.blocks_to_run)
 
     def _shared_regions(self) -> list[abi.Region]:
-        variables = self._kernel.shared.variables
+        """That of the dynamic shared memory has no size yet."""
+        variables = self.kernel.shared.variables
         static = [extent for extent in variables if extent.nbytes is not None]
-        regions = []
+        self._static_end, regions = extents_end(static), []
         for extent in variables:
             if extent.nbytes is None:
-                region = abi.Region(size=self._order.shared_bytes, start=extents_end(static))
+                region = abi.Region(start=self._static_end)
             else:
                 region = abi.Region(size=extent.nbytes, start=extent.start)
                 neighbours = (other.nbytes or 0 for other in static if other is not extent)
@@ -246,23 +165,178 @@ class RunningLaunch:
             regions.append(region)
         return regions
 
-    def _keep(self, array: NDArray[np.generic]) -> int:
-        self._kept.append(array)
-        return int(array.ctypes.data)
+    def follow(self, order: LaunchOrder) -> None:
+        """Takes all that an order says, but for its arguments."""
+        self.set_geometry(order.grid, order.block, order.shared_bytes, order.only_blocks)
+        self.set_schedule(order.schedule, order.seed)
+        self.state.runs_tiles, self.state.counts_traffic = (
+            order.runs_tiles,
+            self.kernel.is_optimised,
+        )
+        if order.allowed:
+            for i, site in enumerate(self.kernel.sites):
+                for line in site.lines:
+                    self._allowed[i] |= order.allowed.get(line, 0)
 
-    def _constants(self) -> NDArray[np.uint32]:
-        """The kernel's own, with the arguments in the frame of every lane."""
-        constants = self._kernel.constants.copy()
-        for parameter, argument in zip(self._kernel.parameters, self._order.arguments, strict=True):
-            value = argument.to_bytes(8, "little") if isinstance(argument, int) else argument
-            padded = value[: parameter.nbytes].ljust(rounded_up(parameter.nbytes, 4), b"\0")
-            words, first = np.frombuffer(padded, np.uint32), Special.FRAME + parameter.start // 4
-            constants[first : first + words.size] = words[:, None]
-        return constants
+    def set_geometry(
+        self,
+        grid: Sequence[int],
+        block: Sequence[int],
+        shared_bytes: int,
+        only_blocks: Sequence[int] = (),
+    ) -> None:
+        state, kernel, blocks = self.state, self.kernel, math.prod(grid)
+        self.grid, self.block = grid, block
+        state.grid, state.block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
+        state.blocks = min(blocks, 2**32 - 1)
+        state.blocks_to_run = min(len(only_blocks) or blocks, MAX_PAGES)
+        state.pages = self.pages_needed = min(state.blocks_to_run + SPARE_PAGES, MAX_PAGES - 1)
+        state.shared_bytes = self._static_end + rounded_up(shared_bytes, 16)
+        state.dynamic_shared_bytes = shared_bytes
+        for i, extent in enumerate(kernel.shared.variables):
+            if extent.nbytes is None:
+                state.shared[i].size = shared_bytes
+        self._resident_blocks = _resident_blocks(
+            kernel.globals.architecture, math.prod(block), kernel.shared.static_bytes + shared_bytes
+        )
+        state.measures_reach = bool(only_blocks)
+        self._set_block_ids(np.array(only_blocks) if only_blocks else None)
+
+    def set_schedule(self, schedule: Schedule, seed: int) -> None:
+        """After the geometry."""
+        state, traits = self.state, self.kernel.traits
+        # Nothing else can tell whether lanes run together.
+        can_split = schedule is not Schedule.SPLIT or traits.reads_active_mask
+        state.schedule, state.seed = schedule if can_split else Schedule.SHUFFLED, seed % 2**32
+        # Code such as CUB's scan relies on earlier blocks having started, and cards honour that.
+        must_start_in_order = traits.polls and state.blocks_to_run > self._resident_blocks
+        if schedule is Schedule.IN_ORDER or must_start_in_order or state.measures_reach:
+            return
+        if schedule is Schedule.REVERSED:
+            self._set_block_ids(np.arange(state.blocks_to_run)[::-1])
+        else:
+            self._set_block_ids(np.random.default_rng(seed).permutation(state.blocks_to_run))
+
+    def _set_block_ids(self, ids: NDArray[np.int64] | None) -> None:
+        self.state.block_ids = None
+        if ids is not None:
+            self._block_ids = ids.astype(np.uint32)
+            self.state.block_ids = self._block_ids.ctypes.data
+
+    def start(self, arguments: bytes, first_page: int) -> None:
+        """`arguments` are as the kernel has `packed` them."""
+        state = self.state
+        self._arguments.raw = arguments
+        state.first_page, state.owners = first_page, self._stamps.owners_address
+        state.next_block = state.pages_used = state.touched_count = 0
+        state.stop, state.has_changed_memory = _RUNNING, False
+        if self._memory_version != self._memory.version:
+            self._point_to_memory()
+
+    def _point_to_memory(self) -> None:
+        state, memory = self.state, self._memory
+        state.allocations, state.allocation_count = ctypes.addressof(memory.regions), len(memory)
+        state.host_ranges = memory.host_ranges.ctypes.data
+        state.host_range_count = memory.host_range_count
+        if self._touched.size < memory.host_range_count:
+            self._touched = np.empty(2 * memory.host_range_count, np.uint32)
+            state.touched = self._touched.ctypes.data
+        self._memory_version = memory.version
+
+    def take_over(self, paused: "Launcher") -> None:
+        """Goes on with the launch of another build of the kernel, in place of `start`."""
+        self.start(paused._arguments.raw, paused.state.first_page)
+        for name in ("next_block", "pages_used", "has_changed_memory", "streams"):
+            setattr(self.state, name, getattr(paused.state, name))
+
+    def run(self, cores: int, deadline: float | None = None) -> int:
+        """Until it ends, stops or pauses. Returns the steps that it took.
+
+        With a deadline, even an infinite one, the calling thread only waits, and can be interrupted.
+        """
+        state = self.state
+        # Clocks are not shared between threads, and a schedule must be the same every time.
+        if cores > 1 and (state.has_signals or state.schedule or state.measures_reach):
+            cores = 1
+        if cores == 1 and deadline is None:
+            host = self._hosts[0]
+            state.host_threads, state.resident_blocks = 1, self._resident_blocks
+            host.state.steps = 0
+            has_memory, steps = self._work(host.reference), host.state.steps
+        else:
+            has_memory, steps = self._run_on_threads(cores, deadline or math.inf)
+        if not has_memory:
+            raise MemoryError("the emulator has no memory for another block")
+        return int(steps)
+
+    def _run_on_threads(self, cores: int, deadline: float) -> tuple[bool, int]:
+        state = self.state
+        state.host_threads = max(min(cores, state.blocks_to_run - state.next_block), 1)
+        state.resident_blocks = max(self._resident_blocks // state.host_threads, 1)
+        while len(self._hosts) < state.host_threads:
+            self._hosts.append(_HostThread(state))
+        hosts, running = self._hosts[: state.host_threads], list[Future[bool]]()
+        try:
+            for host in hosts:
+                host.state.steps = 0
+                running.append(self._threads.submit(self._work, host.reference))
+            wait(running, None if deadline == math.inf else deadline - time.monotonic())
+        finally:
+            if state.stop == Stop.RUNNING and not all(work.done() for work in running):
+                state.stop = Stop.TIMED_OUT
+            wait(running)
+        return all(work.result() for work in running), sum(host.state.steps for host in hosts)
+
+    @property
+    def pages_used(self) -> int:
+        return int(min(self.state.pages_used, self.pages_needed))
+
+    def take_findings(self) -> list[abi.Finding]:
+        return [found for host in self._hosts for found in host.take_findings()]
+
+    def take_printed(self) -> str:
+        text, self.printed, self._printed_characters = "".join(self.printed), [], 0
+        self.state.is_printing = True
+        return text
+
+    def take_touched(self) -> dict[int, bool]:
+        """The index of each allocation of the host's that it has used, and whether it wrote there."""
+        touched = {}
+        for index in self._touched[: self.state.touched_count].tolist():
+            region = self._memory.regions[index]
+            touched[index], region.actions = region.actions != 1 << abi.Action.READS, 0
+        self.state.touched_count = 0
+        return touched
+
+    @property
+    def reached(self) -> set[Line]:
+        """By all its launches."""
+        indices = (index for host in self._hosts for index in np.flatnonzero(host.reached))
+        return {self.kernel.lines[index] for index in indices}
+
+    def narrator(self, runs_tiles: bool = False, names: Mapping[int, str] = {}) -> Narrator:
+        geometry = (self.grid, self.block, self.state.dynamic_shared_bytes)
+        return Narrator(self.kernel, self._memory, *geometry, runs_tiles, names)
+
+    def add_to(self, report: Report, runs_tiles: bool) -> None:
+        lines = self.kernel.lines
+        report.has_split_lanes |= self.state.schedule == Schedule.SPLIT
+        report.findings += map(self.narrator(runs_tiles).tell, self.take_findings())
+        report.reached |= self.reached
+        report.printed += self.take_printed()[: printing.MAX_CHARACTERS - len(report.printed)]
+        for host in self._hosts:
+            report.has_dropped_notes |= host.state.has_dropped_notes
+            report.steps += host.state.steps
+            for index in np.flatnonzero(host.traffic.any(axis=1)):
+                counted = Traffic(*host.traffic[index].tolist())
+                report.traffic.setdefault(lines[index], Traffic()).add(counted)
+        if not self.kernel.is_optimised:
+            report.lines.update(lines[index] for index in self.kernel.working_lines)
 
     def _print(self, warp: int, lane: int, template: int, arguments: int) -> int:
-        peek = printing.reader(self._kernel.native.engine, warp, lane)
+        peek = printing.reader(self.kernel.native.engine, warp, lane)
         text, taken = printing.formatted(peek, template, arguments)
-        self._report.printed += text
-        self._state.is_printing = len(self._report.printed) < printing.MAX_CHARACTERS
+        self.printed.append(text)
+        self._printed_characters += len(text)
+        self.state.is_printing = self._printed_characters < printing.MAX_CHARACTERS
         return taken

@@ -1,18 +1,30 @@
 """Global memory: allocations, each with its shadow memory and an address that stays."""
 
+import bisect
 import ctypes
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Layout, Origin, Role
+from gputool.emulator.engine.abi import Action, Layout, Origin, Role
 from gputool.emulator.errors import BadAddress
-from gputool.emulator.ptx.addresses import global_address, split
 
 Bytes = NDArray[np.uint8]
-MAX_ALLOCATIONS = 2 ** (64 - Layout.WINDOW_BITS) - Layout.FIRST_GLOBAL_WINDOW
+Records = NDArray[np.uint64]
+WINDOW_BITS = int(Layout.WINDOW_BITS)
+WINDOWS, MIDDLE = 2 ** (64 - WINDOW_BITS), 2 ** (WINDOW_BITS - 1)
+
+
+def _split(records: Records, planes: int, parts: int) -> Records:
+    """Each record, for each part of its granule. An empty plane stays untouched."""
+    split = np.zeros((planes, records.size // planes, parts), np.uint64)
+    for target, plane in zip(split, records.reshape(planes, -1), strict=True):
+        if plane.any():
+            target[:] = plane[:, None]
+    return split.reshape(-1)
 
 
 @dataclass(eq=False)
@@ -29,45 +41,73 @@ class Allocation:
     shift: int = 0
     # Otherwise only its bounds are checked, and it takes no shadow memory.
     is_watched: bool = True
+    # Whether the host reads and writes its bytes unseen.
+    is_hosts: bool = False
+    # Set where nothing is known of its elements. Its granules then start as words.
+    is_untyped: bool = False
 
     def __post_init__(self) -> None:
         self.is_watched &= self.role is not Role.READ_ONLY
-        largest_dividing_power = self.itemsize & -self.itemsize
+        largest_dividing_power = 4 if self.is_untyped else self.itemsize & -self.itemsize
         self.granule_bits = min(largest_dividing_power, 4).bit_length() - 1
-        granules = (self.data.size >> self.granule_bits) + 1 if self.is_watched else 0
-        self.origins = np.zeros(granules, np.uint8)
-        if self.starts_unwritten:
-            self.origins.fill(Origin.UNWRITTEN)
         self.forget_accesses()
+
+    @functools.cached_property
+    def origins(self) -> Bytes:
+        """One for each granule."""
+        origins = np.zeros((self.data.size >> self.granule_bits) + 1 if self.is_watched else 0, "B")
+        if self.starts_unwritten:
+            origins.fill(Origin.UNWRITTEN)
+        return origins
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self._groups)
 
     def forget_accesses(self) -> None:
         # Pages that stay untouched take no memory, and most of the groups' do.
-        self._written = np.zeros(self.origins.size, np.uint64)
-        self._groups: list[NDArray[np.uint64]] = []
+        self._groups: list[Records] = []
+        # The last write to each granule, and then each one's displaced read.
+        self._written = np.zeros(0, np.uint64)
 
-    def prepare(self, granule_bits: int, groups: int) -> bool:
-        """Makes the shadow memory fit for a launch. False if it was already."""
-        if not self.is_watched or (
-            granule_bits >= self.granule_bits and groups <= len(self._groups)
-        ):
-            return False
-        if granule_bits < self.granule_bits:
-            self.origins = np.repeat(self.origins, 1 << self.granule_bits - granule_bits)
-            self.granule_bits = granule_bits
-            self.forget_accesses()
+    def fit_shadow(self, granule_bits: int, groups: int) -> None:
+        """So that it has granules no larger than this, and so many groups of sharers."""
+        if (parts := 1 << max(self.granule_bits - granule_bits, 0)) > 1:
+            self.origins, self.granule_bits = np.repeat(self.origins, parts), granule_bits
+            self._written = _split(self._written, 2, parts)
+            self._groups = [_split(group, Layout.PLANES, parts) for group in self._groups]
+        if groups and not self._groups:
+            self._written = np.zeros(2 * self.origins.size, np.uint64)
         while len(self._groups) < groups:
             self._groups.append(np.zeros(Layout.PLANES * self.origins.size, np.uint64))
-        return True
 
     def region(self) -> abi.Region:
         region = abi.Region(self.data.ctypes.data, self.data.size, role=self.role)
         region.start, region.alignment = self.shift, self.alignment
-        if self.is_watched:
-            region.granule_bits, region.granules = self.granule_bits, self.origins.size
-            region.origins, region.written = self.origins.ctypes.data, self._written.ctypes.data
-            for i, group in enumerate(self._groups):
-                region.groups[i] = group.ctypes.data
+        region.is_watched, region.is_hosts = self.is_watched, self.is_hosts
+        self.point_to_shadow(region)
         return region
+
+    def point_to_shadow(self, region: abi.Region) -> None:
+        if not self._groups:
+            return
+        region.granule_bits, region.granules = self.granule_bits, self.origins.size
+        region.origins, region.written = self.origins.ctypes.data, self._written.ctypes.data
+        region.displaced = region.written + self._written.nbytes // 2
+        for i, group in enumerate(self._groups):
+            region.groups[i] = group.ctypes.data
+
+    def accessed_since(self, page: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """For each granule, whether it has been read from this page on, and whether written."""
+        count, planes = self.origins.size, (self._written, *self._groups)
+        read, written = np.zeros(count, bool), np.zeros(count, bool)
+        for records in (plane[:count] for plane in planes if self._groups):
+            is_recent = records.astype(np.uint32) >> int(Layout.PAGE_BITS) >= page
+            actions = records >> int(Layout.RECORD_ACTION_BIT) & 3
+            read |= is_recent & (actions != Action.WRITES)
+            written |= is_recent & (actions != Action.READS)
+        whole = -(-self.data.size >> self.granule_bits)
+        return read[:whole], written[:whole]
 
     def origins_of(self, offset: int, nbytes: int) -> Bytes:
         """One for each byte."""
@@ -93,62 +133,103 @@ class Allocation:
 
 
 class AddressSpace:
-    """Each allocation has a window of its own. No address is ever given out twice."""
+    """Each allocation has a window of its own. No address is ever given out twice.
 
-    def __init__(self) -> None:
+    One that the host shares lies at the host's address for it, below the first window.
+    """
+
+    def __init__(self, first_window: int = Layout.FIRST_GLOBAL_WINDOW) -> None:
+        self.first_window = int(first_window)
         self._allocations: dict[int, Allocation] = {}
         # For each window, the name of what it holds or last held.
         self._names: list[str] = []
-        # The engine's view of the windows. A launch takes it as it is.
+        # The engine's view of the windows, and of the host's ranges. A launch takes them as they are.
         self.regions = (abi.Region * 64)()
+        self.host_ranges = np.zeros((64, len(abi.HostRange._fields_)), np.uint64)
+        self._floors: list[int] = []
+        self._host_sizes: dict[int, int] = {}
+        # Goes up whenever one of those two moves or grows.
+        self.version = 0
 
     def __len__(self) -> int:
         return len(self._names)
 
+    @property
+    def host_range_count(self) -> int:
+        return len(self._floors)
+
     def reserve(self) -> int:
         """An address at which nothing lies yet."""
-        if len(self) == MAX_ALLOCATIONS:
-            raise MemoryError(f"the emulator has addresses for {MAX_ALLOCATIONS:,} allocations")
+        if self.first_window + len(self) == WINDOWS:
+            raise MemoryError(f"the emulator has addresses for {len(self):,} allocations")
         if len(self) == len(self.regions):
             larger = (abi.Region * (2 * len(self)))()
             ctypes.memmove(larger, self.regions, ctypes.sizeof(self.regions))
             self.regions = larger
         self._names.append("")
-        return global_address(len(self) - 1)
+        self.version += 1
+        return (self.first_window + len(self) - 1 << WINDOW_BITS) + MIDDLE
 
-    def _index_of(self, address: int) -> int | None:
-        window, index, _ = split(address)
-        return index if window == Layout.FIRST_GLOBAL_WINDOW and index < len(self) else None
+    def reserve_at(self, address: int, nbytes: int, gap: int = 0) -> None:
+        """For a range of the host's. An address within `gap` of it counts as a stray from it."""
+        self.reserve()
+        self._host_sizes[len(self) - 1] = nbytes
+        count, place = len(self._floors), bisect.bisect(self._floors, address - gap)
+        if count == len(self.host_ranges):
+            self.host_ranges = np.concatenate([self.host_ranges, self.host_ranges])
+        self.host_ranges[place + 1 : count + 1] = self.host_ranges[place:count]
+        self.host_ranges[place] = address - gap, address, len(self) - 1
+        self._floors.insert(place, address - gap)
+
+    def give_back(self, address: int) -> None:
+        """For one that `reserve_at` took, and that the host may use for something else."""
+        count, place = len(self._floors), bisect.bisect(self._floors, address) - 1
+        self.host_ranges[place : count - 1] = self.host_ranges[place + 1 : count]
+        del self._floors[place]
+        self.version += 1
+
+    def locate(self, address: int) -> tuple[int, int] | None:
+        """The index of the allocation that it is in or has strayed from, and its offset there."""
+        if (index := (address >> WINDOW_BITS) - self.first_window) >= 0:
+            return (index, address % (2 * MIDDLE) - MIDDLE) if index < len(self._names) else None
+        if not (place := bisect.bisect(self._floors, address)):
+            return None
+        floor, start, index = self.host_ranges[place - 1].tolist()
+        is_near = address < start + self._host_sizes[index] + (start - floor)
+        return (index, address - start) if is_near else None
+
+    def _index_of_start(self, address: int) -> int | None:
+        index, offset = self.locate(address) or (None, 0)
+        return None if offset else index
 
     def map(self, address: int, allocation: Allocation) -> None:
         """Puts it at a reserved address, in place of whatever is there."""
-        index = self._index_of(address)
-        if index is None or address != global_address(index):
+        if (index := self._index_of_start(address)) is None:
             raise BadAddress(f"{address:#x} was not reserved")
         self._allocations[index], self._names[index] = allocation, allocation.name
         self.regions[index] = allocation.region()
 
     def unmap(self, address: int) -> None:
-        index = self._index_of(address)
-        if index is None or index not in self._allocations or address != global_address(index):
+        index = self._index_of_start(address)
+        if index is None or index not in self._allocations:
             raise BadAddress(f"{address:#x} is not the start of an allocation")
         self.regions[index] = abi.Region()
         del self._allocations[index]
 
     def holder_of(self, address: int) -> Allocation | None:
         """The allocation that an address lies in, or has strayed from."""
-        index = self._index_of(address)
-        return None if index is None else self._allocations.get(index)
+        place = self.locate(address)
+        return self._allocations.get(place[0]) if place else None
 
     def name_at(self, address: int) -> str:
         """Also of an allocation that has been freed. Empty where there never was one."""
-        index = self._index_of(address)
-        return "" if index is None else self._names[index]
+        place = self.locate(address)
+        return self._names[place[0]] if place else ""
 
     def find(self, address: int, nbytes: int) -> tuple[Allocation, int]:
         """The allocation that holds all these bytes, and their offset in it."""
-        allocation, offset = self.holder_of(address), split(address)[2]
-        if allocation is None:
+        index, offset = self.locate(address) or (-1, 0)
+        if (allocation := self._allocations.get(index)) is None:
             name = self.name_at(address)
             raise BadAddress(f"{name} was freed" if name else f"{address:#x} is in no allocation")
         offset -= allocation.shift
@@ -159,12 +240,11 @@ class AddressSpace:
 
     def reach_of(self, address: int) -> int:
         """The end of the farthest access to an allocation, by launches that measured it."""
-        return int(self.regions[self._index_of(address) or 0].reach)
+        return int(self.regions[self._index_of_start(address) or 0].reach)
 
-    def prepare(self, granule_bits: int, groups: int) -> None:
-        for index, allocation in self._allocations.items():
-            if allocation.prepare(granule_bits, groups):
-                self.regions[index] = allocation.region()
+    def fit_shadow(self, index: int, granule_bits: int, groups: int) -> None:
+        self._allocations[index].fit_shadow(granule_bits, groups)
+        self._allocations[index].point_to_shadow(self.regions[index])
 
     def forget_accesses(self) -> None:
         for index, allocation in self._allocations.items():

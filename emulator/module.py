@@ -1,7 +1,7 @@
 """A PTX module with its variables: what a card's driver would load."""
 
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from gputool.emulator.kernel import Kernel
 from gputool.emulator.limits import check_kernel, check_module
 from gputool.emulator.memory import AddressSpace, Allocation, Bytes
 from gputool.emulator.ptx import syntax
-from gputool.emulator.ptx.addresses import Globals, promised_alignment
+from gputool.emulator.ptx.addresses import Globals, Linkage, promised_alignment
 from gputool.emulator.ptx.externals import readable
+from gputool.emulator.ptx.lowering import Site
 
 
 def _unmap_all(memory: AddressSpace, addresses: dict[str, int]) -> None:
@@ -34,6 +35,7 @@ class Module:
         is_optimised: bool,
         is_users: Callable[[str], bool],
         extra_variables: Collection[str],
+        linkage: Linkage,
     ) -> None:
         self._native, self._memory = native, memory
         self._is_optimised, self._is_users = is_optimised, is_users
@@ -44,17 +46,20 @@ class Module:
             if name not in extra_variables
         ]
         check_module(self.parsed.capability, self._declared, architecture)
-        self._globals = Globals(self.parsed, architecture, memory.reserve)
+        self._globals = Globals(self.parsed, architecture, memory.reserve, linkage)
         # The address of each variable that has its memory, by its symbol.
         self._mapped: dict[str, int] = {}
         # Its kernels hold the globals, and may outlive it.
         weakref.finalize(self._globals, _unmap_all, memory, self._mapped).atexit = False
 
-    def kernel(self, symbol: str) -> Kernel:
+    def kernel(self, symbol: str, sites: Sequence[Site] = ()) -> Kernel:
+        """Given the `sites` of another build of it, the two can run the blocks of one launch."""
         entry = self.parsed.functions.get(symbol)
         if entry is None or entry.text is None or not entry.is_entry:
             raise BadSource(f"{readable(symbol)} is not a __global__ function with a body")
-        kernel = Kernel(self._native, self._globals, entry, self._is_users, self._is_optimised)
+        kernel = Kernel(
+            self._native, self._globals, entry, self._is_users, self._is_optimised, sites
+        )
         check_kernel(kernel)
         self._map_new_variables()
         return kernel

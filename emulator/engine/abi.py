@@ -21,6 +21,9 @@ class Layout(IntEnum):
     # Of shadow memory: the groups of a granule's sharers, and the arrays that each group has.
     GROUPS = 3
     PLANES = 3
+    RECORD_ACTION_BIT = 57
+    CUT_SHORT = 255
+    UNWRITTEN_WORD = 0x7FF57FF5
 
 
 class Special(IntEnum):
@@ -93,9 +96,9 @@ class Kind(IntEnum):
     DIVERGENT_BARRIER, BARRIER_AFTER_EXIT, OWN_LANE_MISSING, ABSENT_LANE = range(6, 10)
     PARTIAL_WARP, BAD_INDEX, BAD_SHIFT, DEADLOCK, ENDLESS_LOOP, OUT_OF_TIME = range(10, 16)
     ASSERTION, TRAP, TOO_DEEP, EXHAUSTED = range(16, 20)
-    STALE_READ, COPY_OVERWRITTEN, BAD_COPY_SIZE, BAD_BARRIER = range(20, 24)
-    NO_ACQUIRE, UNFENCED_VOLATILE, UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL = range(24, 28)
-    PAST_SHARED_MEMORY = 28
+    STALE_READ, COPY_OVERWRITTEN, BAD_COPY_SIZE, BAD_BARRIER, STREAM_RACE = range(20, 25)
+    NO_ACQUIRE, UNFENCED_VOLATILE, UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL = range(25, 29)
+    PAST_SHARED_MEMORY, PARTLY_WRITTEN = range(29, 31)
 
     @property
     def is_fragile(self) -> bool:
@@ -111,6 +114,8 @@ class Gap(IntEnum):
 
 
 Print = ctypes.CFUNCTYPE(c_int32, pointer, c_uint32, c_uint64, c_uint64)
+FitShadow = ctypes.CFUNCTYPE(c_bool, c_uint32, c_uint32, c_uint32)
+NameStore = ctypes.CFUNCTYPE(c_uint32, pointer)
 
 
 def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -136,10 +141,34 @@ class Region(ctypes.Structure):
         (c_uint64, "size"),
         (pointer, "origins written"),
         (pointer * Layout.GROUPS, "groups"),
+        (pointer, "displaced"),
         (c_uint64, "granules reach"),
         (c_uint32, "start"),
         (c_uint8, "alignment granule_bits role"),
         (c_bool * Layout.GROUPS, "is_used"),
+        (c_bool, "is_watched is_hosts"),
+        (c_uint8, "actions"),
+    )
+
+
+class HostRange(ctypes.Structure):
+    _fields_ = _fields((c_uint64, "floor start allocation"))
+
+
+class Streams(ctypes.Structure):
+    _fields_ = _fields((pointer, "stream_of_page known"), (c_uint32, "first_page"))
+
+
+class Transfer(ctypes.Structure):
+    _fields_ = _fields(
+        (c_uint64, "offset size"),
+        (pointer, "new_bytes"),
+        (c_uint32, "stamp"),
+        (c_uint8, "action other_action"),
+        (c_bool, "other_was_strong"),
+        (c_uint16, "other_line"),
+        (c_uint32, "other_page"),
+        (c_uint64, "other_offset"),
     )
 
 
@@ -147,8 +176,8 @@ class Finding(ctypes.Structure):
     _fields_ = _fields(
         (c_uint64, "address"),
         (c_uint32, "block other_block size pc"),
-        (c_uint16, "line other_line line_of_use thread other_thread"),
-        (c_uint8, "kind action other_action gap"),
+        (c_uint16, "line other_line line_of_use thread other_thread line_of_store"),
+        (c_uint8, "stored_origin loaded_origin kind action other_action gap"),
         (c_bool, "is_harmful is_fault"),
     )
 
@@ -161,19 +190,25 @@ class Traffic(ctypes.Structure):
 
 class LaunchState(ctypes.Structure):
     _fields_ = _fields(
-        (pointer, "instructions constants poison"),
-        (POINTER(Region), "allocations shared locals"),
+        (pointer, "instructions constants poison arguments allocations host_ranges touched"),
+        (POINTER(Region), "shared locals"),
         (pointer, "allowed owners block_ids"),
         (Print, "print"),
+        (FitShadow, "fit_shadow"),
+        (NameStore, "name_store"),
+        (Streams, "streams"),
+        (c_uint64, "steps_to_pause most_steps"),
         (c_uint32, "slots constant_slots lines allocation_count shared_count local_count"),
+        (c_uint32, "argument_words first_window host_range_count touched_count"),
+        (c_uint32, "survivable global_granule_bits"),
         (c_uint32 * 3, "grid block"),
         (c_uint32, "blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
         (c_uint32, "first_page pages resident_blocks host_threads"),
         (c_uint32, "groups blocks_to_run seed"),
         (c_uint8, "schedule"),
-        (c_bool, "is_optimised measures_reach polls is_printing"),
-        (c_bool, "has_signals orders_partly runs_tiles"),
-        (c_uint32, "next_block pages_used stop"),
+        (c_bool, "is_optimised measures_reach polls is_printing counts_traffic"),
+        (c_bool, "has_signals orders_partly runs_tiles has_changed_memory is_refitting"),
+        (c_uint32, "next_block pages_used shadow_users stop"),
     )
 
 
@@ -198,7 +233,8 @@ def assertions() -> str:
         for name, member in enum.__members__.items()
     ]
     claims += [f"KINDS == {len(Kind)}", "FIRST_FRAGILE == NO_ACQUIRE"]
-    for struct in (Instruction, Region, Finding, Traffic, LaunchState, HostThread):
+    of_memory = (Region, HostRange, Streams, Transfer)
+    for struct in (Instruction, *of_memory, Finding, Traffic, LaunchState, HostThread):
         claims.append(f"sizeof({struct.__name__}) == {ctypes.sizeof(struct)}")
         claims += [
             f"__builtin_offsetof({struct.__name__}, {name}) == {getattr(struct, name).offset}"

@@ -6,19 +6,38 @@ INLINE u64 window_of(u64 address)
     return address >> WINDOW_BITS;
 }
 
+// The last that starts at or before an address, if there is one.
+static const HostRange *host_range_at(const LaunchState *launch, u64 address)
+{
+    u32 low = 0, high = launch->host_range_count;
+    while (low < high) {
+        u32 middle = (low + high) / 2;
+        if (launch->host_ranges[middle].floor <= address) low = middle + 1;
+        else high = middle;
+    }
+    return low ? &launch->host_ranges[low - 1] : nullptr;
+}
+
 // Sets the region of an access, and its offset there, from its address.
 INLINE void locate(Warp *warp, Access *access)
 {
     const LaunchState *launch = warp->launch;
     u64 window = window_of(access->address), within = access->address & low_bits(WINDOW_BITS);
-    if (window - FIRST_GLOBAL_WINDOW < launch->allocation_count) {
-        access->region = &launch->allocations[window - FIRST_GLOBAL_WINDOW];
+    if (window - launch->first_window < launch->allocation_count) {
+        access->region = &launch->allocations[window - launch->first_window];
         access->offset = within - ((u64)1 << (WINDOW_BITS - 1)) - access->region->start;
         return;
     }
     u64 variable = (within >> VARIABLE_BITS) - 1;
     access->offset = (within & low_bits(VARIABLE_BITS)) - (1 << (VARIABLE_BITS - 1));
     access->region = nullptr;
+    if (window != SHARED_WINDOW && window != LOCAL_WINDOW) {
+        const HostRange *range = host_range_at(launch, access->address);
+        if (!range) return;
+        access->region = &launch->allocations[range->allocation];
+        access->offset = access->address - range->start;
+        return;
+    }
     if (access->space == GLOBAL) return;
     if (window == SHARED_WINDOW && variable < launch->shared_count)
         access->region = &warp->block->shared[variable];

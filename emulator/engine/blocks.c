@@ -19,6 +19,8 @@ static void prepare_warp(Warp *warp, u32 threads)
     const LaunchState *launch = warp->launch;
     warp->present = low_bits(MIN(threads - 32 * warp->index, 32));
     __builtin_memcpy(warp->value, launch->constants, launch->constant_slots * sizeof *warp->value);
+    for (u32 word = 0; word < launch->argument_words; ++word)
+        broadcast(warp, FRAME + word, launch->arguments[word]);
     for (u32 axis = 0, below = 1; axis < 3; below *= launch->block[axis++]) {
         EACH_LANE
             warp->value[TID + axis][lane] = (32 * warp->index + lane) / below % launch->block[axis];
@@ -83,7 +85,7 @@ static void start_block(Block *block, u32 id)
     block->id = id;
     block->last_barrier = new_page(block);
     block->live_warps = low_bits(block->warp_count);
-    block->has_exits = block->is_stuck = false;
+    block->has_exits = block->has_met = block->is_stuck = false;
     block->rounds = block->quiet_rounds = block->spills.count = block->settled_spills = 0;
     block->last_signal = (Record){};
     for (; block->barriers_in_use; block->barriers_in_use &= block->barriers_in_use - 1)

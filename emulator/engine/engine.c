@@ -5,6 +5,8 @@
 // Each check watches events, and keeps its own records.
 #include "checks/findings.c"
 #include "checks/bounds.c"
+#include "checks/fitting.c"
+#include "checks/host_memory.c"
 #include "checks/definedness.c"
 #include "checks/flights.c"
 #include "checks/inputs.c"
@@ -14,6 +16,7 @@
 #include "checks/races.c"
 #include "checks/quiet_runs.c"
 #include "checks/shared_reads.c"
+#include "checks/streams.c"
 #include "checks/convergence.c"
 #include "checks/progress.c"
 #include "checks/traffic.c"

@@ -43,6 +43,13 @@ enum { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, LANEID = 12, WARPID, DYNAMIC_SH
 // Its origin is one of the first three of these, or the index of the finding that it came from.
 enum { CLEAN, UNWRITTEN, IN_FLIGHT, FIRST_FINDING, FINDINGS_END = 256 };
 
+// In global memory the later numbers are those that `name_store` gave, and then this one: a copy
+// from the host ended within this word.
+enum { CUT_SHORT = FINDINGS_END - 1 };
+
+// Each word of managed memory holds this at first, which is a NaN in four types of float.
+enum { UNWRITTEN_WORD = 0x7ff57ff5 };
+
 // The poisoned lanes of one slot.
 typedef struct {
     Lanes lanes;
@@ -176,8 +183,14 @@ typedef struct {
     // What every warp's slots start with. Only the poison is set again for each block.
     const u32 *constants;
     const Poison *poison;
+    // The first words of each thread's frame.
+    const u32 *arguments;
     // The context's, by window.
     Region *allocations;
+    // In the order of their addresses.
+    const HostRange *host_ranges;
+    // Room for the index of each of those that the launch touches.
+    u32 *touched;
     const Region *shared, *locals;
     // For each line, a bit for each kind of finding that is allowed there.
     const u32 *allowed;
@@ -186,7 +199,19 @@ typedef struct {
     // The blocks to run, in order. Null for all of them, from the first.
     const u32 *block_ids;
     s32 (*print)(Warp *, u32 lane, u64 format, u64 arguments);
+    // Gives an allocation so many groups, and granules no larger than this. False if it cannot.
+    bool (*fit_shadow)(u32 allocation, u32 granule_bits, u32 groups);
+    // May be null. The origin that a finding's poison is to have for later launches.
+    u32 (*name_store)(const Finding *);
+    Streams streams;
+    // After so many steps a thread of the host starts no more blocks, and after so many it stops.
+    u64 steps_to_pause, most_steps;
     u32 slots, constant_slots, lines, allocation_count, shared_count, local_count;
+    u32 argument_words, first_window, host_range_count, touched_count;
+    // A bit for each kind of fault after which the launch goes on.
+    u32 survivable;
+    // No write to global memory is narrower than this.
+    u32 global_granule_bits;
     u32 grid[3], block[3], blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;
     // Stamps go on counting from launch to launch. Those before the first page are an earlier
     // one's.
@@ -196,12 +221,14 @@ typedef struct {
     u32 groups, blocks_to_run;
     u32 seed;
     enum Schedule schedule;
-    bool is_optimised, measures_reach, polls, is_printing;
+    bool is_optimised, measures_reach, polls, is_printing, counts_traffic;
     // Whether fences can order two threads, and whether anything can order only some of a block.
     bool has_signals, orders_partly;
     // Whether a compiler dealt each block's work to its threads, as Triton does.
     bool runs_tiles;
-    u32 next_block, pages_used;
+    bool has_changed_memory, is_refitting;
+    // The last is the number of the host's threads that may be using shadow memory.
+    u32 next_block, pages_used, shadow_users;
     enum Stop stop;
 } LaunchState;
 
@@ -245,6 +272,8 @@ typedef struct Block {
     u32 id, warp_count, now, last_barrier;
     Lanes live_warps;
     bool is_polling, has_exits;
+    // Whether all its threads have met at a barrier.
+    bool has_met;
     // The rounds since it last waited for another block.
     u32 rounds;
     SpillPool spills;

@@ -27,12 +27,14 @@ enum Kind : u8 {
     COPY_OVERWRITTEN,
     BAD_COPY_SIZE,
     BAD_BARRIER,
+    STREAM_RACE,
     // These are fragile: forbidden, but apt to work on a card.
     NO_ACQUIRE,
     UNFENCED_VOLATILE,
     UNPROMISED_ALIGNMENT,
     MISALIGNED_LOCAL,
     PAST_SHARED_MEMORY,
+    PARTLY_WRITTEN,
     KINDS,
     FIRST_FRAGILE = NO_ACQUIRE,
 };
@@ -54,12 +56,18 @@ enum Gap : u8 {
 typedef struct {
     // Or the index, the mask or the lane that it is about.
     u64 address;
+    // For a race between streams, the other block is the page of the earlier access.
     u32 block, other_block, size;
     // The index of the instruction that read an unwritten variable.
     u32 pc;
     // The other line is that of the earlier access, or of the other barrier. The line of use is
     // where a poisoned value was used.
     u16 line, other_line, line_of_use, thread, other_thread;
+    // Where its poison was last stored to global memory, and the origin that it has there.
+    u16 line_of_store;
+    u8 stored_origin;
+    // The origin that it was loaded with, if an earlier launch stored it.
+    u8 loaded_origin;
     enum Kind kind;
     enum Action action, other_action;
     enum Gap gap;

@@ -46,6 +46,7 @@ class Native:
             "engine", f'#include "engine.c"\n{abi.assertions()}'
         )
         library.work.restype = library.peek.restype = ctypes.c_bool
+        library.watch_transfer.restype = None
         address, lane = ctypes.c_uint64, ctypes.c_uint32
         library.peek.argtypes = (ctypes.c_void_p, lane, address, ctypes.c_uint32, ctypes.c_void_p)
         return library

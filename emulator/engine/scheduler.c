@@ -135,6 +135,10 @@ static void run_round(Block *block)
         left &= ~(1u << index);
         run_warp(&block->warps[index]);
     }
+    HostThread *host = block->host;
+    on_round_end(host);
+    if (host->steps > host->launch->most_steps && stop_of(host->launch) == RUNNING)
+        __atomic_store_n(&host->launch->stop, TIMED_OUT, __ATOMIC_RELAXED);
 }
 
 // Until it ends or fails, or gives another block a turn. True if it may be waiting for one.
@@ -201,7 +205,7 @@ static bool claim_block(LaunchState *launch, u32 *id)
 }
 
 // Takes blocks until there are none left. Those that wait for others queue up, as many as a card
-// would hold at once. False if memory ran out.
+// would hold at once. After a pause, another call goes on with the launch. False if memory ran out.
 EXPORT bool work(HostThread *host)
 {
     LaunchState *launch = host->launch;
@@ -209,6 +213,7 @@ EXPORT bool work(HostThread *host)
     host->random = launch->seed;
     bool has_memory = on_work_start(host), is_waiting = false;
     while (has_memory && !host->has_fault && stop_of(launch) != FAULTED) {
+        if (host->steps > launch->steps_to_pause && !waiting.count) break;
         Block *block;
         u32 id, room = launch->resident_blocks;
         if (!is_waiting) room = MIN(room, launch->schedule == SHUFFLED ? INTERLEAVED_BLOCKS : room);

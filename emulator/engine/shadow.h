@@ -26,6 +26,9 @@ typedef struct {
     u32 is_fenced : 1;
 } __attribute__((aligned(8))) Record;
 
+// Where a record has its action, for Python.
+enum { RECORD_ACTION_BIT = 32 + 10 + 15 };
+
 // Any number of accesses of one of these groups may share a granule, in no order.
 enum Group { READERS, POLLERS, UPDATERS, GROUPS };
 
@@ -51,9 +54,11 @@ typedef struct {
     u8 *bytes;
     u64 size;
     // Shadow memory, with an entry for each granule. No write is narrower than a granule.
-    // Read-only memory has none.
+    // An allocation gets it at its first use, if it is watched.
     u8 *origins;
     Record *written, *groups[GROUPS];
+    // A read by another stream, whose place among the readers a later one took.
+    Record *displaced;
     u64 granules;
     // Where it is measured, the end of the farthest access.
     u64 reach;
@@ -65,7 +70,44 @@ typedef struct {
     enum Role role;
     // Until a group is used it needs no looking at, which spares its pages.
     bool is_used[GROUPS];
+    bool is_watched;
+    // Whether the host reads and writes its bytes too. If so, a bit for each action of this launch.
+    bool is_hosts;
+    u8 actions;
 } Region;
+
+// An allocation that lies at an address of the host's own.
+typedef struct {
+    // The lowest address that counts as having strayed from it.
+    u64 floor;
+    u64 start, allocation;
+} HostRange;
+
+// Which earlier launches and copies come before the one at hand.
+typedef struct {
+    // For each page of stamps, the stream that it was given to.
+    const u32 *stream_of_page;
+    // For each stream, its first page that does not come before. Null if all of them do.
+    u32 *known;
+    // The first page of the work at hand.
+    u32 first_page;
+} Streams;
+
+// A copy's access to one allocation, or the host's own.
+typedef struct {
+    u64 offset, size;
+    // What a write stores. Null if that is not known.
+    const u8 *new_bytes;
+    // Zero if it is not to be recorded.
+    u32 stamp;
+    enum Action action;
+    // The first access that it races with. The page is zero if there is none.
+    enum Action other_action;
+    bool other_was_strong;
+    u16 other_line;
+    u32 other_page;
+    u64 other_offset;
+} Transfer;
 
 // A vector clock: for each thread, the time up to which its accesses are known. 0 knows nothing.
 typedef u32 Clock;

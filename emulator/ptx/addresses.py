@@ -33,25 +33,25 @@ class Extent(NamedTuple):
     alignment: int
 
 
-def global_address(index: int) -> int:
-    """Of the start of the context's allocation with this index."""
-    return (Layout.FIRST_GLOBAL_WINDOW + index << Layout.WINDOW_BITS) + (
-        1 << Layout.WINDOW_BITS - 1
-    )
-
-
 def variable_address(index: int) -> int:
     return (index + 1 << Layout.VARIABLE_BITS) + MIDDLE
 
 
 def split(address: int) -> tuple[int, int, int]:
-    """The window, which allocation or variable in it, and the offset from the start of that."""
+    """The window and, in a shared or local one, which variable and the offset from its start."""
     window, within = divmod(address, 1 << Layout.WINDOW_BITS)
-    if window >= Layout.FIRST_GLOBAL_WINDOW:
-        index = window - Layout.FIRST_GLOBAL_WINDOW
-        return Layout.FIRST_GLOBAL_WINDOW, index, address - global_address(index)
     index, offset = divmod(within, 1 << Layout.VARIABLE_BITS)
     return window, index - 1, offset - MIDDLE
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """What several builds of one source have in common."""
+
+    # Of the variables that already have their memory, by their symbols.
+    addresses: dict[str, int] = field(default_factory=dict)
+    # Those whose address is taken, in the order of their addresses.
+    functions: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -62,14 +62,19 @@ class Globals:
     architecture: Architecture
     # Gives an address that nothing else has.
     reserve: Callable[[], int]
+    linkage: Linkage
     variables: list[Variable] = field(default_factory=list)
     # The leading bytes of each. The rest are zero.
     initial: dict[str, bytes] = field(default_factory=dict)
-    # Those whose address is taken.
-    functions: list[str] = field(default_factory=list)
     _addresses: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def functions(self) -> list[str]:
+        return self.linkage.functions
+
     def address(self, variable: Variable) -> int:
+        if variable.name in self.linkage.addresses:
+            return self.linkage.addresses[variable.name]
         if variable.name not in self._addresses:
             if variable.is_extern:
                 raise Unsupported(f"the variable `{variable.name}`, which another file defines")
@@ -83,7 +88,8 @@ class Globals:
         return self._addresses[variable.name]
 
     def function_address(self, name: str) -> int:
-        self.functions += [] if name in self.functions else [name]
+        if name not in self.functions:
+            self.functions.append(name)
         return FUNCTION_BASE + 16 * (self.functions.index(name) + 1)
 
     def _initial_bytes(self, variable: Variable) -> bytes:

@@ -74,11 +74,14 @@ class _RecursionTooLong(Exception):
     pass
 
 
-def lower(module_globals: Globals, entry: Function, is_users: Callable[[str], bool]) -> "Lowering":
+def lower(
+    module_globals: Globals, entry: Function, is_users: Callable[[str], bool], sites: Sequence[Site]
+) -> "Lowering":
+    """The `sites` of another build of the kernel keep their indices."""
     for depth in RECURSION_DEPTHS[:-1]:
         with contextlib.suppress(_RecursionTooLong):
-            return Lowering(module_globals, entry, is_users, depth)
-    return Lowering(module_globals, entry, is_users, RECURSION_DEPTHS[-1])
+            return Lowering(module_globals, entry, is_users, sites, depth)
+    return Lowering(module_globals, entry, is_users, sites, RECURSION_DEPTHS[-1])
 
 
 class Lowering:
@@ -87,12 +90,13 @@ class Lowering:
         module_globals: Globals,
         entry: Function,
         is_users: Callable[[str], bool],
+        sites: Sequence[Site],
         recursion_depth: int,
     ) -> None:
         self.builder, self._is_users = Builder(module_globals), functools.cache(is_users)
         # The engine knows a site by its index, which it calls a line.
-        self.sites = [Site(Line("", 0))]
-        self._site_indices = {self.sites[0]: 0}
+        self.sites = list(sites) or [Site(Line("", 0))]
+        self._site_indices = {site: index for index, site in enumerate(self.sites)}
         self._recursion_depth = recursion_depth
         # The functions that are being inlined, and the first instruction of each.
         self._calls: list[Function] = []
@@ -275,7 +279,7 @@ class Lowering:
         for variable in known.module.variables.values():
             if variable.space != "shared" and re.search(r"(^|[{ ])_Z", variable.initial):
                 known.address(variable)
-        for function in map(known.module.functions.__getitem__, list(known.functions)):
+        for function in filter(None, map(known.module.functions.get, list(known.functions))):
             if (
                 function.text
                 and not function.is_entry

@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 
 from gputool.devices.emulated.builds import build_cuda, new_context
-from gputool.emulator import launching
+from gputool.emulator import launching, stamps
 from gputool.emulator.engine.abi import Kind
 from gputool.emulator.errors import BadAddress, BadLaunch, BadSource
 from gputool.emulator.memory import Allocation
@@ -65,9 +65,9 @@ def test_one_launch_is_ordered_before_the_next(context, launch):
 
 def test_stamps_start_again_when_they_run_out(context, launch):
     launch("keep", address := context.allocate(256))
-    context._next_page = launching.MAX_PAGES - launching.SPARE_PAGES - 1
+    context.stamps.next_page = stamps.MAX_PAGES - launching.SPARE_PAGES - 1
     assert not launch("count", address) and not launch("rotate", address)
-    assert context._next_page < 9
+    assert context.stamps.next_page < 9
     assert [fault.kind for fault in launch("collide", address)] == [Kind.RACE]
 
 
@@ -145,4 +145,4 @@ def test_a_block_takes_a_page_of_stamps_for_many_barriers(context):
     kernel = context.load(f".entry k() {{ {'bar.sync 0; ' * 100} }}").kernel("k")
     context.launch(launching.LaunchOrder(kernel, [1], [32], []), Report())
     # Each barrier takes two stamps, and a page has 64.
-    assert context._next_page == 1 + 4
+    assert context.stamps.next_page == 1 + 4

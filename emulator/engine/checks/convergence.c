@@ -49,11 +49,15 @@ INLINE void check_same_barrier(Warp *warp, const Instruction *instruction, const
         report_divergence(warp, first, barrier->pc);
 }
 
+// The finding's address is 1 if those threads did take part in an earlier barrier.
 static void note_exits_before(Block *block, const Barrier *barrier)
 {
-    if (!block->has_exits || barrier->expected) return;
+    if (barrier->expected) return;
+    block->has_met |= !block->has_exits;
+    if (!block->has_exits) return;
     FOR_LANES(index, barrier->waiting) {
         Warp *warp = &block->warps[index];
-        note(warp, instruction_of(warp, first_lane(warp->at_barrier)), 0, BARRIER_AFTER_EXIT, 0);
+        const Instruction *waiting_at = instruction_of(warp, first_lane(warp->at_barrier));
+        note(warp, waiting_at, 0, BARRIER_AFTER_EXIT, block->has_met);
     }
 }

@@ -30,6 +30,23 @@ INLINE void require_values(Warp *warp, const Instruction *instruction, Slot slot
     use_poison(warp, instruction, first_lane(lanes & poison_of(warp, slot)->lanes), origin);
 }
 
+// For poison in shared or global memory, of which the last byte read has the origin `last`.
+RARE u32 name_loaded_origin(Warp *warp, Access access, u32 at, u32 first, u32 last)
+{
+    bool is_shared = access.region->role == IN_SHARED;
+    if (first == CLEAN && last == CUT_SHORT && !is_shared)
+        note(warp, access.instruction, access.lane, PARTLY_WRITTEN, access.address + at);
+    if (first == CLEAN || last == CLEAN) return CLEAN;
+    if (first >= FIRST_FINDING && is_shared) return first;
+    Finding found = {
+        .kind = first == IN_FLIGHT ? PENDING_COPY : UNINITIALISED,
+        .line = access.instruction->line,
+        .address = access.address + at,
+        .loaded_origin = first >= FIRST_FINDING && first != CUT_SHORT ? first : CLEAN,
+    };
+    return report(warp, access.lane, found);
+}
+
 // Of the element at byte `at`. It is poison only if all of it is, as a struct is copied with its
 // padding.
 INLINE u32 load_origin(Warp *warp, Access access, u32 at)
@@ -44,11 +61,10 @@ INLINE u32 load_origin(Warp *warp, Access access, u32 at)
         return note(warp, access.instruction, access.lane, UNINITIALISED, access.address + at);
     }
     if (!region->origins) return CLEAN;
-    u32 origin = region->origins[granule_of(access, at)];
-    if (LIKELY(origin == CLEAN) || region->origins[granule_of(access, last)] == CLEAN) return CLEAN;
-    if (origin >= FIRST_FINDING) return origin;
-    enum Kind kind = origin == IN_FLIGHT ? PENDING_COPY : UNINITIALISED;
-    return note(warp, access.instruction, access.lane, kind, access.address + at);
+    u32 of_first = region->origins[granule_of(access, at)];
+    u32 of_last = region->origins[granule_of(access, last)];
+    if (LIKELY(of_last == CLEAN)) return CLEAN;
+    return name_loaded_origin(warp, copy_of(access), at, of_first, of_last);
 }
 
 // Whether each granule that the lanes touch is clean. Each touches `size` bytes.
@@ -71,6 +87,27 @@ INLINE bool is_all_clean(const Request *request, u32 size)
     return !any;
 }
 
+// The origin that poison has in global memory. The index of a finding would mean nothing to
+// another launch.
+RARE u32 lasting_origin(Warp *warp, Access access, u32 origin)
+{
+    u32 lasting = UNWRITTEN;
+    if (warp->launch->name_store && origin >= FIRST_FINDING) {
+        Finding *found = &warp->host->findings[origin];
+        if (found->is_harmful) return CLEAN;
+        if (found->line_of_store != access.instruction->line || !found->stored_origin) {
+            found->line_of_store = access.instruction->line;
+            found->stored_origin = warp->launch->name_store(found);
+        }
+        lasting = found->stored_origin;
+        // It may be the padding of a struct.
+        if (lasting == UNWRITTEN && access.region->role == OUTPUT) return CLEAN;
+    }
+    if (access.region->role != OUTPUT) return lasting;
+    use_poison(warp, access.instruction, access.lane, origin);
+    return CLEAN;
+}
+
 // Part of a slot of local memory cannot be poisoned, and is taken to be clean.
 INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
 {
@@ -84,11 +121,8 @@ INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
         return;
     }
     if (!region->origins) return;
-    if (!LIKELY(origin == CLEAN) && region->role != IN_SHARED) {
-        if (region->role == OUTPUT) use_poison(warp, access.instruction, access.lane, origin);
-        // The index of a finding means nothing to another launch.
-        origin = region->role == OUTPUT ? CLEAN : UNWRITTEN;
-    }
+    if (!LIKELY(origin == CLEAN) && region->role != IN_SHARED)
+        origin = lasting_origin(warp, copy_of(access), origin);
     u8 *origins = &region->origins[granule_of(access, at)];
     u32 granules = size >> region->granule_bits;
     origins[0] = granules ? origin : CLEAN;

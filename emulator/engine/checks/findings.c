@@ -15,7 +15,7 @@ static bool is_allowed(const LaunchState *launch, const Finding *found)
 static void judge(HostThread *host, Finding *found)
 {
     found->is_fault = found->is_harmful && !is_allowed(host->launch, found);
-    if (found->is_fault && !host->has_fault) {
+    if (found->is_fault && !host->has_fault && !(host->launch->survivable >> found->kind & 1)) {
         host->has_fault = true;
         host->steps_at_fault = host->steps;
     }

@@ -6,6 +6,11 @@ INLINE bool is_watched_for_races(Access access)
     return access.region->written;
 }
 
+INLINE bool is_watched_for_streams(Warp *warp, Access access)
+{
+    return warp->launch->streams.known && access.region->displaced;
+}
+
 // ---- Once for a warp, before its lanes' accesses. `slot` held the addresses.
 INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresses)
 {
@@ -28,10 +33,18 @@ INLINE void on_alignment_needed(Warp *warp, Access access, u64 address, u32 need
 }
 
 // ---- For all of a request's lanes, in place of the events for each
+INLINE bool on_global_request(Warp *warp, const Request *request)
+{
+    if (!is_shadow_fit(warp->launch, request->region, request->size | request->start)) return false;
+    if (request->region->is_hosts) on_request_to_host_memory(warp, request);
+    return !warp->launch->streams.known || follows_other_streams(warp, request);
+}
+
 // False if some lane must be looked at by itself. `size` is the request's, as a constant.
 INLINE bool on_whole_read(Warp *warp, const Request *request, u32 size)
 {
     const Region *region = request->region;
+    if (region->role != IN_SHARED && !on_global_request(warp, request)) return false;
     if (!region->written) return true;
     if (region->is_used[UPDATERS] || request->instruction->flags & NONCOHERENT) return false;
     if (!is_all_clean(request, size)) return false;
@@ -45,6 +58,7 @@ INLINE bool on_whole_read(Warp *warp, const Request *request, u32 size)
 INLINE bool on_whole_write(Warp *warp, const Request *request)
 {
     const Region *region = request->region;
+    if (region->role != IN_SHARED && !on_global_request(warp, request)) return false;
     if (!region->written || has_strong_sharers(region)) return false;
     if (warp->launch->orders_partly && region->is_used[READERS]) return false;
     catch_up_on_reads(warp, region, request->start, request->end, true);
@@ -62,7 +76,7 @@ INLINE enum Outlook before_whole_write(Warp *warp, Run run, const u8 *bytes)
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     if (!keeps_a_value(run, bytes)) return CHANGES_ALL;
     if (region->role != IN_SHARED && warp->launch->host_threads > 1) return IN_DOUBT;
-    record_mixed_write(run, bytes);
+    if (record_mixed_write(run, bytes)) note_new_value(warp, region);
     return IS_RECORDED;
 }
 
@@ -71,7 +85,9 @@ INLINE void after_whole_write(Warp *warp, Run run, enum Outlook outlook, u32 ori
     note_change(warp);
     __builtin_memset(run.region->origins + run.first, origin, run.count);
     __atomic_thread_fence(__ATOMIC_RELEASE);
-    if (outlook == CHANGES_ALL) put_records(run.region->written, run);
+    if (outlook != CHANGES_ALL) return;
+    put_records(run.region->written, run);
+    note_new_value(warp, run.region);
 }
 
 // ---- For each lane
@@ -85,7 +101,15 @@ INLINE void before_recording(Warp *warp, Access access)
 INLINE u32 on_access(Warp *warp, Access access)
 {
     u32 refusal = check_bounds(warp, access);
-    if (LIKELY(refusal == CLEAN)) before_recording(warp, access);
+    if (!LIKELY(refusal == CLEAN)) return refusal;
+    if (access.region->role >= IN_SHARED) {
+        before_recording(warp, access);
+        return CLEAN;
+    }
+    if (!LIKELY(is_shadow_fit(warp->launch, access.region, access.size | access.offset)))
+        refusal = fit_shadow(warp, copy_of(access));
+    if (access.region->is_hosts && refusal == CLEAN)
+        on_access_to_host_memory(warp, copy_of(access));
     return refusal;
 }
 
@@ -93,6 +117,7 @@ INLINE u32 on_access(Warp *warp, Access access)
 INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
 {
     u32 racy = CLEAN;
+    if (is_watched_for_streams(warp, access)) watch_streams(warp, copy_of(access));
     if (is_watched_for_races(access) && is_strong(access)) {
         watch_poll(warp, copy_of(access));
         if (warp->host->ordering) receive_signal(warp, copy_of(access));
@@ -112,6 +137,8 @@ INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
 INLINE Granules before_write(Warp *warp, Access access, const u8 *bytes, const u32 *origins)
 {
     if (access.region->role == READ_ONLY) check_unchanged(warp, copy_of(access), bytes);
+    access.new_bytes = bytes;
+    if (is_watched_for_streams(warp, access)) watch_streams(warp, copy_of(access));
     bool is_atomic = access.instruction->flags & ATOMIC;
     Granules changed =
         is_watched_for_races(access) && !is_atomic ? check_write(warp, access, bytes) : 0;
@@ -126,6 +153,7 @@ INLINE void after_write(Warp *warp, Access access, Granules changed)
 {
     if (!is_watched_for_races(access)) return;
     note_change(warp);
+    if (changed || access.instruction->flags & ATOMIC) note_new_value(warp, access.region);
     if (access.instruction->flags & ATOMIC) watch_update(warp, copy_of(access), false);
     else record_write(warp, access, changed);
     if (is_strong(access) && warp->host->ordering) send_signal(warp, copy_of(access));
@@ -143,6 +171,12 @@ INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
     if (!is_watched_for_races(access)) return;
     u32 flags = access.instruction->flags;
     bool has_changed = (old ^ new) & low_bits(8 * access.size), is_used = flags & RESULT_IS_USED;
+    if (is_watched_for_streams(warp, access)) {
+        Access as_seen = access;
+        as_seen.action = is_used && !has_changed ? READS : UPDATES;
+        watch_streams(warp, as_seen);
+    }
+    if (has_changed) note_new_value(warp, access.region);
     if (has_changed) note_change(warp);
     else if (is_used) note_poll(warp, access, old);
     if (is_used && warp->host->ordering) receive_signal(warp, copy_of(access));
@@ -235,9 +269,10 @@ INLINE void on_barrier_opening(Block *block, const Barrier *barrier)
 // False if memory ran out.
 static bool on_work_start(HostThread *host)
 {
-    const LaunchState *launch = host->launch;
+    LaunchState *launch = host->launch;
+    start_using_shadow(launch);
     host->shared_reads = new_shared_reads(launch);
-    host->patterns = launch->is_optimised ? calloc(1, sizeof *host->patterns) : nullptr;
+    host->patterns = launch->counts_traffic ? calloc(1, sizeof *host->patterns) : nullptr;
     host->ordering = launch->has_signals ? new_ordering(launch->blocks) : nullptr;
     return host->ordering || !launch->has_signals;
 }
@@ -247,6 +282,13 @@ static void on_work_end(HostThread *host)
     free_shared_reads(host->shared_reads);
     free(host->patterns);
     free_ordering(host->ordering);
+    stop_using_shadow(host->launch);
+}
+
+// Each warp of a block has had a turn.
+INLINE void on_round_end(HostThread *host)
+{
+    let_shadow_be_fitted(host->launch);
 }
 
 INLINE void on_block_start(Block *block)

@@ -19,6 +19,13 @@ INLINE void note_change(Warp *warp)
     ++warp->host->changes;
 }
 
+// A launch that changes no byte of global memory would do the very same again.
+INLINE void note_new_value(Warp *warp, const Region *region)
+{
+    if (!LIKELY(warp->launch->has_changed_memory) && region->role != IN_SHARED)
+        warp->launch->has_changed_memory = true;
+}
+
 INLINE u64 mixed(u64 hash, u64 word)
 {
     return (hash ^ word ^ hash >> 29) * 0x9e3779b97f4a7c15;

@@ -162,9 +162,11 @@ INLINE bool keeps_a_value(Run run, const u8 *new)
 }
 
 // Each granule that keeps its value counts as read, as in `watch_same_value`. Before the bytes
-// are in, so only for a launch on one thread of the host, or for shared memory.
-static void record_mixed_write(Run run, const u8 *new)
+// are in, so only for a launch on one thread of the host, or for shared memory. True if any
+// changes.
+static bool record_mixed_write(Run run, const u8 *new)
 {
+    bool changes_any = false;
     Region *region = run.region;
     u64 *written = (u64 *)region->written + run.first;
     u64 *latest = (u64 *)place_in(region, READERS, LATEST, run.first);
@@ -172,8 +174,10 @@ static void record_mixed_write(Run run, const u8 *new)
     region->is_used[READERS] = true;
     for (u32 i = 0; i < run.count; ++i) {
         Run granule = {.region = region, .first = run.first + i, .count = 1};
-        if (keeps_a_value(granule, new + (i << region->granule_bits)))
-            latest[i] = record_for(run, i) | same_value;
+        bool keeps = keeps_a_value(granule, new + (i << region->granule_bits));
+        if (keeps) latest[i] = record_for(run, i) | same_value;
         else written[i] = record_for(run, i);
+        changes_any |= !keeps;
     }
+    return changes_any;
 }
