@@ -49,7 +49,7 @@ class Benchmark:
         """Raises KernelFault if the chosen configuration is wrong or cannot be run."""
         problem, device, settings = self._problem, self._device, self._settings
         with contextlib.ExitStack() as stack:
-            oracle = stack.enter_context(Oracle(device))
+            oracle = stack.enter_context(Oracle(device, timeout=settings.timeout))
             harness = Harness(worker := stack.enter_context(Worker(device)), oracle)
             chosen_contender = untuned = Contender.checked(
                 harness, self._case, chosen, self._limit_s

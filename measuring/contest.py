@@ -57,7 +57,8 @@ class Contender:
         if outcome.status.is_right:
             return cls.of(harness, case, subject)
         prefix = "its result is wrong: " if outcome.status.trial_status == "wrong" else ""
-        fault = KernelFault(outcome.status, prefix + outcome.message)
+        status = outcome.failed_default[1].status if outcome.failed_default else outcome.status
+        fault = KernelFault(status, prefix + outcome.message)
         return cls(harness.worker, _NO_PLAN, expectation, fault=fault)
 
     @property

@@ -24,6 +24,7 @@ from gputool.probes.plan.cost import host_obstacle, time_limit
 from gputool.probes.plan.forecast import Cost
 from gputool.probes.plan.patterns import PATTERNS
 from gputool.probes.plan.values import Case, inputs_that_get
+from gputool.probes.reference.default_results import DefaultResults
 from gputool.probes.reference.expectation import Expectation
 from gputool.probes.reference.oracle import Oracle, OutOfReach
 from gputool.source.line_marks import quote_lines
@@ -40,6 +41,10 @@ KEPT_OUTPUT_ELEMENTS = 2**21
 PRINTED_CHARACTERS = 2**13
 NOTES_SHOWN = 2
 SUMMARY_LIMIT_S = 30.0
+_FROM_ITSELF = (
+    "The expected value is from another run of this configuration, in which outputs, scratch and "
+    "the memory around each array started as zeros."
+)
 
 
 @dataclass(frozen=True)
@@ -56,9 +61,16 @@ class Outcome:
     observation: Observation | None = field(default=None, compare=False)
     # Set where its case is too large to run, and so cannot be shrunk or experimented on.
     is_final: bool = False
+    # With `reference: default`, the default and its failure of this case, if that is another
+    # configuration. This one's values were then not compared.
+    failed_default: "tuple[Configuration, Outcome] | None" = field(default=None, compare=False)
 
     def saying(self, more: str) -> "Outcome":
         return dataclasses.replace(self, message=f"{self.message}\n{more}")
+
+
+def uncompared(case: Case, reason: str) -> Outcome:
+    return Outcome(case, Status.OUT_OF_REACH, f"its values were not checked, as {reason}")
 
 
 def as_computed(case: Case, subject: Subject) -> Case:
@@ -149,15 +161,91 @@ class Harness:
         """One guarded, poisoned run. Only a fault of the reference or of the machine raises."""
         case, limit_s = as_computed(case, subject), limit_s or time_limit(case.problem)
         try:
-            outcome = self._run(case, subject, limit_s, reference_limit_s)
+            self.plan(case, subject)
+            expectation = self._expect(case, reference_limit_s)
+            if isinstance(expectation, DefaultResults):
+                return self._graded(self._run_beside_default(case, subject, expectation, limit_s))
+            return self._graded(self._attempt(case, subject, expectation, limit_s))
         except (OutOfReach, MemoryError) as error:
             return Outcome(case, Status.OUT_OF_REACH, str(error) or "memory ran out")
+        except KernelFault as fault:
+            return self._graded(Outcome(case, fault.status, fault.message))
+
+    def _expect(self, case: Case, limit_s: float | None) -> Expectation:
+        device = self.worker.device
+        if not self.oracle.holds(case) and (reason := host_obstacle(case.problem, device)):
+            raise OutOfReach(reason)
+        return self.oracle.expect(case, limit_s)
+
+    def _attempt(
+        self, case: Case, subject: Subject, expectation: Expectation, limit_s: float
+    ) -> Outcome:
+        try:
+            outcome = self._run(case, subject, expectation, limit_s)
         except KernelFault as fault:
             outcome = Outcome(case, fault.status, fault.message)
         # A stray write may have gone on into the worker, and sanitizers stop reporting.
         is_stray = outcome.status in (Status.OUT_OF_BOUNDS, Status.RACE, Status.BAD_ACCESS)
         if is_stray and not self.worker.device.checking.contains_faults:
             self.worker.process.stop()
+        return outcome
+
+    def _run_beside_default(
+        self, case: Case, subject: Subject, results: DefaultResults, limit_s: float
+    ) -> Outcome:
+        """The default's results count only once it has passed every other check on this case."""
+        if not (launch := results.launch):
+            return self._run_uncompared(case, subject, results, limit_s, str(results.fault))
+        default, runs = launch.configuration, results.checked_runs
+        conditions = (case.twist, case.is_optimised, self.sanitizer and self.sanitizer.name)
+        if subject == default:
+            outcome = self._run_default(case, default, results, limit_s)
+            # A sweep may have cut it short, only for being slow.
+            if outcome.status.is_checked and outcome.status is not Status.HUNG:
+                earlier = runs.get(conditions)
+                runs[conditions] = earlier if earlier and earlier.status.is_failure else outcome
+            return outcome
+        if (checked := runs.get(conditions)) is None:
+            own_case, own_limit_s = as_computed(case, default), max(limit_s, launch.limit_s)
+            checked = self._run_default(own_case, default, results, own_limit_s)
+            if checked.status.is_checked:
+                runs[conditions] = checked
+        if checked.status.is_right or checked.status.is_mild:
+            outcome = self._attempt(case, subject, results, limit_s)
+            if outcome.status in (Status.WRONG_VALUE, Status.NAN):
+                source = f"The expected value is that of the default configuration, {default}."
+                return outcome.saying(f"{source} Either may be the wrong one.")
+            return outcome
+        fate = "fails" if checked.status.is_failure else "cannot run"
+        cause = checked.message.partition("\n")[0]
+        reason = f"the default configuration, {default}, {fate}: {cause}"
+        outcome = self._run_uncompared(case, subject, results, limit_s, reason)
+        failure = (default, self._graded(checked)) if checked.status.is_failure else None
+        return dataclasses.replace(outcome, failed_default=failure)
+
+    def _run_default(
+        self, case: Case, default: Configuration, results: DefaultResults, limit_s: float
+    ) -> Outcome:
+        outcome, fault = self._attempt(case, default, results, limit_s), results.fault
+        if fault and (outcome.status.is_right or outcome.status.is_mild):
+            # It has now ended, so it was only slow.
+            status = Status.OUT_OF_REACH if fault.status is Status.HUNG else fault.status
+            return Outcome(case, status, fault.message)
+        is_about_values = outcome.status in (Status.WRONG_VALUE, Status.NAN)
+        return outcome.saying(_FROM_ITSELF) if is_about_values else outcome
+
+    def _run_uncompared(
+        self, case: Case, subject: Subject, results: DefaultResults, limit_s: float, reason: str
+    ) -> Outcome:
+        """It can still fail the checks that need no expected values, but it cannot pass."""
+        outcome = self._attempt(case, subject, results.without_values(), limit_s)
+        if outcome.status.is_right or outcome.status.is_mild:
+            return uncompared(case, reason)
+        return outcome
+
+    def _graded(self, outcome: Outcome) -> Outcome:
+        """Some failures are only warnings."""
+        case = outcome.case
         is_the_kernels = outcome.status.is_failure and outcome.status.kind != "build_failure"
         if is_the_kernels and case.twist is not Twist.NONE:
             outcome = outcome.saying(f"This was {_twist_of(outcome).value}.")
@@ -172,12 +260,9 @@ class Harness:
         return dataclasses.replace(outcome, status=status)
 
     def _run(
-        self, case: Case, subject: Subject, limit_s: float, reference_limit_s: float | None
+        self, case: Case, subject: Subject, expectation: Expectation, limit_s: float
     ) -> Outcome:
         worker, plan = self.worker, self.plan(case, subject)
-        if not self.oracle.holds(case) and (reason := host_obstacle(case.problem, worker.device)):
-            raise OutOfReach(reason)
-        expectation = self.oracle.expect(case, reference_limit_s)
         # A sanitizer must know where each array really ends.
         guard = 0 if self.sanitizer else guards.guard_bytes(worker.device)
         regions = worker.arena.lay_out(plan.arrays, guard)
@@ -253,7 +338,9 @@ class Harness:
             return self._judge(regions, expectation, LIBRARY_TOLERANCE)
         variant = expectation.case.problem.spec.variants[subject.variant]
         status, message = self._judge(regions, expectation, variant.tolerance)
-        if status.kind in ("wrong_value", "precision") and variant.language.leniencies:
+        # Without a reference, it may be the default that needs the advice.
+        is_advisable = status.kind in ("wrong_value", "precision") and not expectation.own_tolerance
+        if is_advisable and variant.language.leniencies:
             for tolerance, advice in variant.language.leniencies(plan, variant.tolerance):
                 if self._judge(regions, expectation, tolerance)[0] is Status.RIGHT:
                     return status, f"{message}\n{advice}"
@@ -266,6 +353,9 @@ class Harness:
         symptoms.check_untouched(memory, regions, expectation)
         if expectation.case.problem.spec.check:
             return symptoms.consult_check(memory, regions, expectation)
+        if not expectation.want:
+            # The default configuration gave no values. The caller turns this into a skip.
+            return Status.RIGHT, ""
         outputs = symptoms.read_outputs(memory, regions, expectation)
         how = (tolerance, self.strict, self.has_warned)
         if not self.oracle.holds(expectation.case):

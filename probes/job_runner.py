@@ -1,6 +1,7 @@
 """Takes one configuration through the cases that it is due."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -9,9 +10,10 @@ from dataclasses import dataclass, field
 from gputool.devices.checking import Method
 from gputool.devices.observations import LineTraffic
 from gputool.devices.status import KernelFault, Status
+from gputool.devices.suitability import fits
 from gputool.devices.worker.supervisor import Cancelled
 from gputool.messages.errors import UsageError
-from gputool.probes.harness import Harness, Outcome
+from gputool.probes.harness import Harness, Outcome, uncompared
 from gputool.probes.ladders import affords_next, has_long_sums, next_launch_s, steps_of
 from gputool.probes.largest import LargestSizes, NotChecked
 from gputool.probes.plan.cases import (
@@ -27,6 +29,8 @@ from gputool.probes.plan.cases import (
 from gputool.probes.plan.cost import time_limit
 from gputool.probes.plan.observed_cases import plan_observed_cases
 from gputool.probes.plan.values import Case
+from gputool.probes.reference.default_runs import default_at
+from gputool.spec.model import Configuration
 from gputool.spec.plan import assignments
 
 # Further identical runs of a case that has several work-groups, if it is this quick and small.
@@ -59,6 +63,8 @@ class JobResult:
     traffic: list[LineTraffic] = field(default_factory=list)
     # What there was no time for, in words.
     left_out: str = ""
+    # With `reference: default`, the default's failures of this job's cases.
+    failed_defaults: list[tuple[Configuration, Outcome]] = field(default_factory=list)
 
     @property
     def failures(self) -> list[Outcome]:
@@ -87,6 +93,7 @@ def _what_is_left(plan: CasePlan) -> str:
 def combined(parts: Sequence[JobResult]) -> JobResult:
     """As if they had run in turn: nothing counts after one that failed."""
     whole = dataclasses.replace(parts[0], outcomes=[], skipped=[], seconds=0)
+    whole.failed_defaults = [failure for part in parts for failure in part.failed_defaults]
     for part in parts:
         whole.outcomes += part.outcomes
         whole.skipped = list(dict.fromkeys(whole.skipped + part.skipped))
@@ -174,6 +181,8 @@ class JobRunner:
             raise
         if outcome.status is Status.MISMATCHED and not self._harness.is_second_opinion:
             raise UsageError(f"{job.variant.where}{outcome.message}")
+        if not case.problem.spec.has_independent_reference:
+            outcome = self._beside_default(outcome)
         if outcome.status is Status.IMPRECISE:
             self._harness = dataclasses.replace(self._harness, has_warned=True)
         elif outcome.status in (Status.UNSUPPORTED, Status.NOT_EMULATED, Status.MACHINE_FAILED):
@@ -181,6 +190,34 @@ class JobRunner:
         elif not outcome.status.is_checked:
             self._skip(case, outcome.message)
         return outcome if outcome.status.is_checked else None
+
+    @functools.cached_property
+    def _default(self) -> Configuration | None:
+        return default_at(self._job.problem, self._device)
+
+    def _beside_default(self, outcome: Outcome) -> Outcome:
+        """Notes a failure of the default, and lets nothing pass where the default cannot run."""
+        if outcome.failed_default:
+            self._note_failed_default(*outcome.failed_default)
+        default, problem = self._default, outcome.case.problem
+        if not (outcome.status.is_right and default) or default == self._job.configuration:
+            return outcome
+        if fits(problem.under(default.parameters), default, self._device):
+            return outcome
+        # At these sizes another took its place, which may be this very configuration.
+        return uncompared(outcome.case, f"the default configuration, {default}, cannot run there")
+
+    def _note_failed_default(self, default: Configuration, failure: Outcome) -> None:
+        status, spec = failure.status, failure.case.problem.spec
+        if self._harness.is_second_opinion and status.trial_status not in ("ok", "wrong"):
+            # It is the tool that broke down.
+            return
+        if status is Status.MISMATCHED:
+            raise UsageError(f"{spec.variants[default.variant].where}{failure.message}")
+        self._result.failed_defaults.append((default, failure))
+        if status in (*FATAL, Status.BUILD_FAILED):
+            reason = f"other configurations were not checked, as the default, {default}, fails"
+            self._result.obstacle = Outcome(failure.case, Status.OUT_OF_REACH, reason)
 
     def _reference_limit_s(self, case: Case) -> float | None:
         return None if case.problem == self._job.problem else self._effort.rung_s

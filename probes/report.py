@@ -1,7 +1,7 @@
 """The result of `verify`."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,6 +20,15 @@ if TYPE_CHECKING:
 
 _KIND_WORDS = {"nan": "NaN or infinity", "out_of_bounds": "write out of bounds"}
 MAX_MESSAGE_LINES = 20
+
+
+def without_reference(kernels: Iterable[str]) -> str:
+    """What a result must say of kernels with `reference: default`."""
+    return (
+        f"No independent reference was used for {', '.join(dict.fromkeys(kernels))}: results were "
+        "compared only with the default configuration's, so a wrong answer that it also gives "
+        "would pass."
+    )
 
 
 @dataclass(frozen=True)
@@ -155,6 +164,8 @@ class Check:
     notes: list[str] = field(default_factory=list)
     # Whether `max_time` left out some of its cases.
     partial: bool = False
+    # False if its values were only compared with the default configuration's.
+    independent_reference: bool = True
 
     @classmethod
     def of(cls, result: "JobResult", device: str, is_one_case: bool) -> "Check":
@@ -174,6 +185,7 @@ class Check:
             lines=result.traffic,
             notes=result.notes,
             partial=bool(result.left_out),
+            independent_reference=problem.spec.has_independent_reference,
         )
 
 
@@ -220,10 +232,19 @@ class VerifyResult:
     # The devices on which cases were emulated.
     emulated: list[str] = field(default_factory=list)
     unreached: list[Unreached] = field(default_factory=list)
+    # False if that is so for any of the checks.
+    independent_reference: bool = True
+
+    @property
+    def reference_caveat(self) -> str:
+        """Empty if every kernel had an independent reference."""
+        kernels = [check.kernel for check in self.checks if not check.independent_reference]
+        return without_reference(kernels) if kernels else ""
 
     def add(self, other: "VerifyResult") -> None:
         self.cases += other.cases
         self.devices |= other.devices
+        self.independent_reference &= other.independent_reference
         for name, items in vars(other).items():
             if isinstance(items, list):
                 getattr(self, name).extend(items)
@@ -242,7 +263,7 @@ class VerifyResult:
             ]
         elif not lines:
             lines = ["Nothing could be checked.", *dict.fromkeys(s.reason for s in self.skipped)]
-        return "\n".join(lines)
+        return "\n".join(filter(None, [*lines, self.reference_caveat]))
 
     # It is what pytest shows of a failed assertion.
     __repr__ = __str__

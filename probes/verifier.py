@@ -100,6 +100,21 @@ def _left_out(job_results: Sequence[JobResult], tool: Sanitizer | None) -> list[
     return lines
 
 
+def _with_failed_defaults(job_results: Sequence[JobResult]) -> list[JobResult]:
+    """The default's failures of other configurations' cases count as its own."""
+    results = list(job_results)
+    for done in job_results:
+        for default, failure in done.failed_defaults:
+            job = Job(done.job.problem, default, done.job.sizing)
+            alike = (r for r in results if r.job.configuration == default)
+            if (own := next((r for r in alike if r.job.problem == job.problem), None)) is None:
+                results.append(own := JobResult(job, sanitizer=done.sanitizer))
+            known = [(outcome.case, outcome.status) for outcome in own.outcomes]
+            if (failure.case, failure.status) not in known:
+                own.outcomes.append(failure)
+    return results
+
+
 @dataclasses.dataclass
 class Verifier:
     label: str
@@ -123,7 +138,7 @@ class Verifier:
         self._total = len(jobs) + sum(len(second.jobs) for second in second_passes)
         tool = next(iter(RUNTIMES[device.backend].sanitizers), None) if device.simulated else None
         self._meter = Meter(count_parts(jobs, _method(tool, device)) + self._total - len(jobs))
-        with Oracle(device) as self._oracle:
+        with Oracle(device, timeout=self.settings.timeout) as self._oracle:
             self._pass(tool, device, jobs, is_second=False)
             for second in second_passes:
                 if self.settings.seconds_left > 0:
@@ -155,7 +170,7 @@ class Verifier:
         size = min(count_parts(jobs, method), allowed_cores() + spare, MAX_WORKERS)
         with (
             # Large references take most of the time, so the largest have a process of their own.
-            Oracle(device, is_started=False) as for_largest,
+            Oracle(device, is_started=False, timeout=self.settings.timeout) as for_largest,
             workers_under(tool, device, size) as (pool, log),
             contextlib.ExitStack() as on_error,
             _at_deadline(self.settings, pool.cancel, oracle.cancel, for_largest.cancel),
@@ -179,7 +194,8 @@ class Verifier:
                     return Explanation(group[0], group)
 
             schedule = Schedule(jobs, self.settings, method, harness, self._meter)
-            job_results = list(map(self._record, schedule.run(pool, self._tell_progress)))
+            job_results = _with_failed_defaults(schedule.run(pool, self._tell_progress))
+            job_results = list(map(self._record, job_results))
             runs = [
                 Run(outcome, job_result.job)
                 for job_result in job_results
@@ -275,6 +291,7 @@ class Verifier:
         result.checks.append(check)
         self._checks.setdefault(job.variant, check)
         result.cases += check.cases
+        result.independent_reference &= check.independent_reference
         what = f"{job.configuration} {job.problem.dtype}"
         result.skipped += [Skip(check.kernel, what, reason) for reason in job_result.skipped]
         return job_result

@@ -55,7 +55,8 @@ def to_t4(profile: Profile) -> str:
                     "variant",
                     "launches",
                 }
-            ),
+            )
+            | ({} if entry.verified.independent_reference else {"independent_reference": False}),
         }
         for entry in profile.entries
     ]

@@ -91,6 +91,8 @@ class Verification(Record):
     largest_elements: int
     precision_warnings: int = 0
     skipped: list[str] = []
+    # False if it was only compared with the default configuration.
+    independent_reference: bool = True
 
 
 def _rising(ends: list[int]) -> list[int]:

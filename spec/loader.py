@@ -1,5 +1,6 @@
 """Turns a `kernel.yaml` into a KernelSpec, or says what is wrong with it."""
 
+import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from gputool.spec.model import (
     KernelSpec,
     ScalarArgument,
     Variant,
+    digest,
 )
 from gputool.spec.plan import Value
 from gputool.spec.problem import Problem
@@ -31,6 +33,8 @@ from gputool.spec.variants import VariantLoader, language_of
 
 MAX_SPEC_BYTES = 2**20
 MAX_SPEC_VALUES = 50_000
+# As a `reference`, it stands for the results of the default configuration.
+DEFAULT_REFERENCE = "default"
 # Lists that stand for one value, and so replace an inherited one instead of adding to it.
 _REPLACED = {"block", "grid", "suits", "dtypes", "launches", "source"}
 
@@ -118,10 +122,12 @@ class _Loader:
             if kernel.check:
                 raise self.scope.error("check", "it takes the place of `reference`. Keep one.")
             raise self.scope.error("reference", "this key is required. Add it, or a `check`.")
+        self.holds_to_default = kernel.reference == DEFAULT_REFERENCE
         self.functions = {
             field: self.function(field, getattr(kernel, field))
             for field in ("reference", "check", "inputs", "error_scale")
             if getattr(kernel, field) is not None
+            and not (field == "reference" and self.holds_to_default)
         }
 
     def function(self, field: str, target: schema.Function) -> PythonFunction:
@@ -154,9 +160,11 @@ class _Loader:
         scope.declare("derived", [name for name in derived if not uses[name]])
         listed, depth = self.arguments(wide, types, languages), wide.optional("depth", kernel.depth)
         shaping = _shaping(listed, depth, derived, common)
+        if self.holds_to_default:
+            self.check_comparable(listed, derived, common)
         tuned = {name: expression for name, expression in derived.items() if uses[name]}
         loader = VariantLoader(self.path, kernel, types, listed, self.functions, tuned, captured)
-        return KernelSpec(
+        spec = KernelSpec(
             name=kernel.name,
             description=kernel.description,
             path=self.path,
@@ -201,6 +209,24 @@ class _Loader:
                 for prefix, item in variants
             },
         )
+        return _with_default_in_hashes(spec) if self.holds_to_default else spec
+
+    def check_comparable(
+        self,
+        listed: Sequence[ScalarArgument | ArrayArgument],
+        derived: Mapping[str, Expression],
+        parameters: Collection[str],
+    ) -> None:
+        """Configurations can be held to each other only if they have the same arrays."""
+        for array in (item for item in listed if isinstance(item, ArrayArgument)):
+            for key in ("shape", "strides", "range"):
+                if used := sorted(_reached(getattr(array, key), derived) & set(parameters)):
+                    raise self.scope.error(
+                        "reference",
+                        f"`default` cannot compare configurations, as the parameter {used[0]} "
+                        f"decides the {key} of {array.name}. Write a reference as FILE:FUNCTION, "
+                        f"or give {array.name} the same {key} in every configuration.",
+                    )
 
     def dtypes(self, types: Types) -> tuple[str, ...]:
         kernel = self.kernel
@@ -239,6 +265,19 @@ class _Loader:
             }
             variants.append((f"{self.scope.prefix}variants[{i}].", base.model_copy(update=keys)))
         return variants or [(self.scope.prefix, base)]
+
+
+def _with_default_in_hashes(spec: KernelSpec) -> KernelSpec:
+    """A trial's verdict then depends on which configuration is the default, and on its source."""
+    defaults = [
+        (v.trial_hash, v.first_values, v.suits, list(map(str, v.constraints)))
+        for v in spec.variants.values()
+    ]
+    variants = {}
+    for name, variant in spec.variants.items():
+        held = digest([variant.trial_hash, defaults])
+        variants[name] = dataclasses.replace(variant, trial_hash=held, released_trial_hash=held)
+    return dataclasses.replace(spec, variants=variants)
 
 
 def _shaping(

@@ -159,7 +159,7 @@ class KernelSpec:
     # The parameters on which the arguments depend, each with a first value.
     shaping: Mapping[str, Value]
     structs: Mapping[str, np.dtype[Any]]
-    # It has one of these two.
+    # It has one of these two, or neither with `reference: default`.
     reference: PythonFunction | None
     check: PythonFunction | None
     inputs: PythonFunction | None
@@ -173,6 +173,11 @@ class KernelSpec:
 
     def __repr__(self) -> str:
         return f"<gputool kernel definition {self.name}>"
+
+    @property
+    def has_independent_reference(self) -> bool:
+        """If not, each configuration is held to the results of the default one."""
+        return self.reference is not None or self.check is not None
 
     @property
     def results_vary(self) -> bool:

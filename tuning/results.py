@@ -64,11 +64,15 @@ class SweepResult:
     at_edge: dict[str, str] = field(default_factory=dict)
     # Set for a configuration of a span, which `best` then is. These are sizes that it serves.
     span: str | None = None
+    # False if results were only compared with the default configuration's.
+    independent_reference: bool = True
 
     @classmethod
     def of(cls, problem: Problem, label: str, device: DeviceInfo) -> "SweepResult":
         sizes = problem.shown_sizes
-        return cls(problem.spec.name, label, problem.dtype, sizes, problem.options, device.name)
+        result = cls(problem.spec.name, label, problem.dtype, sizes, problem.options, device.name)
+        result.independent_reference = problem.spec.has_independent_reference
+        return result
 
     def note_effects(self, trials: Iterable[Trial], spaces: Iterable[Grid]) -> None:
         assert self.best is not None
@@ -114,6 +118,7 @@ class SpanResult:
     # For each configuration that failed at some size, that trial.
     rejected: list[Trial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    independent_reference: bool = True
 
 
 @dataclass

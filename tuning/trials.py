@@ -21,12 +21,13 @@ from gputool.messages.errors import DeviceError, UsageError
 from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation
 from gputool.probes.explain.grouping import Run
-from gputool.probes.harness import Harness, Outcome, plan_for
+from gputool.probes.harness import Harness, Outcome, plan_for, uncompared
 from gputool.probes.job_runner import JobResult, JobRunner, combined
 from gputool.probes.plan.cases import Job, Part, Settings
 from gputool.probes.plan.cost import host_bytes, time_limit
 from gputool.probes.plan.served import Served
 from gputool.probes.plan.values import Case
+from gputool.probes.reference.default_runs import default_at
 from gputool.probes.reference.oracle import Oracle
 from gputool.probes.report import Failure
 from gputool.profiles.journal import Trial, TrialStatus
@@ -69,6 +70,8 @@ class TrialRunner:
     def __init__(self, device: DeviceInfo, problem: Problem, settings: Settings) -> None:
         self._device, self._settings = device, settings
         self._primed: set[Configuration] = set()
+        # With `reference: default`, a failure of the default, after which nothing can win.
+        self.failed_default: tuple[Configuration, Outcome] | None = None
         self._take_up(problem)
 
     def _take_up(self, problem: Problem) -> None:
@@ -85,7 +88,7 @@ class TrialRunner:
         ):
             size -= 1
         with contextlib.ExitStack() as stack:
-            self._oracle = stack.enter_context(Oracle(device))
+            self._oracle = stack.enter_context(Oracle(device, timeout=self._settings.timeout))
             self._pool = stack.enter_context(WorkerPool(device, size))
             # It closes first, as the pool waits for threads that may be waiting for it.
             stack.push(self._oracle)
@@ -148,7 +151,9 @@ class TrialRunner:
         for problem in job.shapes(facts, self._settings.seed).past_a_tile(PRIMER_WORK):
             case = dataclasses.replace(self._case, problem=problem)
             outcome = harness.run(case, tried, time_limit(problem, self._settings.timeout))
-            if outcome.status.is_failure or outcome.status is Status.MACHINE_FAILED:
+            is_unchecked = outcome.failed_default or outcome.status is Status.MACHINE_FAILED
+            if outcome.status.is_failure or is_unchecked:
+                self._note_if_default(*outcome.failed_default or (tried, outcome))
                 return self._failed(tried, outcome, f" (at {assignments(problem.shown_sizes)})")
         self._primed.add(tried)
         return harness
@@ -232,6 +237,8 @@ class TrialRunner:
         self, winner: Configuration, suspects: Sequence[Problem], served: Served | None = None
     ) -> tuple[Verification, list[Failure]] | Trial:
         """Runs all of `verify`'s cases. Returns their record and warnings, or a failed trial."""
+        if self.failed_default:
+            return self._beside_failed_default(winner, *self.failed_default)
         job, device = (
             Job(self._problem, winner, served=served, suspects=tuple(suspects)),
             self._device.id,
@@ -242,7 +249,8 @@ class TrialRunner:
                 oracle = self._oracle
                 if part is Part.LARGEST:
                     # References take most of the time, so it has a process of its own for them.
-                    oracle = stack.enter_context(self._stack.push(Oracle(self._device)))
+                    oracle = Oracle(self._device, timeout=self._settings.timeout)
+                    stack.enter_context(self._stack.push(oracle))
                 harness = Harness(worker, oracle, self._settings.strict)
                 return JobRunner(harness, job, self._settings).run(True, part)
 
@@ -251,9 +259,12 @@ class TrialRunner:
         if done.obstacle and done.obstacle.status is Status.MACHINE_FAILED:
             # A worker may have been killed while it was idle, which says nothing of the winner.
             done = combined(list(self._pool.map(run_part, parts)))
+        for tried, failure in (*done.failed_defaults, *((winner, f) for f in done.failures)):
+            self._note_if_default(tried, failure)
+        if self.failed_default and not done.failures:
+            return self._beside_failed_default(winner, *self.failed_default)
         if outcome := next(iter(done.failures), done.obstacle):
-            sizes, case = assignments(outcome.case.problem.shown_sizes), outcome.case.name
-            return self._failed(winner, outcome, f" (at {sizes}, case {case})")
+            return self._failed(winner, outcome, _place(outcome.case))
         if not done.outcomes:
             reason = f"no case could be run: {done.skipped}"
             return self._failed(winner, KernelFault(Status.NOT_APPLICABLE, reason))
@@ -267,8 +278,29 @@ class TrialRunner:
             largest_elements=max(outcome.case.problem.elements for outcome in done.outcomes),
             precision_warnings=sum(outcome.status is Status.IMPRECISE for outcome in done.outcomes),
             skipped=done.skipped,
+            independent_reference=self._problem.spec.has_independent_reference,
         )
         return record, warnings
+
+    def _note_if_default(self, tried: Configuration, outcome: Outcome) -> None:
+        problem = outcome.case.problem
+        if problem.spec.has_independent_reference or not outcome.status.is_failure:
+            return
+        if tried == default_at(problem, self._device):
+            self.failed_default = self.failed_default or (tried, outcome)
+
+    def _beside_failed_default(
+        self, winner: Configuration, default: Configuration, failure: Outcome
+    ) -> Trial:
+        """To agree with a default that is known to fail proves nothing."""
+        if winner == default:
+            return self._failed(default, failure, _place(failure.case))
+        reason = f"the default configuration, {default}, fails: {failure.message}"
+        return self._failed(winner, uncompared(failure.case, reason), _place(failure.case))
+
+
+def _place(case: Case) -> str:
+    return f" (at {assignments(case.problem.shown_sizes)}, case {case.name})"
 
 
 def timed_trial(tried: Configuration, samples: Sequence[float]) -> Trial:

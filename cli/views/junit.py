@@ -11,6 +11,10 @@ from gputool.spec.plan import assignments
 def to_junit(result: VerifyResult) -> str:
     suite = ElementTree.Element("testsuite", name="gputool verify")
 
+    if not result.independent_reference:
+        properties = ElementTree.SubElement(suite, "properties")
+        ElementTree.SubElement(properties, "property", name="independent_reference", value="false")
+
     def case(group: str, name: str, seconds: float = 0) -> ElementTree.Element:
         return ElementTree.SubElement(
             suite,
@@ -49,7 +53,8 @@ def to_junit(result: VerifyResult) -> str:
     if not result.cases and not result.failures:
         mark(case("unchecked", "any case"), "error", "nothing could be checked")
     warnings = (f"{warning.headline}: {warning.message}" for warning in result.warnings)
-    ElementTree.SubElement(suite, "system-out").text = printable("\n".join(warnings))
+    lines = filter(None, [result.reference_caveat, *warnings])
+    ElementTree.SubElement(suite, "system-out").text = printable("\n".join(lines))
     for attribute, tag in (
         ("tests", "."),
         ("failures", "failure"),

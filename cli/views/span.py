@@ -6,6 +6,7 @@ from gputool.cli.terminal import count, say, table
 from gputool.cli.views.profile import regions_text
 from gputool.cli.views.trials import show_effects, show_failures
 from gputool.cli.views.verify import show_failure
+from gputool.probes.report import without_reference
 from gputool.spec.plan import assignments
 from gputool.tuning.results import SpanResult, SweepResult
 
@@ -41,6 +42,8 @@ def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
     )
     show_failures(span.rejected, bool(span.entries))
     show_effects(sweeps)
+    if not span.independent_reference:
+        say(without_reference([span.name.partition(" ")[0]]), "yellow", is_wrapped=True)
     for warning in (warning for sweep in sweeps for warning in sweep.warnings):
         show_failure(warning, "WARN", "bold yellow")
     for note in span.notes:

@@ -6,6 +6,7 @@ from gputool.cli.views.rates import rate_of
 from gputool.cli.views.span import show_span
 from gputool.cli.views.trials import show_effects, show_failures
 from gputool.cli.views.verify import show_failure
+from gputool.probes.report import without_reference
 from gputool.spec.model import describe_configuration
 from gputool.spec.plan import assignments
 from gputool.tuning.results import Leader, SweepResult, TuneResult
@@ -91,6 +92,8 @@ def _show_sweep(sweep: SweepResult) -> None:
     if sweep.verified:
         warnings = f", with {count(len(sweep.warnings), 'warning')}" if sweep.warnings else ""
         say(f"The winner passed {count(sweep.verified.cases, 'case')}{warnings}.")
+    if not sweep.independent_reference:
+        say(without_reference([sweep.kernel]), "yellow", is_wrapped=True)
     for warning in sweep.warnings:
         show_failure(warning, "WARN", "bold yellow")
     if sweep.best and sweep.optimum_ms:

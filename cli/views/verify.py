@@ -47,6 +47,8 @@ def show_verification(result: VerifyResult) -> None:
     _show_kernels(result)
     if result.emulated:
         say(CAVEAT, "dim")
+    if result.reference_caveat:
+        say(result.reference_caveat, "yellow", is_wrapped=True)
     say(summary_of(result), "bold green" if result.passed else "bold red")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gputool.devices.status import Status
 from gputool.probes.explain.grouping import Run
-from gputool.probes.explain.value_causes import Experiment, ValueCauses
+from gputool.probes.explain.value_causes import WRONG_NUMBERS, Experiment, ValueCauses
 from gputool.probes.harness import Outcome
 from gputool.probes.plan.patterns import PATTERNS
 from gputool.probes.plan.sizes import SizeChooser
@@ -165,6 +165,9 @@ class Investigation:
                     yield f"It passes with {name}={number}."
 
     def _parameters(self, sound: Sequence[Configuration]) -> Iterator[str]:
+        if not self._case.problem.spec.has_independent_reference:
+            # The default's values pass whether or not they are the right ones.
+            sound = [] if self._failure.status in WRONG_NUMBERS else sound
         configuration = self._job.configuration
         for name, value in configuration.parameters.items():
             others = (

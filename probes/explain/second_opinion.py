@@ -48,7 +48,7 @@ def consult(run: Run, device: DeviceInfo, oracle: Oracle, effort: Effort) -> tup
             message = f"{failure.message.splitlines()[0]}\n{tool.name}: {closer.message}"
             renamed = dataclasses.replace(failure, status=Status.BAD_ACCESS, message=message)
             return renamed, "It reads memory that nothing has written."
-        if opinion.status.is_right:
+        if opinion.status.is_right and run.case.problem.spec.has_independent_reference:
             return failure, (
                 f"{tool.name} gets this case right, and finds no race or bad access in it: "
                 "the driver or its compiler is suspect."

@@ -63,6 +63,8 @@ class ValueCauses:
         is_advised = "accumulator:" in self._failure.outcome.message
         if status.kind not in ("wrong_value", "precision") or tolerance.accumulator or is_advised:
             return ""
+        if not self._case.problem.spec.has_independent_reference:
+            return ""
         # The shrunk case alone may be near its bound by luck.
         names = (self._case.name, "normal")
         alike = [run for run in self._failures if run.outcome.status is status]
@@ -90,6 +92,13 @@ class ValueCauses:
         pattern, array = PATTERNS[self._case.pattern], self._case.name.partition(":")[2]
         holder = f"here {array} has" if array else "these inputs have"
         finding = f"It passes on ordinary values, and {holder} {pattern.holds}"
+        if (
+            not self._case.problem.spec.has_independent_reference
+            and self._failure.outcome.status in WRONG_NUMBERS
+            and self._case.pattern != "fenced"
+        ):
+            # These causes take the expected values to be the right ones.
+            return f"{finding}."
         # A reference may refuse an experiment's inputs, or be out of reach.
         with contextlib.suppress(UsageError):
             if not pattern.is_finite and self._failure.outcome.status in WRONG_NUMBERS:

@@ -101,7 +101,9 @@ def _describe(
     if unwritten is not None and unwritten[miss.index]:
         others = _others(int(unwritten.sum()), array)
         fate = "was never written, or was read before it was"
-        return Status.NEVER_WRITTEN, f"{element} {fate}; expected {expected}{others}"
+        if expectation.case.problem.spec.has_independent_reference:
+            fate += f"; expected {expected}"
+        return Status.NEVER_WRITTEN, f"{element} {fate}{others}"
     message = f"{element} is {actual}, expected {expected}{_excess(miss)}{others}"
     if miss.is_warning:
         message += f"\n{INDETERMINATE}" if math.isnan(want[miss.index]) else ""

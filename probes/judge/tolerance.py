@@ -79,6 +79,13 @@ def unit_roundoff(problem: Problem, tolerance: Tolerance) -> float:
     )
 
 
+def _wider(tolerance: Tolerance, other: Tolerance) -> Tolerance:
+    keys = ("relative", "absolute", "normwise")
+    return tolerance.model_copy(
+        update={key: max(getattr(tolerance, key), getattr(other, key)) for key in keys}
+    )
+
+
 class Judge:
     """Compares one output of one case with the reference."""
 
@@ -96,8 +103,12 @@ class Judge:
         # An undeclared depth is only measured once an element needs more than 1.
         self._depth = 1.0 if problem.spec.depth is None else reduction_depth(problem)
         self._roundoff = unit_roundoff(problem, tolerance)
-        # A float64 reference rounds as much as a float64 kernel does.
-        self._safety = SAFETY * (2 if self._roundoff < 2**-50 else 1)
+        if own := expectation.own_tolerance:
+            self._roundoff = max(self._roundoff, unit_roundoff(problem, own))
+            self._tolerance = tolerance = _wider(tolerance, own)
+        # The default configuration rounds as much as another, and so does a float64 reference.
+        self._safety = SAFETY * (2 if own or self._roundoff < 2**-50 else 1)
+        self._stored_ulps = 2 if own else 1
         self._floor = largest_finite(self._want) if tolerance.normwise else 0.0
         self._nudges_steps = problem.elements <= STEP_ELEMENTS
 
@@ -115,8 +126,8 @@ class Judge:
         bound = self._safety * (math.sqrt(self._depth) * rounding + smallest)
         relative, absolute = self._tolerance.relative, self._tolerance.absolute
         if row.is_storage:
-            relative += float(storage.eps)
-            absolute += float(storage.smallest_subnormal)
+            relative += self._stored_ulps * float(storage.eps)
+            absolute += self._stored_ulps * float(storage.smallest_subnormal)
         return np.asarray(
             bound + (relative * magnitude + absolute) if relative or absolute else bound
         )
@@ -309,8 +320,11 @@ class Judge:
         serious = error > self._tolerance.absolute if self._tolerance.absolute else error >= 0
         if not serious.any():
             return None
-        scalars = self._expectation.case.problem.scalars().values()
-        if self._expectation.float_inputs or any(has_floats(scalar.dtype) for scalar in scalars):
+        problem = self._expectation.case.problem
+        if problem.spec.has_independent_reference and (
+            self._expectation.float_inputs
+            or any(has_floats(scalar.dtype) for scalar in problem.scalars().values())
+        ):
             # A float within rounding of a tie or a bin's edge may rightly fall on either side.
             unit = self._safety * self._roundoff
             if want.dtype.kind == "f":

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gputool.messages.errors import UsageError
 from gputool.probes.plan.forecast import Cost
-from gputool.probes.reference.outputs import complex_pairs, flattened
+from gputool.probes.reference.outputs import flattened, with_lost_pairs
 from gputool.spec.dtypes import fields_of, type_of
 from gputool.spec.languages.python.functions import PythonFunction
 from gputool.spec.plan import Array, Arrays, Value
@@ -104,10 +104,7 @@ class Invocation:
                 _check_shape(fields[field.name], field, culprit, self.problem)
                 fields[field.name] = _comparable(fields[field.name], field)
             flat |= flattened(array, fields)
-        for pair in complex_pairs(flat):
-            is_lost = ~(np.isfinite(flat[pair[0]]) & np.isfinite(flat[pair[1]]))
-            flat |= {part: np.where(is_lost, np.nan, flat[part]) for part in pair if is_lost.any()}
-        return flat
+        return with_lost_pairs(flat)
 
 
 def outputs_of(function: PythonFunction, call: Invocation, fully: bool = True) -> Arrays:

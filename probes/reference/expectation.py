@@ -18,6 +18,7 @@ from gputool.probes.reference.child import Invocation, complaint_of, inputs_from
 from gputool.spec.dtypes import type_of
 from gputool.spec.plan import Arrays
 from gputool.spec.problem import Problem
+from gputool.spec.schema import Tolerance
 
 # Runs a task in the reference's process, on a user's function and further arguments.
 Call = Callable[..., tuple[Any, Cost]]
@@ -45,6 +46,8 @@ class Expectation:
         self._invocation = Invocation.of(problem, case.scalars, views)
         self.want: Arrays = {}
         self.cost = Cost()
+        # Set where `want` comes from a kernel, which rounds as much as the one that is judged.
+        self.own_tolerance: Tolerance | None = None
         if problem.spec.reference:
             self.want, self.cost = call(outputs_of, problem.spec.reference, self._invocation)
         self._spreads: dict[object, NDArray[Any]] = {}
@@ -72,7 +75,8 @@ class Expectation:
             problem = _ordinary(self.case.problem).under(self.case.problem.parameters)
             usual = self._expect(Case(problem, scalars=self.case.scalars))
             factor = max(1, self.largest_input / usual.largest_input if usual.largest_input else 1)
-            return max(largest, factor * largest_finite(usual.want[name]))
+            if name in usual.want:
+                return max(largest, factor * largest_finite(usual.want[name]))
         return largest
 
     @functools.cached_property

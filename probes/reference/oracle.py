@@ -18,6 +18,8 @@ from gputool.messages.errors import MAX_SECONDS, UsageError
 from gputool.probes.plan.forecast import Cost
 from gputool.probes.plan.values import Case
 from gputool.probes.reference import child
+from gputool.probes.reference.default_results import DefaultResults
+from gputool.probes.reference.default_runs import DefaultRunner
 from gputool.probes.reference.expectation import Expectation
 from gputool.spec.languages.python.functions import PythonFunction
 from gputool.spec.problem import Problem
@@ -40,8 +42,14 @@ class OutOfReach(UsageError):
 class Oracle:
     """Any thread may ask it. The calls take turns, as a reference need not be thread-safe."""
 
-    def __init__(self, device: DeviceInfo, is_started: bool = True) -> None:
-        """Unless it `is_started` on entry, its process starts at the first call."""
+    def __init__(
+        self, device: DeviceInfo, is_started: bool = True, timeout: float | None = None
+    ) -> None:
+        """Unless it `is_started` on entry, its process starts at the first call.
+
+        `timeout` is the user's limit on a launch, for `reference: default`.
+        """
+        self._defaults = DefaultRunner(device, timeout)
         self._is_started = is_started
         # Idle threads spin, and would take cores from a CPU device.
         pools = ("OPENBLAS", "MKL", "OMP") if device.hardware == "cpu" else ()
@@ -64,6 +72,7 @@ class Oracle:
     def __exit__(self, *_: object) -> None:
         self.cancel()
         self._ahead.shutdown(cancel_futures=True)
+        self._defaults.close()
         self._prepared.clear()
         self._small.cache_clear()
         self._kept.clear()
@@ -71,6 +80,7 @@ class Oracle:
     def cancel(self) -> None:
         """May be called from another thread. Calls raise Cancelled from then on."""
         self._process.close()
+        self._defaults.cancel()
 
     def expect(self, case: Case, limit_s: float | None = None) -> Expectation:
         """Small cases are kept, since many configurations share them."""
@@ -104,7 +114,12 @@ class Oracle:
         return case in self._kept
 
     def _expect(self, case: Case, limit_s: float | None) -> Expectation:
-        return Expectation(case, functools.partial(self._in_turn, case, limit_s), self.expect)
+        call = functools.partial(self._in_turn, case, limit_s)
+        if case.problem.spec.has_independent_reference:
+            return Expectation(case, call, self.expect)
+        # A large case gets as long as a size that the user chose, in case the default is slow.
+        is_chosen = limit_s is None or case.problem.elements > CACHED_ELEMENTS
+        return DefaultResults(case, call, self.expect, self._defaults, is_chosen)
 
     def _in_turn(self, *arguments: Any) -> tuple[Any, Cost]:
         with self._turn:

@@ -55,6 +55,15 @@ def complex_pairs(fields: Arrays) -> list[tuple[str, str]]:
     return [pair for pair in pairs if all(fields[part].dtype.kind == "f" for part in pair)]
 
 
+def with_lost_pairs(fields: Arrays) -> Arrays:
+    """Both parts of a complex number are NaN where either is not finite."""
+    fields = dict(fields)
+    for pair in complex_pairs(fields):
+        if (is_lost := ~(np.isfinite(fields[pair[0]]) & np.isfinite(fields[pair[1]]))).any():
+            fields |= {part: np.where(is_lost, np.nan, fields[part]) for part in pair}
+    return fields
+
+
 def assembled(array: Array, flat: Arrays) -> NDArray[Any]:
     """The whole output again, in the types that its fields have here."""
     if array.name in flat:

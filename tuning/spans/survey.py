@@ -164,9 +164,9 @@ class Survey:
         return {trial.configuration: trial for trial in trials}
 
     def reject(self, problem: Problem, trial: Trial) -> None:
-        if trial.transient:
+        if trial.transient and not self.runner.failed_default:
             raise DeviceError(f"{self.result.name} was not tuned: {trial.reason}.")
-        if not trial.strictly:
+        if not (trial.transient or trial.strictly):
             Journal(problem, self._device).append(trial)
         self.timings.rejected[trial.configuration] = trial
 

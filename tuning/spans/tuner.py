@@ -62,6 +62,7 @@ def tune_span(
     assert task.sampler
     handle, problem = task.handles[0], task.problem
     result = SpanResult(str(task.sampler.span), handle.label, handle.device.name)
+    result.independent_reference = problem.spec.has_independent_reference
 
     def waiting() -> None:
         listener(Progress(problem, handle.label, "waiting"))
