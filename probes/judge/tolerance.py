@@ -299,6 +299,8 @@ class Judge:
     def _drift(self, places: Indices, sensitivity: Any) -> NDArray[Any]:
         """The most that a long serial sum can be off, when every rounding goes the same way."""
         want = self._want[places]
+        if not self._expectation.may_drift(self._depth * self._roundoff):
+            return np.zeros(places.size)
         drift = min(self._depth * self._roundoff, 0.5) * (np.abs(want) + sensitivity)
         if self._expectation.case.pattern == "sparse":
             # Sums of a few small integers do not round at all.

@@ -23,6 +23,8 @@ NUDGE = 2.0**-10
 NUDGED_RUNS = 6
 # What differs between identical runs is taken off so many times, so that a race earns no bound.
 IDENTICAL_RUNS, UNSTEADY_FACTOR = 2, 4
+# Terms round either way if they vary by so many roundings of their sum. A sample tells that.
+VARIED_ROUNDINGS, LEAST_SAMPLE, SAMPLE = 64, 64, 4096
 Change = Callable[[NDArray[Any]], NDArray[Any]]
 
 
@@ -85,6 +87,16 @@ class DefaultResults(Expectation):
             name: np.maximum(moved[name] - UNSTEADY_FACTOR * unsteady[name], 0) / nudge
             for name in moved
         }
+
+    def may_drift(self, step: float) -> bool:
+        """Inputs may be the same in every case, so a dropped term must not pass for drift."""
+        fields = [field for field in self.float_inputs if field.size >= LEAST_SAMPLE]
+        for field in fields:
+            sample = field.flat[:: max(field.size // SAMPLE, 1)].astype(np.float64)
+            is_varied = sample.std() > VARIED_ROUNDINGS * step * np.sqrt(np.mean(sample**2))
+            if not is_varied or 2 * np.unique(sample).size < sample.size:
+                return True
+        return not fields
 
     def depth_at(self, name: str, places: NDArray[Any], draws: int) -> float:
         """Halves a share of the inputs, and sees what share of these outputs follows.

@@ -106,6 +106,10 @@ class Expectation:
                 return found
         return None
 
+    def may_drift(self, step: float) -> bool:
+        """Whether a sum that rounds by this share of a term may always round the same way."""
+        return True
+
     def measured_depth(self, name: str) -> float:
         """How many inputs feed one element of an output. Infinite where that cannot be told."""
         if name not in self._depths:

@@ -78,6 +78,18 @@ def test_a_sum_that_cancels_gets_its_bound_from_the_terms(held):
     assert result.passed, result
 
 
+def test_a_small_dropped_term_fails_but_the_drift_of_equal_terms_does_not(held):
+    x = np.random.default_rng(0).standard_normal(20_000).astype(np.float32)
+    x[-1] = 0.1
+    path = summed(held, "n - (BLOCK == 16)", sizes={"n": x.size})
+    (failure,) = gputool.verify(path, device="opencl:0", inputs={"x": x}).failures
+    assert failure.kind == "wrong_value"
+    x = np.full(200_000, 0.1, np.float32)
+    path = summed(held, "n", sizes={"n": x.size}, parameters={"BLOCK": [64, 1]})
+    result = gputool.verify(path, device="opencl:0", inputs={"x": x})
+    assert result.passed and result.warnings[0].kind == "precision"
+
+
 def test_a_long_elementwise_kernel_gets_no_room_for_a_long_sum_but_a_tolerance_counts(held):
     body, sizes = "if (i < n) y[i] = (BLOCK == 16 ? 2.0002f : 2) * x[i];", {"n": 100_000}
     how = {"device": "opencl:0", "sizes": sizes, "case": "normal"}
