@@ -21,6 +21,7 @@ from gputool.cli import (
     options,
     profile,
     report,
+    run as run_command,
     stress,
     tune,
     verify,
@@ -57,6 +58,7 @@ for command in (
     export.export,
 ):
     app.command()(command)
+app.command(context_settings=run_command.SETTINGS)(run_command.run)
 
 
 def _show_version(asked: bool) -> None:
@@ -79,6 +81,7 @@ def main(
       gputool tune gemm -o tuned.yaml
       gputool verify gemm --profile tuned.yaml
       gputool verify my_kernel/kernel.yaml
+      gputool run make test
 
     \b
     Exit codes: 0 passed, 1 a check failed, 2 bad usage or input,
@@ -116,7 +119,8 @@ def execute(words: list[str]) -> None:
         _spare_address_space()
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            app(options.join_pairs(words), prog_name="gputool")
+            # The words after `run` are another program's.
+            app(words if words[:1] == ["run"] else options.join_pairs(words), prog_name="gputool")
     except Exception as error:
         exit_with(error)
     except KeyboardInterrupt:

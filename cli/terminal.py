@@ -25,7 +25,7 @@ LOG_WIDTH = 80
 # Without a terminal, progress that is not news is printed at most this often.
 QUIET_S = 10.0
 _KEYWORDS = "baselines|blas|case|device|max_time|max_trials|replay|require|sanitize|scheduler|sizes"
-_KEYWORDS += "|architectures|configs|entry|inputs|kernel|parameters|stored|strategy|timeout"
+_KEYWORDS += "|architectures|budget|configs|entry|inputs|kernel|parameters|stored|strategy|timeout"
 _KEYWORD = re.compile(rf"`({_KEYWORDS})=(?:'([\w:]+)')?`")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -99,11 +99,15 @@ def table(
         console.print(text, soft_wrap=True)
 
 
-def print_json(result: object) -> None:
+def as_json(result: object) -> str:
     plain = pydantic_core.to_jsonable_python(result, inf_nan_mode="null")
     if hasattr(result, "passed"):
         plain = {"passed": result.passed, **plain}
-    sys.stdout.write(with_flags(json.dumps(plain, indent=2, allow_nan=False)) + "\n")
+    return with_flags(json.dumps(plain, indent=2, allow_nan=False)) + "\n"
+
+
+def print_json(result: object) -> None:
+    sys.stdout.write(as_json(result))
 
 
 def figure(value: float | None) -> str:
@@ -112,7 +116,7 @@ def figure(value: float | None) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('ch', 'ss')) else 's'}"
 
 
 # The text, the fraction done if it is known, and whether it is worth a line of a log.

@@ -72,6 +72,8 @@ class Allocation:
 
     def fit_shadow(self, granule_bits: int, groups: int) -> None:
         """So that it has granules no larger than this, and so many groups of sharers."""
+        if not self.is_watched:
+            return
         if (parts := 1 << max(self.granule_bits - granule_bits, 0)) > 1:
             self.origins, self.granule_bits = np.repeat(self.origins, parts), granule_bits
             self._written = _split(self._written, 2, parts)
@@ -108,6 +110,10 @@ class Allocation:
             written |= is_recent & (actions != Action.READS)
         whole = -(-self.data.size >> self.granule_bits)
         return read[:whole], written[:whole]
+
+    def is_written(self, offset: int, nbytes: int) -> bool:
+        bits = self.granule_bits
+        return not self.origins[offset >> bits : ((offset + nbytes - 1) >> bits) + 1].any()
 
     def origins_of(self, offset: int, nbytes: int) -> Bytes:
         """One for each byte."""
@@ -225,6 +231,9 @@ class AddressSpace:
         """Also of an allocation that has been freed. Empty where there never was one."""
         place = self.locate(address)
         return self._names[place[0]] if place else ""
+
+    def name_of(self, index: int) -> str:
+        return self._names[index]
 
     def find(self, address: int, nbytes: int) -> tuple[Allocation, int]:
         """The allocation that holds all these bytes, and their offset in it."""

@@ -38,14 +38,17 @@ class Toolchain:
         facts = (self.home / "__init__.py").stat()
         return self.home, facts.st_size, facts.st_mtime_ns
 
-    def run(self, *words: str | Path, folder: Path) -> subprocess.CompletedProcess[str]:
+    def run(
+        self, *words: str | Path, folder: Path, cwd: Path | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        """`folder` is for zig's own files, and is the current one unless another is given."""
         caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "zig"))
         # With these clang would find an installed SDK's headers.
         inherited = {name: value for name, value in os.environ.items() if not _adds_headers(name)}
         try:
             return subprocess.run(
                 [self.home / "zig", *words],
-                cwd=folder,
+                cwd=cwd or folder,
                 env=inherited | caches,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 # The value of these may follow with no `=`, as in -DSIZE=4.
@@ -113,8 +113,13 @@ def _flag(word: str, following: Iterator[str]) -> Flag:
 
 def parse_flags(flags: Sequence[str]) -> list[Flag]:
     """Raises ValueError for a quote that is not closed."""
-    words = _words(flags)
-    return [_flag(word, words) for word in words]
+    return parse_words(_words(flags))
+
+
+def parse_words(words: Iterable[str]) -> list[Flag]:
+    """Of a command line that a shell has split. A file is a flag with no value."""
+    left = iter(words)
+    return [_flag(word, left) for word in left]
 
 
 def last_value(flags: Sequence[Flag], name: str) -> str | None:

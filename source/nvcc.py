@@ -12,7 +12,7 @@ _PROGRAM_OR_FILE = re.compile(r"(.*/)?(nvcc|s?ccache)|[^-].*\.(cu|c|cc|cpp|cxx|o
 _MACRO = re.compile(r"[A-Za-z_]\w*(=.*)?")
 _UNESCAPED_COMMA = re.compile(r'(?<!\\),(?=(?:[^"]*"[^"]*")*[^"]*$)')
 # The macro that each of these flags defines.
-_FLAG_MACROS = {
+FLAG_MACROS = {
     r"-rdc=true|-dc|--device-c": "__CUDACC_RDC__",
     r"--?expt-relaxed-constexpr": "__CUDACC_RELAXED_CONSTEXPR__",
     r"--?(expt-)?extended-lambda": "__CUDACC_EXTENDED_LAMBDA__",
@@ -39,12 +39,12 @@ def plain_flags(flags: Sequence[Flag], read_options: Callable[[Path], str]) -> I
             host_flags = parse_flags(re.split(r"[,\s]+", value))
             yield from (each for each in host_flags if each.name in _FOR_THE_PREPROCESSOR)
         elif flag.name in _FOR_THE_PREPROCESSOR:
-            yield from (Flag(flag.name, item) for item in _listed(flag.name, value))
+            yield from (Flag(flag.name, item) for item in listed(flag.name, value))
         elif flag.value is not None or not _PROGRAM_OR_FILE.fullmatch(flag.name):
             yield flag
 
 
-def _listed(name: str, value: str) -> list[str]:
+def listed(name: str, value: str) -> list[str]:
     items = _UNESCAPED_COMMA.split(value)
     # nvcc would refuse such a list, as in -DT=pair<int,int>, so it is meant as one macro.
     if name == "-D" and not all(map(_MACRO.fullmatch, items)):
@@ -59,7 +59,7 @@ def as_nvcc_sees_it(text: str, words: Sequence[str]) -> str:
     """
     flags = parse_flags(words)
     values: dict[str, str | None] = {"__NVCC__": "1", "__clang__": None}
-    for pattern, macro in _FLAG_MACROS.items():
+    for pattern, macro in FLAG_MACROS.items():
         values[macro] = "1" if any(re.fullmatch(pattern, str(flag)) for flag in flags) else None
     if standard := _OLD_STANDARDS.get(last_value(flags, "-std") or ""):
         values["__cplusplus"] = standard

@@ -8,10 +8,10 @@ from gputool.source.line_marks import Line
 from gputool.spec.plan import Allowance
 
 # By the names that `allow` has for them.
-_ALLOWABLE = {
+ALLOWABLE = {
     "race": (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE),
     "out_of_bounds": (Kind.OUT_OF_BOUNDS, Kind.BAD_INDEX, Kind.PAST_SHARED_MEMORY),
-    "uninitialised": (Kind.UNINITIALISED, Kind.PENDING_COPY),
+    "uninitialised": (Kind.UNINITIALISED, Kind.PENDING_COPY, Kind.PARTLY_WRITTEN),
     "divergent_barrier": (Kind.DIVERGENT_BARRIER,),
     "shuffle_mask": (Kind.OWN_LANE_MISSING, Kind.ABSENT_LANE),
 }
@@ -22,14 +22,14 @@ def allowed_kinds(allowances: Sequence[Allowance], line: Line) -> int:
     kinds = 0
     for allowance in allowances:
         if allowance.covers(line.name, line.number):
-            kinds |= sum(1 << kind for kind in _ALLOWABLE[allowance.finding])
+            kinds |= sum(1 << kind for kind in ALLOWABLE[allowance.finding])
     return kinds
 
 
 def allowance_for(allowances: Sequence[Allowance], finding: Finding) -> Allowance | None:
     for line in (finding.line, *finding.other_lines):
         for allowance in allowances:
-            is_of_that_kind = finding.kind in _ALLOWABLE[allowance.finding]
+            is_of_that_kind = finding.kind in ALLOWABLE[allowance.finding]
             if is_of_that_kind and allowance.covers(line.name, line.number):
                 return allowance
     return None

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import gputool.source
 from gputool.emulator.architectures import Architecture
-from gputool.emulator.cuda import headers, intermediate
+from gputool.emulator.cuda import clang, headers, intermediate
 from gputool.emulator.cuda.lacking import lacking_feature
 from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
-from gputool.emulator.cuda.variables import with_separate_variables
-from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
+from gputool.emulator.errors import BadSource, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
 from gputool.source.line_marks import OUTPUT_MARK, unescaped
 from gputool.source.nvcc import as_nvcc_sees_it
@@ -28,42 +27,14 @@ UNIT = "unit"
 MAX_PASSES = 12
 # Each takes 1 to 30 MB.
 PRECOMPILED_KEPT = 24
-_NO_SDK = ("--cuda-path=/nonexistent", "-nocudalib")
 _DEVICE = (
-    *("-x", "cuda", "--cuda-device-only", "--target=x86_64-linux-musl"),
-    *(*_NO_SDK, "-nocudainc", "-nostdinc", "-std=c++17", "-fdeclspec", "-w", "-O2"),
-    *("-fno-caret-diagnostics", "-fno-color-diagnostics", "-ferror-limit=0"),
+    *(*clang.CUDA, "--cuda-device-only", "--target=x86_64-linux-musl", "-std=c++17", "-w", "-O2"),
+    *("-fno-caret-diagnostics", "-ferror-limit=0"),
 )
-# What nvcc only warns of.
-_LENIENT = (
-    "c++11-narrowing",
-    "invalid-constexpr",
-    "register",
-    "reserved-user-defined-literal",
-    "missing-template-arg-list-after-template-kw",
-    "return-mismatch",
-    "non-pod-varargs",
-)
-_CHECKS = "array-bounds,shift-exponent"
-_READING = (
-    *("-S", "-emit-llvm", "-gline-directives-only", "-fdebug-compilation-dir=."),
-    *("-Xclang=-new-struct-path-tbaa", "-fno-math-errno", "-fno-jump-tables", "-fno-strict-return"),
-    *("-fno-finite-loops", "-fno-threadsafe-statics", *(f"-Wno-{name}" for name in _LENIENT)),
-    *(f"-Xclang={flag}" for flag in ("-disable-llvm-passes", "-disable-lifetime-markers")),
-    *(f"-Xclang={flag}" for flag in (f"-fsanitize={_CHECKS}", f"-fsanitize-recover={_CHECKS}")),
-    *("-Xclang=-fno-diagnostics-use-presumed-location", "-Xclang=-fcuda-allow-variadic-functions"),
-    *("-Xclang=-no-enable-noundef-analysis", "-fno-discard-value-names"),
-)
+_READING = (*clang.TO_IR, "-Xclang=-fno-diagnostics-use-presumed-location")
 _PRECOMPILING = ("-Xclang=-emit-pch", "-Xclang=-fmodules-embed-all-files")
-# Blocks stay in the source's order, in which lanes that have parted meet again soonest.
-_WRITING = (
-    *("-x", "ir", "--target=nvptx64-nvidia-cuda", *_NO_SDK, "-S", "-w"),
-    *("-mllvm", "-disable-block-placement", "-mllvm", "-disable-branch-fold"),
-)
-_UNFUSED = ("-ffp-contract=off", "-mllvm", "-nvptx-fma-level=0")
 # A missing header is taken as empty, and listed.
 _LISTING = tuple(f"-Xclang={word}" for word in ("-MG", "-dependency-file", "used.d", "-MT", "unit"))
-_LIBRARIES = ("cub", "thrust", "cuda", "nv", "cutlass", "cute")
 
 
 class _Read(NamedTuple):
@@ -76,7 +47,7 @@ class _Read(NamedTuple):
 
 
 @functools.cache
-def _version_of_the_code() -> str:
+def version_of_the_code() -> str:
     """Of all that lies between the preprocessed text and the PTX."""
     folders = (Path(__file__).parent, Path(gputool.source.__file__).parent)
     return digest(*(digest_of_files(folder, "*.py") for folder in folders))
@@ -96,15 +67,14 @@ class Source:
     ) -> None:
         """`wanted` are the addresses of kernels and variables. Errors in the `appendix` stand."""
         self._toolchain, self._options = toolchain, options_of(flags)
-        ptx = f"--cuda-feature=+ptx{architecture.ptx_version}"
-        self._reading = (*_DEVICE, ptx, f"--cuda-gpu-arch={architecture.name}")
-        self._writing = (*_WRITING, ptx, f"-march={architecture.name}")
+        self._architecture = architecture
+        self._reading = (*_DEVICE, *clang.target_flags(architecture))
         # Findings name the user's line that called into these.
         sound = tuple(map(str, headers.folders(toolchain)))
         searched = self._options.folders
         self.libraries = (
             *sound,
-            *(f"{folder}/{name}/" for folder in searched for name in _LIBRARIES),
+            *(f"{folder}/{name}/" for folder in searched for name in clang.LIBRARIES),
         )
         pointers = (
             f"__device__ void *{WANTED}{i} = (void *){expression};\n"
@@ -127,7 +97,7 @@ class Source:
             self.unchecked = others.unchecked
             # The preprocessed text has every header in it, so no edit to one can be missed.
             depends_on = (preprocessed, self._reading, flags, self.libraries, toolchain.version)
-            self._key = digest(*depends_on, _version_of_the_code())
+            self._key = digest(*depends_on, version_of_the_code())
             translate = functools.partial(self._translate, preprocessed, sound, folder)
             read = _Read(*json.loads(toolchain.cache.remembered(f"{self._key}.ll", translate)))
         self._ir, self.removal_errors = read.ir, read.removal_errors
@@ -146,8 +116,7 @@ class Source:
         ir = (folder / "output").read_text("utf-8", "replace")
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
         ir, unasked = intermediate.split_off_constants(ir)
-        ir = intermediate.with_vector_copies(intermediate.with_natural_alignment(ir))
-        ir = intermediate.without_strict_aliasing(ir)
+        ir = intermediate.with_a_cards_accesses(ir)
         errors = [unit.with_cause(removal.error) for removal in unit.removals]
         return json.dumps(_Read(ir, list(unasked), notes_on(unit.removals), errors))
 
@@ -223,7 +192,7 @@ class Source:
         if lacking := [
             missing_header
             for missing_header in self.missing_headers
-            if missing_header.partition("/")[0] in _LIBRARIES
+            if missing_header.partition("/")[0] in clang.LIBRARIES
         ]:
             what = f"<{lacking[0]}>. Name the folder that holds it in `include`"
             return Unsupported(what, error.partition("error:")[0])
@@ -237,22 +206,6 @@ class Source:
         return BadSource(error)
 
     def ptx(self, is_optimised: bool) -> str:
-        write = functools.partial(self._write_ptx, is_optimised)
+        how = (self._architecture, self._ir, is_optimised, self._options.fuses)
+        write = functools.partial(clang.ptx_of, self._toolchain, *how)
         return self._toolchain.cache.remembered(f"{self._key}-{is_optimised:d}.ptx", write)
-
-    def _write_ptx(self, is_optimised: bool) -> str:
-        with self._toolchain.cache.workshop() as folder:
-            prepared = intermediate.without_checks if is_optimised else with_separate_variables
-            ir = prepared(self._ir)
-            (folder / "unit.ll").write_text(ir, "utf-8")
-            level = "-O2" if is_optimised else "-O0"
-            unfused = () if self._options.fuses else _UNFUSED
-            words = ("clang", *self._writing, level, *unfused, "unit.ll", "-o", "-")
-            done = self._toolchain.run(*words, folder=folder)
-        if done.returncode < 0 or "error in backend" in done.stderr:
-            raise Unsupported(f"what clang needs to build this: {done.stderr.strip()[:300]}")
-        if done.returncode:
-            raise (BadSource if "asm" in done.stderr else ToolchainError)(
-                done.stderr.strip()[:2000]
-            )
-        return done.stdout

@@ -41,7 +41,7 @@ _HIP = {
 }
 _STANDARD = "array cfloat climits cstddef cstdint limits tuple type_traits utility"
 # Headers that only bring others, or nothing that the prelude lacks.
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "builtin_types.h"), ()),
     **dict.fromkeys(("device_launch_parameters.h", "device_functions.h", "driver_types.h"), ()),
     **dict.fromkeys(("vector_types.h", "vector_functions.h", "math_functions.h"), ()),
@@ -80,8 +80,8 @@ _IN_THE_WHEEL = (
 
 @functools.cache
 def folders(toolchain: Toolchain) -> tuple[Path, ...]:
-    cache, folder = toolchain.cache, f"headers-{digest(_ALIASES)}"
-    for name, others in _ALIASES.items():
+    cache, folder = toolchain.cache, f"headers-{digest(ALIASES)}"
+    for name, others in ALIASES.items():
         if not cache.find(f"{folder}/{name}"):
             with cache.workshop() as workshop:
                 file = workshop / "alias"

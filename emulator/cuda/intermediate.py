@@ -1,9 +1,10 @@
 """Changes to clang's LLVM IR, between its one reading of a source and the two builds from that."""
 
+import os
 import re
 
 FUNCTION = re.compile(r'(?ms)^define [^\n]*?@([\w.$]+|"[^"]*")\(.*?^}$')
-_SYMBOL = re.compile(r'@([\w.$]+|"[^"]*")')
+SYMBOL = re.compile(r'@([\w.$]+|"[^"]*")')
 _POINTER = r"ptr align (\d+) (%[\w.]+|(?:addrspacecast|getelementptr) .*?\))"
 _COPY = re.compile(
     rf"(?m)^  call void @llvm\.memcpy\.p0\.p0\.i64\({_POINTER}, {_POINTER}, "
@@ -22,17 +23,18 @@ _IN_CONSTANT_MEMORY = re.compile(r"(?m)^@([\w.$]+) = [\w ]*addrspace\(4\)(.*)")
 # The prelude gives this to each `__constant__` variable.
 _ASKED = ', section "gputool_constant"'
 _CHECK = re.compile(r"(?m)^  call void @__ubsan_handle_.*")
+_ESCAPES = re.compile(r"(?:\\[0-9A-F]{2})+")
 
 
 def only_what_is_used(ir: str) -> str:
     """The functions that a variable points to, and those that they call."""
     bodies = {found[1]: found[0] for found in FUNCTION.finditer(ir)}
     variables = "".join(re.findall(r"(?m)^@.*", ir))
-    used, left = set(), _SYMBOL.findall(variables)
+    used, left = set(), SYMBOL.findall(variables)
     while left:
         if (name := left.pop()) not in used:
             used.add(name)
-            left += _SYMBOL.findall(bodies.get(name, ""))
+            left += SYMBOL.findall(bodies.get(name, ""))
     return FUNCTION.sub(lambda found: found[0] if found[1] in used else "", ir)
 
 
@@ -67,9 +69,13 @@ def with_natural_alignment(ir: str) -> str:
     return _TAGGED_ACCESS.sub(aligned, ir)
 
 
+def with_a_cards_accesses(ir: str) -> str:
+    return without_strict_aliasing(with_vector_copies(with_natural_alignment(ir)))
+
+
 def with_open_variables(ir: str, prefix: str) -> str:
     """The host sets those that a variable with this prefix points to, even if they are static."""
-    for name in _SYMBOL.findall("".join(re.findall(rf"(?m)^@{prefix}\d+ =(.*)", ir))):
+    for name in SYMBOL.findall("".join(re.findall(rf"(?m)^@{prefix}\d+ =(.*)", ir))):
         start = rf"(?m)^(@{re.escape(name)} = [\w ]*addrspace\(\d\)) (constant|global) "
         ir = re.sub(start, r"\1 externally_initialized global ", ir)
     return ir
@@ -88,3 +94,39 @@ def split_off_constants(ir: str) -> tuple[str, set[str]]:
     """Also the variables that clang put in constant memory unasked, as nvcc would not."""
     unasked = {name for name, rest in _IN_CONSTANT_MEMORY.findall(ir) if _ASKED not in rest}
     return ir.replace(_ASKED, ""), unasked
+
+
+def with_absolute_files(ir: str) -> str:
+    """For the lines of a file that was compiled in the current folder."""
+
+    def absolute(file: re.Match[str]) -> str:
+        path = os.fsencode(os.path.abspath(_ESCAPES.sub(_unescaped, file[1])))  # noqa: PTH100
+        name = "".join(
+            chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
+            for byte in path
+        )
+        return f'!DIFile(filename: "{name}", directory: ""'
+
+    return re.sub(r'!DIFile\(filename: "([^"]*)", directory: "[^"]*"', absolute, ir)
+
+
+def lines_of_copies(ir: str) -> set[tuple[str, int]]:
+    """The file and line of each copy of a whole struct, which takes its padding along."""
+    nodes = dict(re.findall(r"(?m)^!(\d+) = (?:distinct )?!DI(.*)", ir))
+
+    def linked(node: str, field: str) -> str:
+        found = re.search(rf"\b{field}: !(\d+)", node)
+        return nodes.get(found[1], "") if found else ""
+
+    lines = set()
+    for number in set(re.findall(r"call void @llvm\.memcpy.*!dbg !(\d+)", ir)):
+        location = nodes.get(number, "")
+        line = re.search(r"line: (\d+)", location)
+        file = re.search(r'filename: "(.*?)"', linked(linked(location, "scope"), "file"))
+        if line and file:
+            lines.add((_ESCAPES.sub(_unescaped, file[1]), int(line[1])))
+    return lines
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(escapes[0].replace("\\", "")).decode(errors="replace")

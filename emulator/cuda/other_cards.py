@@ -59,6 +59,10 @@ def _listed(lines: Sequence[Line]) -> str:
     return ", ".join(places[:LINES_SHOWN]) + (" and more" if places[LINES_SHOWN:] else "")
 
 
+def may_differ_after_sm_80(source: str) -> bool:
+    return "__CUDA_ARCH" in _SAME_FROM_SM_80.sub("", source)
+
+
 def differences(
     emulated: str,
     source: str,
@@ -69,7 +73,7 @@ def differences(
 ) -> Differences:
     """`preprocessed` is the source as the `emulated` architecture has it."""
     others = [name for name in named if name != emulated]
-    if not named and "__CUDA_ARCH" in _SAME_FROM_SM_80.sub("", source):
+    if not named and may_differ_after_sm_80(source):
         others = list(LATER)
     found, ours = Differences(), _code_by_line(preprocessed, libraries) if others else {}
     if named and emulated not in named:

@@ -45,7 +45,9 @@ typedef unsigned long ulong;
 #define NULL __null
 
 #include "vectors.h"
+#ifndef __GT_PROGRAM
 #include "runtime.h"
+#endif
 #include "threads.h"
 #include "integers.h"
 #include "maths.h"

@@ -1,0 +1,1 @@
+"""Describes the kernels that a program launched, each in a `kernel.yaml`."""

@@ -1,0 +1,1 @@
+"""The headers and the library that a program is built with."""

@@ -1,0 +1,53 @@
+"""Where the parts of a run find each other: the toolkit's folder, and the environment."""
+
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+# The name of the supervisor's socket. The client in C++ reads it too.
+SOCKET_VARIABLE = "GPUTOOL_RUN"
+# For the stand-in nvcc: further flags as JSON, and the architecture that the user chose.
+FLAGS_VARIABLE, ARCHITECTURE_VARIABLE = "GPUTOOL_RUN_FLAGS", "GPUTOOL_RUN_ARCH"
+# The first byte on a connection: a program, one forked after it used CUDA, or the compiler.
+PROGRAM, FORKED_PROGRAM, COMPILER = b"P", b"F", b"C"
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    root: Path
+
+    @property
+    def compiler(self) -> Path:
+        return self.root / "bin/nvcc"
+
+    @property
+    def include(self) -> Path:
+        return self.root / "include"
+
+    @property
+    def libraries(self) -> Path:
+        return self.root / "lib64"
+
+    @property
+    def runtime(self) -> Path:
+        return self.libraries / "gputool_runtime.so"
+
+    @property
+    def interface(self) -> Path:
+        return self.root / "interface.py"
+
+    @property
+    def system_headers(self) -> Path:
+        return self.root / "system_headers.json"
+
+    @property
+    def stamp(self) -> Path:
+        return self.root / "version"
+
+
+def report_unchecked(reason: str) -> None:
+    """From the compiler to the supervisor, if there is one."""
+    with socket.socket(socket.AF_UNIX) as supervisor:
+        if supervisor.connect_ex("\0" + os.environ.get(SOCKET_VARIABLE, "")) == 0:
+            supervisor.sendall(COMPILER + reason.encode(errors="replace"))

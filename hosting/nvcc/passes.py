@@ -1,0 +1,254 @@
+"""Builds a .cu file: its device code to LLVM IR, and its host code to an object that holds that."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gputool.emulator.architectures import Architecture
+from gputool.emulator.cuda import clang, intermediate, other_cards
+from gputool.emulator.cuda.options import Options
+from gputool.emulator.errors import Unsupported
+from gputool.emulator.toolchain import Toolchain, digest
+from gputool.hosting.layout import Toolkit
+from gputool.hosting.nvcc.command import Command, is_an_sdks
+from gputool.hosting.nvcc.image import Image
+from gputool.source.flags import SEARCH_PATHS
+
+_BOTH = (
+    *(*clang.CUDA, *clang.LENIENT, "--target=x86_64-linux-gnu"),
+    # Without it, clang launches kernels through calls that CUDA has dropped.
+    "-Xclang=-target-sdk-version=12.4",
+    "-D__CUDACC_VER_BUILD__=0",
+)
+_DEVICE = ("--cuda-device-only", "-O2", "-Wno-everything", "-Wunused-result", *clang.TO_IR)
+_HOST = ("--cuda-host-only", "-w", "-fPIC", "-gline-tables-only", "-gdwarf-4", "-fno-strict-return")
+# Libraries that take `__NVCC__` to mean nvcc's own built-in functions.
+_TOLD_THE_TRUTH = (*clang.LIBRARIES, "Eigen", "boost")
+_DROPPED_RESULT = re.compile(r"(?m)^(.+):(\d+):\d+: warning: ignoring return value")
+_MANAGED = re.compile(r'(?m)^@([\w.$]+) = (.*), section "gputool_managed"')
+# Kernels for cards before this use functions that the headers lack, or define some that they have.
+OLDEST_CAPABILITY = 60
+
+
+class BuildFailed(Exception):
+    """The argument is the compiler's log."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    toolchain: Toolchain
+    toolkit: Toolkit
+    architecture: Architecture
+    command: Command
+    options: Options
+    # For temporary files.
+    folder: Path
+
+    @property
+    def _searched(self) -> list[str]:
+        named = (flag.value for flag in self.command.preprocessing if flag.name in SEARCH_PATHS)
+        return [*filter(None, named), *self._inherited_folders]
+
+    @property
+    def _inherited_folders(self) -> list[str]:
+        paths = (os.environ.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH"))
+        return [
+            folder
+            for path in paths
+            for folder in path.split(":")
+            if folder and not is_an_sdks(folder)
+        ]
+
+    @property
+    def _system_folders(self) -> list[str]:
+        system = json.loads(self.toolkit.system_headers.read_text())
+        of_cpp = [folder for folder in system if "/c++/" in folder]
+        of_gcc = [folder for folder in system if "/lib/gcc/" in folder and folder not in of_cpp]
+        rest = [folder for folder in system if folder not in (*of_cpp, *of_gcc)]
+        return [
+            str(self.toolkit.include),
+            *of_cpp,
+            str(self.toolchain.home / "lib/include"),
+            *rest,
+            *of_gcc,
+        ]
+
+    @property
+    def _compiled_for(self) -> int:
+        """A card runs the code for the latest architecture that is not later than its own."""
+        named = (int(re.sub(r"\D", "", name)) for name in self.options.architectures)
+        fitting = (
+            each for each in named if OLDEST_CAPABILITY <= each <= self.architecture.capability
+        )
+        return max(fitting, default=self.architecture.capability)
+
+    def _clang(self, source: str, *words: str | Path) -> str:
+        """Returns the log."""
+        command = self.command
+        has_library = any(
+            Path(folder, name).is_dir() for folder in self._searched for name in _TOLD_THE_TRUTH
+        )
+        identity = digest(Path(source).absolute(), command.value("-o"))
+        common = (
+            *(*_BOTH, *clang.target_flags(self.architecture), f"-cuid={identity}"),
+            *(self.options.standard or ["-std=c++17"]),
+            *(() if has_library else ["-D__NVCC__"]),
+            *(["-fgpu-rdc"] if command.is_relocatable else ()),
+            *command.macros_of_flags,
+            *("-include", self.toolkit.include / "gputool_runtime/program.h"),
+            *command.preprocessor_words,
+            *(f"-isystem{folder}" for folder in (*self._inherited_folders, *self._system_folders)),
+        )
+        done = self.toolchain.run(
+            "clang", *common, *words, source, folder=self.folder, cwd=Path.cwd()
+        )
+        if done.returncode:
+            raise BuildFailed(done.stderr)
+        return done.stderr
+
+    def _on_device(self, source: str, *words: str | Path) -> str:
+        macros = other_cards.macros_for(f"sm_{self._compiled_for}")
+        return self._clang(source, *_DEVICE, *self.options.arithmetic, *macros, *words)
+
+    def preprocess(self, source: str, output: Path, words: Sequence[str]) -> None:
+        self._clang(source, *_HOST, *words, "-o", output)
+
+    def compile(self, source: str, output: Path) -> None:
+        image = self.folder / "image"
+        image.write_bytes(self._image_of(source).packed())
+        dependencies = self.command.dependency_words
+        if dependencies:
+            named = {"-MT": output, "-MF": output.with_suffix(".d")}
+            dependencies += (
+                str(w) for pair in named.items() if pair[0] not in dependencies for w in pair
+            )
+        embedded = ("-Xclang=-fcuda-include-gpubinary", f"-Xclang={image}")
+        words = (*_HOST, *self.command.host_words_for_clang, *dependencies, *embedded)
+        if not self.command.is_relocatable:
+            self._clang(source, *words, "-c", "-o", output)
+            return
+        # nvlink would define a function of this name for each file.
+        host_ir = self.folder / "host.ll"
+        self._clang(source, *words, "-S", "-emit-llvm", "-o", host_ir)
+        renamed = re.sub(
+            rb"__cudaRegisterLinkedBinary\w+",
+            b"__gputoolRegisterLinkedBinary",
+            host_ir.read_bytes(),
+        )
+        host_ir.write_bytes(renamed)
+        last = (
+            "clang",
+            "-x",
+            "ir",
+            "--target=x86_64-linux-gnu",
+            "-fPIC",
+            "-w",
+            "-c",
+            host_ir,
+            "-o",
+            output,
+        )
+        if (done := self.toolchain.run(*last, folder=self.folder, cwd=Path.cwd())).returncode:
+            raise BuildFailed(done.stderr)
+
+    def _image_of(self, source: str) -> Image:
+        command, output, used = self.command, self.folder / "device.ll", self.folder / "used.d"
+        libraries = (
+            *self._system_folders,
+            *(f"{folder}/{name}/" for folder in self._searched for name in clang.LIBRARIES),
+        )
+        try:
+            log = self._on_device(source, "-MMD", "-MF", used, "-o", output)
+        except BuildFailed as failure:
+            raise self._explained(source, failure, libraries) from None
+        ir, unasked = intermediate.split_off_constants(
+            intermediate.with_absolute_files(output.read_text("utf-8", "replace"))
+        )
+        others = other_cards.Differences()
+        if any(map(other_cards.may_differ_after_sm_80, _users_texts(used, libraries))):
+            others = self._differences(source, libraries)
+        per_thread = "CUDA_API_PER_THREAD_DEFAULT_STREAM"
+        return Image(
+            source=str(Path(source).absolute()),
+            ir=intermediate.with_a_cards_accesses(_MANAGED.sub(r"@\1 = \2", ir)),
+            capability=self.architecture.capability,
+            compiled_for=self._compiled_for,
+            flags=self._device_flags(),
+            fuses=self.options.fuses,
+            is_relocatable=command.is_relocatable,
+            has_stream_per_thread=command.value("-default-stream") == "per-thread"
+            or any(per_thread in text for text in (*command.preprocessor_words, _text_of(source))),
+            libraries=[os.path.abspath(folder) + "/" for folder in libraries],  # noqa: PTH100
+            managed_variables=[found[1] for found in _MANAGED.finditer(ir)],
+            unasked_constants=sorted(unasked),
+            dropped_results=[_place(*found) for found in _DROPPED_RESULT.findall(log)],
+            struct_copies=[_place(*found) for found in intermediate.lines_of_copies(ir)],
+            remarks=[*self.options.remarks, *others.remarks],
+            unchecked=others.unchecked,
+        )
+
+    def _device_flags(self) -> list[str]:
+        flags = []
+        for flag in self.command.preprocessing:
+            is_a_path = flag.name in SEARCH_PATHS or Path(flag.value or "").is_file()
+            value = str(Path(flag.value or "").absolute()) if is_a_path else flag.value
+            flags.append(f"{flag.name}{'' if len(flag.name) == 2 else ' '}{value}")
+        arithmetic = ("-ftz", "-fmad", "-use_fast_math")
+        return (
+            flags
+            + self.options.standard
+            + [str(f) for f in self.command.flags if f.name in arithmetic]
+        )
+
+    def _preprocessed(self, source: str, flags: Sequence[str]) -> str | None:
+        output = self.folder / "preprocessed"
+        try:
+            self._on_device(source, *flags, "-E", "-o", output)
+        except BuildFailed:
+            return None
+        return output.read_text("utf-8", "replace")
+
+    def _differences(self, source: str, libraries: tuple[str, ...]) -> other_cards.Differences:
+        return other_cards.differences(
+            f"sm_{self._compiled_for}",
+            "__CUDA_ARCH__",
+            self._preprocessed(source, ()) or "",
+            lambda flags: self._preprocessed(source, flags),
+            [
+                name
+                for name in self.options.architectures
+                if int(re.sub(r"\D", "", name)) >= self._compiled_for
+            ],
+            libraries,
+        )
+
+    def _explained(
+        self, source: str, failure: BuildFailed, libraries: tuple[str, ...]
+    ) -> Exception:
+        """An error that only a later architecture lacks is no mistake."""
+        if self.options.architectures and (
+            reason := self._differences(source, libraries).unchecked
+        ):
+            return Unsupported(
+                f"the architecture that {source} is written for: {reason}", str(failure)
+            )
+        return failure
+
+
+def _place(file: str, line: str | int) -> str:
+    return f"{os.path.abspath(file)}:{line}"  # noqa: PTH100
+
+
+def _text_of(file: str) -> str:
+    return Path(file).read_text("utf-8", "replace")
+
+
+def _users_texts(dependencies: Path, libraries: tuple[str, ...]) -> list[str]:
+    words = re.findall(r"(?:\\ |[^\s\\])+", dependencies.read_text("utf-8", "replace"))
+    files = (word.replace("\\ ", " ") for word in words[1:])
+    return [
+        _text_of(file) for file in files if not file.startswith(libraries) and Path(file).is_file()
+    ]

@@ -1,0 +1,50 @@
+"""Reads the options of a run that are more than a number."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PureWindowsPath
+
+from gputool.emulator.architectures import ARCHITECTURES, Architecture
+from gputool.messages.errors import DeviceError, UsageError, unknown
+from gputool.spec.plan import Allowance
+
+MAX_ALLOW_BYTES, MAX_ALLOW_VALUES = 2**20, 50_000
+# In a clone of CCCL, the folders that hold its headers.
+_OF_CCCL = ("thrust", "cub", "libcudacxx/include")
+
+
+def architecture_named(name: str) -> Architecture:
+    known = {architecture.name: architecture for architecture in ARCHITECTURES.values()}
+    number = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d)[af]?", name.strip().lower())
+    if not number or not (architecture := known.get(f"sm_{number[1]}{number[2]}")):
+        raise UsageError(unknown("architecture", name, known))
+    if not architecture.is_emulated:
+        emulated = " and ".join(each.name for each in known.values() if each.is_emulated)
+        raise DeviceError(f"the emulator does not have {architecture.name}. It has {emulated}.")
+    return architecture
+
+
+def include_flags(folders: Sequence[Path]) -> Iterator[str]:
+    for folder in folders:
+        if not folder.is_dir():
+            raise UsageError(f"-I {folder}: there is no such folder.")
+        parts = [folder / part for part in _OF_CCCL]
+        for searched in parts if all(map(Path.is_dir, parts)) else [folder]:
+            yield f"-I{searched.absolute()}".replace(",", "\\,")
+
+
+def read_allowances(path: Path) -> list[Allowance]:
+    """The list that `kernel.yaml` has under `allow`, with that key or without it."""
+    from gputool.source.files import read_bytes
+    from gputool.spec.documents import Document, validate
+    from gputool.spec.schema import Allowed, OneOrMore
+
+    data = Document(read_bytes(path, MAX_ALLOW_BYTES), path, MAX_ALLOW_VALUES).data
+    if isinstance(data, dict) and "allow" in data:
+        data = data["allow"]
+    return [
+        Allowance(
+            item.finding, item.reason, item.file and PureWindowsPath(item.file).name, item.line
+        )
+        for item in validate(OneOrMore[Allowed], data or [], path)
+    ]

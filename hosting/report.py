@@ -1,0 +1,103 @@
+"""What a run has shown. The terminal, JSON and JUnit all come from these records."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    FAULT = "fault"
+    # Wrong by the rules, but apt to work on a card.
+    WARNING = "warning"
+    NOTE = "note"
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class RunFinding:
+    severity: Severity
+    kind: str
+    message: str
+    program: str
+    kernel: str | None
+    # Where the launch and the allocations were made, and the like.
+    details: list[str]
+    # Each line that the message and the details name. The first is the finding's own.
+    lines: list[SourceLine]
+
+    @property
+    def key(self) -> object:
+        """The same for the same finding in another launch or program."""
+        return self.severity, self.kind, self.lines[0] if self.lines else self.message
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    program: str | None
+    reason: str
+
+
+@dataclass
+class KernelSummary:
+    name: str
+    launches: int = 0
+    # Of those, the ones that were not run, as they would have changed nothing.
+    repeats: int = 0
+    instructions: int = 0
+
+
+@dataclass
+class ProgramSummary:
+    name: str
+    architecture: str
+    seconds: float
+    # False if it crashed, or was killed or stopped.
+    has_exited: bool
+    kernels: list[KernelSummary]
+    # The user's kernels that it never launched.
+    unlaunched: list[str]
+    lines: set[tuple[str, int]] = field(repr=False)
+    reached: set[tuple[str, int]] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Captured:
+    kernel: str
+    # None if it could not be described.
+    folder: str | None
+    # The guesses, or why it could not.
+    remarks: list[str]
+
+
+@dataclass
+class RunResult:
+    command: list[str]
+    strict: bool
+    # Negative for a signal. None if it did not end by itself.
+    returncode: int | None = None
+    is_interrupted: bool = False
+    seconds: float = 0.0
+    findings: list[RunFinding] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+    programs: list[ProgramSummary] = field(default_factory=list)
+    unreached: list[SourceLine] = field(default_factory=list)
+    captured: list[Captured] = field(default_factory=list)
+
+    @property
+    def launches(self) -> int:
+        return sum(kernel.launches for program in self.programs for kernel in program.kernels)
+
+    def fails(self, finding: RunFinding) -> bool:
+        is_strict_warning = self.strict and finding.severity is Severity.WARNING
+        return finding.severity is Severity.FAULT or is_strict_warning
+
+    @property
+    def exit_code(self) -> int:
+        if any(map(self.fails, self.findings)):
+            return 1
+        return 3 if self.unchecked else 0 if self.returncode == 0 else 1

@@ -1,0 +1,131 @@
+"""A program's kernels, each with its two builds, and what a launch of one is given."""
+
+import functools
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gputool.emulator.context import Context
+from gputool.emulator.errors import BadLaunch, TooLarge
+from gputool.emulator.launching import Launcher
+from gputool.emulator.limits import check_launch
+from gputool.hosting.report import KernelSummary
+from gputool.hosting.server.failures import CallFailed, require
+from gputool.hosting.server.modules import Modules, Symbol
+from gputool.hosting.server.timeline import Call
+
+Extents = tuple[int, ...]
+# A pointer that has strayed further from an argument is not taken to be that argument.
+FARTHEST_STRAY = 2**32
+_SYSTEM_SCOPE = re.compile(r"membar\.sys|\.sys[. ]")
+
+
+class ProgramKernel:
+    """It first runs unoptimised, as an optimiser can hide a race or a misaligned access."""
+
+    def __init__(self, symbol: Symbol, modules: Modules, context: Context) -> None:
+        self.symbol, self._modules, self._context = symbol, modules, context
+        self.name, self.code = symbol.short_name, modules.code_of(symbol)
+        self.summary = KernelSummary(self.name)
+        try:
+            self.first = context.launcher(modules.build(symbol, is_optimised=False))
+        except TooLarge:
+            self.first = context.launcher(modules.build(symbol, is_optimised=True))
+        self.launchers, self.built = [self.first], self.first.kernel
+        reached = self.code.reached_from(symbol.name)
+        self.syncs_grid, self.signals_to_host = (
+            "__grid_arrivals" in reached,
+            bool(_SYSTEM_SCOPE.search(reached)),
+        )
+        static = self.built.shared.static_bytes
+        self.most_dynamic_bytes = max(context.architecture.static_shared_bytes - static, 0)
+        # For each launch that changed nothing, the heap's count of changes then.
+        self.idle: dict[object, int] = {}
+        self.accepted: object = None
+
+    @functools.cached_property
+    def optimised(self) -> Launcher:
+        if self.built.is_optimised:
+            return self.first
+        built = self._modules.build(self.symbol, is_optimised=True, sites=self.built.sites)
+        self.launchers.append(self._context.launcher(built))
+        return self.launchers[-1]
+
+    @functools.cached_property
+    def struct_copies(self) -> set[str]:
+        return {line for image in self.symbol.unit.images for line in image.struct_copies}
+
+    @functools.cached_property
+    def parameter_names(self) -> list[str]:
+        return self.code.parameter_names(self.symbol.name)
+
+    def check(self, grid: Extents, block: Extents, shared_bytes: int, is_cooperative: bool) -> None:
+        """Raises CallFailed where a card would refuse the launch."""
+        if self.accepted == (asked := (grid, block, shared_bytes, is_cooperative)):
+            return
+        architecture = self._context.architecture
+        try:
+            check_launch(self.built, grid, block, 0)
+        except BadLaunch as error:
+            is_bound = self.built.max_block < math.prod(block) <= architecture.max_block_size
+            cause = ", which its __launch_bounds__ set" if is_bound else ""
+            raise CallFailed(
+                "InvalidValue" if is_bound else "InvalidConfiguration", f"{error}{cause}"
+            ) from None
+        require(
+            shared_bytes <= self.most_dynamic_bytes,
+            f"it asks for {shared_bytes:,} bytes of dynamic shared memory, and may have {self.most_dynamic_bytes:,}. "
+            "For more, first call cudaFuncSetAttribute with cudaFuncAttributeMaxDynamicSharedMemorySize",
+        )
+        if is_cooperative:
+            room = architecture.resident_blocks(
+                math.prod(block), self.built.shared.static_bytes + shared_bytes
+            )
+            reason = f"a card holds {room:,} of its {math.prod(grid):,} blocks at once, and a cooperative launch needs all"
+            require(math.prod(grid) <= room, reason, "CooperativeLaunchTooLarge")
+        self.accepted = asked
+
+
+class Launch(NamedTuple):
+    call: Call
+    kernel: ProgramKernel
+    grid: Extents
+    block: Extents
+    shared_bytes: int
+    # As the kernel has `packed` them.
+    arguments: bytes
+    is_cooperative: bool = False
+
+    @property
+    def geometry(self) -> str:
+        extents = (without_ones(self.grid), without_ones(self.block))
+        parts = [str(each[0]) if len(each) == 1 else str(each) for each in extents]
+        return f"<<<{', '.join(parts + [str(self.shared_bytes)] * bool(self.shared_bytes))}>>>"
+
+    @property
+    def values(self) -> list[bytes]:
+        return [
+            self.arguments[start : start + nbytes]
+            for start, nbytes, _ in self.kernel.built.parameters
+        ]
+
+    def _pointers(self) -> Iterator[tuple[str, int]]:
+        for name, value in zip(self.kernel.parameter_names, self.values, strict=False):
+            if len(value) == 8 and name.isidentifier():
+                yield name, int.from_bytes(value, "little")
+
+    def parameter_at(self, address: int) -> str | None:
+        return next((name for name, value in self._pointers() if value == address), None)
+
+    def parameter_near(self, address: int) -> str | None:
+        near = [
+            (address - value, name)
+            for name, value in self._pointers()
+            if 0 <= address - value < FARTHEST_STRAY
+        ]
+        return min(near)[1] if near else None
+
+
+def without_ones(extents: Extents) -> Extents:
+    return without_ones(extents[:-1]) if len(extents) > 1 and extents[-1] == 1 else extents

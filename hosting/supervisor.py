@@ -1,0 +1,267 @@
+"""Runs the user's command, forks a server for each CUDA program in it, and gathers what they find."""
+
+import contextlib
+import ctypes
+import json
+import multiprocessing
+import os
+import platform
+import socket
+import struct
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+import psutil
+
+from gputool.devices import machine
+from gputool.devices.emulated.builds import toolchain
+from gputool.devices.worker.child import end_with_parent
+from gputool.emulator.engine.native import Native
+from gputool.emulator.errors import ToolchainError
+from gputool.hosting import layout
+from gputool.hosting.cudart.toolkit import prepared_toolkit
+from gputool.hosting.layout import Toolkit
+from gputool.hosting.report import ProgramSummary, RunFinding, RunResult, Unchecked
+from gputool.hosting.server.interface import Interface
+from gputool.hosting.server.process import Installation
+from gputool.hosting.server.reporter import source_line
+from gputool.hosting.server.starting import serve
+from gputool.hosting.settings import Settings
+from gputool.messages.errors import DeviceError, InternalError, UsageError
+from gputool.source.line_marks import Line
+
+PR_SET_CHILD_SUBREAPER = 36
+POLL_S = 0.01
+# How long a process has to clean up before it is killed, and a server to finish after its program.
+GRACE_S, LAST_WORDS_S = 2.0, 60.0
+# Where builds look for the toolkit.
+_HOMES = (
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "CUDA_ROOT",
+    "CUDA_DIR",
+    "CUDAToolkit_ROOT",
+    "CUDA_TOOLKIT_ROOT_DIR",
+    "CUDA_BIN_PATH",
+)
+_CREDENTIALS = struct.Struct("3i")
+NO_LAUNCH = (
+    "no kernel was launched. If the program was built outside `gputool run`, or by an nvcc that is "
+    "named by its path, clean its build and build it with the nvcc on PATH"
+)
+
+
+def _installation(settings: Settings) -> tuple[Installation, Toolkit]:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise DeviceError("`gputool run` works only on Linux x86-64.")
+    tools = toolchain()
+    try:
+        native = Native(tools)
+        # Built now, and not by each server within its test's time limit.
+        assert native.engine
+        toolkit = prepared_toolkit(tools)
+    except (ToolchainError, ModuleNotFoundError) as error:
+        advice = ". Install gputool's `emulate` extra" if "g++" not in str(error) else ""
+        raise DeviceError(f"{error}{advice}.") from None
+    return Installation(
+        settings, tools, native, Interface(toolkit.interface), machine.allowed_cores()
+    ), toolkit
+
+
+def _environment(toolkit: Toolkit, settings: Settings, name: str) -> dict[str, str]:
+    searched = {
+        "PATH": toolkit.compiler.parent,
+        "CPATH": toolkit.include,
+        "LIBRARY_PATH": toolkit.libraries,
+    }
+    return {
+        **os.environ,
+        **dict.fromkeys(_HOMES, str(toolkit.root)),
+        **{
+            key: os.pathsep.join(filter(None, (str(first), os.environ.get(key))))
+            for key, first in searched.items()
+        },
+        "CUDACXX": str(toolkit.compiler),
+        layout.SOCKET_VARIABLE: name,
+        layout.FLAGS_VARIABLE: json.dumps(list(settings.flags)),
+        layout.ARCHITECTURE_VARIABLE: settings.architecture.name if settings.architecture else "",
+    }
+
+
+class Supervisor:
+    def __init__(
+        self, settings: Settings, result: RunResult, show: Callable[[RunFinding], None]
+    ) -> None:
+        self._result, self._show = result, show
+        self._installation, self._toolkit = _installation(settings)
+        name = f"gputool-{uuid.uuid4().hex}"
+        self._environment = _environment(self._toolkit, settings, name)
+        self._listener = socket.create_server(f"\0{name}", family=socket.AF_UNIX, backlog=128)
+        # For each server, its process and that of its program.
+        self._servers: dict[Connection, tuple[int, int]] = {}
+        self._earlier_children = set(psutil.Process().children())
+        self._told: set[object] = set()
+        self._crash: InternalError | None = None
+        # What the servers send for `capture`.
+        self.recordings: list[object] = []
+
+    def build_and_run(self, files: Sequence[str], arguments: Sequence[str]) -> None:
+        with self._installation.toolchain.cache.workshop() as folder:
+            program = folder / Path(files[0]).stem
+            apart = ["-rdc=true"] if sum(file.endswith(".cu") for file in files) > 1 else []
+            self.run(
+                [str(self._toolkit.compiler), "-O1", *apart, *files, "-o", str(program)],
+                subprocess.DEVNULL,
+            )
+            if self._result.returncode == 0 and not self._result.is_interrupted:
+                self.run([str(program), *arguments])
+
+    def run(self, words: Sequence[str], stdin: int | None = None) -> None:
+        # So that a process whose parent has gone is still ours to end.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+        self._result.returncode = None
+        try:
+            command = subprocess.Popen(
+                words,
+                stdin=stdin,
+                env=self._environment,
+                close_fds=False,
+                preexec_fn=end_with_parent,
+            )
+        except OSError as error:
+            raise UsageError(f"{words[0]} does not start: {error.strerror}.") from None
+        try:
+            while command.poll() is None:
+                self._attend(POLL_S)
+            self._result.returncode = command.returncode
+        except KeyboardInterrupt:
+            self._result.is_interrupted = True
+        finally:
+            self._end_the_rest()
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 0)
+
+    def _attend(self, seconds: float) -> bool:
+        """False if there was nothing to do."""
+        ready = wait([self._listener, *self._servers], seconds)
+        for source in ready:
+            if isinstance(source, Connection):
+                self._receive(source)
+            else:
+                self._accept()
+        return bool(ready)
+
+    def _accept(self) -> None:
+        with self._listener.accept()[0] as client:
+            pid, user, _ = _CREDENTIALS.unpack(
+                client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            )
+            # Any user can reach an abstract socket.
+            if user != os.geteuid():
+                return
+            reader, writer = multiprocessing.Pipe(duplex=False)
+            if server := os.fork():
+                self._servers[reader] = server, pid
+                writer.close()
+                return
+            try:
+                self._listener.close()
+                serve(self._installation, client, pid, writer.send)
+            finally:
+                os._exit(0)
+
+    def _receive(self, server: Connection) -> None:
+        result = self._result
+        try:
+            message = server.recv()
+        except (EOFError, OSError):
+            message = None
+            result.unchecked.append(
+                Unchecked(None, "the emulator's process was killed, perhaps for want of memory")
+            )
+        if message is None:
+            self._dismiss(server)
+        elif isinstance(message, InternalError):
+            self._crash = message
+        elif isinstance(message, ProgramSummary):
+            result.programs.append(message)
+        elif isinstance(message, Unchecked):
+            result.unchecked += [] if message in result.unchecked else [message]
+        elif not isinstance(message, RunFinding):
+            self.recordings.append(message)
+        elif message.key not in self._told:
+            self._told.add(message.key)
+            result.findings.append(message)
+            self._show(message)
+
+    def _dismiss(self, server: Connection) -> None:
+        pid, _ = self._servers.pop(server)
+        server.close()
+        with contextlib.suppress(psutil.Error):
+            _end([process := psutil.Process(pid), *process.children(recursive=True)], 0)
+
+    def _commands_processes(self) -> Iterator[psutil.Process]:
+        servers = {pid for pid, _ in self._servers.values()}
+        for child in set(psutil.Process().children()) - self._earlier_children:
+            with contextlib.suppress(psutil.Error):
+                if child.pid not in servers:
+                    yield from (child, *child.children(recursive=True))
+
+    def _end_the_rest(self) -> None:
+        # One may fork as it is being ended.
+        while left := list(self._commands_processes()):
+            programs = {program for _, program in self._servers.values()}
+            if not self._result.is_interrupted and any(
+                each.pid in programs and _is_alive(each) for each in left
+            ):
+                self._result.unchecked.append(
+                    Unchecked(
+                        None,
+                        "a CUDA program was still running when the command ended, and was killed",
+                    )
+                )
+            _end(left, GRACE_S)
+        deadline = time.monotonic() + LAST_WORDS_S
+        with contextlib.suppress(KeyboardInterrupt):
+            while (
+                self._attend(POLL_S if self._servers else 0) or self._servers
+            ) and time.monotonic() < deadline:
+                pass
+        for server in list(self._servers):
+            self._result.unchecked.append(
+                Unchecked(None, "a program's last findings were not waited for")
+            )
+            self._dismiss(server)
+
+    def close(self) -> None:
+        """Completes the result."""
+        self._listener.close()
+        if self._crash:
+            raise self._crash
+        result = self._result
+        lines = set[tuple[str, int]]().union(*(program.lines for program in result.programs))
+        lines.difference_update(*(program.reached for program in result.programs))
+        result.unreached = [source_line(Line(*line)) for line in sorted(lines)]
+        if result.is_interrupted:
+            result.unchecked.append(Unchecked(None, "the run was interrupted"))
+        elif result.exit_code == 0 and not result.launches:
+            result.unchecked.append(Unchecked(None, NO_LAUNCH))
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def _end(processes: Collection[psutil.Process], grace_s: float) -> None:
+    for end, seconds in ((psutil.Process.terminate, grace_s), (psutil.Process.kill, GRACE_S)):
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                end(process)
+        _, processes = psutil.wait_procs(processes, seconds)
