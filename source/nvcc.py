@@ -18,6 +18,9 @@ FLAG_MACROS = {
     r"--?(expt-)?extended-lambda": "__CUDACC_EXTENDED_LAMBDA__",
     r"-G|--device-debug": "__CUDACC_DEBUG__",
 }
+_ASM_WITH_OPERANDS = re.compile(
+    r'\b(?:asm|__asm|__asm__)\b[\s\w]{0,40}\((?:[\s\\]*"(?:[^"\\\n]|\\.)*")+(?=[\s\\]*:)'
+)
 _OLD_STANDARDS = {"c++03": "199711L", "c++11": "201103L", "c++14": "201402L"}
 
 
@@ -50,6 +53,15 @@ def listed(name: str, value: str) -> list[str]:
     if name == "-D" and not all(map(_MACRO.fullmatch, items)):
         items = [value]
     return [item.replace("\\,", ",") for item in items]
+
+
+def with_escaped_registers(text: str) -> str:
+    """In inline PTX with operands, nvcc lets `%laneid` stand for `%%laneid`."""
+
+    def escaped(statement: re.Match[str]) -> str:
+        return re.sub(r"(?<!%)%(?=[a-z_]{2})", "%%", statement[0])
+
+    return _ASM_WITH_OPERANDS.sub(escaped, text)
 
 
 def as_nvcc_sees_it(text: str, words: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ _TAGGED_ACCESS = re.compile(r", align (\d+)((?:, !dbg !\d+)?, !tbaa !(\d+))")
 _ALIAS_NOTE = re.compile(r", !tbaa(?:\.struct)? !\d+")
 _IN_CONSTANT_MEMORY = re.compile(r"(?m)^@([\w.$]+) = [\w ]*addrspace\(4\)(.*)")
 # The prelude gives this to each `__constant__` variable.
-_ASKED = ', section "gputool_constant"'
+_ASKED = re.compile(r', section "gputool_constant\d*"')
 _CHECK = re.compile(r"(?m)^  call void @__ubsan_handle_.*")
 _ESCAPES = re.compile(r"(?:\\[0-9A-F]{2})+")
 
@@ -92,8 +92,8 @@ def without_strict_aliasing(ir: str) -> str:
 
 def split_off_constants(ir: str) -> tuple[str, set[str]]:
     """Also the variables that clang put in constant memory unasked, as nvcc would not."""
-    unasked = {name for name, rest in _IN_CONSTANT_MEMORY.findall(ir) if _ASKED not in rest}
-    return ir.replace(_ASKED, ""), unasked
+    unasked = {name for name, rest in _IN_CONSTANT_MEMORY.findall(ir) if not _ASKED.search(rest)}
+    return _ASKED.sub("", ir), unasked
 
 
 def with_absolute_files(ir: str) -> str:

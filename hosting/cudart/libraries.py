@@ -17,7 +17,7 @@ LACKING = (
     Library(
         "graphics interoperability",
         r"cuda(Graphics|GL|D3D|EGL|Egl|VDPAU)\w+",
-        "cuda_gl_interop.h cudaGL.h cuda_egl_interop.h cudaEGL.h cuda_vdpau_interop.h",
+        "cudaGL.h cuda_egl_interop.h cudaEGL.h cuda_vdpau_interop.h",
     ),
     Library("external memory and semaphores", r"cuda\w*External\w+"),
     Library("memory shared between processes", r"cuda(Ipc|MemPool(Ex|Im)port|MemPoolPtrEx)\w+"),
@@ -33,7 +33,12 @@ LACKING = (
     ),
     Library("cuDNN", r"cudnn\w+|CUDNN_\w+", "cudnn.h cudnn_frontend.h", "cudnn"),
     Library("NCCL", r"nccl\w+", "nccl.h", "nccl"),
-    Library("NPP", r"[Nn]pp[is]?[A-Z\d]\w+", "npp.h nppi.h npps.h nppdefs.h", "nppc"),
+    Library(
+        "NPP",
+        r"[Nn]pp[is]?[A-Z\d]\w+",
+        "npp.h nppi.h npps.h nppdefs.h",
+        "nppc npps nppial nppicc nppidei nppif nppig nppim nppist nppisu nppitc",
+    ),
     Library("nvJPEG", r"nvjpeg\w+", "nvjpeg.h", "nvjpeg"),
     Library("NVRTC", r"nvrtc\w+|nvJitLink\w+", "nvrtc.h nvJitLink.h nvvm.h", "nvrtc nvJitLink"),
     Library("NVML", r"nvml\w+", "nvml.h"),

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gputool.emulator.architectures import Architecture
@@ -16,11 +16,14 @@ from gputool.hosting.layout import Toolkit
 from gputool.hosting.nvcc.command import Command, is_an_sdks
 from gputool.hosting.nvcc.image import Image
 from gputool.source.flags import SEARCH_PATHS
+from gputool.source.nvcc import with_escaped_registers
 
 _BOTH = (
     *(*clang.CUDA, *clang.LENIENT, "--target=x86_64-linux-gnu"),
     # Without it, clang launches kernels through calls that CUDA has dropped.
     "-Xclang=-target-sdk-version=12.4",
+    # The new one leaves it to a linker of its own to register relocatable code.
+    "--no-offload-new-driver",
     "-D__CUDACC_VER_BUILD__=0",
 )
 _DEVICE = ("--cuda-device-only", "-O2", "-Wno-everything", "-Wunused-result", *clang.TO_IR)
@@ -28,9 +31,14 @@ _HOST = ("--cuda-host-only", "-w", "-fPIC", "-gline-tables-only", "-gdwarf-4", "
 # Libraries that take `__NVCC__` to mean nvcc's own built-in functions.
 _TOLD_THE_TRUTH = (*clang.LIBRARIES, "Eigen", "boost")
 _DROPPED_RESULT = re.compile(r"(?m)^(.+):(\d+):\d+: warning: ignoring return value")
+_BAD_ESCAPE = re.compile(r"(?m)^(.+):\d+:\d+: error: invalid % escape in inline assembly")
 _MANAGED = re.compile(r'(?m)^@([\w.$]+) = (.*), section "gputool_managed"')
 # Kernels for cards before this use functions that the headers lack, or define some that they have.
 OLDEST_CAPABILITY = 60
+NO_NVCC_MACRO = (
+    "__NVCC__ was not defined, as libraries such as CCCL would take clang for nvcc. Code under it "
+    "was left unchecked"
+)
 
 
 class BuildFailed(Exception):
@@ -46,6 +54,8 @@ class Compiler:
     options: Options
     # For temporary files.
     folder: Path
+    # For each of the user's files that clang reads a copy of, that copy.
+    _mended: dict[str, str] = field(default_factory=dict)
 
     @property
     def _searched(self) -> list[str]:
@@ -85,29 +95,46 @@ class Compiler:
         )
         return max(fitting, default=self.architecture.capability)
 
+    def _defines_nvcc(self, source: str) -> bool:
+        """CMake goes by it to choose the flags that it passes."""
+        libraries = (Path(folder, name) for folder in self._searched for name in _TOLD_THE_TRUTH)
+        return Path(source).name == "CMakeCUDACompilerId.cu" or not any(map(Path.is_dir, libraries))
+
     def _clang(self, source: str, *words: str | Path) -> str:
         """Returns the log."""
         command = self.command
-        has_library = any(
-            Path(folder, name).is_dir() for folder in self._searched for name in _TOLD_THE_TRUTH
-        )
         identity = digest(Path(source).absolute(), command.value("-o"))
         common = (
             *(*_BOTH, *clang.target_flags(self.architecture), f"-cuid={identity}"),
             *(self.options.standard or ["-std=c++17"]),
-            *(() if has_library else ["-D__NVCC__"]),
+            *(["-D__NVCC__"] if self._defines_nvcc(source) else ()),
             *(["-fgpu-rdc"] if command.is_relocatable else ()),
             *command.macros_of_flags,
             *("-include", self.toolkit.include / "gputool_runtime/program.h"),
             *command.preprocessor_words,
             *(f"-isystem{folder}" for folder in (*self._inherited_folders, *self._system_folders)),
         )
-        done = self.toolchain.run(
-            "clang", *common, *words, source, folder=self.folder, cwd=Path.cwd()
+        replaced = (
+            f"-Xclang={word}"
+            for pair in self._mended.items()
+            for word in ("-remap-file", ";".join(pair))
         )
+        done = self.toolchain.run(
+            "clang", *common, *replaced, *words, source, folder=self.folder, cwd=Path.cwd()
+        )
+        if done.returncode and self._mend(done.stderr):
+            return self._clang(source, *words)
         if done.returncode:
             raise BuildFailed(done.stderr)
         return done.stderr
+
+    def _mend(self, log: str) -> bool:
+        """Copies the files whose inline PTX only nvcc would take. False if there are no more."""
+        files = set(_BAD_ESCAPE.findall(log)) - self._mended.keys()
+        for file in files:
+            self._mended[file] = copy = str(self.folder / f"mended-{len(self._mended)}")
+            Path(copy).write_text(with_escaped_registers(_text_of(file)), "utf-8")
+        return bool(files)
 
     def _on_device(self, source: str, *words: str | Path) -> str:
         macros = other_cards.macros_for(f"sm_{self._compiled_for}")
@@ -168,8 +195,11 @@ class Compiler:
             intermediate.with_absolute_files(output.read_text("utf-8", "replace"))
         )
         others = other_cards.Differences()
-        if any(map(other_cards.may_differ_after_sm_80, _users_texts(used, libraries))):
+        texts = _users_texts(used, libraries)
+        if any(map(other_cards.may_differ_after_sm_80, texts)):
             others = self._differences(source, libraries)
+        if not self._defines_nvcc(source) and any("__NVCC__" in text for text in texts):
+            others.remarks.append(NO_NVCC_MACRO)
         per_thread = "CUDA_API_PER_THREAD_DEFAULT_STREAM"
         return Image(
             source=str(Path(source).absolute()),

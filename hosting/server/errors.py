@@ -68,7 +68,9 @@ class Errors:
                 ending = (
                     "The program takes the result, and leaves the error for a later check to find"
                 )
-            what = f"the launch of {failed.kernel}" if is_a_launch else failed.call.name
+            what = (
+                f"the launch of {failed.kernel or 'a kernel'}" if is_a_launch else failed.call.name
+            )
             message = f"{what} at {site} fails with {failed.result}: {failed.error}. {ending}"
             self._reporter.report(
                 severity, Account("failed_call", message, site.lines, failed.kernel)

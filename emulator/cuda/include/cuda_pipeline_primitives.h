@@ -16,6 +16,8 @@ __GT void __pipeline_wait_prior(size_t _left)
     __GT_WAIT(0); __GT_WAIT(1); __GT_WAIT(2); __GT_WAIT(3); __GT_WAIT(4); __GT_WAIT(5); __GT_WAIT(6); __GT_WAIT(7); __GT_WAIT(8);
 }
 
+// Unless the user's CCCL has it.
+#if !__has_include(<nv/target>)
 namespace cuda {
 template <size_t _Alignment> struct aligned_size_t {
     static constexpr size_t align = _Alignment;
@@ -24,6 +26,7 @@ template <size_t _Alignment> struct aligned_size_t {
     __GT_BOTH constexpr operator size_t() const { return value; }
 };
 }
+#endif
 // The alignment that the type of a size promises. A card takes that on trust.
 template <class _Size, class = void> struct __gt_promise { static constexpr size_t __bytes = 1; };
 template <class _Size> struct __gt_promise<_Size, decltype((void)_Size::align)> { static constexpr size_t __bytes = _Size::align < 16 ? _Size::align : 16; };

@@ -160,6 +160,14 @@ __GT_CUDA cudaDestroyTextureObject(cudaTextureObject_t texture);
 __GT_CUDA cudaCreateSurfaceObject(cudaSurfaceObject_t *surface, const struct cudaResourceDesc *resource);
 __GT_CUDA cudaDestroySurfaceObject(cudaSurfaceObject_t surface);
 
+// ---- Graphics. These are refused by name when they are called.
+__GT_CUDA cudaGraphicsMapResources(int count, cudaGraphicsResource_t *resources, cudaStream_t stream __GT_DEFAULT(0));
+__GT_CUDA cudaGraphicsUnmapResources(int count, cudaGraphicsResource_t *resources, cudaStream_t stream __GT_DEFAULT(0));
+__GT_CUDA cudaGraphicsResourceSetMapFlags(cudaGraphicsResource_t resource, unsigned flags);
+__GT_CUDA cudaGraphicsResourceGetMappedPointer(void **pointer, size_t *size, cudaGraphicsResource_t resource);
+__GT_CUDA cudaGraphicsSubResourceGetMappedArray(cudaArray_t *array, cudaGraphicsResource_t resource, unsigned index, unsigned level);
+__GT_CUDA cudaGraphicsUnregisterResource(cudaGraphicsResource_t resource);
+
 #ifndef __GT_ONLY_DECLARATIONS
 __GT_WRAPPER struct cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, enum cudaChannelFormatKind kind)
 {

@@ -295,7 +295,7 @@ enum cudaStreamCaptureStatus {
 };
 enum cudaGraphNodeType {
     cudaGraphNodeTypeKernel, cudaGraphNodeTypeMemcpy, cudaGraphNodeTypeMemset, cudaGraphNodeTypeHost,
-    cudaGraphNodeTypeGraph, cudaGraphNodeTypeEmpty, cudaGraphNodeTypeMemAlloc = 10, cudaGraphNodeTypeMemFree,
+    cudaGraphNodeTypeGraph, cudaGraphNodeTypeEmpty,
 };
 enum cudaGraphExecUpdateResult {
     cudaGraphExecUpdateSuccess, cudaGraphExecUpdateError, cudaGraphExecUpdateErrorTopologyChanged,
@@ -309,5 +309,10 @@ struct cudaKernelNodeParams { void *func; dim3 gridDim, blockDim; unsigned share
 struct cudaMemsetParams { void *dst; size_t pitch; unsigned value, elementSize; size_t width, height; };
 struct cudaHostNodeParams { cudaHostFn_t fn; void *userData; };
 typedef struct { enum cudaGraphExecUpdateResult result; cudaGraphNode_t errorNode, errorFromNode; } cudaGraphExecUpdateResultInfo;
+
+// ---- Graphics
+enum cudaGraphicsMapFlags { cudaGraphicsMapFlagsNone, cudaGraphicsMapFlagsReadOnly, cudaGraphicsMapFlagsWriteDiscard };
+enum cudaGraphicsRegisterFlags { cudaGraphicsRegisterFlagsNone, cudaGraphicsRegisterFlagsReadOnly, cudaGraphicsRegisterFlagsWriteDiscard };
+typedef struct cudaGraphicsResource *cudaGraphicsResource_t;
 
 #endif

@@ -218,3 +218,14 @@ def destroy(process: Process, address: int) -> None:
     if not (buffer and buffer.allocation and buffer.allocation.name == OBJECT_NAME):
         raise CallFailed("InvalidValue", "the object was never created, or has been destroyed")
     process.heap.free(buffer, process.call)
+
+
+_GRAPHICS = """GLRegisterBuffer GLRegisterImage MapResources UnmapResources ResourceSetMapFlags
+    ResourceGetMappedPointer SubResourceGetMappedArray UnregisterResource"""
+
+
+@handles(*(f"cudaGraphics{name}" for name in _GRAPHICS.split()))
+def use_graphics(process: Process, *arguments: int) -> None:
+    # Programs that opened no window still clean up after one.
+    if arguments != (0,):
+        raise Unsupported(f"graphics interoperability, for `{process.call.name}`")

@@ -29,3 +29,4 @@ __GT_MEMBER void operator delete(void *, void *) noexcept {}
 __GT_MEMBER void operator delete(void *at) noexcept { free(at); }
 __GT_MEMBER void operator delete[](void *at) noexcept { free(at); }
 __GT_MEMBER void operator delete(void *at, size_t) noexcept { free(at); }
+__GT_MEMBER void operator delete[](void *at, size_t) noexcept { free(at); }

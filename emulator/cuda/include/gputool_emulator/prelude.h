@@ -14,7 +14,10 @@
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
-#define __constant__ __attribute__((constant, section("gputool_constant")))
+// A section cannot hold both variables that are const and ones that are not.
+#define __constant__ __attribute__((constant, section("gputool_constant" __GT_TEXT_OF(__LINE__))))
+#define __GT_TEXT_OF(macro) __GT_TEXT(macro)
+#define __GT_TEXT(text) #text
 #define __managed__ __attribute__((device))
 #define __grid_constant__ __attribute__((grid_constant))
 #define __forceinline__ inline __attribute__((always_inline))

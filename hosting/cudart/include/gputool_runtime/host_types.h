@@ -1,5 +1,6 @@
 // The small floats and complex numbers, for a file that the host's own compiler builds.
 #pragma once
+#include <math.h>
 #include <string.h>
 
 #include "declaring.h"

@@ -3,6 +3,8 @@
 #pragma clang system_header
 
 #define __GT_PROGRAM
+// CCCL would use more of NVTX than there is here.
+#define NVTX_DISABLE
 #include <gputool_emulator/prelude.h>
 
 #undef __managed__
