@@ -52,6 +52,10 @@ _TRITONS_GAPS = {
         'releases, and then one whose `sem` acquires, both with scope="gpu"',
     ),
 }
+_FENCES_OF_LOCKS = {
+    Gap.LOCK_OF_BLOCK: "__threadfence_block()",
+    Gap.LOCK_OF_DEVICE: "__threadfence()",
+}
 _WITH_OTHER_ACCESS = (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.STALE_READ)
 
 
@@ -94,12 +98,20 @@ class Narrator:
         return bool(found.address) and split(found.address)[0] != Layout.LOCAL_WINDOW
 
     def _message(self, kind: Kind, found: abi.Finding) -> str:
-        here, there = self._at(found.line), self._at(found.other_line)
+        here = self._at(found.line)
         thread, verb = self._thread(found.thread, found.block), VERBS[Action(found.action)]
         place, extent = self._place(found.address, found.size)
-        used = "The value is not used"
+        if kind is Kind.STREAM_RACE:
+            # The other line is another kernel's, which only the owner of the streams knows.
+            return f"{thread} {verb} {place} at {here}"
+        there, used = self._at(found.other_line), "The value is not used"
         if found.line_of_use:
             used = f"The value is used at {self._at(found.line_of_use)}"
+        if fence := _FENCES_OF_LOCKS.get(Gap(found.gap)):
+            return (
+                f"{thread} takes a lock at {here}, and uses memory at {there} with no acquire "
+                f"between them: add a {fence} after the lock is taken"
+            )
         if kind in _WITH_OTHER_ACCESS:
             return self._pair(kind, found, f"{thread} {verb} {place} at {here}")
         match kind:
@@ -147,9 +159,6 @@ class Narrator:
                     f"deadlock: {thread} loops at {here}, and the blocks that could end it cannot "
                     f"start. A card holds {found.size:,} of these {math.prod(self.grid):,} at once"
                 )
-            case Kind.STREAM_RACE:
-                # Only the owner of the streams knows the rest.
-                return f"{thread} {verb} {place} at {here}"
             case Kind.PARTLY_WRITTEN:
                 return (
                     f"uninitialised at {here}: {thread} reads a word at {place}, and the host's "
@@ -209,6 +218,8 @@ class Narrator:
                     f"{both}. A signal lies between them, but no acquire: add a {fence} after the "
                     "atomic or the loop that reads the signal"
                 )
+            case Kind.UNFENCED_VOLATILE if found.gap == Gap.OUTSIDE_LOCK:
+                return f"{both}. The reader holds a lock, and the writer did not"
             case Kind.UNFENCED_VOLATILE:
                 return (
                     f"{both}. Only volatile and a later signal order them: add a __threadfence() "
@@ -268,6 +279,8 @@ def _variable(name: str | None) -> str:
 
 def _place_in(allocation: Allocation, name: str, offset: int, size: int) -> tuple[str, str]:
     itemsize, nbytes = allocation.itemsize, allocation.data.size
+    if offset % itemsize and size > 1 and offset < nbytes < offset + size:
+        return f"bytes {offset} to {offset + size - 1} of {name}", f", which has {nbytes:,} bytes"
     if itemsize == 1:
         return f"byte {offset} of {name}", f", which has {nbytes:,} bytes"
     first, count, length = offset // itemsize, size // itemsize, nbytes // itemsize

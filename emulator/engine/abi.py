@@ -111,6 +111,7 @@ class Action(IntEnum):
 
 class Gap(IntEnum):
     NO_BARRIER, NO_SIGNAL, NO_RELEASE, OUTSIDE_RELEASE, NARROW_SCOPE, ONLY_VOLATILE = range(6)
+    OUTSIDE_LOCK, LOCK_OF_BLOCK, LOCK_OF_DEVICE = range(6, 9)
 
 
 Print = ctypes.CFUNCTYPE(c_int32, pointer, c_uint32, c_uint64, c_uint64)

@@ -101,7 +101,7 @@ static void start_block(Block *block, u32 id)
         __builtin_memcpy(warp->poison, launch->poison, launch->slots * sizeof(Poison));
         EACH_LANE warp->pc[lane] = warp->groups[lane] = 0;
         warp->live = warp->present;
-        warp->copy_count = warp->idle_polls = warp->suspect = 0;
+        warp->copy_count = warp->idle_polls = warp->suspect = warp->lock_holders = 0;
         if (launch->has_signals) __builtin_memset(warp->views, 0, sizeof warp->views);
     }
 }

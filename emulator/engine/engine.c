@@ -14,6 +14,7 @@
 #include "checks/ordering.c"
 #include "checks/records.c"
 #include "checks/races.c"
+#include "checks/locks.c"
 #include "checks/quiet_runs.c"
 #include "checks/shared_reads.c"
 #include "checks/streams.c"

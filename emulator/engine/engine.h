@@ -326,6 +326,8 @@ struct Warp {
     u32 idle_polls, turns;
     // An index past an array's declared length, until the next access shows what it was for.
     u32 suspect;
+    Lanes lock_holders;
+    Lock locks[32];
 };
 
 // ---- Reading and writing registers

@@ -51,6 +51,10 @@ enum Gap : u8 {
     OUTSIDE_RELEASE,
     NARROW_SCOPE,
     ONLY_VOLATILE,
+    OUTSIDE_LOCK,
+    // These two have no other thread: a lock is taken with no acquire of that scope.
+    LOCK_OF_BLOCK,
+    LOCK_OF_DEVICE,
 };
 
 typedef struct {

@@ -124,6 +124,15 @@ typedef struct {
     Clock fenced[SCOPES];
 } View;
 
+// What a thread has done since a compare-and-swap of its own succeeded.
+typedef struct {
+    u64 address, free_value;
+    // That of the swap, and that of the last access to global memory.
+    u16 line, line_of_access;
+    bool has_acquired, has_fence[SCOPES], is_used_after_fence[SCOPES];
+    Finding unguarded_write;
+} Lock;
+
 typedef struct Ordering Ordering;
 typedef struct SharedReads SharedReads;
 typedef struct TrafficPatterns TrafficPatterns;

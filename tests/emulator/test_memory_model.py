@@ -44,7 +44,8 @@ def by_qualifiers(storing, loading):
         ({"after": ""}, "fragile", "no acquire: add a __threadfence()"),
         ({"after": "__threadfence_block()"}, "fragile", "no acquire"),
         (by_qualifiers("release.gpu", "relaxed.gpu"), "fragile", "no acquire"),
-        (VOLATILE_DATA | {"after": ""}, "fragile", "no acquire"),
+        (VOLATILE_DATA | {"after": ""}, "clean", ""),
+        ({"write": VOLATILE_DATA["write"], "after": ""}, "fragile", "no acquire"),
         (VOLATILE_DATA | VOLATILE_FLAG | {"before": "\n", "after": ""}, "fragile", "Only volatile"),
         ({"before": "\n"}, "fault", "no __threadfence() between that and the signal"),
         (by_qualifiers("relaxed.gpu", "acquire.gpu"), "fault", "__threadfence()"),
@@ -61,6 +62,36 @@ def test_a_hand_over_needs_a_release_and_an_acquire(changes, verdict, words):
 def test_a_missing_acquire_can_be_allowed():
     body, allowed = HAND_OVER.format(**FENCED | {"after": ""}), (Allowance("race", "old"),)
     assert verdict_on(body, SHARED_DATA, grid=2, allowed=allowed).verdict == "clean"
+
+
+LOCKED = """if (t) return;
+volatile float *shared = &data;
+while (atomicCAS(&flag, 0, 1)) {{}}
+if (blockIdx.x == 0) {{ {first_acquire}; }} else __threadfence();
+y[blockIdx.x] = *shared;
+__threadfence();
+atomicExch(&flag, 0);
+if (blockIdx.x == 0) {{ {afterwards}; }}"""
+
+
+@pytest.mark.parametrize(
+    ("first_acquire", "afterwards", "verdict", "words"),
+    [
+        ("__threadfence()", "", "clean", ""),
+        ("", "", "fragile", "add a __threadfence() after the lock is taken"),
+        ("__threadfence_block()", "", "fragile", "add a __threadfence() after the lock is taken"),
+        ("__threadfence()", "*shared = 1", "fragile", "holds a lock, and the writer did not"),
+    ],
+)
+def test_a_lock_is_judged_whoever_takes_it_first(first_acquire, afterwards, verdict, words):
+    body = LOCKED.format(first_acquire=first_acquire, afterwards=afterwards)
+    seen = verdict_on(body, SHARED_DATA, grid=2)
+    assert seen.verdict == verdict and words in seen.message, seen.message
+
+
+def test_a_loop_of_swaps_is_no_lock():
+    body = "for (int k = 0; k < 3 && !i; ++k) { y[k] = 1; __threadfence(); while (atomicCAS(&flag, k, k + 1) != k) {} }"
+    assert verdict_on(body, SHARED_DATA).verdict == "clean"
 
 
 ALL_FLAGS = """if (t) return;

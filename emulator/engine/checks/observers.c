@@ -20,6 +20,7 @@ INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresse
     if (is_local) check_local_alignment(warp, access, addresses);
     if (warp->launch->measures_reach) measure_reach(warp, copy_of(access), addresses);
     count_traffic(warp, access, addresses);
+    if (warp->lock_holders) note_access_under_lock(warp, copy_of(access), addresses);
     if (access.action == READS) return;
     if (access.instruction->flags & RELEASES) start_release(warp, access.lanes);
     // So that it shows which of two volatile stores came first.
@@ -120,6 +121,8 @@ INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
     if (is_watched_for_streams(warp, access)) watch_streams(warp, copy_of(access));
     if (is_watched_for_races(access) && is_strong(access)) {
         watch_poll(warp, copy_of(access));
+        if (has_lane(warp->lock_holders, access.lane))
+            note_volatile_read_under_lock(warp, copy_of(access));
         if (warp->host->ordering) receive_signal(warp, copy_of(access));
     } else if (is_watched_for_races(access)) {
         racy = watch_read(warp, access);
@@ -139,6 +142,8 @@ INLINE Granules before_write(Warp *warp, Access access, const u8 *bytes, const u
     if (access.region->role == READ_ONLY) check_unchanged(warp, copy_of(access), bytes);
     access.new_bytes = bytes;
     if (is_watched_for_streams(warp, access)) watch_streams(warp, copy_of(access));
+    if (is_strong(access) && has_lane(warp->lock_holders, access.lane))
+        free_lock(warp, copy_of(access), bytes);
     bool is_atomic = access.instruction->flags & ATOMIC;
     Granules changed =
         is_watched_for_races(access) && !is_atomic ? check_write(warp, access, bytes) : 0;
@@ -186,6 +191,9 @@ INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
     // it. An mbarrier can: it waits for the copies that are attached to it in this way.
     bool is_signal = has_changed || (flags & RELEASES && access.region->role == IN_SHARED);
     if (warp->host->ordering && is_signal) send_signal(warp, copy_of(access));
+    if (!warp->host->ordering || !has_changed) return;
+    if (has_lane(warp->lock_holders, access.lane) && free_lock(warp, copy_of(access), &new)) return;
+    if (flags & SWAPS) take_lock(warp, copy_of(access), old);
 }
 
 // An asynchronous read may be made as late as this.
@@ -221,6 +229,7 @@ INLINE void on_guard(Warp *warp, const Instruction *instruction, Lanes lanes)
 INLINE void on_fence(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
     order_by_fence(warp, instruction, lanes);
+    if (warp->lock_holders) note_fence_under_lock(warp, instruction, lanes);
 }
 
 INLINE void on_warp_sync(Warp *warp, Lanes lanes)

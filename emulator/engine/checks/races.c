@@ -101,7 +101,10 @@ RARE u32 report_conflict(Warp *warp, Access access, u64 granule, Record earlier)
             return CLEAN;
         if (access.action == READS) return report(warp, access.lane, found);
     }
-    if (awaits_acquire(warp, access.lane, earlier)) found.kind = NO_ACQUIRE;
+    bool is_released = awaits_acquire(warp, access.lane, earlier);
+    // The programming guide hands volatile data over in this way, as it passes by the cache.
+    if (is_released && is_strong(access) && was_strong(earlier)) return CLEAN;
+    if (is_released) found.kind = NO_ACQUIRE;
     else if (found.gap == ONLY_VOLATILE && was_signalled_after(warp, earlier))
         found.kind = UNFENCED_VOLATILE;
     else found.is_harmful = true;
