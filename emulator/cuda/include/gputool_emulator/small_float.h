@@ -32,11 +32,11 @@ struct _H {
     __GT_BOTH operator float() const { return __gt_value(); }
 #ifndef __HIPCC__
     // Each saturates. With so many, `x += h` is ambiguous for a float x, as it is in CUDA.
-    __GT_MEMBER operator signed char() const; __GT_MEMBER operator unsigned char() const; __GT_MEMBER operator char() const;
-    __GT_MEMBER operator short() const; __GT_MEMBER operator unsigned short() const;
-    __GT_MEMBER operator int() const; __GT_MEMBER operator unsigned() const;
-    __GT_MEMBER operator long() const; __GT_MEMBER operator unsigned long() const;
-    __GT_MEMBER operator long long() const; __GT_MEMBER operator unsigned long long() const;
+    __GT_BOTH operator signed char() const; __GT_BOTH operator unsigned char() const; __GT_BOTH operator char() const;
+    __GT_BOTH operator short() const; __GT_BOTH operator unsigned short() const;
+    __GT_BOTH operator int() const; __GT_BOTH operator unsigned() const;
+    __GT_BOTH operator long() const; __GT_BOTH operator unsigned long() const;
+    __GT_BOTH operator long long() const; __GT_BOTH operator unsigned long long() const;
     __GT_BOTH operator bool() const { return __x & 0x7fff; }
     template <class _T, typename __gt_if<__is_same(_T, long) || __is_same(_T, unsigned long), int>::type = 0>
     void operator=(_T) = delete;
@@ -83,10 +83,31 @@ __GT_EITHER _H2 __lowhigh2highlow(_H2 _a) { return {_a.y, _a.x}; }
 __GT_EITHER float __low2float(_H2 _a) { return _a.x.__gt_value(); }
 __GT_EITHER float __high2float(_H2 _a) { return _a.y.__gt_value(); }
 
+#if defined(__GT_PROGRAM) && !defined(__CUDA_ARCH__)
+// The host's pass. A long double holds each of these types exactly.
+__GT_EITHER _H __gt_directed(_H, long double _exact, char _way)
+{
+    const _H _near = __GT_NEAREST((double)_exact);
+    const long double _size = __builtin_fabsl(_exact), _got = __builtin_fabsf(_near.__gt_value());
+    const bool _outwards = _way == (_exact < 0 ? 'm' : 'p');
+    const int _step = _way == 'n' ? 0 : _outwards ? _got < _size : -(_got > _size);
+    return __GT_RAW(_H){(unsigned short)(__GT_BITS(_near) + _step)};
+}
+template <class _T> __GT_EITHER _T __gt_whole(_H _a, char _way)
+{
+    const float _x = _a.__gt_value();
+    const long double _whole = _way == 'n' ? __builtin_rintf(_x) : _way == 'z' ? __builtin_truncf(_x) : _way == 'p' ? __builtin_ceilf(_x) : __builtin_floorf(_x);
+    const _T _most = ~0ull >> (64 - 8 * sizeof(_T) + __is_signed(_T)), _least = ~_most;
+    return _x != _x ? (sizeof(_T) == 8) * (1ull << 63) : _whole >= _most ? _most : _whole <= _least ? _least : (_T)_whole;
+}
+#define __GT_INTO(name, rounding, T, type, in) __GT_EITHER _H name(T _a) { return __gt_directed(_H(), _a, rounding[1]); }
+#define __GT_OUT_OF(name, rounding, T, type, in) __GT_EITHER T name(_H _a) { return __gt_whole<T>(_a, rounding[1]); }
+#else
 #define __GT_INTO(name, rounding, T, type, in) \
-    __GT _H name(T _a) { __GT_RAW(_H) _d; asm("cvt." rounding __GT_PTX type " %0, %1;" : "=h"(_d.x) : in(_a)); return _d; }
+    __GT_EITHER _H name(T _a) { __GT_RAW(_H) _d; asm("cvt." rounding __GT_PTX type " %0, %1;" : "=h"(_d.x) : in(_a)); return _d; }
 #define __GT_OUT_OF(name, rounding, T, type, in) \
-    __GT T name(_H _a) { T _d; asm("cvt." rounding "i" type __GT_PTX " %0, %1;" : "=" in(_d) : "h"(__GT_BITS(_a))); return _d; }
+    __GT_EITHER T name(_H _a) { T _d; asm("cvt." rounding "i" type __GT_PTX " %0, %1;" : "=" in(_d) : "h"(__GT_BITS(_a))); return _d; }
+#endif
 #define __GT_EACH_WAY(DEFINE, before, after, ...)                                                       \
     DEFINE(__GT_NAMED(before, after##_rn), "rn", __VA_ARGS__) DEFINE(__GT_NAMED(before, after##_rz), "rz", __VA_ARGS__) \
     DEFINE(__GT_NAMED(before, after##_ru), "rp", __VA_ARGS__) DEFINE(__GT_NAMED(before, after##_rd), "rm", __VA_ARGS__)
@@ -95,10 +116,10 @@ __GT_EACH_WAY(__GT_INTO, __float2, , float, ".f32", "f")
 __GT_WHOLE(short, short, ".s16", "h") __GT_WHOLE(ushort, unsigned short, ".u16", "h")
 __GT_WHOLE(int, int, ".s32", "r") __GT_WHOLE(uint, unsigned, ".u32", "r")
 __GT_WHOLE(ll, long long, ".s64", "l") __GT_WHOLE(ull, unsigned long long, ".u64", "l")
-__GT signed char __GT_NAMED(__, 2char_rz)(_H _a) { return max(min(__GT_NAMED(__, 2int_rz)(_a), 127), -128); }
-__GT unsigned char __GT_NAMED(__, 2uchar_rz)(_H _a) { return min(__GT_NAMED(__, 2uint_rz)(_a), 255u); }
+__GT_EITHER signed char __GT_NAMED(__, 2char_rz)(_H _a) { return max(min(__GT_NAMED(__, 2int_rz)(_a), 127), -128); }
+__GT_EITHER unsigned char __GT_NAMED(__, 2uchar_rz)(_H _a) { return min(__GT_NAMED(__, 2uint_rz)(_a), 255u); }
 #if defined(__GT_CONVERTS) && !defined(__HIPCC__)
-#define __GT_TRUNCATED(T, name) __GT_MEMBER _H::operator T() const { return __GT_NAMED(__, 2##name##_rz)(*this); }
+#define __GT_TRUNCATED(T, name) __GT_BOTH _H::operator T() const { return __GT_NAMED(__, 2##name##_rz)(*this); }
 __GT_TRUNCATED(signed char, char) __GT_TRUNCATED(unsigned char, uchar) __GT_TRUNCATED(char, char)
 __GT_TRUNCATED(short, short) __GT_TRUNCATED(unsigned short, ushort) __GT_TRUNCATED(int, int) __GT_TRUNCATED(unsigned, uint)
 __GT_TRUNCATED(long, ll) __GT_TRUNCATED(unsigned long, ull) __GT_TRUNCATED(long long, ll) __GT_TRUNCATED(unsigned long long, ull)
@@ -106,11 +127,11 @@ __GT_TRUNCATED(long, ll) __GT_TRUNCATED(unsigned long, ull) __GT_TRUNCATED(long 
 
 // ---- Arithmetic. A float has enough bits that rounding its result again is as good as once.
 #define __GT_UNARY(name, pair, value)                                                \
-    __GT _H name(_H _x) { float _a = _x.__gt_value(); return __GT_NEAREST(value); }  \
-    __GT _H2 pair(_H2 _a) { return {name(_a.x), name(_a.y)}; }
+    __GT_EITHER _H name(_H _x) { float _a = _x.__gt_value(); return __GT_NEAREST(value); }  \
+    __GT_EITHER _H2 pair(_H2 _a) { return {name(_a.x), name(_a.y)}; }
 #define __GT_BINARY(name, pair, value)                                                                        \
-    __GT _H name(_H _x, _H _y) { float _a = _x.__gt_value(), _b = _y.__gt_value(); return __GT_NEAREST(value); } \
-    __GT _H2 pair(_H2 _a, _H2 _b) { return {name(_a.x, _b.x), name(_a.y, _b.y)}; }
+    __GT_EITHER _H name(_H _x, _H _y) { float _a = _x.__gt_value(), _b = _y.__gt_value(); return __GT_NEAREST(value); } \
+    __GT_EITHER _H2 pair(_H2 _a, _H2 _b) { return {name(_a.x, _b.x), name(_a.y, _b.y)}; }
 #define __GT_ARITHMETIC(name, sign)                                                          \
     __GT_BINARY(__h##name, __h##name##2, _a sign _b) __GT_BINARY(__h##name##_rn, __h##name##2_rn, _a sign _b) \
     __GT_BINARY(__h##name##_sat, __h##name##2_sat, __saturatef(_a sign _b))
@@ -144,30 +165,30 @@ __GT_UNARY(htanh_approx, h2tanh_approx, tanhf(_a))
 // ---- Comparisons
 #define __GT_TRUTH(condition) __GT_NEAREST((condition) ? 1.0f : 0.0f)
 #define __GT_COMPARE(name, value)                                                                 \
-    __GT bool __h##name(_H _x, _H _y) { float _a = _x.__gt_value(), _b = _y.__gt_value(); return value; } \
-    __GT _H2 __h##name##2(_H2 _a, _H2 _b) { return {__GT_TRUTH(__h##name(_a.x, _b.x)), __GT_TRUTH(__h##name(_a.y, _b.y))}; } \
-    __GT bool __hb##name##2(_H2 _a, _H2 _b) { return __h##name(_a.x, _b.x) && __h##name(_a.y, _b.y); } \
-    __GT unsigned __h##name##2_mask(_H2 _a, _H2 _b) { return __h##name(_a.x, _b.x) * 0xffffu | __h##name(_a.y, _b.y) * 0xffff0000u; }
+    __GT_EITHER bool __h##name(_H _x, _H _y) { float _a = _x.__gt_value(), _b = _y.__gt_value(); return value; } \
+    __GT_EITHER _H2 __h##name##2(_H2 _a, _H2 _b) { return {__GT_TRUTH(__h##name(_a.x, _b.x)), __GT_TRUTH(__h##name(_a.y, _b.y))}; } \
+    __GT_EITHER bool __hb##name##2(_H2 _a, _H2 _b) { return __h##name(_a.x, _b.x) && __h##name(_a.y, _b.y); } \
+    __GT_EITHER unsigned __h##name##2_mask(_H2 _a, _H2 _b) { return __h##name(_a.x, _b.x) * 0xffffu | __h##name(_a.y, _b.y) * 0xffff0000u; }
 #define __GT_ORDER(name, ordered) __GT_COMPARE(name, ordered) __GT_COMPARE(name##u, ordered || _a != _a || _b != _b)
 __GT_ORDER(eq, _a == _b) __GT_ORDER(ne, _a < _b || _a > _b) __GT_ORDER(lt, _a < _b)
 __GT_ORDER(le, _a <= _b) __GT_ORDER(gt, _a > _b) __GT_ORDER(ge, _a >= _b)
-__GT bool __hisnan(_H _a) { return isnan(_a.__gt_value()); }
-__GT _H2 __hisnan2(_H2 _a) { return {__GT_TRUTH(__hisnan(_a.x)), __GT_TRUTH(__hisnan(_a.y))}; }
-__GT int __hisinf(_H _a) { return isinf(_a.__gt_value()) ? (_a.__gt_value() < 0 ? -1 : 1) : 0; }
+__GT_EITHER bool __hisnan(_H _a) { return isnan(_a.__gt_value()); }
+__GT_EITHER _H2 __hisnan2(_H2 _a) { return {__GT_TRUTH(__hisnan(_a.x)), __GT_TRUTH(__hisnan(_a.y))}; }
+__GT_EITHER int __hisinf(_H _a) { return isinf(_a.__gt_value()) ? (_a.__gt_value() < 0 ? -1 : 1) : 0; }
 
 // ---- Operators
 #define __GT_OPERATOR(T, sign, function)                                           \
-    __GT T operator sign(const T &_a, const T &_b) { return function(_a, _b); }    \
-    __GT T &operator sign##=(T &_a, const T &_b) { return _a = function(_a, _b); }
+    __GT_EITHER T operator sign(const T &_a, const T &_b) { return function(_a, _b); }    \
+    __GT_EITHER T &operator sign##=(T &_a, const T &_b) { return _a = function(_a, _b); }
 #define __GT_STEP(T, sign, one)                                                    \
-    __GT T &operator sign##sign(T &_a) { return _a sign##= one; }                  \
-    __GT T operator sign##sign(T &_a, int) { T _old = _a; _a sign##= one; return _old; }
-#define __GT_RELATION(T, sign, function) __GT bool operator sign(const T &_a, const T &_b) { return function(_a, _b); }
+    __GT_EITHER T &operator sign##sign(T &_a) { return _a sign##= one; }                  \
+    __GT_EITHER T operator sign##sign(T &_a, int) { T _old = _a; _a sign##= one; return _old; }
+#define __GT_RELATION(T, sign, function) __GT_EITHER bool operator sign(const T &_a, const T &_b) { return function(_a, _b); }
 #define __GT_OPERATORS(T, two, both, divide, one)                                                 \
     __GT_OPERATOR(T, +, __hadd##two) __GT_OPERATOR(T, -, __hsub##two) __GT_OPERATOR(T, *, __hmul##two) \
     __GT_OPERATOR(T, /, divide) __GT_STEP(T, +, one) __GT_STEP(T, -, one)                         \
-    __GT T operator+(const T &_a) { return _a; }                                                  \
-    __GT T operator-(const T &_a) { return __hneg##two(_a); }                                     \
+    __GT_EITHER T operator+(const T &_a) { return _a; }                                                  \
+    __GT_EITHER T operator-(const T &_a) { return __hneg##two(_a); }                                     \
     __GT_RELATION(T, ==, both##eq##two) __GT_RELATION(T, !=, both##neu##two) __GT_RELATION(T, <, both##lt##two) \
     __GT_RELATION(T, <=, both##le##two) __GT_RELATION(T, >, both##gt##two) __GT_RELATION(T, >=, both##ge##two)
 #ifdef __GT_HAS_OPERATORS
