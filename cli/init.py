@@ -23,7 +23,8 @@ def init(
 ) -> None:
     """Draft a kernel.yaml and a reference for your kernel.
 
-    Each guess is marked, and no file is overwritten.
+    Each guess is marked, and no file is overwritten. For a CUDA kernel that a program already
+    launches, `gputool run --capture DIR` has less to guess.
 
     \b
     Examples:
@@ -52,3 +53,8 @@ def init(
         for line in lines:
             terminal.say(line, indent=2)
     terminal.say(f"Write the body of the reference, then run: {command_line('verify', spec)}")
+    if source.suffix.lower() in (".cu", ".cuh"):
+        terminal.say(
+            "If a program or a test launches this kernel, `gputool run --capture DIR COMMAND` "
+            "describes it from those launches, with fewer guesses."
+        )

@@ -33,7 +33,9 @@ class RunFinding:
     @property
     def key(self) -> object:
         """The same for the same finding in another launch or program."""
-        return self.severity, self.kind, self.lines[0] if self.lines else self.message
+        # One kernel can be in several races, each mended at the other stream's line.
+        own_lines = self.lines[: 2 if self.kind == "stream_race" else 1]
+        return self.severity, self.kind, tuple(own_lines) or self.message
 
 
 @dataclass(frozen=True)

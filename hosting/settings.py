@@ -8,7 +8,7 @@ from gputool.emulator.architectures import Architecture
 from gputool.spec.plan import Allowance
 
 # Warp instructions: about a minute's work for two cores.
-DEFAULT_BUDGET = 3 * 10**9
+DEFAULT_BUDGET = 10**9
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -108,7 +109,7 @@ class Supervisor:
         self._told: set[object] = set()
         self._crash: InternalError | None = None
         # What the servers send for `capture`.
-        self.recordings: list[object] = []
+        self.recordings: list[Any] = []
 
     def build_and_run(self, files: Sequence[str], arguments: Sequence[str]) -> None:
         with self._installation.toolchain.cache.workshop() as folder:

@@ -72,11 +72,10 @@ def _comment(text: str) -> str:
     return "# " + "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _spec_lines(draft: Draft, folder: Path) -> list[str]:
+def spec_lines(draft: Draft, folder: Path, reference: str) -> list[str]:
     source = Path(os.path.relpath(draft.source.resolve(), folder.resolve())).as_posix()
     lines = ["# A draft. Check each line that is marked as a guess."]
     lines += [_comment(f"Left out: {text}") for text in draft.left_out]
-    reference = f"reference.py:{python_name(draft.function)}"
     keys = {"name": draft.function, "source": source, **draft.keys, "reference": reference}
     for key, value in keys.items():
         if isinstance(value, dict) and value:
@@ -105,7 +104,7 @@ def _reference(draft: Draft) -> str:
 
 
 def write(draft: Draft, folder: Path) -> Written:
-    lines = _spec_lines(draft, folder)
+    lines = spec_lines(draft, folder, f"reference.py:{python_name(draft.function)}")
     texts = {folder / "kernel.yaml": "\n".join([*lines, ""])}
     texts[folder / "reference.py"] = _reference(draft)
     for path in filter(os.path.lexists, texts):
@@ -117,5 +116,8 @@ def write(draft: Draft, folder: Path) -> Written:
                 file.write(text)
         except OSError as error:
             raise unwritable(path, error) from None
-    guesses = [" ".join(line.split()) for line in lines[1:] if f"# {GUESS}" in line]
-    return Written(list(map(str, texts)), guesses, draft.left_out)
+    return Written(list(map(str, texts)), guesses_in(lines), draft.left_out)
+
+
+def guesses_in(lines: list[str]) -> list[str]:
+    return [" ".join(line.split()) for line in lines[1:] if f"# {GUESS}" in line]

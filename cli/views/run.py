@@ -13,6 +13,7 @@ from gputool.cli.views.junit_suite import Suite, add_output, mark
 from gputool.hosting.report import RunFinding, RunResult, Severity, SourceLine
 from gputool.messages.commands import command_line
 
+STOPPED = 3
 NOTES_SHOWN, KERNELS_SHOWN, LINES_SHOWN = 6, 8, 5
 CAVEAT = (
     "Emulated on the CPU, not run on a GPU. Any time or rate that the program printed is the "
@@ -122,7 +123,8 @@ def show_summary(result: RunResult) -> None:
     parts = [
         count(failures, "finding") if failures else "no finding",
         warnings and count(warnings, "warning"),
-        ending(result),
+        # A program that the emulator stops exits with an error, which is no news.
+        None if result.unchecked and result.returncode == STOPPED else ending(result),
     ]
     verdict, style = {
         0: ("PASSED", "green"),

@@ -13,6 +13,7 @@ from gputool.emulator.cuda.options import Options
 from gputool.emulator.errors import Unsupported
 from gputool.emulator.toolchain import Toolchain, digest
 from gputool.hosting.layout import Toolkit
+from gputool.hosting.nvcc import relocatable
 from gputool.hosting.nvcc.command import Command, is_an_sdks
 from gputool.hosting.nvcc.image import Image
 from gputool.source.flags import SEARCH_PATHS
@@ -144,8 +145,8 @@ class Compiler:
         self._clang(source, *_HOST, *words, "-o", output)
 
     def compile(self, source: str, output: Path) -> None:
-        image = self.folder / "image"
-        image.write_bytes(self._image_of(source).packed())
+        image, built = self.folder / "image", self._image_of(source)
+        image.write_bytes(built.packed())
         dependencies = self.command.dependency_words
         if dependencies:
             named = {"-MT": output, "-MF": output.with_suffix(".d")}
@@ -157,28 +158,14 @@ class Compiler:
         if not self.command.is_relocatable:
             self._clang(source, *words, "-c", "-o", output)
             return
-        # nvlink would define a function of this name for each file.
         host_ir = self.folder / "host.ll"
         self._clang(source, *words, "-S", "-emit-llvm", "-o", host_ir)
-        renamed = re.sub(
-            rb"__cudaRegisterLinkedBinary\w+",
-            b"__gputoolRegisterLinkedBinary",
-            host_ir.read_bytes(),
+        host_ir.write_bytes(relocatable.for_the_hosts_linker(host_ir.read_bytes(), built.ir))
+        to_object = ("-x", "ir", "--target=x86_64-linux-gnu", "-fPIC", "-w", "-c")
+        done = self.toolchain.run(
+            "clang", *to_object, host_ir, "-o", output, folder=self.folder, cwd=Path.cwd()
         )
-        host_ir.write_bytes(renamed)
-        last = (
-            "clang",
-            "-x",
-            "ir",
-            "--target=x86_64-linux-gnu",
-            "-fPIC",
-            "-w",
-            "-c",
-            host_ir,
-            "-o",
-            output,
-        )
-        if (done := self.toolchain.run(*last, folder=self.folder, cwd=Path.cwd())).returncode:
+        if done.returncode:
             raise BuildFailed(done.stderr)
 
     def _image_of(self, source: str) -> Image:
@@ -194,6 +181,8 @@ class Compiler:
         ir, unasked = intermediate.split_off_constants(
             intermediate.with_absolute_files(output.read_text("utf-8", "replace"))
         )
+        if command.is_relocatable:
+            ir = relocatable.with_one_name_for_statics(ir)
         others = other_cards.Differences()
         texts = _users_texts(used, libraries)
         if any(map(other_cards.may_differ_after_sm_80, texts)):

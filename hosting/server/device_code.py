@@ -68,8 +68,12 @@ class DeviceCode:
         """What follows `type` for each named one."""
         return dict(re.findall(r'(?m)^(%[\w.$-]+|%"[^"]*") = type (.*)', self._rest))
 
-    def has(self, kernel: str) -> bool:
-        return kernel in self._bodies
+    def type_of_variable(self, name: str) -> str:
+        kind = r'\[[^,]*?\](?= )|%"[^"]*"|\S+'
+        found = re.search(
+            rf"(?m)^@{re.escape(name)} = .*? externally_initialized global ({kind})", self._rest
+        )
+        return found[1] if found else ""
 
 
 def linked(toolchain: Toolchain, irs: Sequence[str]) -> str:

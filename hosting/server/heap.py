@@ -1,7 +1,8 @@
 """The program's allocations: what kind each is, and where it was made and freed."""
 
+import mmap
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -23,6 +24,7 @@ DEVICE_BYTES = 40 * 2**30
 # So many bytes on each side of pinned or managed memory show whether the host wrote there.
 MARGIN = 256
 LEAKS_SHOWN = 3
+LEAST_UNRESERVED, MAP_NORESERVE = 2**30, 0x4000
 _UNWRITTEN = np.full(MARGIN // 4, Layout.UNWRITTEN_WORD, np.uint32).view(np.uint8)
 _ASSIGNED = re.compile(r"(?:Alloc|[Mm]alloc)\w* *\( *(?:[^&,]*&) *\(?(\w+(?:(?:\.|->)\w+|\[\w+])*)")
 
@@ -81,7 +83,7 @@ class Heap:
             raise Declined("MemoryAllocation", f"{nbytes:,} bytes are more than a card has free")
         if memory is Memory.DEVICE:
             allocation = Allocation(
-                self._new_name(), np.zeros(nbytes, np.uint8), starts_unwritten=True, is_untyped=True
+                self._new_name(), _zeros(nbytes), starts_unwritten=True, is_untyped=True
             )
             self.device_bytes += nbytes
             return self._add(self.space.reserve(), allocation, memory, call)
@@ -210,18 +212,23 @@ class Heap:
             )
 
     def report_leaks(self) -> None:
-        if not (
-            leaked := [
-                buffer for buffer in self.live if buffer.allocation and buffer.allocation.is_watched
-            ]
-        ):
+        leaked = [each for each in self.live if each.allocation and each.allocation.is_watched]
+        if not leaked:
             return
         count = "1 allocation was" if len(leaked) == 1 else f"{len(leaked):,} allocations were"
         nbytes = sum(buffer.nbytes for buffer in leaked)
         account = Account("leak", f"{count} never freed, with {nbytes:,} bytes", ())
         for buffer in sorted(leaked, key=lambda buffer: -buffer.nbytes)[:LEAKS_SHOWN]:
             account = self.with_history(account, buffer)
-        self._reporter.report(Severity.NOTE, account)
+        distinct = tuple(dict.fromkeys(account.details))
+        self._reporter.report(Severity.NOTE, replace(account, details=distinct))
+
+
+def _zeros(nbytes: int) -> Bytes:
+    """A program may take more of a card than this machine has, and use little of it."""
+    if nbytes < LEAST_UNRESERVED:
+        return np.zeros(nbytes, np.uint8)
+    return np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | MAP_NORESERVE), np.uint8)
 
 
 def _for_the_host(name: str, data: Bytes, starts_unwritten: bool) -> Allocation:

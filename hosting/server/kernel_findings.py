@@ -76,11 +76,12 @@ class KernelFindings:
             return number
         used = copy.copy(found)
         used.is_harmful, used.line_of_use = True, found.line_of_store
-        is_in_global_memory = (
-            found.kind == Kind.UNINITIALISED and found.address and not _is_on_chip(found.address)
-        )
         account = functools.partial(self.account, used, launch, launcher.narrator())
-        return self.traces.add(key, account, is_suspect=bool(is_in_global_memory and key[0].number))
+        if not found.address or _is_on_chip(found.address):
+            return self.traces.add(key, account, is_suspect=False)
+        # Told now, as the allocation may have been freed by the time that the value is used.
+        told, is_unwritten = account(), found.kind == Kind.UNINITIALISED
+        return self.traces.add(key, lambda: told, is_suspect=is_unwritten and bool(key[0].number))
 
     def report(
         self, found: abi.Finding, launch: Launch, launcher: Launcher, stream: Stream

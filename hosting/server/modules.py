@@ -28,6 +28,11 @@ FOREIGN = (
 )
 
 
+def without_file_mark(name: str) -> str:
+    """In relocatable code, clang makes a static symbol's name unique."""
+    return re.sub(r"__(intern|static)__\w+$", "", name)
+
+
 @dataclass(eq=False)
 class Unit:
     """The files whose device code is linked together: one, or all that are relocatable."""
@@ -58,7 +63,7 @@ class Symbol:
     @functools.cached_property
     def signature(self) -> str:
         """As C++ spells it."""
-        mangled = re.sub(r"__(intern|static)__\w+$", "", self.name)
+        mangled = without_file_mark(self.name)
         try:
             return (
                 subprocess.run(["c++filt", mangled], capture_output=True, text=True).stdout.strip()
@@ -73,7 +78,7 @@ class Symbol:
 
     @property
     def short_name(self) -> str:
-        return readable(re.sub(r"__(intern|static)__\w+$", "", self.name))
+        return readable(without_file_mark(self.name))
 
 
 class Modules:

@@ -66,7 +66,7 @@ def _serve_program(
     if settings.capture:
         from gputool.hosting.capture.recorder import Recorder
 
-        recorder = Recorder(process.heap, process.modules)
+        recorder = Recorder(process.heap)
         process.launches.observer = recorder.before_launch
     send(Server(process, is_forked).serve())
     if recorder:

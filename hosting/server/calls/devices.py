@@ -95,6 +95,13 @@ def properties_of(architecture: Architecture) -> dict[str, Any]:
     }
 
 
+def field_of(attribute: str) -> tuple[str, int | None]:
+    """The property that has an attribute's value, in any case, and its index there."""
+    name = attribute.removeprefix("cudaDevAttr")
+    where = _PROPERTIES.get(name, name)
+    return (where, None) if isinstance(where, str) else where
+
+
 def check_device(device: int) -> None:
     if device:
         raise Declined("InvalidDevice", f"there is no device {device}, as the emulator has one")
@@ -126,9 +133,7 @@ def attribute(process: Process, result: int, number: int, device: int) -> None:
     check_device(device)
     if (name := process.interface.name_of("cudaDeviceAttr", number)) is None:
         raise CallFailed("InvalidValue", f"there is no attribute {number}")
-    name = name.removeprefix("cudaDevAttr")
-    where = _PROPERTIES.get(name, name)
-    field, index = (where, None) if isinstance(where, str) else where
+    field, index = field_of(name)
     values = {
         key.lower(): value for key, value in properties_of(process.context.architecture).items()
     }

@@ -1,0 +1,71 @@
+"""What is kept of a kernel's launches, for its description."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The fields of each struct, as `structs` in `kernel.yaml` has them.
+Structs = dict[str, dict[str, Any]]
+
+
+class Undescribable(Exception):
+    """`kernel.yaml` has no way to say what this launch was given."""
+
+
+class Sighting(NamedTuple):
+    """The numbers of one launch."""
+
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+    # Of its integer parameters, and the elements that each array has room for.
+    integers: dict[str, int]
+    lengths: dict[str, int]
+
+
+@dataclass
+class RecordedArray:
+    name: str
+    type: str
+    # As they were before the launch. A vector type gives a second axis.
+    values: NDArray[Any]
+    is_symbol: bool = False
+    had_values: bool = True
+    is_changed: bool = False
+    # For each element: whether it was read, and whether all of it was written.
+    read: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    written: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+
+
+@dataclass
+class RecordedScalar:
+    name: str
+    type: str
+    # For a struct, a dict in which a pointer is the name of an array, or 0.
+    value: Any
+
+
+@dataclass
+class Recording:
+    name: str
+    source: str
+    entry: str
+    flags: list[str]
+    # The first launch, in full.
+    arguments: list[RecordedArray | RecordedScalar] = field(default_factory=list)
+    # For each parameter, the name of an argument, or 0 for a null pointer.
+    passed: list[str | int] = field(default_factory=list)
+    structs: Structs = field(default_factory=dict)
+    # The first one, and then others that differ from it.
+    sightings: list[Sighting] = field(default_factory=list)
+    # Whether its threads work alone, so that blocks of another size should do as well.
+    takes_any_block: bool = False
+    max_block: int = 0
+    # Why it cannot be described, if it cannot.
+    obstacle: str | None = None
+
+    @property
+    def arrays(self) -> list[RecordedArray]:
+        return [argument for argument in self.arguments if isinstance(argument, RecordedArray)]

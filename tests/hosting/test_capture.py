@@ -1,0 +1,75 @@
+"""A captured kernel is described from its launch, and `verify` takes that as it is."""
+
+import functools
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from conftest import run, run_json
+from running import PROGRAMS, built, gputool_run
+
+
+@functools.cache
+def capture():
+    folder = Path(tempfile.mkdtemp())
+    return folder, gputool_run("--capture", folder, built("to_capture"), "all", expect=0)
+
+
+def described(name):
+    keys = yaml.safe_load((capture()[0] / name / "kernel.yaml").read_text())
+    return keys, {argument.pop("name"): argument for argument in keys["arguments"]}
+
+
+def test_types_roles_sizes_geometry_and_inputs_come_from_the_launch():
+    keys, arguments = described("axpy")
+    assert keys["sizes"] == {"n": {"default": 300, "max": 300}} and "requires" not in keys
+    assert keys["grid"] == ["ceil_div(n, THREADS)"] and keys["parameters"]["THREADS"][0] == 128
+    roles = {name: (argument["type"], argument.get("role")) for name, argument in arguments.items()}
+    assert (
+        roles["x"] == ("float32", "in")
+        and roles["y"] == ("float32", "inout")
+        and arguments["weights"]["symbol"]
+    )
+    assert np.load(capture()[0] / "axpy/inputs.npz")["x"][:2].tolist() == [-3.5, -2.5]
+
+    keys, arguments = described("transpose")
+    assert keys["entry"] == "transpose<float, 8>" and keys["grid"] == [
+        "ceil_div(cols, 8)",
+        "ceil_div(rows, 8)",
+    ]
+    assert arguments["out"] == {"type": "float32", "shape": ["rows * cols"], "role": "out"}
+    assert keys["requires"] == ["rows % 8 == 0", "cols % 8 == 0"]
+
+
+def test_in_doubt_sizes_stay_and_what_cannot_be_said_is_named():
+    assert "sizes" not in described("gather")[0]
+    assert "indices may hold indices" in (capture()[0] / "gather/kernel.yaml").read_text()
+    assert "Not captured: follow: table points to pointers" in capture()[1]["stderr"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "axpy",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("transpose", "gather", "shift")),
+    ],
+)
+def test_verify_takes_it_as_written(name):
+    result = run_json("verify", capture()[0] / name, "--device", "emu:0")
+    assert result["passed"] and not result["independent_reference"] and not result["warnings"]
+
+
+@pytest.mark.slow
+def test_an_edit_that_breaks_an_awkward_size_is_then_found():
+    for name in ("to_capture.cu", "scenarios.h"):
+        shutil.copy(PROGRAMS / name, name)
+    for _ in range(2):
+        gputool_run("--capture", "kernels", "to_capture.cu", "--", "all", expect=0)
+    assert Path("kernels/axpy-2/kernel.yaml").exists()
+    Path("to_capture.cu").write_text(
+        Path("to_capture.cu").read_text().replace("i < n)", "i < n || i < 2)")
+    )
+    assert "n=1" in run("verify", "kernels/axpy", "--device", "emu:0", expect=1).stdout
