@@ -42,6 +42,10 @@ class Toolkit:
         return self.root / "system_headers.json"
 
     @property
+    def make_prelude(self) -> Path:
+        return self.root / "for_make/prelude.mk"
+
+    @property
     def stamp(self) -> Path:
         return self.root / "version"
 

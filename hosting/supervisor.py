@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import os
 import platform
+import re
 import socket
 import struct
 import subprocess
@@ -50,6 +51,7 @@ _HOMES = (
     "CUDA_TOOLKIT_ROOT_DIR",
     "CUDA_BIN_PATH",
 )
+_PLAIN_PATH = re.compile(r"[\w/.@+-]+")
 _CREDENTIALS = struct.Struct("3i")
 NO_LAUNCH = (
     "no kernel was launched. If the program was built outside `gputool run`, or by an nvcc that is "
@@ -80,6 +82,8 @@ def _environment(toolkit: Toolkit, settings: Settings, name: str) -> dict[str, s
         "CPATH": toolkit.include,
         "LIBRARY_PATH": toolkit.libraries,
     }
+    # make splits this list at spaces, and has no way to quote one.
+    make_prelude = toolkit.make_prelude if _PLAIN_PATH.fullmatch(str(toolkit.root)) else ""
     return {
         **os.environ,
         **dict.fromkeys(_HOMES, str(toolkit.root)),
@@ -87,6 +91,7 @@ def _environment(toolkit: Toolkit, settings: Settings, name: str) -> dict[str, s
             key: os.pathsep.join(filter(None, (str(first), os.environ.get(key))))
             for key, first in searched.items()
         },
+        "MAKEFILES": f"{os.environ.get('MAKEFILES', '')} {make_prelude}".lstrip(),
         "CUDACXX": str(toolkit.compiler),
         layout.SOCKET_VARIABLE: name,
         layout.FLAGS_VARIABLE: json.dumps(list(settings.flags)),

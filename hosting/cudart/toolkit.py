@@ -115,6 +115,7 @@ def _build_library(draft: Toolkit, final: Toolkit) -> None:
 def _lay_out(draft: Toolkit, final: Toolkit) -> None:
     _lay_out_headers(draft.include)
     _build_library(draft, final)
+    shutil.copytree(HERE / "for_make", draft.make_prelude.parent, copy_function=shutil.copyfile)
     draft.system_headers.write_text(json.dumps(_system_headers()))
     command = shlex.join([sys.executable, "-P", "-m", "gputool.hosting.nvcc", str(final.root)])
     _write(draft.compiler, f'#!/bin/sh\nexec {command} "$@"\n')
@@ -138,8 +139,8 @@ def prepared_toolkit(toolchain: Toolchain) -> Toolkit:
     cache = toolchain.cache
     toolkit = Toolkit(cache.folder / f"toolkit-{digest(sys.executable)[:8]}")
     sources = (
-        digest_of_files(folder, "*.[chp]*")
-        for folder in (HERE / "include", HERE / "client", headers.OURS)
+        digest_of_files(folder, "*.*")
+        for folder in (HERE / "include", HERE / "client", HERE / "for_make", headers.OURS)
     )
     compiler = shutil.which("g++")
     built_with = compiler and (os.path.realpath(compiler), Path(compiler).stat().st_mtime_ns)

@@ -89,6 +89,21 @@ def test_the_example_with_cmake_and_ctest():
     )
 
 
+@pytest.mark.parametrize("shell", ["/bin/sh", "bash"])
+def test_a_makefile_that_names_the_sdks_path_gets_the_stand_in(shell):
+    Path("a.cu").write_text("__global__ void k() {}\nint main() { k<<<1, 1>>>(); }")
+    Path("Makefile").write_text(
+        f"SHELL = {shell}\nCUDA_DIR = /usr/local/cuda-0.1/\nall:\n"
+        "\t$(CUDA_DIR)/bin/nvcc -c a.cu\n"
+        "\tLIBRARY_PATH= g++ a.o -L$(CUDA_DIR)lib -lcudart \\\n\t  -o a && ./a\n"
+        "\techo $(MAKEFILE_LIST) '$(shell echo it)'\"'s\" $(CUDA_DIR)samples $$#\n"
+        "\texit 7\n\techo unreached\n"
+    )
+    result = gputool_run("make", "-s", expect=1)
+    assert result["launches"] == 1 and "Error 7" in result["stderr"]
+    assert result["stdout"] == "Makefile it's /usr/local/cuda-0.1/samples 0\n"
+
+
 def test_relocatable_code_shares_a_static_variable_with_its_host():
     Path("a.cu").write_text(
         "static __device__ int seen;\n__global__ void k() { seen = 7; }\n"
