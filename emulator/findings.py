@@ -56,7 +56,7 @@ _FENCES_OF_LOCKS = {
     Gap.LOCK_OF_BLOCK: "__threadfence_block()",
     Gap.LOCK_OF_DEVICE: "__threadfence()",
 }
-_WITH_OTHER_ACCESS = (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.STALE_READ)
+_WITH_OTHER_ACCESS = (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.STALE_READ, Kind.HIDDEN_RACE)
 
 
 @dataclass(frozen=True)
@@ -209,6 +209,11 @@ class Narrator:
             case Kind.STALE_READ:
                 return (
                     f"{both}. A read-only load (__ldg, or const __restrict__) may miss that write"
+                )
+            case Kind.HIDDEN_RACE:
+                return (
+                    f"{both}, and nothing orders the two. With this input the write leaves the "
+                    "value as it was. With another input it may not"
                 )
             case Kind.NO_ACQUIRE if self.runs_tiles:
                 return f"{both}. The atomic that reads the signal needs a `sem` that acquires"

@@ -33,8 +33,8 @@ class RunFinding:
     @property
     def key(self) -> object:
         """The same for the same finding in another launch or program."""
-        # One kernel can be in several races, each mended at the other stream's line.
-        own_lines = self.lines[: 2 if self.kind == "stream_race" else 1]
+        # One kernel can be in several races, each mended in other lines of the host's.
+        own_lines = self.lines if self.kind == "stream_race" else self.lines[:1]
         return self.severity, self.kind, tuple(own_lines) or self.message
 
 

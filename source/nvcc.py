@@ -21,6 +21,7 @@ FLAG_MACROS = {
 _ASM_WITH_OPERANDS = re.compile(
     r'\b(?:asm|__asm|__asm__)\b[\s\w]{0,40}\((?:[\s\\]*"(?:[^"\\\n]|\\.)*")+(?=[\s\\]*:)'
 )
+_LAUNCH = re.compile(r"(?<!operator)(?<!operator )(<\s*<\s*<)([^;\"]{1,1000}?)(>\s*>\s*>)(?=\s*\()")
 _OLD_STANDARDS = {"c++03": "199711L", "c++11": "201103L", "c++14": "201402L"}
 
 
@@ -55,13 +56,28 @@ def listed(name: str, value: str) -> list[str]:
     return [item.replace("\\,", ",") for item in items]
 
 
-def with_escaped_registers(text: str) -> str:
+def _with_escaped_registers(text: str) -> str:
     """In inline PTX with operands, nvcc lets `%laneid` stand for `%%laneid`."""
 
     def escaped(statement: re.Match[str]) -> str:
         return re.sub(r"(?<!%)%(?=[a-z_]{2})", "%%", statement[0])
 
     return _ASM_WITH_OPERANDS.sub(escaped, text)
+
+
+def _with_closed_chevrons(text: str) -> str:
+    """nvcc takes `k << <1, 32>> > ()`, which is how Visual Studio formats a launch."""
+
+    def closed(launch: re.Match[str]) -> str:
+        opening, configuration, closing = launch.groups()
+        return f"<<<{opening.replace('<', '')}{configuration}>>>{closing.replace('>', '')}"
+
+    return _LAUNCH.sub(closed, text)
+
+
+def in_clangs_syntax(text: str) -> str:
+    """Rewrites what only nvcc would take, and keeps each line where it was."""
+    return _with_closed_chevrons(_with_escaped_registers(text))
 
 
 def as_nvcc_sees_it(text: str, words: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.errors import BadSource, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
 from gputool.source.line_marks import OUTPUT_MARK, unescaped
-from gputool.source.nvcc import as_nvcc_sees_it, with_escaped_registers
+from gputool.source.nvcc import as_nvcc_sees_it, in_clangs_syntax
 from gputool.source.pruning.clang import END, Unit
 from gputool.source.pruning.retry import Refused, build_pruning, notes_on
 
@@ -81,10 +81,9 @@ class Source:
             for i, expression in enumerate(wanted)
         )
         with toolchain.cache.workshop() as folder:
-            (folder / "source.cu").write_text(
-                f"{with_escaped_registers(as_nvcc_sees_it(text, flags))}\n{END}\n{appendix}\n{''.join(pointers)}",
-                "utf-8",
-            )
+            for_clang = in_clangs_syntax(as_nvcc_sees_it(text, flags))
+            source = f"{for_clang}\n{END}\n{appendix}\n{''.join(pointers)}"
+            (folder / "source.cu").write_text(source, "utf-8")
             preprocessed = self._preprocess_for_the_emulator(folder)
             listed = re.findall(r"(?:\\ |[^\s\\])+", (folder / "used.d").read_text("utf-8"))[1:]
             self.missing_headers = [

@@ -46,7 +46,7 @@ _MESSAGES = {
     r"kernel launch from|cudaConfigureCall|cudaLaunchDevice|reference to __global__": "launches from a kernel",
     r"initialization is not supported for __shared__": "a __shared__ variable with a constructor",
     r"__host__ function 'operator (new|delete)": "`new` and `delete` in a kernel",
-    r"no template named '(texture|surface)'": "textures",
+    r"no template named '(texture|surface)'": "texture references, which CUDA 12 removed",
     r"PackedTensorAccessor(32|64)?<": "PyTorch's PackedTensorAccessor",
     r"(?s)call to 'atomicAdd\w*'.*from 'float[24] \*": "atomicAdd of a float2 or a float4 (sm_90)",
 }

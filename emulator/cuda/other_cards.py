@@ -40,7 +40,7 @@ def _code_by_line(text: str, libraries: tuple[str, ...]) -> dict[Line, list[str]
     """A header may be included twice, so a line has a list."""
     code: dict[Line, list[str]] = {}
     markers = list(OUTPUT_MARK.finditer(text))
-    for marker, following in zip(markers, [*markers[1:], None], strict=True):
+    for marker, following in itertools.zip_longest(markers, markers[1:]):
         if not marker[2].startswith(libraries):
             lines = text[marker.end() : following.start() if following else None].split("\n")[1:]
             for number, line in enumerate(lines, int(marker[1])):

@@ -98,7 +98,7 @@ class Kind(IntEnum):
     ASSERTION, TRAP, TOO_DEEP, EXHAUSTED = range(16, 20)
     STALE_READ, COPY_OVERWRITTEN, BAD_COPY_SIZE, BAD_BARRIER, STREAM_RACE = range(20, 25)
     NO_ACQUIRE, UNFENCED_VOLATILE, UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL = range(25, 29)
-    PAST_SHARED_MEMORY, PARTLY_WRITTEN = range(29, 31)
+    PAST_SHARED_MEMORY, PARTLY_WRITTEN, HIDDEN_RACE = range(29, 32)
 
     @property
     def is_fragile(self) -> bool:
@@ -208,7 +208,8 @@ class LaunchState(ctypes.Structure):
         (c_uint32, "groups blocks_to_run seed"),
         (c_uint8, "schedule"),
         (c_bool, "is_optimised measures_reach polls is_printing counts_traffic"),
-        (c_bool, "has_signals orders_partly runs_tiles has_changed_memory is_refitting"),
+        (c_bool, "has_signals orders_partly runs_tiles has_one_input"),
+        (c_bool, "has_changed_memory is_refitting"),
         (c_uint32, "next_block pages_used shadow_users stop"),
     )
 

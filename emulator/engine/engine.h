@@ -226,6 +226,8 @@ typedef struct {
     bool has_signals, orders_partly;
     // Whether a compiler dealt each block's work to its threads, as Triton does.
     bool runs_tiles;
+    // Whether no other input will be tried, which would show a race that this one hides.
+    bool has_one_input;
     bool has_changed_memory, is_refitting;
     // The last is the number of the host's threads that may be using shadow memory.
     u32 next_block, pages_used, shadow_users;

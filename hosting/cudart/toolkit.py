@@ -11,11 +11,12 @@ from pathlib import Path
 
 import filelock
 
+from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.emulator.cuda import headers
 from gputool.emulator.errors import ToolchainError
 from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
 from gputool.hosting.cudart.libraries import LACKING
-from gputool.hosting.layout import Toolkit
+from gputool.hosting.layout import ARCHITECTURE_VARIABLE, Toolkit
 
 HERE = Path(__file__).parent
 # Headers that only bring others.
@@ -72,6 +73,11 @@ def _write(path: Path, text: str) -> None:
     path.write_text(text)
 
 
+def _write_script(path: Path, line: str) -> None:
+    _write(path, f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+
+
 def _lay_out_headers(include: Path) -> None:
     for source in (headers.OURS, HERE / "include"):
         shutil.copytree(source, include, dirs_exist_ok=True, copy_function=shutil.copyfile)
@@ -118,8 +124,10 @@ def _lay_out(draft: Toolkit, final: Toolkit) -> None:
     shutil.copytree(HERE / "for_make", draft.make_prelude.parent, copy_function=shutil.copyfile)
     draft.system_headers.write_text(json.dumps(_system_headers()))
     command = shlex.join([sys.executable, "-P", "-m", "gputool.hosting.nvcc", str(final.root)])
-    _write(draft.compiler, f'#!/bin/sh\nexec {command} "$@"\n')
-    draft.compiler.chmod(0o755)
+    _write_script(draft.compiler, f'exec {command} "$@"')
+    # Makefiles ask this for the card's architecture.
+    named = f"${{{ARCHITECTURE_VARIABLE}:-{DEFAULT_ARCHITECTURE.name}}}"
+    _write_script(draft.compiler.with_name("__nvcc_device_query"), f"echo {named} | tr -dc 0-9")
     # CMake looks for this folder, and takes nothing from it.
     (draft.root / "nvvm/libdevice").mkdir(parents=True)
 

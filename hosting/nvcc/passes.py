@@ -17,7 +17,7 @@ from gputool.hosting.nvcc import relocatable
 from gputool.hosting.nvcc.command import Command, is_an_sdks
 from gputool.hosting.nvcc.image import Image
 from gputool.source.flags import SEARCH_PATHS
-from gputool.source.nvcc import with_escaped_registers
+from gputool.source.nvcc import in_clangs_syntax
 
 _BOTH = (
     *(*clang.CUDA, *clang.LENIENT, "--target=x86_64-linux-gnu"),
@@ -32,7 +32,7 @@ _HOST = ("--cuda-host-only", "-w", "-fPIC", "-gline-tables-only", "-gdwarf-4", "
 # Libraries that take `__NVCC__` to mean nvcc's own built-in functions.
 _TOLD_THE_TRUTH = (*clang.LIBRARIES, "Eigen", "boost")
 _DROPPED_RESULT = re.compile(r"(?m)^(.+):(\d+):\d+: warning: ignoring return value")
-_BAD_ESCAPE = re.compile(r"(?m)^(.+):\d+:\d+: error: invalid % escape in inline assembly")
+_ONLY_FOR_NVCC = re.compile(r"(?m)^(.+):\d+:\d+: error: (?:invalid % escape|.*\n.*(?:<<\s+<|<\s+<<|>>\s+>|>\s+>>))")
 _MANAGED = re.compile(r'(?m)^@([\w.$]+) = (.*), section "gputool_managed"')
 # Kernels for cards before this use functions that the headers lack, or define some that they have.
 OLDEST_CAPABILITY = 60
@@ -130,11 +130,11 @@ class Compiler:
         return done.stderr
 
     def _mend(self, log: str) -> bool:
-        """Copies the files whose inline PTX only nvcc would take. False if there are no more."""
-        files = set(_BAD_ESCAPE.findall(log)) - self._mended.keys()
+        """Copies the files with inline PTX or a launch that only nvcc would take. False if there are no more."""
+        files = set(_ONLY_FOR_NVCC.findall(log)) - self._mended.keys()
         for file in files:
             self._mended[file] = copy = str(self.folder / f"mended-{len(self._mended)}")
-            Path(copy).write_text(with_escaped_registers(_text_of(file)), "utf-8")
+            Path(copy).write_text(in_clangs_syntax(_text_of(file)), "utf-8")
         return bool(files)
 
     def _on_device(self, source: str, *words: str | Path) -> str:

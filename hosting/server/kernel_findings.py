@@ -25,6 +25,7 @@ _NAMES |= {Kind.BARRIER_AFTER_EXIT: "divergent_barrier"}
 _OF_MEMORY = (
     *(Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.UNINITIALISED, Kind.RACE, Kind.STALE_READ),
     *(Kind.STREAM_RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.PARTLY_WRITTEN),
+    Kind.HIDDEN_RACE,
 )
 # An address below this comes from a null pointer.
 NEAR_NULL = 2**20

@@ -119,7 +119,7 @@ class Launches:
     def _shaped(self, launcher: Launcher, launch: Launch) -> Launcher:
         if self._geometries.get(launcher) != (geometry := launch[2:5]):
             if launcher not in self._geometries:
-                launcher.state.survivable = _SURVIVABLE
+                launcher.state.survivable, launcher.state.has_one_input = _SURVIVABLE, True
                 launcher.state.name_store = abi.NameStore(
                     functools.partial(self._name_store, launcher)
                 )

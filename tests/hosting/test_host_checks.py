@@ -122,3 +122,10 @@ def test_a_launch_that_would_change_nothing_is_not_run_again():
 def test_a_sum_into_unwritten_memory_that_is_never_used_is_a_warning(flags, code):
     result = gputool_run(*flags, built("host_checks"), "sum_into_unwritten", expect=code)
     assert [warning["kind"] for warning in of_severity(result, "warning")] == ["uninitialised"]
+
+
+def test_a_race_that_the_input_hides_is_a_warning_unless_the_value_is_a_constant():
+    command = ("--strict", built("host_checks"), "race_that_the_input_hides")
+    gputool_run(*command, expect=0)
+    (warning,) = of_severity(gputool_run(*command, "faulty", expect=1), "warning")
+    assert warning["kind"] == "race" and "leaves the value as it was" in warning["message"]

@@ -285,6 +285,23 @@ static void watch_update(Warp *warp, Access access, bool follows)
 }
 
 // ---- Plain and volatile writes
+// A computed value may equal the old one by luck, unless that came from this same store.
+static void check_for_luck(Warp *warp, Access access, u64 granule, Record write)
+{
+    const Instruction *store = access.instruction;
+    bool is_constant = (store->slot[1] & ~WIDE) < warp->launch->constant_slots;
+    if (is_constant || write.manner == AGREED || (write.stamp && write.line == store->line)) return;
+    bool has_read_it = false;
+    Record rival = {};
+    for (enum Plane plane = LATEST; plane <= FARTHEST; ++plane) {
+        Record member = member_of(warp, access.region, READERS, plane, granule);
+        if (is_ordered(warp, access, member)) has_read_it |= member.stamp && member.action == READS;
+        else if (!rival.stamp || member.action == READS) rival = member;
+    }
+    if (rival.stamp && (rival.action == READS || has_read_it))
+        report(warp, access.lane, finding_on(warp, HIDDEN_RACE, access, granule, rival));
+}
+
 // It conflicts with what a read would, except for writes of that very value.
 RARE void watch_same_value(Warp *warp, Access access, u64 granule, Record write)
 {
@@ -295,6 +312,8 @@ RARE void watch_same_value(Warp *warp, Access access, u64 granule, Record write)
         now.manner = AGREED;
         put_record(&access.region->written[granule], now);
         sharer = write;
+    } else if (warp->launch->has_one_input) {
+        check_for_luck(warp, access, granule, write);
     }
     sharer.manner = SAME_VALUE;
     join_group(warp, access, READERS, granule, sharer);

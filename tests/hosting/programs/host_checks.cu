@@ -369,6 +369,20 @@ SCENARIO(timing_loop)
     EXPECT(on_host(y, N)[0] == 8);
     cudaFree(x);
 }
+__global__ void shift_with_no_barrier(const float *x, float *y, bool is_constant)
+{
+    __shared__ float tile[N];
+    tile[threadIdx.x] = 1;
+    __syncthreads();
+    if (is_constant) tile[threadIdx.x] = 1;
+    else tile[threadIdx.x] = x[threadIdx.x];
+    y[threadIdx.x] = tile[(threadIdx.x + 32) % N];
+}
+SCENARIO(race_that_the_input_hides)
+{
+    // As Visual Studio formats it.
+    shift_with_no_barrier << <1, N >> > (ones(), blank(), !faulty);
+}
 SCENARIO(sum_into_unwritten)
 {
     float *y = blank();
