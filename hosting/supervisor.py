@@ -27,6 +27,7 @@ from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import ToolchainError
 from gputool.hosting import layout
 from gputool.hosting.cudart.toolkit import prepared_toolkit
+from gputool.hosting.interruption import Interruption
 from gputool.hosting.layout import Toolkit
 from gputool.hosting.report import ProgramSummary, RunFinding, RunResult, Unchecked
 from gputool.hosting.server.interface import Interface
@@ -111,6 +112,7 @@ class Supervisor:
         # For each server, its process and that of its program.
         self._servers: dict[Connection, tuple[int, int]] = {}
         self._earlier_children = set(psutil.Process().children())
+        self._interruption = Interruption()
         self._told: set[object] = set()
         self._crash: InternalError | None = None
         # What the servers send for `capture`.
@@ -142,11 +144,10 @@ class Supervisor:
         except OSError as error:
             raise UsageError(f"{words[0]} does not start: {error.strerror}.") from None
         try:
-            while command.poll() is None:
+            while command.poll() is None and not self._interruption.is_asked:
                 self._attend(POLL_S)
-            self._result.returncode = command.returncode
-        except KeyboardInterrupt:
-            self._result.is_interrupted = True
+            self._result.is_interrupted = self._interruption.is_asked
+            self._result.returncode = None if self._result.is_interrupted else command.returncode
         finally:
             self._end_the_rest()
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 0)
@@ -232,11 +233,9 @@ class Supervisor:
                 )
             _end(left, GRACE_S)
         deadline = time.monotonic() + LAST_WORDS_S
-        with contextlib.suppress(KeyboardInterrupt):
-            while (
-                self._attend(POLL_S if self._servers else 0) or self._servers
-            ) and time.monotonic() < deadline:
-                pass
+        while self._attend(POLL_S if self._servers else 0) or self._servers:
+            if time.monotonic() > deadline or self._interruption.is_insisted_on:
+                break
         for server in list(self._servers):
             self._result.unchecked.append(
                 Unchecked(None, "a program's last findings were not waited for")

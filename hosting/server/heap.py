@@ -63,6 +63,7 @@ class Heap:
         self.device_bytes = self._count = 0
         # Goes up whenever a launch could see something else than before.
         self.changes = 0
+        self.last_fill: object = None
 
     def _add(
         self, address: int, allocation: Allocation, memory: Memory, call: Call | None

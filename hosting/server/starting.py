@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gputool.devices.worker.child import end_with_parent
-from gputool.hosting import layout
+from gputool.hosting import interruption, layout
 from gputool.hosting.report import Unchecked
 from gputool.hosting.server.connection import Connection
 from gputool.hosting.server.process import Installation, Process
@@ -24,7 +24,7 @@ def serve(
     """Sends findings as they come, and None at the end."""
     end_with_parent()
     # It ends with its program, once it has told what it found.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in interruption.SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     # A pipe's reader must not wait for this process.
     for descriptor in (0, 1):

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -66,7 +67,10 @@ def test_an_interrupted_run_shows_its_findings_and_leaves_no_process(scenario):
         if scenario == "hang_with_a_child":
             assert running.stdout.readline() and running.stdout.readline()
         started = psutil.Process(running.pid).children(recursive=True)
-        running.terminate()
+        # As `timeout` does.
+        for _ in range(2):
+            running.terminate()
+            time.sleep(0.002)
         assert running.wait(20) == 130
     assert len(started) >= 2 and not [
         each for each in started if each.is_running() and each.status() != "zombie"

@@ -253,11 +253,11 @@ def from_symbol(
 
 
 def filling(process: Process, rows: Rows, element: bytes, is_synchronous: bool = False) -> Work:
-    call = process.call
+    call, heap = process.call, process.heap
     if not rows.nbytes:
         return Work("Memset", lambda stream: None)
     _check_rows(rows)
-    if (buffer := process.heap.holding(rows.address, rows.span)) is None:
+    if (buffer := heap.holding(rows.address, rows.span)) is None:
         raise _not_on_device(
             process, "target", rows.address, "it can only set memory that CUDA allocated"
         )
@@ -265,9 +265,12 @@ def filling(process: Process, rows: Rows, element: bytes, is_synchronous: bool =
 
     def run(stream: Stream) -> None:
         with process.transfers.operation(call, stream, is_waited_for) as transfer:
-            transfer.write(
-                rows, Content(np.frombuffer(element * (rows.nbytes // len(element)), np.uint8))
-            )
+            # A timing loop clears the card's cache with the same large memset again and again.
+            is_repeated = heap.last_fill == (rows, element, heap.changes)
+            if not is_repeated or buffer.is_hosts or process.timeline.has_several_streams:
+                data = np.frombuffer(element * (rows.nbytes // len(element)), np.uint8)
+                transfer.write(rows, Content(data))
+                heap.last_fill = rows, element, heap.changes
 
     return Work("Memset", run)
 
