@@ -21,11 +21,11 @@ from gputool.cli import (
     options,
     profile,
     report,
-    run as run_command,
     stress,
     tune,
     verify,
 )
+from gputool.cli import run as run_command
 from gputool.cli.failures import exit_with
 from gputool.cli.streams import guard_streams
 from gputool.messages.errors import UsageError

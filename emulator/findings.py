@@ -56,7 +56,13 @@ _FENCES_OF_LOCKS = {
     Gap.LOCK_OF_BLOCK: "__threadfence_block()",
     Gap.LOCK_OF_DEVICE: "__threadfence()",
 }
-_WITH_OTHER_ACCESS = (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.STALE_READ, Kind.HIDDEN_RACE)
+_WITH_OTHER_ACCESS = (
+    Kind.RACE,
+    Kind.NO_ACQUIRE,
+    Kind.UNFENCED_VOLATILE,
+    Kind.STALE_READ,
+    Kind.HIDDEN_RACE,
+)
 
 
 @dataclass(frozen=True)

@@ -252,7 +252,7 @@ class Launcher:
     def run(self, cores: int, deadline: float | None = None) -> int:
         """Until it ends, stops or pauses. Returns the steps that it took.
 
-        With a deadline, even an infinite one, the calling thread only waits, and can be interrupted.
+        With a deadline, even an infinite one, the caller only waits, and can be interrupted.
         """
         state = self.state
         # Clocks are not shared between threads, and a schedule must be the same every time.
@@ -300,7 +300,7 @@ class Launcher:
         return text
 
     def take_touched(self) -> dict[int, bool]:
-        """The index of each allocation of the host's that it has used, and whether it wrote there."""
+        """The index of each allocation of the host's that it used, and whether it wrote there."""
         touched = {}
         for index in self._touched[: self.state.touched_count].tolist():
             region = self._memory.regions[index]

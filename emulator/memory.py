@@ -149,7 +149,7 @@ class AddressSpace:
         self._allocations: dict[int, Allocation] = {}
         # For each window, the name of what it holds or last held.
         self._names: list[str] = []
-        # The engine's view of the windows, and of the host's ranges. A launch takes them as they are.
+        # The engine's view of the windows, and of the host's ranges. No launch copies them.
         self.regions = (abi.Region * 64)()
         self.host_ranges = np.zeros((64, len(abi.HostRange._fields_)), np.uint64)
         self._floors: list[int] = []
@@ -174,7 +174,7 @@ class AddressSpace:
             self.regions = larger
         self._names.append("")
         self.version += 1
-        return (self.first_window + len(self) - 1 << WINDOW_BITS) + MIDDLE
+        return int((self.first_window + len(self) - 1 << WINDOW_BITS) + MIDDLE)
 
     def reserve_at(self, address: int, nbytes: int, gap: int = 0) -> None:
         """For a range of the host's. An address within `gap` of it counts as a stray from it."""

@@ -1,4 +1,4 @@
-"""Runs the user's command, forks a server for each CUDA program in it, and gathers what they find."""
+"""Runs the user's command, forks a server for each CUDA program, and gathers what they find."""
 
 import contextlib
 import ctypes
@@ -209,7 +209,8 @@ class Supervisor:
         pid, _ = self._servers.pop(server)
         server.close()
         with contextlib.suppress(psutil.Error):
-            _end([process := psutil.Process(pid), *process.children(recursive=True)], 0)
+            process = psutil.Process(pid)
+            _end([process, *process.children(recursive=True)], 0)
 
     def _commands_processes(self) -> Iterator[psutil.Process]:
         servers = {pid for pid, _ in self._servers.values()}

@@ -81,7 +81,8 @@ def _show_kernels(result: RunResult) -> None:
         architectures = ", ".join(sorted({program.architecture for program in result.programs}))
         programs = count(len(result.programs), "program")
         note(
-            f"{programs} made {count(result.launches, 'launch')} of {count(len(rows), 'kernel')}, as {architectures}:"
+            f"{programs} made {count(result.launches, 'launch')} of "
+            f"{count(len(rows), 'kernel')}, as {architectures}:"
         )
         _show_some(rows, KERNELS_SHOWN)
     if idle := sorted(
@@ -99,7 +100,8 @@ def _show_captured(result: RunResult) -> None:
         if captured.folder:
             guesses = count(len(captured.remarks), "guess")
             note(
-                f"Captured {captured.kernel}, with {guesses} marked: {command_line('verify', captured.folder)}"
+                f"Captured {captured.kernel}, with {guesses} marked: "
+                f"{command_line('verify', captured.folder)}"
             )
         else:
             note(f"Not captured: {captured.kernel}: {captured.remarks[0]}", "yellow")

@@ -43,7 +43,9 @@ _FUNCTIONS = (
 _PYTORCH = ("at", "c10", "torch")
 # For errors that are about no unknown name.
 _MESSAGES = {
-    r"kernel launch from|cudaConfigureCall|cudaLaunchDevice|reference to __global__": "launches from a kernel",
+    r"kernel launch from|cudaConfigureCall|cudaLaunchDevice|reference to __global__": (
+        "launches from a kernel"
+    ),
     r"initialization is not supported for __shared__": "a __shared__ variable with a constructor",
     r"__host__ function 'operator (new|delete)": "`new` and `delete` in a kernel",
     r"no template named '(texture|surface)'": "texture references, which CUDA 12 removed",

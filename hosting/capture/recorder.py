@@ -140,10 +140,8 @@ class _Arguments:
         if read[:lowest].any() or written[:lowest].any():
             raise Undescribable(f"it reaches memory before {place.name}")
         span = slice(place.start, place.start + len(array.values) * size)
-        array.read, array.written = (
-            read[span].reshape(-1, size).any(axis=1),
-            written[span].reshape(-1, size).all(axis=1),
-        )
+        array.read = np.logical_or.reduce(read[span].reshape(-1, size), axis=1)
+        array.written = np.logical_and.reduce(written[span].reshape(-1, size), axis=1)
         # What it wrote only in part, it must be given.
         array.read |= written[span].reshape(-1, size).any(axis=1) & ~array.written
         array.is_changed = bool(written[span].any())

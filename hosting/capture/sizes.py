@@ -4,6 +4,7 @@ A wrong guess would make `verify` fail a right kernel. So sizes only get smaller
 multiples of whatever the kernel may need, and in any doubt they stay as they were.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -28,7 +29,7 @@ class _Doubt(Exception):
 
 @dataclass
 class Sizing:
-    # For each integer that is a size, the name of that size. Those that were always equal share one.
+    # For each integer that is a size, that size's name. Those that were always equal share one.
     names: dict[str, str] = field(default_factory=dict)
     # Formulas, for the arrays and the axes of the grid that have one.
     lengths: dict[str, str] = field(default_factory=dict)
@@ -87,7 +88,8 @@ class _Guesser:
         fitting = self._fitting(lambda value, sighting: value == sighting.lengths[array.name])
         if len(fitting) > 1:
             raise _Doubt(
-                f"the length of {array.name} fits both {' * '.join(fitting[0])} and {' * '.join(fitting[1])}"
+                f"the length of {array.name} fits both {' * '.join(fitting[0])} and "
+                f"{' * '.join(fitting[1])}"
             )
         if fitting:
             self._used.update(fitting[0])
@@ -115,14 +117,15 @@ class _Guesser:
         def blocks(sighting: Sighting) -> int:
             return (*sighting.grid, 1, 1)[axis]
 
+        def covers(tile: int, value: int, sighting: Sighting) -> bool:
+            return -(-value // tile) == blocks(sighting)
+
         if blocks(first) == 1 and len(first.grid) > 1:
             return
         for tile in dict.fromkeys(
             (*(threads * share for share in _SHARES), 1, *(2**n for n in range(1, 12)))
         ):
-            fitting = self._fitting(
-                lambda value, sighting, tile=tile: -(-value // tile) == blocks(sighting)
-            )  # type: ignore[misc]
+            fitting = self._fitting(functools.partial(covers, tile))
             if len(fitting) > 1:
                 raise _Doubt(
                     f"the grid fits both {' * '.join(fitting[0])} and {' * '.join(fitting[1])}"

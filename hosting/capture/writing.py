@@ -1,4 +1,4 @@
-"""Writes a folder for each recorded kernel: its `kernel.yaml`, and the inputs of its first launch."""
+"""Writes a folder for each recorded kernel: its `kernel.yaml`, and its first launch's inputs."""
 
 import itertools
 import re
@@ -33,7 +33,7 @@ ALWAYS = {always!r}
 
 
 def inputs(case, **arrays):
-    """The program's own inputs. Floats are random, but for the usual case at the program's sizes."""
+    """The program's own inputs. Floats are random, except in the normal case at its sizes."""
     given = {{}}
     for name, values in CAPTURED.items():
         shape = arrays[name].shape

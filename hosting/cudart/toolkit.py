@@ -106,7 +106,7 @@ def _build_library(draft: Toolkit, final: Toolkit) -> None:
     draft.libraries.mkdir()
     flags = ("-std=c++17", "-O2", "-shared", "-fPIC", "-pthread", "-U_FORTIFY_SOURCE")
     folders = (f"-I{draft.include}", f"-I{HERE / 'client'}")
-    sources = (*sorted((HERE / "client").glob("*.cpp")), "-x", "c++", "-")
+    sources = (*sorted(map(str, (HERE / "client").glob("*.cpp"))), "-x", "c++", "-")
     _host_compiler(*flags, *folders, *sources, "-ldl", "-o", draft.runtime, text=read.forwarders())
     # Some projects link with gcc, which leaves out the C++ library.
     script = f'INPUT("{final.runtime}" -lstdc++ -lm)\n'

@@ -30,7 +30,7 @@ def _is_a_slip(name: str, include: Path) -> bool:
 def lacking_in(log: str, include: Path) -> str | None:
     """What the emulator would need for the first error in a compiler's or a linker's log."""
     first = re.search(r"(?m)^.*(error:|undefined reference)(.*\n?){0,12}", log)
-    if not first or "undefined reference" not in first[0] and "error:" not in first[0]:
+    if not first or ("undefined reference" not in first[0] and "error:" not in first[0]):
         return None
     error, line = first[0], first[0].partition("\n")[0]
     if header := _MISSING_HEADER.search(line):

@@ -32,7 +32,9 @@ _HOST = ("--cuda-host-only", "-w", "-fPIC", "-gline-tables-only", "-gdwarf-4", "
 # Libraries that take `__NVCC__` to mean nvcc's own built-in functions.
 _TOLD_THE_TRUTH = (*clang.LIBRARIES, "Eigen", "boost")
 _DROPPED_RESULT = re.compile(r"(?m)^(.+):(\d+):\d+: warning: ignoring return value")
-_ONLY_FOR_NVCC = re.compile(r"(?m)^(.+):\d+:\d+: error: (?:invalid % escape|.*\n.*(?:<<\s+<|<\s+<<|>>\s+>|>\s+>>))")
+_ONLY_FOR_NVCC = re.compile(
+    r"(?m)^(.+):\d+:\d+: error: (?:invalid % escape|.*\n.*(?:<<\s+<|<\s+<<|>>\s+>|>\s+>>))"
+)
 _MANAGED = re.compile(r'(?m)^@([\w.$]+) = (.*), section "gputool_managed"')
 # Kernels for cards before this use functions that the headers lack, or define some that they have.
 OLDEST_CAPABILITY = 60
@@ -130,7 +132,7 @@ class Compiler:
         return done.stderr
 
     def _mend(self, log: str) -> bool:
-        """Copies the files with inline PTX or a launch that only nvcc would take. False if there are no more."""
+        """Copies the files whose syntax only nvcc would take. False if there are no more."""
         files = set(_ONLY_FOR_NVCC.findall(log)) - self._mended.keys()
         for file in files:
             self._mended[file] = copy = str(self.folder / f"mended-{len(self._mended)}")

@@ -39,7 +39,7 @@ _SMALL_BYTES = 2**16
 
 class Connection:
     def __init__(self, client: socket.socket) -> None:
-        self.socket, self._input = client, open(client.fileno(), "rb", closefd=False)  # noqa: SIM115, PTH123
+        self.socket, self._input = client, open(client.fileno(), "rb", closefd=False)  # noqa: SIM115
         self._output = bytearray()
 
     def receive(self) -> tuple[int, int, int, bytes]:

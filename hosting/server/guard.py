@@ -1,4 +1,4 @@
-"""Keeps the host from pinned and managed memory that it has not waited for, and judges its faults."""
+"""Keeps the host from pinned and managed memory that it has not waited for, and judges faults."""
 
 import mmap
 from collections import deque

@@ -21,7 +21,10 @@ class HostMemory:
         if buffer is None or buffer.allocation is None:
             return None
         if not buffer.is_hosts:
-            reason = f"it needs a pointer of the host's, and got one to {self._heap.name_of(buffer)} on the device"
+            reason = (
+                f"it needs a pointer of the host's, and got one to {self._heap.name_of(buffer)} "
+                "on the device"
+            )
             raise Misuse("wrong_pointer", reason, address)
         return buffer.allocation.data[address - buffer.address :][:nbytes]
 

@@ -30,7 +30,7 @@ class Interface:
 
     def _code(self, kind: Any) -> str:
         """One letter for each number that it has."""
-        size = self.ffi.sizeof(kind)
+        size: int = self.ffi.sizeof(kind)
         if kind.kind == "struct":
             return "Q" * (size // 8) if self.ffi.alignof(kind) == 8 else "I" * (size // 4)
         return "i" if kind.kind == "enum" else _CODES.get(kind.cname, "I" if size == 4 else "Q")

@@ -1,4 +1,4 @@
-"""Adds the host's side to what the engine finds in a launch, and says how much each finding weighs."""
+"""Adds the host's side to what the engine finds in a launch, and gives each finding a severity."""
 
 import copy
 import functools

@@ -75,14 +75,18 @@ class ProgramKernel:
             ) from None
         require(
             shared_bytes <= self.most_dynamic_bytes,
-            f"it asks for {shared_bytes:,} bytes of dynamic shared memory, and may have {self.most_dynamic_bytes:,}. "
-            "For more, first call cudaFuncSetAttribute with cudaFuncAttributeMaxDynamicSharedMemorySize",
+            f"it asks for {shared_bytes:,} bytes of dynamic shared memory, and may have "
+            f"{self.most_dynamic_bytes:,}. For more, first call cudaFuncSetAttribute with "
+            "cudaFuncAttributeMaxDynamicSharedMemorySize",
         )
         if is_cooperative:
             room = architecture.resident_blocks(
                 math.prod(block), self.built.shared.static_bytes + shared_bytes
             )
-            reason = f"a card holds {room:,} of its {math.prod(grid):,} blocks at once, and a cooperative launch needs all"
+            reason = (
+                f"a card holds {room:,} of its {math.prod(grid):,} blocks at once, and a "
+                "cooperative launch needs all"
+            )
             require(math.prod(grid) <= room, reason, "CooperativeLaunchTooLarge")
         self.accepted = asked
 

@@ -132,7 +132,7 @@ class Launches:
         return launcher
 
     def _run_blocks(self, launch: Launch, launcher: Launcher) -> list[Launcher]:
-        """The engine pauses between blocks, where more cores or the other build are to take over."""
+        """The engine pauses between blocks, where more cores or the other build take over."""
         kernel, used, cores = launch.kernel, [launcher], 1
         while True:
             state, self._current = launcher.state, (launch, launcher)
@@ -229,8 +229,10 @@ class Launches:
             )
         if found.kind == Kind.ENDLESS_LOOP:
             return (
-                f"{launch.kernel.name} waits at {place} for a value that it never gets. That is a hang, unless "
-                "the host or another stream is to write it meanwhile. The emulator runs one launch at a time"
+                f"{launch.kernel.name} waits at {place} for a value that it never gets. That is "
+                "a hang, unless the host or another stream is to write it meanwhile. The "
+                "emulator runs one "
+                "launch at a time"
             )
         return f"in {launch.kernel.name}, {launcher.narrator().tell(found).message}"
 
@@ -248,7 +250,7 @@ class Launches:
         if self._reporter.is_new("cooperative", launch.call):
             site, name = self._reporter.stacks.site(launch.call.stack), launch.kernel.name
             message = (
-                f"{name} syncs its grid, and its launch at {site} is not cooperative. On a card that "
-                "sync traps. Use cudaLaunchCooperativeKernel"
+                f"{name} syncs its grid, and its launch at {site} is not cooperative. On a card "
+                "that sync traps. Use cudaLaunchCooperativeKernel"
             )
             self._reporter.report(Severity.FAULT, Account("bad_launch", message, site.lines, name))

@@ -125,7 +125,10 @@ class Modules:
 
     def variable_at(self, address: int) -> Buffer:
         if (symbol := self.variables.get(address)) is None:
-            reason = "its symbol is not a __device__ or __constant__ variable. Pass the variable, not a pointer or a name"
+            reason = (
+                "its symbol is not a __device__ or __constant__ variable. Pass the variable, not "
+                "a pointer or a name"
+            )
             raise CallFailed("InvalidSymbol", reason)
         if symbol.image is None:
             raise Stopped(FOREIGN)

@@ -58,8 +58,9 @@ class Rivals:
             lines, other = site.lines, f"{earlier.call.name} {verb} it at {site}"
         if stream:
             rest = (
-                f", in {stream.name}. In {earlier.stream.name}, {other}, and nothing orders the two. "
-                "Record an event after the earlier one, and have the other stream wait for it"
+                f", in {stream.name}. In {earlier.stream.name}, {other}, and nothing orders the "
+                "two. Record an event after the earlier one, and have the other stream wait for "
+                "it"
             )
         else:
             rest = (

@@ -1,7 +1,7 @@
 """Which launches and copies come before which, and which of them the host has waited for.
 
-Work runs when it is asked for, so its order on a card is only bookkeeping. Each piece takes pages of
-stamps, and a clock says up to which page each stream's work is known to be done.
+Work runs when it is asked for, so its order on a card is only bookkeeping. Each piece takes pages
+of stamps, and a clock says up to which page each stream's work is known to be done.
 """
 
 from collections import deque
@@ -136,7 +136,7 @@ class Timeline:
 
     def operation_at(self, page: int) -> Operation:
         """For a page that the engine has found to be a rival's."""
-        stream = self._streams[self._stream_of_page[page]]
+        stream = self._streams[int(self._stream_of_page[page])]
         page += self._earlier_pages
         return next(each for each in reversed(stream.pending) if each.first_page <= page)
 

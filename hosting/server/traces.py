@@ -63,5 +63,8 @@ class Traces:
     def report_unused(self) -> None:
         for trace in self._traces.values():
             if trace.is_suspect and not trace.is_used:
-                detail = "What comes of that value is stored, but no branch, address or copy to the host uses it"
+                detail = (
+                    "What comes of that value is stored, but no branch, address or copy to the "
+                    "host uses it"
+                )
                 self._reporter.report(Severity.WARNING, trace.account().saying(detail))

@@ -165,7 +165,10 @@ class Transfer:
                 traces.report_use(number, self._account(rows, content.origins == number, doing, ""))
         is_unwritten = (content.origins != Origin.CLEAN) & ~is_traced
         if is_unwritten.any() and reporter.is_new("unwritten", call):
-            count = f", which nothing wrote. That is so for {is_unwritten.sum():,} of its {rows.nbytes:,} bytes"
+            count = (
+                f", which nothing wrote. That is so for {is_unwritten.sum():,} of its "
+                f"{rows.nbytes:,} bytes"
+            )
             account = self._account(
                 rows, is_unwritten, "reads" if is_computed_with else "copies", count
             )

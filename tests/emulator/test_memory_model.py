@@ -90,7 +90,10 @@ def test_a_lock_is_judged_whoever_takes_it_first(first_acquire, afterwards, verd
 
 
 def test_a_loop_of_swaps_is_no_lock():
-    body = "for (int k = 0; k < 3 && !i; ++k) { y[k] = 1; __threadfence(); while (atomicCAS(&flag, k, k + 1) != k) {} }"
+    body = (
+        "for (int k = 0; k < 3 && !i; ++k) { y[k] = 1; __threadfence(); while (atomicCAS(&flag, "
+        "k, k + 1) != k) {} }"
+    )
     assert verdict_on(body, SHARED_DATA).verdict == "clean"
 
 

@@ -118,7 +118,8 @@ def test_files_get_their_macros_folders_arguments_and_architecture():
         b"\xef\xbb\xbf__global__ void k(int *p) {\r\n  p[SIZE] = 1; }\r\n"
     )
     Path("a.cu").write_text(
-        "#include <k.cuh>\nint main(int, char **words) { int *p; cudaMalloc(&p, 8); k<<<1, 1>>>(p); puts(words[1]); }"
+        "#include <k.cuh>\nint main(int, char **words) { int *p; cudaMalloc(&p, 8); k<<<1, "
+        "1>>>(p); puts(words[1]); }"
     )
     result = gputool_run(
         "-I",
@@ -150,7 +151,8 @@ def test_files_get_their_macros_folders_arguments_and_architecture():
         ),
         (
             "-arch=sm_90",
-            "__global__ void k() {\n#if __CUDA_ARCH__ >= 900\n__trap();\n#endif\n}\nint main() { k<<<1, 1>>>(); }",
+            "__global__ void k() {\n#if __CUDA_ARCH__ >= 900\n__trap();\n#endif\n}\nint main() { "
+            "k<<<1, 1>>>(); }",
             3,
             "sm_90 builds other code than sm_80 at a.cu:3",
         ),

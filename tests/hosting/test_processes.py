@@ -79,7 +79,10 @@ def test_an_interrupted_run_shows_its_findings_and_leaves_no_process(scenario):
 
 
 def test_a_program_that_outlives_the_command_is_ended_and_unchecked():
-    script = f"{built('host_checks')} hang_with_a_child > pids & while ! test -s pids; do sleep 0.05; done"
+    script = (
+        f"{built('host_checks')} hang_with_a_child > pids & while ! test -s pids; do sleep 0.05; "
+        "done"
+    )
     result = gputool_run("sh", "-c", script)
     assert "still running when the command ended" in result["unchecked"][0]["reason"]
     assert not any(psutil.pid_exists(int(pid)) for pid in Path("pids").read_text().split())

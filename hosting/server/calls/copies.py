@@ -27,7 +27,10 @@ def _with_async(name: str) -> tuple[str, str]:
 def _not_on_device(process: Process, side: str, address: int, says: str) -> Misuse:
     reason = f"its {side} is in the host's pageable memory, and {says}"
     if address in process.modules.variables:
-        reason += ". For a __device__ or __constant__ variable, use cudaMemcpyToSymbol or cudaMemcpyFromSymbol"
+        reason += (
+            ". For a __device__ or __constant__ variable, use cudaMemcpyToSymbol or "
+            "cudaMemcpyFromSymbol"
+        )
     return Misuse("wrong_pointer", reason)
 
 
@@ -53,8 +56,8 @@ def _check_direction(
         ):
             site = process.reporter.stacks.site(process.call.stack)
             message = (
-                f"{process.call.name} at {site}: its {side} is on the device, and {name} says that it is "
-                "on the host. CUDA leaves that undefined"
+                f"{process.call.name} at {site}: its {side} is on the device, and {name} says "
+                "that it is on the host. CUDA leaves that undefined"
             )
             account = process.heap.with_history(
                 Account("wrong_pointer", message, site.lines), buffer
@@ -73,7 +76,8 @@ def copying(
     call = process.call
     if not target.nbytes:
         return Work("Memcpy", lambda stream: None)
-    _check_rows(target), _check_rows(source)
+    _check_rows(target)
+    _check_rows(source)
     origin, destination = (
         process.heap.holding(rows.address, rows.span) for rows in (source, target)
     )

@@ -14,8 +14,9 @@ CUDA_VERSION = 12040
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
 # By the names of `cudaLimit`.
 _LIMITS = {"StackSize": 1024, "PrintfFifoSize": 2**20, "MallocHeapSize": 2**23}
-_ABILITIES = """deviceOverlap concurrentKernels streamPrioritiesSupported canMapHostMemory managedMemory
-    unifiedAddressing concurrentManagedAccess hostRegisterSupported canUseHostPointerForRegisteredMem
+_ABILITIES = """deviceOverlap concurrentKernels streamPrioritiesSupported canMapHostMemory
+    managedMemory unifiedAddressing concurrentManagedAccess hostRegisterSupported
+    canUseHostPointerForRegisteredMem
     memoryPoolsSupported globalL1CacheSupported localL1CacheSupported computePreemptionSupported
     cooperativeLaunch"""
 # Where an attribute's name is not its property's, apart from case. A number is an index.

@@ -11,7 +11,7 @@ from gputool.hosting.server.process import Process
 from gputool.hosting.server.transfers import Rows
 
 RELAXED = 2
-# The arguments that every call which adds a node starts with: its result, the graph, and its dependencies.
+# Every call that adds a node starts with so many arguments: its result, graph and dependencies.
 PLACE = 4
 
 

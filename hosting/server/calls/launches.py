@@ -14,7 +14,7 @@ from gputool.hosting.server.graphs import Work
 from gputool.hosting.server.kernels import Extents, Launch, ProgramKernel
 from gputool.hosting.server.process import Process
 
-# The kernel, its grid and block, its shared memory and stream, and its arguments unless they follow.
+# The kernel, grid, block, shared memory and stream, and the arguments unless they follow.
 _LAUNCH = struct.Struct("<Q6I3Q")
 # The emulator does not know how many a card's compiler would use.
 REGISTERS = 32
@@ -130,7 +130,8 @@ def set_attribute(process: Process, address: int, attribute: int, value: int) ->
         most = architecture.block_shared_bytes - kernel.built.shared.static_bytes
         require(
             0 <= value <= most,
-            f"{kernel.name} can have {most:,} bytes of dynamic shared memory on {architecture.name}, not {value:,}",
+            f"{kernel.name} can have {most:,} bytes of dynamic shared memory on "
+            f"{architecture.name}, not {value:,}",
         )
         kernel.most_dynamic_bytes, kernel.accepted = value, None
 

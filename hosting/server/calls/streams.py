@@ -169,8 +169,8 @@ def elapsed(process: Process, result: int, start_handle: int, end_handle: int) -
     ):
         site = process.reporter.stacks.site(process.call.stack)
         message = (
-            f"cudaEventElapsedTime at {site} asks for an event that the host has not waited for, and "
-            "on a card may fail with cudaErrorNotReady. Call cudaEventSynchronize first"
+            f"cudaEventElapsedTime at {site} asks for an event that the host has not waited for, "
+            "and on a card may fail with cudaErrorNotReady. Call cudaEventSynchronize first"
         )
         process.reporter.report(Severity.WARNING, Account("early_access", message, site.lines))
     process.host.put(result, "float", 1000 * (end.seconds - start.seconds))

@@ -68,8 +68,8 @@ class Array:
         _, rows, slices = self.shape
         if x + width > self.pitch or y + height > rows or z + depth > slices:
             reason = (
-                f"{width:,} bytes by {height:,} by {depth:,}, from ({x}, {y}, {z}), are not all in an "
-                f"array of {self.pitch:,} bytes by {rows:,} by {slices:,}"
+                f"{width:,} bytes by {height:,} by {depth:,}, from ({x}, {y}, {z}), are not all "
+                f"in an array of {self.pitch:,} bytes by {rows:,} by {slices:,}"
             )
             raise Misuse("out_of_bounds", reason, self.buffer.address)
         return Rows(
