@@ -84,6 +84,14 @@ def test_two_cards_share_a_sweep(cards, twice):
     assert sorted(trial["device"] for trial in sweep["trials"]) == ["cuda:0", "cuda:1"]
 
 
+def test_a_captured_kernel_is_tuned_as_it_was_written(cards):
+    program = ROOT / "tests/hosting/programs/to_capture.cu"
+    run("run", "--capture", "kernels", program, "--", "all", env={})
+    done = run("tune", "kernels/axpy", "--device", "cuda:0", "-o", "tuned.yaml", env=cards)
+    assert "independent reference" in done.stdout + done.stderr
+    assert "THREADS" in Path("tuned.yaml").read_text()
+
+
 CALLS = """
 import cupy, gputool, numpy, pytest
 twice, x = gputool.load("twice", device="cuda:1"), numpy.arange(100, dtype="f")

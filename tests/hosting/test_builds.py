@@ -1,6 +1,10 @@
 """Projects build as they are, and what the emulator lacks is named."""
 
+import os
+import re
+import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -73,20 +77,13 @@ def test_a_makefile_with_separate_compilation_an_archive_and_c():
 
 
 @pytest.mark.slow
-def test_the_example_with_cmake_and_ctest():
-    shutil.copytree(ROOT / "examples/cuda_project", "project")
-    command = (
-        "ctest",
-        "--build-and-test",
-        "project",
-        "build",
-        "--build-generator",
-        "Unix Makefiles",
-    )
-    result = gputool_run(*command, "--test-command", "ctest", expect=0)
-    assert (
-        len(result["programs"]) >= 2 and result["launches"] and not of_severity(result, "warning")
-    )
+def test_the_readmes_example_with_cmake_and_ctest(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    shutil.copytree(ROOT / "examples/cuda_project", "examples/cuda_project")
+    command = re.search(r"&& gputool run (.*)", (ROOT / "README.md").read_text())[1]
+    result = gputool_run(*shlex.split(command), expect=0)
+    assert "100% tests passed" in result["stdout"]
+    assert result["launches"] == 3 and not of_severity(result, "warning")
 
 
 @pytest.mark.parametrize("shell", ["/bin/sh", "bash"])
