@@ -5,21 +5,9 @@ from typing import Annotated
 
 import typer
 
-from gputool.messages.errors import UsageError
-
 # All that follows the command's first word is the command's.
 SETTINGS = {"allow_interspersed_args": False}
 INTERRUPTED = 130
-
-
-def _instructions(text: str) -> int:
-    try:
-        number = int(float(text.replace(",", "")))
-    except (ValueError, OverflowError):
-        number = 0
-    if not 0 < number < 2**63:
-        raise UsageError(f"--budget '{text}': write a number of warp instructions, such as 5e9.")
-    return number
 
 
 def run(
@@ -47,7 +35,7 @@ def run(
         str | None,
         typer.Option(
             metavar="N",
-            help="The most warp instructions for a program. [default: about a minute's]",
+            help="The most warp instructions for a program or a test. [default: about a minute's]",
         ),
     ] = None,
     allow: Annotated[
@@ -57,6 +45,12 @@ def run(
     seed: Annotated[
         int, typer.Option(metavar="N", help="Run blocks, warps and lanes in another order.")
     ] = 0,
+    all_configs: Annotated[
+        bool,
+        typer.Option(
+            "--all-configs", help="Run and compare each configuration of @triton.autotune."
+        ),
+    ] = False,
     capture: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write a kernel.yaml for each kernel that is launched."),
@@ -66,7 +60,7 @@ def run(
     ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
 ) -> None:
-    """Build and run a whole CUDA program on the CPU, and check it.
+    """Run a CUDA program or PyTorch tests on the CPU, and check their kernels.
 
     The command and its children find a stand-in nvcc first on PATH. Their kernels run on the
     emulator, even beside a card. Options stand before the files or the command.
@@ -76,11 +70,12 @@ def run(
       gputool run matmul.cu
       gputool run -I ~/cccl main.cu kernels.cu -- --size 256
       gputool run --junit results.xml make test
+      gputool run pytest tests/
     """
     from gputool.cli import terminal
     from gputool.cli.views import run as view
     from gputool.hosting import options, running
-    from gputool.hosting.settings import DEFAULT_BUDGET, Settings
+    from gputool.hosting.settings import Settings
 
     if report or junit or capture:
         from gputool.profiles import storage
@@ -93,12 +88,13 @@ def run(
         if capture:
             storage.make_folder(capture)
     settings = Settings(
-        architecture=options.architecture_named(arch) if arch else None,
+        architecture=options.architecture_named(arch),
         flags=[*options.include_flags(include or ()), *(f"-D{macro}" for macro in define or ())],
-        budget=DEFAULT_BUDGET if budget is None else _instructions(budget),
-        allowances=options.read_allowances(allow) if allow else (),
+        budget=options.budget_of(budget),
+        allowances=options.read_allowances(allow),
         strict=strict,
         seed=seed,
+        tries_all_configurations=all_configs,
         capture=capture and capture.absolute(),
     )
     result = running.run(command, settings, lambda finding: view.show_finding(finding, strict))

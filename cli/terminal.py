@@ -17,6 +17,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gputool.messages.commands import flag
+from gputool.messages.text import without_controls
 
 # Piped output is read by programs and log viewers, which do their own wrapping.
 PIPED_WIDTH = 200
@@ -27,7 +28,6 @@ QUIET_S = 10.0
 _KEYWORDS = "baselines|blas|case|device|max_time|max_trials|replay|require|sanitize|scheduler|sizes"
 _KEYWORDS += "|architectures|budget|configs|entry|inputs|kernel|parameters|stored|strategy|timeout"
 _KEYWORD = re.compile(rf"`({_KEYWORDS})=(?:'([\w:]+)')?`")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def _console(stderr: bool = False) -> Console:
@@ -43,9 +43,7 @@ def with_flags(text: str) -> str:
 
 
 def printable(text: object) -> str:
-    return _CONTROL.sub(
-        lambda found: found[0].encode("unicode_escape").decode(), with_flags(str(text))
-    )
+    return without_controls(with_flags(str(text)))
 
 
 def styled(text: object, style: str = "") -> Text:

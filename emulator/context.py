@@ -116,7 +116,7 @@ class Context:
             launcher.run(self._useful_threads(order), deadline)
         finally:
             self.stamps.next_page += launcher.pages_used
-        launcher.add_to(report, order.runs_tiles)
+        launcher.add_to(report)
 
     def launcher(self, kernel: Kernel) -> Launcher:
         """For a client that launches a kernel many times, and takes the stamps itself."""

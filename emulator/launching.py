@@ -238,8 +238,8 @@ class Launcher:
         state.allocations, state.allocation_count = ctypes.addressof(memory.regions), len(memory)
         state.host_ranges = memory.host_ranges.ctypes.data
         state.host_range_count = memory.host_range_count
-        if self._touched.size < memory.host_range_count:
-            self._touched = np.empty(2 * memory.host_range_count, np.uint32)
+        if self._touched.size < memory.mapped_count:
+            self._touched = np.empty(2 * memory.mapped_count, np.uint32)
             state.touched = self._touched.ctypes.data
         self._memory_version = memory.version
 
@@ -314,14 +314,14 @@ class Launcher:
         indices = (index for host in self._hosts for index in np.flatnonzero(host.reached))
         return {self.kernel.lines[index] for index in indices}
 
-    def narrator(self, runs_tiles: bool = False, names: Mapping[int, str] = {}) -> Narrator:
+    def narrator(self) -> Narrator:
         geometry = (self.grid, self.block, self.state.dynamic_shared_bytes)
-        return Narrator(self.kernel, self._memory, *geometry, runs_tiles, names)
+        return Narrator(self.kernel, self._memory, *geometry, self.state.runs_tiles)
 
-    def add_to(self, report: Report, runs_tiles: bool) -> None:
+    def add_to(self, report: Report) -> None:
         lines = self.kernel.lines
         report.has_split_lanes |= self.state.schedule == Schedule.SPLIT
-        report.findings += map(self.narrator(runs_tiles).tell, self.take_findings())
+        report.findings += map(self.narrator().tell, self.take_findings())
         report.reached |= self.reached
         report.printed += self.take_printed()[: printing.MAX_CHARACTERS - len(report.printed)]
         for host in self._hosts:

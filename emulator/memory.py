@@ -111,6 +111,16 @@ class Allocation:
         whole = -(-self.data.size >> self.granule_bits)
         return read[:whole], written[:whole]
 
+    def first_access(self, page: int, among: NDArray[np.bool_]) -> tuple[int, Action, int] | None:
+        """The granule, the action and the line of one to any of these granules, from this page on."""
+        for records in (plane[: among.size] for plane in (self._written, *self._groups)):
+            is_meant = among & (records.astype(np.uint32) >= page << int(Layout.PAGE_BITS))
+            if is_meant.any():
+                record = int(records[granule := int(is_meant.argmax())])
+                line = record % 2**Layout.RECORD_ACTION_BIT >> Layout.RECORD_LINE_BIT
+                return granule, Action(record >> Layout.RECORD_ACTION_BIT & 3), line
+        return None
+
     def is_written(self, offset: int, nbytes: int) -> bool:
         bits = self.granule_bits
         return not self.origins[offset >> bits : ((offset + nbytes - 1) >> bits) + 1].any()
@@ -164,6 +174,10 @@ class AddressSpace:
     def host_range_count(self) -> int:
         return len(self._floors)
 
+    @property
+    def mapped_count(self) -> int:
+        return len(self._allocations)
+
     def reserve(self) -> int:
         """An address at which nothing lies yet."""
         if self.first_window + len(self) == WINDOWS:
@@ -179,12 +193,17 @@ class AddressSpace:
     def reserve_at(self, address: int, nbytes: int, gap: int = 0) -> None:
         """For a range of the host's. An address within `gap` of it counts as a stray from it."""
         self.reserve()
-        self._host_sizes[len(self) - 1] = nbytes
+        self.add_host_range(address, nbytes, gap, len(self) - 1)
+
+    def add_host_range(self, address: int, nbytes: int, gap: int, index: int) -> None:
+        """The allocation keeps its window too."""
+        self._host_sizes[index] = nbytes
+        self.version += 1
         count, place = len(self._floors), bisect.bisect(self._floors, address - gap)
         if count == len(self.host_ranges):
             self.host_ranges = np.concatenate([self.host_ranges, self.host_ranges])
         self.host_ranges[place + 1 : count + 1] = self.host_ranges[place:count]
-        self.host_ranges[place] = address - gap, address, len(self) - 1
+        self.host_ranges[place] = address - gap, address, index
         self._floors.insert(place, address - gap)
 
     def give_back(self, address: int) -> None:
@@ -234,6 +253,9 @@ class AddressSpace:
 
     def name_of(self, index: int) -> str:
         return self._names[index]
+
+    def rename(self, index: int, name: str) -> None:
+        self._names[index] = name
 
     def find(self, address: int, nbytes: int) -> tuple[Allocation, int]:
         """The allocation that holds all these bytes, and their offset in it."""

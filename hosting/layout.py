@@ -9,8 +9,11 @@ from pathlib import Path
 SOCKET_VARIABLE = "GPUTOOL_RUN"
 # For the stand-in nvcc: further flags as JSON, and the architecture that the user chose.
 FLAGS_VARIABLE, ARCHITECTURE_VARIABLE = "GPUTOOL_RUN_FLAGS", "GPUTOOL_RUN_ARCH"
-# The first byte on a connection: a program, one forked after it used CUDA, or the compiler.
-PROGRAM, FORKED_PROGRAM, COMPILER = b"P", b"F", b"C"
+# For a Python: the run's settings, as JSON.
+SETTINGS_VARIABLE = "GPUTOOL_RUN_SETTINGS"
+# The first byte on a connection: a program, one forked after it used CUDA, the compiler, or a
+# Python, which is its own server.
+PROGRAM, FORKED_PROGRAM, COMPILER, PYTHON = b"P", b"F", b"C", b"Y"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,15 @@ class Toolkit:
     @property
     def make_prelude(self) -> Path:
         return self.root / "for_make/prelude.mk"
+
+    @property
+    def pytorch_headers(self) -> Path:
+        return self.root / "for_pytorch"
+
+    @property
+    def python_caches(self) -> Path:
+        """Beside the toolkit, which is replaced whole."""
+        return self.root.with_name("python-caches")
 
     @property
     def stamp(self) -> Path:

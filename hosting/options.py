@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from gputool.emulator.architectures import ARCHITECTURES, Architecture
+from gputool.hosting.settings import DEFAULT_BUDGET
 from gputool.messages.errors import DeviceError, UsageError, unknown
 from gputool.spec.plan import Allowance
 
@@ -13,7 +14,21 @@ MAX_ALLOW_BYTES, MAX_ALLOW_VALUES = 2**20, 50_000
 _OF_CCCL = ("thrust", "cub", "libcudacxx/include")
 
 
-def architecture_named(name: str) -> Architecture:
+def budget_of(text: str | None) -> int:
+    try:
+        number = DEFAULT_BUDGET if text is None else int(float(text.replace(",", "")))
+    except (ValueError, OverflowError):
+        number = 0
+    if not 0 < number < 2**63:
+        raise UsageError(
+            f"`budget=` is '{text}'. Write a number of warp instructions, such as 5e9."
+        )
+    return number
+
+
+def architecture_named(name: str | None) -> Architecture | None:
+    if not name:
+        return None
     known = {architecture.name: architecture for architecture in ARCHITECTURES.values()}
     number = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d)[af]?", name.strip().lower())
     if not number or not (architecture := known.get(f"sm_{number[1]}{number[2]}")):
@@ -33,8 +48,10 @@ def include_flags(folders: Sequence[Path]) -> Iterator[str]:
             yield f"-I{searched.absolute()}".replace(",", "\\,")
 
 
-def read_allowances(path: Path) -> list[Allowance]:
+def read_allowances(path: Path | None) -> list[Allowance]:
     """The list that `kernel.yaml` has under `allow`, with that key or without it."""
+    if not path:
+        return []
     from gputool.source.files import read_bytes
     from gputool.spec.documents import Document, validate
     from gputool.spec.schema import Allowed, OneOrMore

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
+
+CAVEAT = (
+    "Emulated on the CPU, not run on a GPU. Any time or rate that the program printed is the "
+    "emulator's, and says nothing of a card."
+)
 
 
 class Severity(StrEnum):
@@ -17,6 +23,9 @@ class SourceLine:
     line: int
     text: str
 
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}: {self.text}"
+
 
 @dataclass(frozen=True)
 class RunFinding:
@@ -29,6 +38,17 @@ class RunFinding:
     details: list[str]
     # Each line that the message and the details name. The first is the finding's own.
     lines: list[SourceLine]
+
+    @property
+    def headline(self) -> str:
+        return "  ".join(filter(None, (self.kind.replace("_", " "), self.program, self.kernel)))
+
+    @property
+    def body(self) -> list[str]:
+        return [self.message, *self.details, *(str(line) for line in self.lines if line.text)]
+
+    def fails(self, strict: bool) -> bool:
+        return self.severity is Severity.FAULT or (strict and self.severity is Severity.WARNING)
 
     @property
     def key(self) -> object:
@@ -95,8 +115,7 @@ class RunResult:
         return sum(kernel.launches for program in self.programs for kernel in program.kernels)
 
     def fails(self, finding: RunFinding) -> bool:
-        is_strict_warning = self.strict and finding.severity is Severity.WARNING
-        return finding.severity is Severity.FAULT or is_strict_warning
+        return finding.fails(self.strict)
 
     @property
     def exit_code(self) -> int:

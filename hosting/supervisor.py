@@ -2,15 +2,11 @@
 
 import contextlib
 import ctypes
-import json
 import multiprocessing
 import os
-import platform
-import re
 import socket
 import struct
 import subprocess
-import sys
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -20,39 +16,21 @@ from typing import Any
 
 import psutil
 
-from gputool.devices import machine
-from gputool.devices.emulated.builds import toolchain
 from gputool.devices.worker.child import end_with_parent
-from gputool.emulator.engine.native import Native
-from gputool.emulator.errors import ToolchainError
 from gputool.hosting import layout
-from gputool.hosting.cudart.toolkit import prepared_toolkit
+from gputool.hosting.environment import prepared_installation, variables_for
 from gputool.hosting.interruption import Interruption
-from gputool.hosting.layout import Toolkit
 from gputool.hosting.report import ProgramSummary, RunFinding, RunResult, Unchecked
-from gputool.hosting.server.interface import Interface
-from gputool.hosting.server.process import Installation
 from gputool.hosting.server.reporter import source_line
 from gputool.hosting.server.starting import serve
 from gputool.hosting.settings import Settings
-from gputool.messages.errors import DeviceError, InternalError, UsageError
+from gputool.messages.errors import InternalError, UsageError
 from gputool.source.line_marks import Line
 
 PR_SET_CHILD_SUBREAPER = 36
 POLL_S = 0.01
 # How long a process has to clean up before it is killed, and a server to finish after its program.
 GRACE_S, LAST_WORDS_S = 2.0, 60.0
-# Where builds look for the toolkit.
-_HOMES = (
-    "CUDA_HOME",
-    "CUDA_PATH",
-    "CUDA_ROOT",
-    "CUDA_DIR",
-    "CUDAToolkit_ROOT",
-    "CUDA_TOOLKIT_ROOT_DIR",
-    "CUDA_BIN_PATH",
-)
-_PLAIN_PATH = re.compile(r"[\w/.@+-]+")
 _CREDENTIALS = struct.Struct("3i")
 NO_LAUNCH = (
     "no kernel was launched. If the program was built outside `gputool run`, or by an nvcc that is "
@@ -60,54 +38,19 @@ NO_LAUNCH = (
 )
 
 
-def _installation(settings: Settings) -> tuple[Installation, Toolkit]:
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        raise DeviceError("`gputool run` works only on Linux x86-64.")
-    tools = toolchain()
-    try:
-        native = Native(tools)
-        # Built now, and not by each server within its test's time limit.
-        assert native.engine
-        toolkit = prepared_toolkit(tools)
-    except (ToolchainError, ModuleNotFoundError) as error:
-        advice = ". Install gputool's `emulate` extra" if "g++" not in str(error) else ""
-        raise DeviceError(f"{error}{advice}.") from None
-    return Installation(
-        settings, tools, native, Interface(toolkit.interface), machine.allowed_cores()
-    ), toolkit
-
-
-def _environment(toolkit: Toolkit, settings: Settings, name: str) -> dict[str, str]:
-    searched = {
-        "PATH": toolkit.compiler.parent,
-        "CPATH": toolkit.include,
-        "LIBRARY_PATH": toolkit.libraries,
-    }
-    # make splits this list at spaces, and has no way to quote one.
-    make_prelude = toolkit.make_prelude if _PLAIN_PATH.fullmatch(str(toolkit.root)) else ""
-    return {
-        **os.environ,
-        **dict.fromkeys(_HOMES, str(toolkit.root)),
-        **{
-            key: os.pathsep.join(filter(None, (str(first), os.environ.get(key))))
-            for key, first in searched.items()
-        },
-        "MAKEFILES": f"{os.environ.get('MAKEFILES', '')} {make_prelude}".lstrip(),
-        "CUDACXX": str(toolkit.compiler),
-        layout.SOCKET_VARIABLE: name,
-        layout.FLAGS_VARIABLE: json.dumps(list(settings.flags)),
-        layout.ARCHITECTURE_VARIABLE: settings.architecture.name if settings.architecture else "",
-    }
-
-
 class Supervisor:
     def __init__(
         self, settings: Settings, result: RunResult, show: Callable[[RunFinding], None]
     ) -> None:
         self._result, self._show = result, show
-        self._installation, self._toolkit = _installation(settings)
+        self._installation = prepared_installation(settings)
+        self._toolkit = self._installation.toolkit
         name = f"gputool-{uuid.uuid4().hex}"
-        self._environment = _environment(self._toolkit, settings, name)
+        self._environment = {
+            **os.environ,
+            **variables_for(self._installation),
+            layout.SOCKET_VARIABLE: name,
+        }
         self._listener = socket.create_server(f"\0{name}", family=socket.AF_UNIX, backlog=128)
         # For each server, its process and that of its program.
         self._servers: dict[Connection, tuple[int, int]] = {}

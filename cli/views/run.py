@@ -10,44 +10,22 @@ from typing import Any
 
 from gputool.cli.terminal import count, note
 from gputool.cli.views.junit_suite import Suite, add_output, mark
-from gputool.hosting.report import RunFinding, RunResult, Severity, SourceLine
+from gputool.hosting.report import CAVEAT, RunFinding, RunResult, Severity
 from gputool.messages.commands import command_line
 
 STOPPED = 3
-NOTES_SHOWN, KERNELS_SHOWN, LINES_SHOWN = 6, 8, 5
-CAVEAT = (
-    "Emulated on the CPU, not run on a GPU. Any time or rate that the program printed is the "
-    "emulator's, and says nothing of a card."
-)
-
-
-def _quoted(line: SourceLine) -> str:
-    return f"{Path(line.file).name}:{line.line}: {line.text}"
-
-
-def headline(finding: RunFinding) -> str:
-    return "  ".join(
-        filter(None, (finding.kind.replace("_", " "), finding.program, finding.kernel))
-    )
-
-
-def body(finding: RunFinding) -> list[str]:
-    return [
-        finding.message,
-        *finding.details,
-        *(_quoted(line) for line in finding.lines if line.text),
-    ]
+NOTES_SHOWN, KERNELS_SHOWN, LINES_SHOWN, UNCHECKED_SHOWN = 6, 8, 5, 20
 
 
 def show_finding(finding: RunFinding, strict: bool) -> None:
     """Notes wait for the summary."""
     if finding.severity is not Severity.NOTE:
-        fails = strict or finding.severity is Severity.FAULT
+        fails = finding.fails(strict)
         note(
-            f"{'FAIL' if fails else 'WARN'} {headline(finding)}",
+            f"{'FAIL' if fails else 'WARN'} {finding.headline}",
             "bold red" if fails else "bold yellow",
         )
-        note("\n".join(f"  {line}" for line in body(finding)))
+        note("\n".join(f"  {line}" for line in finding.body))
 
 
 def _show_some(lines: Sequence[str], most: int, style: str = "") -> None:
@@ -92,7 +70,7 @@ def _show_kernels(result: RunResult) -> None:
         note(f"Never launched: {', '.join(idle[:KERNELS_SHOWN])}{more}", "yellow")
     if result.unreached:
         note(f"No launch reached {count(len(result.unreached), 'line')}:", "yellow")
-        _show_some([f"  {_quoted(line)}" for line in result.unreached], LINES_SHOWN)
+        _show_some([f"  {line}" for line in result.unreached], LINES_SHOWN)
 
 
 def _show_captured(result: RunResult) -> None:
@@ -113,11 +91,8 @@ def show_summary(result: RunResult) -> None:
     _show_some(texts, NOTES_SHOWN, "dim")
     _show_kernels(result)
     _show_captured(result)
-    for unchecked in result.unchecked:
-        note(
-            f"UNCHECKED {unchecked.program + ': ' if unchecked.program else ''}{unchecked.reason}.",
-            "yellow",
-        )
+    unchecked = [": ".join(filter(None, (each.program, each.reason))) for each in result.unchecked]
+    _show_some([f"UNCHECKED {text}." for text in unchecked], UNCHECKED_SHOWN, "yellow")
     if result.programs:
         note(CAVEAT, "dim")
     failures = sum(map(result.fails, result.findings))
@@ -167,8 +142,8 @@ def to_junit(result: RunResult) -> str:
             if finding.lines
             else ""
         )
-        case = suite.case(finding.program, headline(finding) + place)
-        mark(case, "failure", f"{finding.kind}: {finding.message}", "\n".join(body(finding)))
+        case = suite.case(finding.program, finding.headline + place)
+        mark(case, "failure", f"{finding.kind}: {finding.message}", "\n".join(finding.body))
     for i, unchecked in enumerate(result.unchecked, 1):
         mark(suite.case("unchecked", unchecked.program or f"reason {i}"), "error", unchecked.reason)
     command = suite.case("command", shlex.join(result.command), result.seconds)

@@ -32,7 +32,7 @@ _TYPES |= {
 }
 _NUMPY = {short: name for name, short in _TYPES.items()} | {"i1": "bool"}
 # How Triton says that the kernel is for a later card.
-_NEEDS_ANOTHER_CARD = re.compile(
+NEEDS_ANOTHER_CARD = re.compile(
     r"not supported in this architecture|requires NVIDIA SM|only supported (on|for) .*(>=|sm_?\d)"
     r"|compute capability >=",
     re.IGNORECASE,
@@ -189,7 +189,7 @@ class TritonKernel:
         while error.__cause__:
             error = error.__cause__
         cause = getattr(error, "error_message", None) or f"{type(error).__name__}: {error}"
-        if _NEEDS_ANOTHER_CARD.search(cause):
+        if NEEDS_ANOTHER_CARD.search(cause):
             problem = f"{place}: it needs a later card than sm_{self._target.capability}: {cause}"
             return KernelFault(Status.UNSUPPORTED, problem)
         return KernelFault(Status.BUILD_FAILED, f"{place}: error: {cause}")

@@ -21,6 +21,7 @@ class Layout(IntEnum):
     # Of shadow memory: the groups of a granule's sharers, and the arrays that each group has.
     GROUPS = 3
     PLANES = 3
+    RECORD_LINE_BIT = 42
     RECORD_ACTION_BIT = 57
     CUT_SHORT = 255
     UNWRITTEN_WORD = 0x7FF57FF5

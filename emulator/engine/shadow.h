@@ -26,8 +26,8 @@ typedef struct {
     u32 is_fenced : 1;
 } __attribute__((aligned(8))) Record;
 
-// Where a record has its action, for Python.
-enum { RECORD_ACTION_BIT = 32 + 10 + 15 };
+// Where a record has its line and its action, for Python.
+enum { RECORD_LINE_BIT = 32 + 10, RECORD_ACTION_BIT = RECORD_LINE_BIT + 15 };
 
 // Any number of accesses of one of these groups may share a granule, in no order.
 enum Group { READERS, POLLERS, UPDATERS, GROUPS };

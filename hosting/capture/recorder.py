@@ -20,7 +20,7 @@ from gputool.hosting.capture.recording import (
 )
 from gputool.hosting.server.device_code import DeviceCode
 from gputool.hosting.server.heap import Buffer, Heap
-from gputool.hosting.server.kernels import Launch, ProgramKernel, without_ones
+from gputool.hosting.server.kernels import CudaKernel, Launch, without_ones
 from gputool.hosting.server.modules import without_file_mark
 
 MAX_BYTES = 2**28
@@ -150,15 +150,16 @@ class _Arguments:
 class Recorder:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
-        self._recordings: dict[ProgramKernel, Recording] = {}
-        self._readers: dict[ProgramKernel, tuple[TypeReader, list[Parameter]]] = {}
+        self._recordings: dict[CudaKernel, Recording] = {}
+        self._readers: dict[CudaKernel, tuple[TypeReader, list[Parameter]]] = {}
 
     def recordings(self) -> Iterator[Recording]:
         return (each for each in self._recordings.values() if each.obstacle or each.arguments)
 
     def before_launch(self, launch: Launch) -> Callable[[int], None] | None:
-        kernel, image = launch.kernel, launch.kernel.symbol.image
-        if not (image and kernel.symbol.is_the_users):
+        if not isinstance(kernel := launch.kernel, CudaKernel):
+            return None
+        if not ((image := kernel.symbol.image) and kernel.symbol.is_the_users):
             return None
         if kernel not in self._recordings:
             entry = entry_and_types(kernel.symbol.signature)[0]
@@ -167,14 +168,15 @@ class Recorder:
         if recording.obstacle or len(recording.sightings) == SIGHTINGS_KEPT:
             return None
         try:
-            return self._record(launch, recording)
+            return self._record(kernel, launch, recording)
         except (Undescribable, OSError) as error:
             # A later launch that is stranger than the first is only left out.
             recording.obstacle = None if recording.sightings else str(error)
             return None
 
-    def _record(self, launch: Launch, recording: Recording) -> Callable[[int], None] | None:
-        kernel = launch.kernel
+    def _record(
+        self, kernel: CudaKernel, launch: Launch, recording: Recording
+    ) -> Callable[[int], None] | None:
         if kernel not in self._readers:
             reader = TypeReader(kernel.code, recording.source)
             self._readers[kernel] = (
@@ -246,7 +248,7 @@ def _complete(
     recording.arguments = sorted(everything, key=lambda argument: order.get(argument.name, -1))
 
 
-def _add_symbols(kernel: ProgramKernel, reader: TypeReader, arguments: _Arguments) -> None:
+def _add_symbols(kernel: CudaKernel, reader: TypeReader, arguments: _Arguments) -> None:
     """The variables that it uses, as they are now."""
     symbol, reached = kernel.symbol, kernel.code.reached_from(kernel.symbol.name)
     assert symbol.image

@@ -67,5 +67,10 @@ class Recording:
     obstacle: str | None = None
 
     @property
+    def key(self) -> object:
+        """The same for the same kernel in another program."""
+        return self.source, self.entry, *self.flags
+
+    @property
     def arrays(self) -> list[RecordedArray]:
         return [argument for argument in self.arguments if isinstance(argument, RecordedArray)]

@@ -212,8 +212,7 @@ def write_all(recordings: Iterable[Recording], parent: Path) -> list[Captured]:
     """A kernel that several programs launch is written once."""
     by_kernel: dict[object, Recording] = {}
     for recording in recordings:
-        key = (recording.source, recording.entry, *recording.flags)
-        if key not in by_kernel or by_kernel[key].obstacle:
+        if (key := recording.key) not in by_kernel or by_kernel[key].obstacle:
             by_kernel[key] = recording
     captured = []
     for recording in by_kernel.values():

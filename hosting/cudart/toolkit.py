@@ -15,10 +15,14 @@ from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.emulator.cuda import headers
 from gputool.emulator.errors import ToolchainError
 from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
+from gputool.hosting.cudart import pytorch_headers
 from gputool.hosting.cudart.libraries import LACKING
 from gputool.hosting.layout import ARCHITECTURE_VARIABLE, Toolkit
 
 HERE = Path(__file__).parent
+_FOLDERS = ("include", "client", "for_make", "for_pytorch")
+# A CUDA build of PyTorch loads NVIDIA's runtime. With a version, a call cannot be bound to that.
+_VERSIONS = "GPUTOOL { cuda*; __cuda*; cublas*; curand*; };"
 # Headers that only bring others.
 _ALIASES = {
     **{
@@ -107,10 +111,12 @@ def _build_library(draft: Toolkit, final: Toolkit) -> None:
     flags = ("-std=c++17", "-O2", "-shared", "-fPIC", "-pthread", "-U_FORTIFY_SOURCE")
     folders = (f"-I{draft.include}", f"-I{HERE / 'client'}")
     sources = (*sorted(map(str, (HERE / "client").glob("*.cpp"))), "-x", "c++", "-")
-    _host_compiler(*flags, *folders, *sources, "-ldl", "-o", draft.runtime, text=read.forwarders())
+    _write(versions := draft.root / "versions", _VERSIONS)
+    linked = ("-ldl", f"-Wl,--version-script={versions}", "-o", str(draft.runtime))
+    _host_compiler(*flags, *folders, *sources, *linked, text=read.forwarders())
     # Some projects link with gcc, which leaves out the C++ library.
     script = f'INPUT("{final.runtime}" -lstdc++ -lm)\n'
-    for name in " ".join([_PROVIDED, *(library.files for library in LACKING)]).split():
+    for name in " ".join([_PROVIDED, pytorch_headers.LIBRARIES, *(library.files for library in LACKING)]).split():
         for file in (f"lib{name}.so", f"lib{name}_static.a"):
             _write(draft.libraries / file, script)
     for name in ("cudadevrt", "culibos"):
@@ -121,6 +127,9 @@ def _build_library(draft: Toolkit, final: Toolkit) -> None:
 def _lay_out(draft: Toolkit, final: Toolkit) -> None:
     _lay_out_headers(draft.include)
     _build_library(draft, final)
+    shutil.copytree(HERE / "for_pytorch", draft.pytorch_headers, copy_function=shutil.copyfile)
+    for name, text in pytorch_headers.GENERATED.items():
+        _write(draft.pytorch_headers / name, text)
     shutil.copytree(HERE / "for_make", draft.make_prelude.parent, copy_function=shutil.copyfile)
     draft.system_headers.write_text(json.dumps(_system_headers()))
     command = shlex.join([sys.executable, "-P", "-m", "gputool.hosting.nvcc", str(final.root)])
@@ -148,7 +157,7 @@ def prepared_toolkit(toolchain: Toolchain) -> Toolkit:
     toolkit = Toolkit(cache.folder / f"toolkit-{digest(sys.executable)[:8]}")
     sources = (
         digest_of_files(folder, "*.*")
-        for folder in (HERE / "include", HERE / "client", HERE / "for_make", headers.OURS)
+        for folder in (*(HERE / name for name in _FOLDERS), headers.OURS)
     )
     compiler = shutil.which("g++")
     built_with = compiler and (os.path.realpath(compiler), Path(compiler).stat().st_mtime_ns)

@@ -30,7 +30,8 @@ _BOTH = (
 _DEVICE = ("--cuda-device-only", "-O2", "-Wno-everything", "-Wunused-result", *clang.TO_IR)
 _HOST = ("--cuda-host-only", "-w", "-fPIC", "-gline-tables-only", "-gdwarf-4", "-fno-strict-return")
 # Libraries that take `__NVCC__` to mean nvcc's own built-in functions.
-_TOLD_THE_TRUTH = (*clang.LIBRARIES, "Eigen", "boost")
+_TOLD_THE_TRUTH = (*clang.LIBRARIES, "Eigen", "boost", "c10")
+_NOT_THE_USERS = (*clang.LIBRARIES, "c10", "ATen", "torch", "pybind11", "gputool_pytorch")
 _DROPPED_RESULT = re.compile(r"(?m)^(.+):(\d+):\d+: warning: ignoring return value")
 _ONLY_FOR_NVCC = re.compile(
     r"(?m)^(.+):\d+:\d+: error: (?:invalid % escape|.*\n.*(?:<<\s+<|<\s+<<|>>\s+>|>\s+>>))"
@@ -174,7 +175,7 @@ class Compiler:
         command, output, used = self.command, self.folder / "device.ll", self.folder / "used.d"
         libraries = (
             *self._system_folders,
-            *(f"{folder}/{name}/" for folder in self._searched for name in clang.LIBRARIES),
+            *(f"{folder}/{name}/" for folder in self._searched for name in _NOT_THE_USERS),
         )
         try:
             log = self._on_device(source, "-MMD", "-MF", used, "-o", output)

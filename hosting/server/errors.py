@@ -45,6 +45,10 @@ class Errors:
             for failed in self._failed.values():
                 failed.is_fetched |= failed.result == result
 
+    def forget(self) -> None:
+        self.last.clear()
+        self._failed.clear()
+
     def _drops_result(self, call: Call) -> bool:
         lines = self._reporter.stacks.site(call.stack).lines
         place = f"{lines[0].file}:{lines[0].number}" if lines else ""

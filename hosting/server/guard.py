@@ -64,6 +64,8 @@ class Guard:
         self, operation: Operation, buffer: Buffer, start: int, end: int, writes: bool
     ) -> None:
         """Once the operation has ended."""
+        if buffer.is_tensor:
+            return
         guarded = self._guarded.setdefault(buffer, _Guarded())
         join(guarded.clock, {operation.stream.number: operation.end_page})
         if writes:

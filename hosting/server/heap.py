@@ -2,6 +2,7 @@
 
 import mmap
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -50,6 +51,9 @@ class Buffer:
     freed_by: Call | None = None
     # For pinned and managed memory that was allocated: its bytes, with a gap on each side.
     with_gaps: Bytes | None = None
+    # For a storage of PyTorch's: the tensors on it that the launch at hand was given.
+    is_tensor: bool = False
+    views: Sequence[object] = ()
 
     @property
     def is_hosts(self) -> bool:
@@ -101,6 +105,19 @@ class Heap:
         buffer = self._add(address, allocation, memory, call)
         buffer.with_gaps = with_gaps
         return buffer
+
+    def add_tensor(self, data: Bytes, itemsize: int) -> Buffer:
+        """PyTorch reads and writes it unseen, as the host does managed memory."""
+        allocation = Allocation(
+            "a tensor", data, itemsize, Role.OUTPUT, True, is_hosts=True, is_untyped=itemsize == 1
+        )
+        buffer = self._add(self.space.reserve(), allocation, Memory.MANAGED, None)
+        buffer.is_tensor = True
+        return buffer
+
+    def drop(self, tensor: Buffer) -> None:
+        self.space.unmap(tensor.address)
+        self.by_index.pop(tensor.index).allocation = None
 
     def add_constant(self, content: bytes, name: str, call: Call) -> Buffer:
         allocation = Allocation(name, np.frombuffer(content, np.uint8).copy(), role=Role.READ_ONLY)
@@ -184,6 +201,8 @@ class Heap:
 
     def with_history(self, account: Account, buffer: Buffer | None, name: str = "") -> Account:
         """Adds where it was allocated and freed."""
+        for view in buffer.views if buffer else ():
+            account = account.saying(str(view))
         if not (buffer and buffer.made_by):
             return account
         site_of = self._reporter.stacks.site

@@ -61,8 +61,7 @@ class KernelFindings:
             account = replace(account, kind="use_after_free", message=message)
         elif kind is Kind.OUT_OF_BOUNDS and not buffer and not _is_on_chip(found.address):
             account = _with_cause_of_stray(account, found.address, launch)
-        site = self.reporter.stacks.site(launch.call.stack)
-        account = account.saying(f"{kernel.name}{launch.geometry} was launched at {site}", site)
+        account = launch.in_account(account, self.reporter.stacks)
         return self.heap.with_history(account, buffer, name)
 
     def name_store(self, found: abi.Finding, launch: Launch, launcher: Launcher) -> int:
@@ -89,6 +88,8 @@ class KernelFindings:
     ) -> None:
         kind = Kind(found.kind)
         severity = _severity(found, launcher.kernel.is_optimised)
+        if found.is_harmful:
+            self.traces.mark_told(found.stored_origin)
         if not severity or not self.reporter.is_new(
             severity, kind, launcher.kernel.sites[found.line].line, found.line or launch.kernel
         ):

@@ -13,6 +13,8 @@ from gputool.emulator.limits import check_launch
 from gputool.hosting.report import KernelSummary
 from gputool.hosting.server.failures import CallFailed, require
 from gputool.hosting.server.modules import Modules, Symbol
+from gputool.hosting.server.reporter import Account
+from gputool.hosting.server.stacks import Stacks
 from gputool.hosting.server.timeline import Call
 
 Extents = tuple[int, ...]
@@ -22,49 +24,35 @@ _SYSTEM_SCOPE = re.compile(r"membar\.sys|\.sys[. ]")
 
 
 class ProgramKernel:
-    """It first runs unoptimised, as an optimiser can hide a race or a misaligned access."""
+    """One with a single build, as Triton's have."""
 
-    def __init__(self, symbol: Symbol, modules: Modules, context: Context) -> None:
-        self.symbol, self._modules, self._context = symbol, modules, context
-        self.name, self.code = symbol.short_name, modules.code_of(symbol)
-        self.summary = KernelSummary(self.name)
-        try:
-            self.first = context.launcher(modules.build(symbol, is_optimised=False))
-        except TooLarge:
-            self.first = context.launcher(modules.build(symbol, is_optimised=True))
-        self.launchers, self.built = [self.first], self.first.kernel
-        reached = self.code.reached_from(symbol.name)
-        self.syncs_grid, self.signals_to_host = (
-            "__grid_arrivals" in reached,
-            bool(_SYSTEM_SCOPE.search(reached)),
-        )
-        static = self.built.shared.static_bytes
-        self.most_dynamic_bytes = max(context.architecture.static_shared_bytes - static, 0)
+    def __init__(self, name: str, first: Launcher) -> None:
+        self.name, self.summary = name, KernelSummary(name)
+        self.first, self.launchers, self.built = first, [first], first.kernel
+        self.syncs_grid = self.signals_to_host = False
+        limit = self.built.globals.architecture.static_shared_bytes
+        self.most_dynamic_bytes = max(limit - self.built.shared.static_bytes, 0)
         # For each launch that changed nothing, the heap's count of changes then.
         self.idle: dict[object, int] = {}
         self.accepted: object = None
 
     @functools.cached_property
     def optimised(self) -> Launcher:
-        if self.built.is_optimised:
-            return self.first
-        built = self._modules.build(self.symbol, is_optimised=True, sites=self.built.sites)
-        self.launchers.append(self._context.launcher(built))
-        return self.launchers[-1]
+        return self.first
 
     @functools.cached_property
     def struct_copies(self) -> set[str]:
-        return {line for image in self.symbol.unit.images for line in image.struct_copies}
+        return set()
 
     @functools.cached_property
     def parameter_names(self) -> list[str]:
-        return self.code.parameter_names(self.symbol.name)
+        return []
 
     def check(self, grid: Extents, block: Extents, shared_bytes: int, is_cooperative: bool) -> None:
         """Raises CallFailed where a card would refuse the launch."""
         if self.accepted == (asked := (grid, block, shared_bytes, is_cooperative)):
             return
-        architecture = self._context.architecture
+        architecture = self.built.globals.architecture
         try:
             check_launch(self.built, grid, block, 0)
         except BadLaunch as error:
@@ -91,6 +79,38 @@ class ProgramKernel:
         self.accepted = asked
 
 
+class CudaKernel(ProgramKernel):
+    """It first runs unoptimised, as an optimiser can hide a race or a misaligned access."""
+
+    def __init__(self, symbol: Symbol, modules: Modules, context: Context) -> None:
+        self.symbol, self.code = symbol, modules.code_of(symbol)
+        self._modules, self._context = modules, context
+        try:
+            built = modules.build(symbol, is_optimised=False)
+        except TooLarge:
+            built = modules.build(symbol, is_optimised=True)
+        super().__init__(symbol.short_name, context.launcher(built))
+        reached = self.code.reached_from(symbol.name)
+        self.syncs_grid = "__grid_arrivals" in reached
+        self.signals_to_host = bool(_SYSTEM_SCOPE.search(reached))
+
+    @functools.cached_property
+    def optimised(self) -> Launcher:
+        if self.built.is_optimised:
+            return self.first
+        built = self._modules.build(self.symbol, is_optimised=True, sites=self.built.sites)
+        self.launchers.append(self._context.launcher(built))
+        return self.launchers[-1]
+
+    @functools.cached_property
+    def struct_copies(self) -> set[str]:
+        return {line for image in self.symbol.unit.images for line in image.struct_copies}
+
+    @functools.cached_property
+    def parameter_names(self) -> list[str]:
+        return self.code.parameter_names(self.symbol.name)
+
+
 class Launch(NamedTuple):
     call: Call
     kernel: ProgramKernel
@@ -101,9 +121,15 @@ class Launch(NamedTuple):
     arguments: bytes
     is_cooperative: bool = False
 
+    def in_account(self, account: Account, stacks: Stacks) -> Account:
+        site = stacks.site(self.call.stack)
+        return account.saying(f"{self.kernel.name}{self.geometry} was launched at {site}", site)
+
     @property
     def geometry(self) -> str:
         extents = (without_ones(self.grid), without_ones(self.block))
+        if self.kernel.first.state.runs_tiles:
+            return f"[{extents[0]}]"
         parts = [str(each[0]) if len(each) == 1 else str(each) for each in extents]
         return f"<<<{', '.join(parts + [str(self.shared_bytes)] * bool(self.shared_bytes))}>>>"
 

@@ -11,8 +11,9 @@ from gputool.emulator.launching import NO_LIMIT, Launcher
 from gputool.hosting.report import Severity
 from gputool.hosting.server.connection import Request
 from gputool.hosting.server.failures import Disconnected, Stopped
+from gputool.hosting.server.heap import Buffer
 from gputool.hosting.server.kernel_findings import KernelFindings
-from gputool.hosting.server.kernels import Launch, ProgramKernel, without_ones
+from gputool.hosting.server.kernels import CudaKernel, Launch, ProgramKernel, without_ones
 from gputool.hosting.server.modules import Modules
 from gputool.hosting.server.reporter import Account
 from gputool.hosting.server.timeline import Operation, Stream
@@ -58,16 +59,30 @@ class Launches:
         self.observer: Observer | None = None
         # The error that every later call returns, once a launch has failed.
         self.failure: str | None = None
-        self._steps_left = settings.budget
+        self.steps_left = settings.budget
+        # How a kernel's text is printed, and what a CUDA kernel's arguments become.
+        self.print: Callable[[str], object] = self._print_in_the_program
+        self.translate: Callable[[bytes], bytes] = lambda arguments: arguments
+        self.is_serial, self.count = False, 0
+        # Of the memory that the host shares, what the last launch wrote to.
+        self.written: list[Buffer] = []
         self._geometries: dict[Launcher, object] = {}
         self._current: tuple[Launch, Launcher] | None = None
         self._is_abandoned = False
 
-    def kernel_at(self, address: int) -> ProgramKernel:
-        if address not in self.kernels:
+    def kernel_at(self, address: int) -> CudaKernel:
+        if not isinstance(kernel := self.kernels.get(address), CudaKernel):
             symbol = self._modules.kernel_at(address)
-            self.kernels[address] = ProgramKernel(symbol, self._modules, self._context)
-        return self.kernels[address]
+            kernel = self.kernels[address] = CudaKernel(symbol, self._modules, self._context)
+        return kernel
+
+    def start_afresh(self) -> None:
+        """For another test, which has a budget of its own."""
+        self.steps_left, self.failure = self._settings.budget, None
+        self._heap.changes += 1
+
+    def _print_in_the_program(self, text: str) -> None:
+        self._connection.tell_with(Request.PRINT, 0, text.encode())
 
     def abandon(self) -> None:
         """From another thread, once the program has gone."""
@@ -77,7 +92,8 @@ class Launches:
 
     def run(self, launch: Launch, stream: Stream) -> None:
         kernel, timeline = launch.kernel, self._timeline
-        if not kernel.summary.launches:
+        self.count += 1
+        if not kernel.summary.launches and isinstance(kernel, CudaKernel):
             self._tell_of_build(kernel)
         kernel.summary.launches += 1
         if kernel.syncs_grid and not launch.is_cooperative:
@@ -119,7 +135,9 @@ class Launches:
     def _shaped(self, launcher: Launcher, launch: Launch) -> Launcher:
         if self._geometries.get(launcher) != (geometry := launch[2:5]):
             if launcher not in self._geometries:
-                launcher.state.survivable, launcher.state.has_one_input = _SURVIVABLE, True
+                launcher.state.survivable = _SURVIVABLE
+                # Several of Triton's threads rightly store one element.
+                launcher.state.has_one_input = not launcher.state.runs_tiles
                 launcher.state.name_store = abi.NameStore(
                     functools.partial(self._name_store, launcher)
                 )
@@ -144,14 +162,14 @@ class Launches:
                 pause = NO_LIMIT
             elif len(used) == cores == 1 and not state.polls:
                 pause = min(pause, SERIAL_STEPS)
-            state.steps_to_pause, state.most_steps = pause, max(self._steps_left // cores, 0)
+            state.steps_to_pause, state.most_steps = pause, max(self.steps_left // cores, 0)
             steps = launcher.run(cores)
-            self._steps_left -= steps
+            self.steps_left -= steps
             kernel.summary.instructions += steps
             if state.stop != _RUNNING or state.next_block >= state.blocks_to_run:
                 return used
             # On one thread, blocks that wait for each other in vain can be told.
-            cores = 1 if state.polls else self._context.cores
+            cores = 1 if state.polls or self.is_serial else self._context.cores
             if not state.is_optimised and kernel.summary.instructions >= UNOPTIMISED_STEPS:
                 launcher = self._shaped(kernel.optimised, launch)
                 launcher.take_over(used[-1])
@@ -166,18 +184,20 @@ class Launches:
     def _collect(self, launch: Launch, used: list[Launcher], operation: Operation) -> None:
         is_idle, beyond_reach = not used[-1].state.has_changed_memory, None
         self._heap.changes += not is_idle
+        self.written = []
         for launcher in used:
             if launcher.printed:
-                self._connection.tell_with(Request.PRINT, 0, launcher.take_printed().encode())
+                self.print(launcher.take_printed())
                 is_idle = False
             touched = launcher.take_touched() if launcher.state.touched_count else {}
             for index, writes in touched.items():
                 buffer, is_idle = self._heap.by_index[index], False
                 self._guard.protect(operation, buffer, 0, buffer.nbytes, writes)
+                self.written += [buffer] * writes
             for found in launcher.take_findings():
                 is_idle &= not found.is_harmful or found.kind not in _ENDINGS
                 if found.kind in _BEYOND_REACH or self._may_wait_for_others(
-                    found, launcher, bool(touched)
+                    found, launcher, any(not self._heap.by_index[i].is_tensor for i in touched)
                 ):
                     beyond_reach = self._why_unfinished(found, launch, launcher)
                 else:
@@ -204,14 +224,13 @@ class Launches:
         return uses_hosts_memory or self._timeline.has_several_streams
 
     def _budget_is_spent(self, launch: Launch, launcher: Launcher, place: str) -> str:
-        launches = sum(kernel.summary.launches for kernel in self.kernels.values())
         blocks = launcher.state.blocks_to_run
         started, site = (
             min(launcher.state.next_block, blocks),
             self._reporter.stacks.site(launch.call.stack),
         )
         how_far = (
-            f"in launch {launches:,}: {launch.kernel.name}{launch.geometry} at {site} had started "
+            f"in launch {self.count:,}: {launch.kernel.name}{launch.geometry} at {site} had started "
             f"{started:,} of its {blocks:,} blocks{place}"
         )
         if self._is_abandoned:
@@ -236,7 +255,7 @@ class Launches:
             )
         return f"in {launch.kernel.name}, {launcher.narrator().tell(found).message}"
 
-    def _tell_of_build(self, kernel: ProgramKernel) -> None:
+    def _tell_of_build(self, kernel: CudaKernel) -> None:
         image = kernel.symbol.image
         if image and image.unchecked:
             self._reporter.leave_unchecked(image.unchecked)

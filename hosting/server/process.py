@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.emulator.context import Context
-from gputool.emulator.engine.native import Native
-from gputool.emulator.toolchain import Toolchain
+from gputool.hosting.environment import Installation
 from gputool.hosting.server.connection import Connection
 from gputool.hosting.server.errors import Errors
 from gputool.hosting.server.failures import CallFailed
@@ -16,7 +14,6 @@ from gputool.hosting.server.graphs import Capture, Work
 from gputool.hosting.server.guard import Guard
 from gputool.hosting.server.heap import FIRST_DEVICE_WINDOW, Heap
 from gputool.hosting.server.host import HostMemory
-from gputool.hosting.server.interface import Interface
 from gputool.hosting.server.kernel_findings import KernelFindings
 from gputool.hosting.server.launches import Launches
 from gputool.hosting.server.modules import Modules
@@ -26,23 +23,11 @@ from gputool.hosting.server.shared_pages import SharedPages
 from gputool.hosting.server.timeline import Call, Stream, Timeline
 from gputool.hosting.server.traces import Traces
 from gputool.hosting.server.transfers import Transfers
-from gputool.hosting.settings import Settings
 
 LEGACY_STREAM, STREAM_PER_THREAD = 1, 2
 # Handles look like pointers, and are no address of anything.
 FIRST_HANDLE = 0x1000_0000_0000
 Held = TypeVar("Held")
-
-
-@dataclass(frozen=True)
-class Installation:
-    """What every server of a run starts from."""
-
-    settings: Settings
-    toolchain: Toolchain
-    native: Native
-    interface: Interface
-    cores: int
 
 
 class Process:

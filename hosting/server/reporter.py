@@ -26,7 +26,7 @@ class Account:
     detail_lines: Sequence[Line] = ()
 
     def saying(self, detail: str, site: HostSite | None = None) -> "Account":
-        lines = (*self.detail_lines, *(site.lines[:1] if site else ()))
+        lines = (*self.detail_lines, *(filter(None, (*site.lines[:1], site.test)) if site else ()))
         return replace(self, details=(*self.details, detail), detail_lines=lines)
 
 
@@ -54,6 +54,13 @@ class Reporter:
     ) -> None:
         self.send, self.program, self.stacks = send, program, stacks
         self._allowances, self._told = allowances, set[object]()
+        # A detail for every finding, while it is set.
+        self.context: str | None = None
+
+    def start_afresh(self, program: str) -> None:
+        """Each test is told of its own findings."""
+        self.program = program
+        self._told.clear()
 
     def is_new(self, *key: object) -> bool:
         """Asked first, as putting a finding into words takes long."""
@@ -67,7 +74,7 @@ class Reporter:
             severity, message = Severity.NOTE, f"allowed ({allowance.reason}): {message}"
         named = dict.fromkeys((*account.lines, *account.detail_lines))
         lines = [source_line(line) for line in named if line.number]
-        details = list(account.details)
+        details = [*account.details, *filter(None, [self.context])]
         self.send(
             RunFinding(
                 severity, account.kind, message, self.program, account.kernel, details, lines

@@ -18,6 +18,8 @@ from gputool.hosting.server.timeline import Call
 
 _FAULT, _TWO_WORDS = struct.Struct("<18Q"), struct.Struct("<2Q")
 _FIRST_API_CALL, _LAUNCH = int(Message.FIRST_API_CALL), int(Message.LAUNCH)
+# After one of these, the program cannot be checked any further.
+ENDING_ERRORS = (Stopped, Unsupported, BadSource, MemoryError, ToolchainError)
 # They still work after a launch has failed.
 _ALWAYS_SERVED = (
     "cudaGetError",
@@ -36,16 +38,15 @@ _STATUSES = {
 class Server:
     def __init__(self, process: Process, is_forked: bool) -> None:
         self._process, self._connection, self._is_forked = process, process.connection, is_forked
-        self._has_exited = False
+        self._has_exited, self._started = False, time.monotonic()
         process.call_back = self._call_back
 
     def serve(self) -> ProgramSummary:
-        started = time.monotonic()
         threading.Thread(target=self._watch_for_the_end, daemon=True).start()
         with contextlib.suppress(Disconnected):
             self._serve_to_the_end()
         self._report_the_rest()
-        return self._summary(time.monotonic() - started)
+        return self.summary(self._process.reporter.program, self._has_exited)
 
     def _watch_for_the_end(self) -> None:
         """So that a launch does not outlast its program."""
@@ -55,23 +56,27 @@ class Server:
         self._process.launches.abandon()
 
     def _serve_to_the_end(self) -> None:
-        process = self._process
         try:
             self._serve_until(None)
-        except Stopped as stop:
-            process.reporter.leave_unchecked(str(stop))
-        except Unsupported as error:
-            what, where, *_ = *error.args, ""
-            where = where or f"{process.reporter.stacks.site(process.call.stack)}: "
-            process.reporter.leave_unchecked(f"{where}the emulator does not have {what}")
-        except BadSource as error:
-            process.reporter.report(Severity.FAULT, Account("build_failure", str(error), ()))
-        except (MemoryError, ToolchainError) as error:
-            process.reporter.leave_unchecked(
-                f"this machine could not serve {process.call.name}: {error or 'memory ran out'}"
-            )
+        except ENDING_ERRORS as error:
+            self.tell_of(error)
         self._connection.tell(Request.STOP)
         self._connection.flush()
+
+    def tell_of(self, error: Exception) -> None:
+        """One of the ENDING_ERRORS."""
+        reporter, call = self._process.reporter, self._process.call
+        if isinstance(error, Stopped):
+            reporter.leave_unchecked(str(error))
+        elif isinstance(error, Unsupported):
+            what, where, *_ = *error.args, ""
+            where = where or f"{reporter.stacks.site(call.stack)}: "
+            reporter.leave_unchecked(f"{where}the emulator does not have {what}")
+        elif isinstance(error, BadSource):
+            reporter.report(Severity.FAULT, Account("build_failure", str(error), ()))
+        else:
+            cause = str(error) or "memory ran out"
+            reporter.leave_unchecked(f"this machine could not serve {call.name}: {cause}")
 
     def _serve_until(self, last: Message | None) -> None:
         process, connection = self._process, self._connection
@@ -163,7 +168,7 @@ class Server:
             process.traces.report_unused()
             process.heap.report_leaks()
 
-    def _summary(self, seconds: float) -> ProgramSummary:
+    def summary(self, name: str, has_exited: bool) -> ProgramSummary:
         process = self._process
         launched = {
             address: kernel
@@ -176,6 +181,7 @@ class Server:
             line
             for kernel in launched.values()
             for launcher in kernel.launchers
+            if not kernel.built.is_optimised
             for line in launcher.reached
         }
         names = {kernel.name for kernel in launched.values()}
@@ -183,10 +189,10 @@ class Server:
             symbol.short_name for symbol in process.modules.kernels.values() if symbol.is_the_users
         )
         return ProgramSummary(
-            process.reporter.program,
+            name,
             process.context.architecture.name,
-            seconds,
-            self._has_exited,
+            time.monotonic() - self._started,
+            has_exited,
             [kernel.summary for kernel in launched.values()],
             sorted(set(others) - names),
             {(line.file, line.number) for line in lines if line.number},

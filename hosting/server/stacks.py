@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gputool.source.line_marks import Line
@@ -19,6 +19,8 @@ class HostSite(NamedTuple):
     lines: tuple[Line, ...]
     # For code that was built with no lines.
     function: str = ""
+    # The outermost line of a Python program's.
+    test: Line | None = None
 
     def __str__(self) -> str:
         if not self.lines:
@@ -33,7 +35,7 @@ class Stacks:
         self._program, self._frames = program, dict[int, bytes]()
         # The folders of headers that are not the user's own.
         self.libraries = {"/usr/include/", "/usr/lib/"}
-        self.site = functools.cache(self._site)
+        self.site: Callable[..., HostSite] = functools.cache(self._site)
 
     def add(self, stack: int, frames: bytes) -> None:
         self._frames[stack] = frames

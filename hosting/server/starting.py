@@ -1,5 +1,7 @@
 """What a server's process does, from its fork to its end."""
 
+import contextlib
+import multiprocessing.connection
 import os
 import signal
 import socket
@@ -9,9 +11,11 @@ from pathlib import Path
 
 from gputool.devices.worker.child import end_with_parent
 from gputool.hosting import interruption, layout
-from gputool.hosting.report import Unchecked
+from gputool.hosting.capture.recording import Recording
+from gputool.hosting.environment import Installation
+from gputool.hosting.report import ProgramSummary, Unchecked
 from gputool.hosting.server.connection import Connection
-from gputool.hosting.server.process import Installation, Process
+from gputool.hosting.server.process import Process
 from gputool.hosting.server.reporter import Reporter
 from gputool.hosting.server.serving import Server
 from gputool.hosting.server.stacks import Stacks
@@ -33,6 +37,8 @@ def serve(
         greeting, files, *_ = socket.recv_fds(client, 1, 1)
         if greeting == layout.COMPILER:
             send(Unchecked(None, client.makefile("rb").read().decode()))
+        elif greeting == layout.PYTHON:
+            _relay(client, send)
         elif files:
             _serve_program(
                 installation,
@@ -45,6 +51,22 @@ def serve(
     except Exception:
         send(InternalError(traceback.format_exc()))
     send(None)
+
+
+def _relay(client: socket.socket, send: Callable[[object], None]) -> None:
+    """A Python sends its summary and its recordings again as they grow, and the last ones count."""
+    latest: dict[object, object] = {}
+    with contextlib.suppress(EOFError, OSError):
+        python = multiprocessing.connection.Connection(client.detach())
+        while True:
+            if isinstance(message := python.recv(), ProgramSummary):
+                latest[None] = message
+            elif isinstance(message, Recording):
+                latest[message.key] = message
+            else:
+                send(message)
+    for message in latest.values():
+        send(message)
 
 
 def _serve_program(

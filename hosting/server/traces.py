@@ -40,6 +40,10 @@ class Traces:
             self._traces[number] = _Trace(account, is_suspect)
         return number
 
+    def mark_told(self, number: int) -> None:
+        if number in self._traces:
+            self._traces[number].is_suspect = False
+
     def is_untold(self, number: int) -> bool:
         return number not in self._traces or not self._traces[number].is_used
 
@@ -63,6 +67,7 @@ class Traces:
     def report_unused(self) -> None:
         for trace in self._traces.values():
             if trace.is_suspect and not trace.is_used:
+                trace.is_suspect = False
                 detail = (
                     "What comes of that value is stored, but no branch, address or copy to the "
                     "host uses it"

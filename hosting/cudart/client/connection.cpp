@@ -54,12 +54,24 @@ std::string &untold = *new std::string;
 char input[1 << 12];
 size_t input_start, input_end;
 
+// Set where the server is a thread of this very process, which is a Python.
+struct {
+    int (*connect)();
+    int (*has_gil)();
+    void *(*give_up_gil)();
+    void (*take_gil)(void *);
+} python;
+// The thread whose call is being served.
+pthread_t caller;
+
 struct Turn {
     int saved_errno = errno;
+    void *python_thread = python.connect && python.has_gil() ? python.give_up_gil() : nullptr;
     Turn() { pthread_mutex_lock(&turn); }
     ~Turn()
     {
         pthread_mutex_unlock(&turn);
+        if (python_thread) python.take_gil(python_thread);
         errno = saved_errno;
     }
 };
@@ -202,7 +214,7 @@ void greet()
     check_transfer(sendmsg(server, &message, MSG_NOSIGNAL));
 }
 
-void connect_to_server()
+void connect_to_supervisor()
 {
     const char *name = getenv("GPUTOOL_RUN");
     sockaddr_un address = {AF_UNIX, {}};
@@ -214,6 +226,13 @@ void connect_to_server()
         stop("this program was built for gputool's emulator, and runs only under `gputool run`. "
              "To run it on a card, clean its build and build it again.");
     greet();
+}
+
+void connect_to_server()
+{
+    if (!python.connect) connect_to_supervisor();
+    else if (is_forked_after_use) stop("CUDA cannot be used in a forked subprocess.");
+    else if ((server = python.connect()) <= 0) stop("gputool's emulator did not start.");
     if (is_forked_after_use) return;
     pthread_atfork(nullptr, nullptr, start_afresh_after_fork);
     catch_faults();
@@ -253,13 +272,23 @@ uint64_t current_stack()
 __attribute__((destructor)) void say_goodbye()
 {
     // Another thread may be in a launch that never ends.
-    if (server < 0 || pthread_mutex_trylock(&turn)) return;
+    if (server < 0 || python.connect || pthread_mutex_trylock(&turn)) return;
     Header header = {EXIT, 0, 0, 0};
     send(server, &header, sizeof header, MSG_NOSIGNAL);
     pthread_mutex_unlock(&turn);
 }
 
 } // namespace
+
+// ---- For hosting/python/session.py
+EXPORT void gputool_serve_within(int (*connect)(), int (*has_gil)(), void *(*give_up_gil)(), void (*take_gil)(void *))
+{
+    python = {connect, has_gil, give_up_gil, take_gil};
+}
+EXPORT int gputool_memory_file() { return memory_file(); }
+EXPORT pthread_t gputool_caller() { return caller; }
+EXPORT void gputool_lock() { pthread_mutex_lock(&turn); }
+EXPORT void gputool_unlock() { pthread_mutex_unlock(&turn); }
 
 void tell(uint32_t message, Bytes first, Bytes second)
 {
@@ -276,6 +305,7 @@ uint64_t call(uint32_t message, Bytes first, Bytes second)
     Turn held;
     if (server < 0) connect_to_server();
     if (!thread) thread = ++threads;
+    caller = pthread_self();
     Header header = {message, thread, current_stack(), first.size + second.size};
     iovec parts[] = {
         {untold.data(), untold.size()},

@@ -29,6 +29,7 @@ def _gathered(process: Process, kernel: ProgramKernel, pointers: int) -> bytes:
 
 def _launching(process: Process, launch: Launch) -> Work:
     process.kernel = launch.kernel.name
+    launch = launch._replace(arguments=process.launches.translate(launch.arguments))
     launch.kernel.check(launch.grid, launch.block, launch.shared_bytes, launch.is_cooperative)
     return Work("Kernel", functools.partial(process.launches.run, launch))
 

@@ -29,14 +29,17 @@ def import_triton() -> Any:
     return triton
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
 @functools.cache
 def warn_if_untested() -> None:
     """Asks the package's metadata, as importing Triton takes a second."""
     # PyTorch's nightly builds bring it under the second name.
     for package in ("triton", "pytorch-triton"):
         for found in importlib.metadata.distributions(name=package):
-            release = tuple(map(int, re.findall(r"\d+", found.version)[:2]))
-            if not OLDEST <= release <= NEWEST:
+            if not OLDEST <= release_of(found.version) <= NEWEST:
                 message = f"Triton {found.version} is installed, and gputool is tested on {TESTED}."
                 warnings.warn(f"{message} It is tried all the same.", stacklevel=2)
             return

@@ -1,0 +1,1 @@
+"""Runs the kernels of a Python program on an emulator inside its own process."""

@@ -1,0 +1,54 @@
+"""Prepares each library as the program imports it. Every Python of a run loads this, so it is light."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+# For each module, ours whose `prepare` is given it.
+_PREPARED_BY = {
+    "torch": "pytorch.preparing",
+    "torch.utils.cpp_extension": "pytorch.extensions",
+    "torch._dynamo": "pytorch.compiling",
+    "triton": "triton.driver",
+}
+
+
+def _prepare(module: ModuleType, name: str) -> None:
+    importlib.import_module(f"{__package__}.{_PREPARED_BY[name]}").prepare(module)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._sought: set[str] = set()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if name not in _PREPARED_BY or name in self._sought:
+            return None
+        self._sought.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._sought.remove(name)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_prepare(module: ModuleType) -> None:
+                execute(module)
+                _prepare(module, name)
+
+            spec.loader.exec_module = execute_and_prepare  # type: ignore[method-assign]
+        return spec
+
+
+def install() -> None:
+    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        return
+    imported = [name for name in _PREPARED_BY if name in sys.modules]
+    sys.meta_path.insert(0, _Finder())
+    for name in imported:
+        _prepare(sys.modules[name], name)

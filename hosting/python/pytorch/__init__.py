@@ -1,0 +1,1 @@
+"""Makes PyTorch take the CPU for a card."""

@@ -1,0 +1,1 @@
+"""Makes Triton compile for the emulator, and launch on it."""

@@ -1,0 +1,67 @@
+"""Compares what two configurations of a kernel have left in a tensor."""
+
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from gputool.emulator.engine.abi import Layout
+from gputool.emulator.memory import Bytes
+from gputool.hosting.python.views import View
+
+# Another order of a sum moves its result by so many ulps of the tensor's typical element. The
+# operands of a product may be narrower than its result, so float32 gets more.
+ULPS = {"float64": 2**16, "float32": 2**11}
+ULPS_OF_SMALL_FLOATS, TF32_EPSILON = 8, 2**-10
+
+
+class Difference(NamedTuple):
+    text: str
+    has_same_total: bool
+
+
+def elements_of(view: View, storage: Bytes) -> NDArray[Any]:
+    """The view, over these bytes in place of its storage's."""
+    tensor, name = view.tensor, str(view.tensor.dtype).removeprefix("torch.")
+    dtype = np.dtype(getattr(ml_dtypes, name, name))
+    strides = [stride * dtype.itemsize for stride in tensor.stride()]
+    return np.ndarray(
+        tuple(tensor.shape), dtype, storage, view.address - view.buffer.address, strides
+    )
+
+
+def _as_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
+    """What nothing has written adds nothing to a total."""
+    size = values.dtype.itemsize
+    unwritten = np.full(2, Layout.UNWRITTEN_WORD, np.uint32).view(f"u{size}")[0]
+    return np.where(values.view(f"u{size}") == unwritten, np.nan, values.astype(np.float64))
+
+
+def difference(view: View, others_storage: Bytes, uses_tf32: bool) -> Difference | None:
+    assert view.buffer.allocation
+    own, other = (elements_of(view, data) for data in (view.buffer.allocation.data, others_storage))
+    with np.errstate(all="ignore"):
+        if "float" not in own.dtype.name:
+            first, second, share = own, other, 0.0
+            differs = own != other
+        else:
+            share = float(ml_dtypes.finfo(own.dtype).eps) * ULPS.get(
+                own.dtype.name, ULPS_OF_SMALL_FLOATS
+            )
+            share = max(share, ULPS_OF_SMALL_FLOATS * TF32_EPSILON * uses_tf32)
+            first, second = _as_numbers(own), _as_numbers(other)
+            finite = second[np.isfinite(second)]
+            typical = np.sqrt(np.mean(finite**2)) if finite.size else 0
+            differs = ~np.isclose(first, second, share, share * typical, equal_nan=True)
+        if not differs.any():
+            return None
+        gap = abs(np.nansum(first, dtype=float) - np.nansum(second, dtype=float))
+        has_same_total = gap <= share * np.sqrt(np.nansum(second.astype(float) ** 2))
+    index = np.unravel_index(differs.argmax(), differs.shape)
+    place = f"{view.name}[{', '.join(map(str, index))}]"
+    text = (
+        f"{differs.sum():,} of {differs.size:,} elements differ. {place} is {first[index]:.6g}, "
+        f"and {second[index]:.6g}"
+    )
+    return Difference(text, bool(has_same_total))
