@@ -70,6 +70,7 @@ def run(
       gputool run matmul.cu
       gputool run -I ~/cccl main.cu kernels.cu -- --size 256
       gputool run --junit results.xml make test
+      gputool run sh -c 'nvcc -O3 -arch=sm_80 a.cu -lcublas && ./a.out'
       gputool run pytest tests/
     """
     from gputool.cli import terminal

@@ -66,7 +66,9 @@ def say_command(command: str, indent: int = 2) -> None:
 
 
 def note(text: object, style: str = "") -> None:
-    _console(stderr=True).print(styled(text, style), soft_wrap=True)
+    _console(stderr=True).print(
+        text if isinstance(text, Text) else styled(text, style), soft_wrap=True
+    )
 
 
 def table(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Literal
 
 from gputool.emulator.architectures import ARCHITECTURES, Architecture
 from gputool.hosting.settings import DEFAULT_BUDGET
@@ -12,6 +13,11 @@ from gputool.spec.plan import Allowance
 MAX_ALLOW_BYTES, MAX_ALLOW_VALUES = 2**20, 50_000
 # In a clone of CCCL, the folders that hold its headers.
 _OF_CCCL = ("thrust", "cub", "libcudacxx/include")
+_ALLOWABLE = (
+    *("race", "out_of_bounds", "uninitialised", "divergent_barrier", "shuffle_mask"),
+    *("stream_race", "early_access", "use_after_free", "bad_free", "wrong_pointer", "failed_call"),
+    *("autotune_side_effect", "configurations_differ"),
+)
 
 
 def budget_of(text: str | None) -> int:
@@ -56,6 +62,9 @@ def read_allowances(path: Path | None) -> list[Allowance]:
     from gputool.spec.documents import Document, validate
     from gputool.spec.schema import Allowed, OneOrMore
 
+    class AnyAllowed(Allowed):
+        finding: Literal[_ALLOWABLE]  # type: ignore[assignment, valid-type]
+
     data = Document(read_bytes(path, MAX_ALLOW_BYTES), path, MAX_ALLOW_VALUES).data
     if isinstance(data, dict) and "allow" in data:
         data = data["allow"]
@@ -63,5 +72,5 @@ def read_allowances(path: Path | None) -> list[Allowance]:
         Allowance(
             item.finding, item.reason, item.file and PureWindowsPath(item.file).name, item.line
         )
-        for item in validate(OneOrMore[Allowed], data or [], path)
+        for item in validate(OneOrMore[AnyAllowed], data or [], path)
     ]

@@ -94,6 +94,7 @@ class Captured:
     folder: str | None
     # The guesses, or why it could not.
     remarks: list[str]
+    has_sizes: bool = False
 
 
 @dataclass

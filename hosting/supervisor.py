@@ -20,7 +20,7 @@ from gputool.devices.worker.child import end_with_parent
 from gputool.hosting import layout
 from gputool.hosting.environment import prepared_installation, variables_for
 from gputool.hosting.interruption import Interruption
-from gputool.hosting.report import ProgramSummary, RunFinding, RunResult, Unchecked
+from gputool.hosting.report import ProgramSummary, RunFinding, RunResult, Severity, Unchecked
 from gputool.hosting.server.reporter import source_line
 from gputool.hosting.server.starting import serve
 from gputool.hosting.settings import Settings
@@ -32,9 +32,10 @@ POLL_S = 0.01
 # How long a process has to clean up before it is killed, and a server to finish after its program.
 GRACE_S, LAST_WORDS_S = 2.0, 60.0
 _CREDENTIALS = struct.Struct("3i")
-NO_LAUNCH = (
-    "no kernel was launched. If the program was built outside `gputool run`, or by an nvcc that is "
-    "named by its path, clean its build and build it with the nvcc on PATH"
+NO_LAUNCH = "no kernel was launched"
+NO_PROGRAM = (
+    f"{NO_LAUNCH}. Have the command run the program or the tests too. One that was built outside "
+    "`gputool run` must be cleaned, and built again under it"
 )
 
 
@@ -85,7 +86,8 @@ class Supervisor:
                 preexec_fn=end_with_parent,
             )
         except OSError as error:
-            raise UsageError(f"{words[0]} does not start: {error.strerror}.") from None
+            hint = " A line for the shell needs `sh -c` before it." * (" " in words[0])
+            raise UsageError(f"{words[0]} does not start: {error.strerror}.{hint}") from None
         try:
             while command.poll() is None and not self._interruption.is_asked:
                 self._attend(POLL_S)
@@ -198,7 +200,15 @@ class Supervisor:
         if result.is_interrupted:
             result.unchecked.append(Unchecked(None, "the run was interrupted"))
         elif result.exit_code == 0 and not result.launches:
-            result.unchecked.append(Unchecked(None, NO_LAUNCH))
+            result.unchecked.append(Unchecked(None, NO_LAUNCH if result.programs else NO_PROGRAM))
+        for allowance in self._installation.settings.allowances:
+            if not any(f"({allowance.reason})" in each.message for each in result.findings):
+                message = (
+                    f"nothing needed the allowance of {allowance.finding} ({allowance.reason})"
+                )
+                result.findings.append(
+                    RunFinding(Severity.NOTE, "allowance", message, "", None, [], [])
+                )
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gputool.cli.terminal import count, note
+from gputool.cli.terminal import count, note, styled
 from gputool.cli.views.junit_suite import Suite, add_output, mark
 from gputool.hosting.report import CAVEAT, RunFinding, RunResult, Severity
 from gputool.messages.commands import command_line
@@ -21,11 +21,11 @@ def show_finding(finding: RunFinding, strict: bool) -> None:
     """Notes wait for the summary."""
     if finding.severity is not Severity.NOTE:
         fails = finding.fails(strict)
-        note(
-            f"{'FAIL' if fails else 'WARN'} {finding.headline}",
-            "bold red" if fails else "bold yellow",
-        )
-        note("\n".join(f"  {line}" for line in finding.body))
+        heading = f"{'FAIL' if fails else 'WARN'} {finding.headline}"
+        # In one write, as the program's own output goes on meanwhile.
+        text = styled("\n  ".join([heading, *finding.body]))
+        text.stylize("bold red" if fails else "bold yellow", 0, len(heading))
+        note(text)
 
 
 def _show_some(lines: Sequence[str], most: int, style: str = "") -> None:
@@ -78,7 +78,7 @@ def _show_captured(result: RunResult) -> None:
         if captured.folder:
             guesses = count(len(captured.remarks), "guess")
             note(
-                f"Captured {captured.kernel}, with {guesses} marked: "
+                f"Captured {captured.kernel}, {'' if captured.has_sizes else 'at one size and '}with {guesses} marked: "
                 f"{command_line('verify', captured.folder)}"
             )
         else:
@@ -87,7 +87,10 @@ def _show_captured(result: RunResult) -> None:
 
 def show_summary(result: RunResult) -> None:
     notes = [finding for finding in result.findings if finding.severity is Severity.NOTE]
-    texts = ["\n  ".join([f"note {each.program}: {each.message}", *each.details]) for each in notes]
+    texts = [
+        "\n  ".join([f"note {each.program}".strip() + f": {each.message}", *each.details])
+        for each in notes
+    ]
     _show_some(texts, NOTES_SHOWN, "dim")
     _show_kernels(result)
     _show_captured(result)

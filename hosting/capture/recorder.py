@@ -4,12 +4,14 @@ import functools
 import math
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputool.emulator.cuda.intermediate import SYMBOL
 from gputool.emulator.ptx.externals import readable
+from gputool.hosting.capture.indexing import loads_decide_addresses
 from gputool.hosting.capture.parameters import POINTER, Parameter, Type, TypeReader, entry_and_types
 from gputool.hosting.capture.recording import (
     RecordedArray,
@@ -25,6 +27,7 @@ from gputool.hosting.server.modules import without_file_mark
 
 MAX_BYTES = 2**28
 SIGHTINGS_KEPT = 16
+CUT_SHORT = "its first launch did not end"
 # With these, a kernel's threads depend on each other, or on where they are in their block.
 _WORKING_TOGETHER = re.compile(r"addrspace\(3\)|nvvm\.(bar|shfl|vote|match|redux)|\basm sideeffect")
 
@@ -154,7 +157,9 @@ class Recorder:
         self._readers: dict[CudaKernel, tuple[TypeReader, list[Parameter]]] = {}
 
     def recordings(self) -> Iterator[Recording]:
-        return (each for each in self._recordings.values() if each.obstacle or each.arguments)
+        for recording in self._recordings.values():
+            is_cut_short = not (recording.obstacle or recording.arguments)
+            yield replace(recording, obstacle=CUT_SHORT) if is_cut_short else recording
 
     def before_launch(self, launch: Launch) -> Callable[[int], None] | None:
         if not isinstance(kernel := launch.kernel, CudaKernel):
@@ -230,6 +235,9 @@ class Recorder:
         recording.takes_any_block = not _WORKING_TOGETHER.search(
             kernel.code.reached_from(kernel.symbol.name)
         )
+        if any(array.values.dtype.kind in "iu" for array in arrays):
+            function = kernel.optimised.kernel.globals.module.functions[kernel.symbol.name]
+            recording.may_take_indices = loads_decide_addresses(function.text or "")
         return functools.partial(_complete, recording, arguments, arrays)
 
 

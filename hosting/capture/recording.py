@@ -38,6 +38,12 @@ class RecordedArray:
     read: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     written: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
 
+    @property
+    def extent(self) -> int:
+        """Up to the last element that was used."""
+        used = np.flatnonzero(self.read | self.written)
+        return int(used[-1]) + 1 if used.size else 0
+
 
 @dataclass
 class RecordedScalar:
@@ -63,6 +69,9 @@ class Recording:
     # Whether its threads work alone, so that blocks of another size should do as well.
     takes_any_block: bool = False
     max_block: int = 0
+    may_take_indices: bool = True
+    # For Triton: its `tl.constexpr` arguments and its options. None for CUDA.
+    constants: dict[str, Any] | None = None
     # Why it cannot be described, if it cannot.
     obstacle: str | None = None
 

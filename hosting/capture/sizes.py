@@ -36,6 +36,8 @@ class Sizing:
     tiles: dict[int, tuple[str, int]] = field(default_factory=dict)
     # What each size, or product of sizes, stays a multiple of.
     steps: dict[str, int] = field(default_factory=dict)
+    # Of the arrays whose formula, if they have one, leaves out an unused end.
+    extents: dict[str, int] = field(default_factory=dict)
     doubt: str | None = None
 
 
@@ -86,6 +88,11 @@ class _Guesser:
         if array.is_symbol:
             return
         fitting = self._fitting(lambda value, sighting: value == sighting.lengths[array.name])
+        if not fitting:
+            # A program may allocate once, for its largest size.
+            fitting = self._fitting(lambda value, sighting: value <= sighting.lengths[array.name])
+            fitting = [each for each in fitting if _value(each, self._sightings[0]) == array.extent]
+            self.sizing.extents[array.name] = array.extent
         if len(fitting) > 1:
             raise _Doubt(
                 f"the length of {array.name} fits both {' * '.join(fitting[0])} and "
@@ -102,7 +109,10 @@ class _Guesser:
                 if isinstance(argument.value, dict):
                     raise _Doubt(f"{argument.name} may hold sizes too")
             elif (
-                argument.read.any() and argument.had_values and argument.values.dtype.kind in "iuV"
+                self._recording.may_take_indices
+                and argument.read.any()
+                and argument.had_values
+                and argument.values.dtype.kind in "iuV"
             ):
                 is_struct = argument.values.dtype.kind == "V" and argument.values.dtype.names
                 if is_struct or (

@@ -116,6 +116,9 @@ def _geometry(recording: Recording, sizing: Sizing) -> dict[str, Any]:
 
 def _draft(recording: Recording) -> Draft:
     sizing, first = guess_sizes(recording), recording.sightings[0]
+    for array in recording.arrays:
+        if array.name in sizing.lengths and (extent := sizing.extents.get(array.name)):
+            array.values, array.written = array.values[:extent], array.written[:extent]
     arguments = [_argument(argument, sizing) for argument in recording.arguments]
     sizes = {
         name: guess(
@@ -166,8 +169,7 @@ def _pointers_in(value: Any) -> Iterable[str]:
             yield from _pointers_in(item)
 
 
-def _write(recording: Recording, folder: Path) -> list[str]:
-    """Returns the guesses."""
+def _write(recording: Recording, folder: Path) -> Captured:
     draft = _draft(recording)
     roles = {keys["name"]: keys.get("role") for keys in map(plain, draft.keys["arguments"])}
     inputs = [
@@ -193,7 +195,7 @@ def _write(recording: Recording, folder: Path) -> list[str]:
     lines = spec_lines(draft, folder, reference="default")
     (folder / "kernel.yaml").write_text("\n".join([*lines, ""]), "utf-8")
     load_spec(folder / "kernel.yaml", RUNTIMES)
-    return guesses_in(lines)
+    return Captured(recording.entry, str(folder), guesses_in(lines), bool(draft.keys["sizes"]))
 
 
 def _new_folder(parent: Path, name: str) -> Path:
@@ -221,7 +223,7 @@ def write_all(recordings: Iterable[Recording], parent: Path) -> list[Captured]:
             continue
         try:
             folder = _new_folder(parent, recording.name)
-            captured.append(Captured(recording.entry, str(folder), _write(recording, folder)))
+            captured.append(_write(recording, folder))
         except UsageError as error:
             shutil.rmtree(folder)
             captured.append(

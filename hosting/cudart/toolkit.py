@@ -34,7 +34,9 @@ _ALIASES = {
         """builtin_types.h channel_descriptor.h cuda_device_runtime_api.h cuda_profiler_api.h
         cuda_texture_types.h device_atomic_functions.h device_functions.h driver_functions.h
         device_launch_parameters.h device_types.h host_defines.h math_functions.h surface_types.h
-        texture_types.h vector_functions.h vector_types.h cuda_occupancy.h""".split(),  # noqa: SIM905
+        texture_types.h vector_functions.h vector_types.h cuda_occupancy.h
+        sm_20_atomic_functions.h sm_20_intrinsics.h sm_30_intrinsics.h sm_32_intrinsics.h
+        sm_35_intrinsics.h sm_60_atomic_functions.h sm_61_intrinsics.h""".split(),  # noqa: SIM905
         ("cuda_runtime.h",),
     ),
     **dict.fromkeys(("nvtx3/nvToolsExt.h", "nvtx3/nvToolsExtCudaRt.h"), ("nvToolsExt.h",)),
@@ -97,7 +99,9 @@ def _lay_out_headers(include: Path) -> None:
     for library in LACKING:
         warning = f'#warning "gputool\'s emulator does not have {library.name}"'
         for name in library.headers.split():
-            _write(include / name, f"#ifndef __CUDACC__\n{warning}\n#endif\n")
+            _write(
+                include / name, f"#include <cuComplex.h>\n#ifndef __CUDACC__\n{warning}\n#endif\n"
+            )
 
 
 def _build_library(draft: Toolkit, final: Toolkit) -> None:
@@ -116,7 +120,9 @@ def _build_library(draft: Toolkit, final: Toolkit) -> None:
     _host_compiler(*flags, *folders, *sources, *linked, text=read.forwarders())
     # Some projects link with gcc, which leaves out the C++ library.
     script = f'INPUT("{final.runtime}" -lstdc++ -lm)\n'
-    for name in " ".join([_PROVIDED, pytorch_headers.LIBRARIES, *(library.files for library in LACKING)]).split():
+    for name in " ".join(
+        [_PROVIDED, pytorch_headers.LIBRARIES, *(library.files for library in LACKING)]
+    ).split():
         for file in (f"lib{name}.so", f"lib{name}_static.a"):
             _write(draft.libraries / file, script)
     for name in ("cudadevrt", "culibos"):

@@ -1,5 +1,6 @@
 """Builds a .cu file: its device code to LLVM IR, and its host code to an object that holds that."""
 
+import functools
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from gputool.emulator.cuda.options import Options
 from gputool.emulator.errors import Unsupported
 from gputool.emulator.toolchain import Toolchain, digest
 from gputool.hosting.layout import Toolkit
-from gputool.hosting.nvcc import relocatable
+from gputool.hosting.nvcc import precompiled, relocatable
 from gputool.hosting.nvcc.command import Command, is_an_sdks
 from gputool.hosting.nvcc.image import Image
 from gputool.source.flags import SEARCH_PATHS
@@ -33,12 +34,16 @@ _HOST = ("--cuda-host-only", "-w", "-fPIC", "-gline-tables-only", "-gdwarf-4", "
 _TOLD_THE_TRUTH = (*clang.LIBRARIES, "Eigen", "boost", "c10")
 _NOT_THE_USERS = (*clang.LIBRARIES, "c10", "ATen", "torch", "pybind11", "gputool_pytorch")
 _DROPPED_RESULT = re.compile(r"(?m)^(.+):(\d+):\d+: warning: ignoring return value")
+_DROPPED_RESULTS_WARNING = re.compile(
+    r"(?m)^.*warning: ignoring return value.*\n(?: .*\n|.*: note: .*\n)*"
+)
 _ONLY_FOR_NVCC = re.compile(
     r"(?m)^(.+):\d+:\d+: error: (?:invalid % escape|.*\n.*(?:<<\s+<|<\s+<<|>>\s+>|>\s+>>))"
 )
 _MANAGED = re.compile(r'(?m)^@([\w.$]+) = (.*), section "gputool_managed"')
 # Kernels for cards before this use functions that the headers lack, or define some that they have.
 OLDEST_CAPABILITY = 60
+VOLTA = 70
 NO_NVCC_MACRO = (
     "__NVCC__ was not defined, as libraries such as CCCL would take clang for nvcc. Code under it "
     "was left unchecked"
@@ -104,20 +109,54 @@ class Compiler:
         libraries = (Path(folder, name) for folder in self._searched for name in _TOLD_THE_TRUTH)
         return Path(source).name == "CMakeCUDACompilerId.cu" or not any(map(Path.is_dir, libraries))
 
-    def _clang(self, source: str, *words: str | Path) -> str:
-        """Returns the log."""
-        command = self.command
-        identity = digest(Path(source).absolute(), command.value("-o"))
-        common = (
-            *(*_BOTH, *clang.target_flags(self.architecture), f"-cuid={identity}"),
+    def _common_words(self, source: str) -> list[str]:
+        command, named = self.command, self.options.architectures
+        has_no_volta = all(int(re.sub(r"\D", "", name)) < VOLTA for name in named)
+        return [
+            *(*_BOTH, *clang.target_flags(self.architecture)),
             *(self.options.standard or ["-std=c++17"]),
             *(["-D__NVCC__"] if self._defines_nvcc(source) else ()),
+            *(["-D__GT_BEFORE_VOLTA"] if has_no_volta else ()),
             *(["-fgpu-rdc"] if command.is_relocatable else ()),
             *command.macros_of_flags,
-            *("-include", self.toolkit.include / "gputool_runtime/program.h"),
+            *("-include", str(self.toolkit.include / "gputool_runtime/program.h")),
             *command.preprocessor_words,
             *(f"-isystem{folder}" for folder in (*self._inherited_folders, *self._system_folders)),
-        )
+        ]
+
+    def _with_pytorch(self, source: str, *words: str) -> list[str]:
+        """What gives a pass with these words PyTorch's headers ready made, if the file has them."""
+        folders = [
+            Path(each) for each in self._searched if Path(each, precompiled.HEADER).is_file()
+        ]
+        if not folders or not precompiled.starts_with_pytorch(_text_of(source)):
+            return []
+        common = [
+            "TORCH_EXTENSION_NAME" if word.startswith("TORCH_EXTENSION_NAME=") else word
+            for word in self._common_words(source)
+        ]
+
+        def build(header: Path, output: Path) -> bool:
+            making = (
+                "-S",
+                "-Xclang=-emit-pch",
+                "-fpch-instantiate-templates",
+                header,
+                "-o",
+                output,
+            )
+            run = functools.partial(self.toolchain.run, folder=self.folder, cwd=Path.cwd())
+            return not run("clang", *common, *words, *making).returncode
+
+        times = [(folder / precompiled.HEADER).stat().st_mtime_ns for folder in folders]
+        key = (common, words, times, self.toolchain.version)
+        kept = precompiled.precompiled(self.toolchain.cache, key, ".pch", build)
+        return [f"-Xclang={word}" for word in ("-include-pch", kept, "-fno-validate-pch") if kept]
+
+    def _clang(self, source: str, *words: str | Path) -> str:
+        """Returns the log."""
+        identity = digest(Path(source).absolute(), self.command.value("-o"))
+        common = (*self._common_words(source), f"-cuid={identity}")
         replaced = (
             f"-Xclang={word}"
             for pair in self._mended.items()
@@ -129,7 +168,7 @@ class Compiler:
         if done.returncode and self._mend(done.stderr):
             return self._clang(source, *words)
         if done.returncode:
-            raise BuildFailed(done.stderr)
+            raise BuildFailed(_DROPPED_RESULTS_WARNING.sub("", done.stderr))
         return done.stderr
 
     def _mend(self, log: str) -> bool:
@@ -140,9 +179,13 @@ class Compiler:
             Path(copy).write_text(in_clangs_syntax(_text_of(file)), "utf-8")
         return bool(files)
 
-    def _on_device(self, source: str, *words: str | Path) -> str:
+    @property
+    def _device_words(self) -> tuple[str, ...]:
         macros = other_cards.macros_for(f"sm_{self._compiled_for}")
-        return self._clang(source, *_DEVICE, *self.options.arithmetic, *macros, *words)
+        return *_DEVICE, *self.options.arithmetic, *macros
+
+    def _on_device(self, source: str, *words: str | Path) -> str:
+        return self._clang(source, *self._device_words, *words)
 
     def preprocess(self, source: str, output: Path, words: Sequence[str]) -> None:
         self._clang(source, *_HOST, *words, "-o", output)
@@ -157,7 +200,8 @@ class Compiler:
                 str(w) for pair in named.items() if pair[0] not in dependencies for w in pair
             )
         embedded = ("-Xclang=-fcuda-include-gpubinary", f"-Xclang={image}")
-        words = (*_HOST, *self.command.host_words_for_clang, *dependencies, *embedded)
+        on_host = (*_HOST, *self.command.host_words_for_clang)
+        words = (*on_host, *self._with_pytorch(source, *on_host), *dependencies, *embedded)
         if not self.command.is_relocatable:
             self._clang(source, *words, "-c", "-o", output)
             return
@@ -178,7 +222,8 @@ class Compiler:
             *(f"{folder}/{name}/" for folder in self._searched for name in _NOT_THE_USERS),
         )
         try:
-            log = self._on_device(source, "-MMD", "-MF", used, "-o", output)
+            ready_made = self._with_pytorch(source, *self._device_words)
+            log = self._on_device(source, *ready_made, "-MMD", "-MF", used, "-o", output)
         except BuildFailed as failure:
             raise self._explained(source, failure, libraries) from None
         ir, unasked = intermediate.split_off_constants(
@@ -192,6 +237,8 @@ class Compiler:
             others = self._differences(source, libraries)
         if not self._defines_nvcc(source) and any("__NVCC__" in text for text in texts):
             others.remarks.append(NO_NVCC_MACRO)
+        if "-fopenmp" in command.host and any(re.search(r"#\s*pragma\s+omp", t) for t in texts):
+            others.remarks.append("its OpenMP pragmas were ignored, so one thread does their work")
         per_thread = "CUDA_API_PER_THREAD_DEFAULT_STREAM"
         return Image(
             source=str(Path(source).absolute()),

@@ -93,14 +93,12 @@ class Heap:
             self.device_bytes += nbytes
             return self._add(self.space.reserve(), allocation, memory, call)
         address, with_gaps = self._pages.take(nbytes)
-        with_gaps[GAP - MARGIN : GAP] = _UNWRITTEN
-        first = GAP if memory is Memory.MANAGED else GAP + nbytes // 4 * 4
-        with_gaps[first : GAP + rounded_up(nbytes, 4) + MARGIN].view(np.uint32).fill(
+        with_gaps[GAP - MARGIN : GAP + rounded_up(nbytes, 4) + MARGIN].view(np.uint32).fill(
             Layout.UNWRITTEN_WORD
         )
         self.space.reserve_at(address, nbytes, GAP)
         allocation = _for_the_host(
-            self._new_name(), with_gaps[GAP : GAP + nbytes], memory is Memory.MANAGED
+            self._new_name(), with_gaps[GAP : GAP + nbytes], starts_unwritten=True
         )
         buffer = self._add(address, allocation, memory, call)
         buffer.with_gaps = with_gaps

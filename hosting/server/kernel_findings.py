@@ -35,6 +35,10 @@ def _is_on_chip(address: int) -> bool:
     return address >> WINDOW_BITS in (Layout.SHARED_WINDOW, Layout.LOCAL_WINDOW)
 
 
+def _is_global(found: abi.Finding) -> bool:
+    return bool(found.address) and not _is_on_chip(found.address)
+
+
 @dataclass(frozen=True)
 class KernelFindings:
     heap: Heap
@@ -52,7 +56,7 @@ class KernelFindings:
         told = narrator.tell(found)
         account = Account(
             _NAMES.get(kind, kind.name.lower()),
-            told.message,
+            told.message.replace("by `shared_memory`", "by its launch's third parameter"),
             (told.line, *told.other_lines),
             kernel.name,
         )
@@ -71,13 +75,15 @@ class KernelFindings:
         store = launcher.kernel.sites[found.line_of_store].line
         if f"{store.file}:{store.number}" in launch.kernel.struct_copies:
             return Origin.UNWRITTEN
+        if not (launch.kernel.is_the_users or _is_global(found)):
+            return Origin.UNWRITTEN
         key = (launcher.kernel.sites[found.line].line, found.kind)
         if number := self.traces.number_of(key):
             return number
         used = copy.copy(found)
         used.is_harmful, used.line_of_use = True, found.line_of_store
         account = functools.partial(self.account, used, launch, launcher.narrator())
-        if not found.address or _is_on_chip(found.address):
+        if not _is_global(found):
             return self.traces.add(key, account, is_suspect=False)
         # Told now, as the allocation may have been freed by the time that the value is used.
         told, is_unwritten = account(), found.kind == Kind.UNINITIALISED
@@ -90,6 +96,10 @@ class KernelFindings:
         severity = _severity(found, launcher.kernel.is_optimised)
         if found.is_harmful:
             self.traces.mark_told(found.stored_origin)
+        # Thrust and CUB compute with the unwritten ends of their last tiles, and drop the results.
+        is_of_padding = kind is Kind.UNINITIALISED and not _is_global(found)
+        if is_of_padding and not launch.kernel.is_the_users:
+            return
         if not severity or not self.reporter.is_new(
             severity, kind, launcher.kernel.sites[found.line].line, found.line or launch.kernel
         ):

@@ -30,6 +30,7 @@ class ProgramKernel:
         self.name, self.summary = name, KernelSummary(name)
         self.first, self.launchers, self.built = first, [first], first.kernel
         self.syncs_grid = self.signals_to_host = False
+        self.is_the_users = True
         limit = self.built.globals.architecture.static_shared_bytes
         self.most_dynamic_bytes = max(limit - self.built.shared.static_bytes, 0)
         # For each launch that changed nothing, the heap's count of changes then.
@@ -90,6 +91,7 @@ class CudaKernel(ProgramKernel):
         except TooLarge:
             built = modules.build(symbol, is_optimised=True)
         super().__init__(symbol.short_name, context.launcher(built))
+        self.is_the_users = symbol.is_the_users
         reached = self.code.reached_from(symbol.name)
         self.syncs_grid = "__grid_arrivals" in reached
         self.signals_to_host = bool(_SYSTEM_SCOPE.search(reached))

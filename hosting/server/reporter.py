@@ -9,7 +9,7 @@ from gputool.hosting.server.stacks import HostSite, Stacks
 from gputool.source.line_marks import Line
 from gputool.spec.plan import Allowance
 
-# The name that `allow` has for a kind of finding, where that is another.
+# A wider name that `allow` also has for a kind of finding.
 _ALLOWED_AS = {"stream_race": "race", "early_access": "race"}
 
 
@@ -82,10 +82,12 @@ class Reporter:
         )
 
     def _allowance_for(self, account: Account) -> Allowance | None:
-        kind = _ALLOWED_AS.get(account.kind, account.kind)
+        kinds = (account.kind, _ALLOWED_AS.get(account.kind))
         for allowance in self._allowances:
             lines = account.lines or [Line("", 0)]
-            if allowance.finding == kind and any(allowance.covers(x.name, x.number) for x in lines):
+            if allowance.finding in kinds and any(
+                allowance.covers(x.name, x.number) for x in lines
+            ):
                 return allowance
         return None
 

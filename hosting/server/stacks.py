@@ -5,11 +5,12 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from gputool.source.line_marks import Line
 
-CALLERS_SHOWN = 2
+CALLERS_SHOWN, NEARBY_BYTES = 2, 64
 _WITHOUT_LINES = re.compile(r"/(gputool_runtime|lib(c|m|stdc\+\+|gcc_s|pthread|gomp))[.-][^/]*$")
 _NOT_THE_USERS = re.compile(r"__device_stub__|^_start$|^\?\?$")
 
@@ -55,7 +56,7 @@ class Stacks:
     def _site(self, stack: int, is_of_a_fault: bool = False) -> HostSite:
         lines, functions = list[Line](), list[str]()
         for file, address in self._addresses(stack, is_of_a_fault):
-            for function, line in _source_of(file, address):
+            for function, line in _source_near(file, address):
                 if _NOT_THE_USERS.search(function):
                     continue
                 if not line.number:
@@ -78,6 +79,15 @@ def _reader(file: str) -> subprocess.Popen[str]:
         text=True,
         errors="replace",
     )
+
+
+def _source_near(file: str, address: int) -> list[tuple[str, Line]]:
+    """An optimiser gives no line to an instruction that it has merged or moved."""
+    found = _source_of(file, address)
+    if found and not found[0][1].number and Path(found[0][1].file).is_absolute():
+        later = (_source_of(file, address + step) for step in range(2, NEARBY_BYTES, 2))
+        return next((each for each in later if each and each[0][1].number), found)
+    return found
 
 
 @functools.cache

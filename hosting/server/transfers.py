@@ -83,7 +83,9 @@ class Transfer:
             self._watch(buffer, start, width, None)
         self.used.append((buffer, first, first + rows.span, False))
         data = _joined([allocation.data[start : start + width] for start, width in runs])
-        if buffer.is_hosts or allocation.is_written(first, rows.span):
+        if buffer.is_hosts:
+            return Content(data, _as_allocated(data) if allocation.starts_unwritten else None)
+        if allocation.is_written(first, rows.span):
             return Content(data)
         origins = _joined([allocation.origins_of(*run) for run in runs])
         return Content(data, origins if origins.any() else None)
@@ -219,6 +221,15 @@ class Transfers:
 def _allocation_of(buffer: Buffer) -> Allocation:
     assert buffer.allocation
     return buffer.allocation
+
+
+def _as_allocated(data: Bytes) -> Bytes | None:
+    """Origins for the host's bytes, which it writes unseen. One word could match by chance."""
+    matches = data[: data.size // 4 * 4].view(np.uint32) == Layout.UNWRITTEN_WORD
+    if not (pairs := matches[1:] & matches[:-1]).any():
+        return None
+    is_unwritten = np.append(pairs, False) | np.append(False, pairs)
+    return np.pad(np.repeat(is_unwritten * np.uint8(Origin.UNWRITTEN), 4), (0, data.size % 4))
 
 
 def _joined(parts: list[Bytes]) -> Bytes:

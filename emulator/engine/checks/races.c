@@ -285,12 +285,12 @@ static void watch_update(Warp *warp, Access access, bool follows)
 }
 
 // ---- Plain and volatile writes
-// A computed value may equal the old one by luck, unless that came from this same store.
+// A computed value may equal the old one by luck, unless several threads agreed on that.
 static void check_for_luck(Warp *warp, Access access, u64 granule, Record write)
 {
     const Instruction *store = access.instruction;
     bool is_constant = (store->slot[1] & ~WIDE) < warp->launch->constant_slots;
-    if (is_constant || write.manner == AGREED || (write.stamp && write.line == store->line)) return;
+    if (is_constant || write.manner == AGREED) return;
     bool has_read_it = false;
     Record rival = {};
     for (enum Plane plane = LATEST; plane <= FARTHEST; ++plane) {

@@ -28,6 +28,8 @@ __GT_CUDA cudaGetDeviceFlags(unsigned *flags);
 __GT_CUDA cudaDeviceSetLimit(enum cudaLimit limit, size_t value);
 __GT_CUDA cudaDeviceGetLimit(size_t *value, enum cudaLimit limit);
 __GT_CUDA cudaDeviceSetCacheConfig(enum cudaFuncCache preference);
+__GT_CUDA cudaDeviceGetCacheConfig(enum cudaFuncCache *preference);
+__GT_CUDA cudaDeviceGetSharedMemConfig(enum cudaSharedMemConfig *banks);
 __GT_CUDA cudaDeviceSetSharedMemConfig(enum cudaSharedMemConfig banks);
 __GT_CUDA cudaCtxResetPersistingL2Cache(void);
 __GT_CUDA cudaDeviceGetStreamPriorityRange(int *least, int *greatest);

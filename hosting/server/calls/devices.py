@@ -174,9 +174,22 @@ def get_limit(process: Process, result: int, limit: int) -> None:
     process.host.put_word(result, process.kept.get(("limit", limit), _LIMITS.get(name, 0)))
 
 
-@handles(
-    "cudaDeviceSetCacheConfig", "cudaDeviceSetSharedMemConfig", "cudaCtxResetPersistingL2Cache"
-)
+@handles("cudaDeviceSetCacheConfig")
+def set_cache_preference(process: Process, preference: int) -> None:
+    process.kept["cache"] = preference
+
+
+@handles("cudaDeviceGetCacheConfig")
+def cache_preference(process: Process, result: int) -> None:
+    process.host.put_int(result, process.kept.get("cache", 0))
+
+
+@handles("cudaDeviceGetSharedMemConfig")
+def bank_size(process: Process, result: int) -> None:
+    process.host.put_int(result, process.interface.number("cudaSharedMemBankSizeFourByte"))
+
+
+@handles("cudaDeviceSetSharedMemConfig", "cudaCtxResetPersistingL2Cache")
 @handles("cudaProfilerStart", "cudaProfilerStop")
 def hint(process: Process, *values: int) -> None:
     """They change a card's speed, or what a profiler records, and no result."""

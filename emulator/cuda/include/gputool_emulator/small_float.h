@@ -47,7 +47,7 @@ protected:
     unsigned short __x;
     template <class _T> __GT_EITHER unsigned short __rounded(_T _a) { return __builtin_bit_cast(unsigned short, (__GT_NATIVE)_a); }
 };
-template <> constexpr bool __gt_is_small_float<_H> = true;
+template <> inline constexpr bool __gt_is_small_float<_H> = true;
 
 struct __align__(4) _H2 {
     _H x, y;

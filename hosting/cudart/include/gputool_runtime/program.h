@@ -35,5 +35,8 @@ asm(".pushsection gputool_managed,\"aw\",@progbits\n.subsection 1\n.balign 4096\
 
 #include "host_maths.h"
 #include "textures.h"
+#ifdef __GT_BEFORE_VOLTA
+#include "before_volta.h"
+#endif
 
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void * = nullptr);
