@@ -112,7 +112,7 @@ class Allocation:
         return read[:whole], written[:whole]
 
     def first_access(self, page: int, among: NDArray[np.bool_]) -> tuple[int, Action, int] | None:
-        """The granule, the action and the line of one to any of these granules, from this page on."""
+        """The granule, action and line of one to any of these granules, from this page on."""
         for records in (plane[: among.size] for plane in (self._written, *self._groups)):
             is_meant = among & (records.astype(np.uint32) >= page << int(Layout.PAGE_BITS))
             if is_meant.any():

@@ -63,7 +63,7 @@ def read_allowances(path: Path | None) -> list[Allowance]:
     from gputool.spec.schema import Allowed, OneOrMore
 
     class AnyAllowed(Allowed):
-        finding: Literal[_ALLOWABLE]  # type: ignore[assignment, valid-type]
+        finding: Literal[_ALLOWABLE]  # type: ignore[valid-type]
 
     data = Document(read_bytes(path, MAX_ALLOW_BYTES), path, MAX_ALLOW_VALUES).data
     if isinstance(data, dict) and "allow" in data:

@@ -77,10 +77,9 @@ def _show_captured(result: RunResult) -> None:
     for captured in result.captured:
         if captured.folder:
             guesses = count(len(captured.remarks), "guess")
-            note(
-                f"Captured {captured.kernel}, {'' if captured.has_sizes else 'at one size and '}with {guesses} marked: "
-                f"{command_line('verify', captured.folder)}"
-            )
+            sizes = "" if captured.has_sizes else " at one size"
+            verify = command_line("verify", captured.folder)
+            note(f"Captured {captured.kernel}{sizes}, with {guesses} marked: {verify}")
         else:
             note(f"Not captured: {captured.kernel}: {captured.remarks[0]}", "yellow")
 

@@ -30,7 +30,7 @@ _TYPES |= {
     for name, short in (("int", "i"), ("uint", "u"), ("float", "fp"))
     for bits in (8, 16, 32, 64)
 }
-_NUMPY = {short: name for name, short in _TYPES.items()} | {"i1": "bool"}
+NUMPY_TYPES = {short: name for name, short in _TYPES.items()} | {"i1": "bool"}
 # How Triton says that the kernel is for a later card.
 NEEDS_ANOTHER_CARD = re.compile(
     r"not supported in this architecture|requires NVIDIA SM|only supported (on|for) .*(>=|sm_?\d)"
@@ -133,7 +133,7 @@ class TritonKernel:
             options = {name: values.pop(name) for name in values.keys() - self._function.arg_names}
             bound, specialisation = self._compiler.specialise(values)
             passed = [
-                arrays[name] if name in arrays else np.array(value).astype(_NUMPY[kind])[()]
+                arrays[name] if name in arrays else np.array(value).astype(NUMPY_TYPES[kind])[()]
                 for (name, value), (kind, _) in zip(bound.items(), specialisation, strict=True)
                 if kind != "constexpr"
             ]

@@ -1,4 +1,4 @@
-"""Tells whether what a kernel loads can decide where it reaches, so that its inputs may be indices."""
+"""Tells whether what a kernel loads can decide where it reaches, as an index does."""
 
 import re
 

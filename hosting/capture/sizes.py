@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ MOST_FACTORS, MOST_SIZES = 3, 8
 LARGEST_STEP = 256
 # How many elements a thread may take.
 _SHARES = (1, 2, 4, 8, 16)
+ROWS = "programs"
 # Names of sizes, to be multiplied.
 Product = tuple[str, ...]
 
@@ -31,8 +32,10 @@ class _Doubt(Exception):
 class Sizing:
     # For each integer that is a size, that size's name. Those that were always equal share one.
     names: dict[str, str] = field(default_factory=dict)
-    # Formulas, for the arrays and the axes of the grid that have one.
+    values: dict[str, int] = field(default_factory=dict)
+    # Formulas, for the arrays, the strides and the axes of the grid that have one.
     lengths: dict[str, str] = field(default_factory=dict)
+    strides: dict[str, str] = field(default_factory=dict)
     tiles: dict[int, tuple[str, int]] = field(default_factory=dict)
     # What each size, or product of sizes, stays a multiple of.
     steps: dict[str, int] = field(default_factory=dict)
@@ -45,15 +48,20 @@ def _value(product: Product, sighting: Sighting) -> int:
     return math.prod(sighting.integers[name] for name in product)
 
 
+def _equals_integer(name: str, value: int, sighting: Sighting) -> bool:
+    return value == sighting.integers[name]
+
+
 class _Guesser:
     def __init__(self, recording: Recording) -> None:
         self._recording, self._sightings, self.sizing = recording, recording.sightings, Sizing()
         histories: dict[tuple[int, ...], str] = {}
         for name, value in self._sightings[0].integers.items():
-            if value > 1:
+            if value > 1 and "stride" not in name.lower():
                 history = tuple(sighting.integers[name] for sighting in self._sightings)
                 self.sizing.names[name] = histories.setdefault(history, name)
         self._sizes = list(histories.values())
+        self.sizing.values = {size: self._sightings[0].integers[size] for size in self._sizes}
         self._used: set[str] = set()
 
     def _products(self) -> Iterator[Product]:
@@ -77,6 +85,7 @@ class _Guesser:
         if others := [name for name in self._sizes if name not in self._used]:
             raise _Doubt(f"{others[0]} may depend on them")
         self._check_for_indices()
+        self._explain_strides()
         for size in self._sizes:
             values = (sighting.integers[size] for sighting in self._sightings)
             self.sizing.steps[size] = math.gcd(LARGEST_STEP, *values)
@@ -102,6 +111,14 @@ class _Guesser:
             self._used.update(fitting[0])
             self.sizing.lengths[array.name] = " * ".join(fitting[0])
 
+    def _explain_strides(self) -> None:
+        for name, first in self._sightings[0].integers.items():
+            if first > 1 and name not in self.sizing.names:
+                fitting = self._fitting(functools.partial(_equals_integer, name))
+                if len(fitting) != 1:
+                    raise _Doubt(f"{name} is not one product of its other integers")
+                self.sizing.strides[name] = " * ".join(fitting[0])
+
     def _check_for_indices(self) -> None:
         longest = max(self._sightings[0].lengths.values())
         for argument in self._recording.arguments:
@@ -122,7 +139,7 @@ class _Guesser:
 
     def _explain_grid(self, axis: int) -> None:
         first = self._sightings[0]
-        threads = (*first.block, 1, 1)[axis]
+        threads = (*first.block, 1, 1, 1)[axis]
 
         def blocks(sighting: Sighting) -> int:
             return (*sighting.grid, 1, 1)[axis]
@@ -147,13 +164,25 @@ class _Guesser:
                     self.sizing.steps[product] = math.lcm(
                         tile, self.sizing.steps.get(product, 1) if tile == 1 else 1
                     )
-                elif tile == threads and product in self.sizing.steps:
+                elif (tile == threads or not first.block) and product in self.sizing.steps:
                     self.sizing.steps[product] = 1
                 return
 
 
+def _with_rows(recording: Recording) -> Recording:
+    """A Triton kernel that has a program for each row is seldom told how many there are."""
+    sightings = [
+        each._replace(integers=each.integers | {ROWS: each.grid[0]}) for each in recording.sightings
+    ]
+    return replace(recording, sightings=sightings)
+
+
 def guess_sizes(recording: Recording) -> Sizing:
-    try:
-        return _Guesser(recording).guess()
-    except _Doubt as doubt:
-        return Sizing(doubt=str(doubt))
+    may_have_rows = recording.constants and ROWS not in recording.sightings[0].integers
+    guesses = []
+    for candidate in (recording, *([_with_rows(recording)] if may_have_rows else ())):
+        try:
+            guesses.append(_Guesser(candidate).guess())
+        except _Doubt as doubt:
+            guesses.append(Sizing(doubt=str(doubt)))
+    return max(guesses, key=lambda sizing: len(sizing.lengths))

@@ -19,7 +19,7 @@ from gputool.profiles.storage import unwritable
 from gputool.scaffolding.draft import Draft, guess, guesses_in, plain, spec_lines
 from gputool.spec.loader import load_spec
 
-BLOCKS = (64, 128, 256, 512)
+BLOCKS, WARPS = (64, 128, 256, 512), (4, 8)
 # The most shared memory for each thread that is taken to follow from the block's size.
 SHARED_BYTES_EACH = 16
 INPUTS = '''\
@@ -68,13 +68,10 @@ def _range_of(array: RecordedArray) -> list[float] | None:
 
 def _argument(argument: RecordedArray | RecordedScalar, sizing: Sizing) -> Any:
     if isinstance(argument, RecordedScalar):
-        value = sizing.names.get(argument.name, argument.value)
-        keys = {"name": argument.name, "type": argument.type, "value": value}
-        return (
-            guess(keys, f"it always equalled {value}")
-            if sizing.names.get(argument.name, argument.name) != argument.name
-            else keys
-        )
+        formula = (sizing.names | sizing.strides).get(argument.name)
+        keys = {"name": argument.name, "type": argument.type, "value": formula or argument.value}
+        is_guessed = formula not in (None, argument.name)
+        return guess(keys, f"it always equalled {formula}") if is_guessed else keys
     formula = sizing.lengths.get(argument.name)
     role = _role(argument, bool(formula), sizing)
     shape = [formula or len(argument.values), *argument.values.shape[1:]]
@@ -114,18 +111,37 @@ def _geometry(recording: Recording, sizing: Sizing) -> dict[str, Any]:
     return keys | {"shared_memory": shared}
 
 
+def _tiling(recording: Recording, sizing: Sizing) -> dict[str, Any]:
+    """For Triton. The constant that the grid is divided by can be tuned."""
+    defines, first = dict(recording.constants or {}), recording.sightings[0]
+    grid: list[Any] = list(first.grid)
+    parameters: dict[str, Any] = {}
+    for axis, (product, tile) in sizing.tiles.items():
+        names = [name for name, value in defines.items() if value == tile and name[:4] != "num_"]
+        divisor = names[0] if len(names) == 1 and tile > 1 else tile
+        if isinstance(divisor, str):
+            parameters[divisor] = guess([defines.pop(divisor)], "add the others that it can take")
+        grid[axis] = product if tile == 1 else f"ceil_div({product}, {divisor})"
+    warps = list(dict.fromkeys((defines.pop("num_warps"), *WARPS)))
+    parameters |= {"num_warps": guess(warps, "the first is the one that was seen")}
+    parameters |= {"num_stages": (defines.pop("num_stages"),)}
+    why = f"it was {list(first.grid)}"
+    return {
+        "parameters": parameters,
+        "defines": defines,
+        "grid": guess(grid, why) if sizing.names else tuple(grid),
+    }
+
+
 def _draft(recording: Recording) -> Draft:
-    sizing, first = guess_sizes(recording), recording.sightings[0]
+    sizing = guess_sizes(recording)
     for array in recording.arrays:
         if array.name in sizing.lengths and (extent := sizing.extents.get(array.name)):
             array.values, array.written = array.values[:extent], array.written[:extent]
     arguments = [_argument(argument, sizing) for argument in recording.arguments]
     sizes = {
-        name: guess(
-            {"default": first.integers[name], "max": first.integers[name]},
-            "nothing larger was seen",
-        )
-        for name in dict.fromkeys(sizing.names.values())
+        name: guess({"default": value, "max": value}, "nothing larger was seen")
+        for name, value in sizing.values.items()
     }
     requires = [
         guess(
@@ -135,12 +151,16 @@ def _draft(recording: Recording) -> Draft:
         if step > 1
     ]
     keys = {
-        "language": None if recording.source.endswith(".cu") else "cuda",
+        "language": "triton"
+        if recording.constants
+        else None
+        if recording.source.endswith(".cu")
+        else "cuda",
         "entry": recording.entry,
         "flags": recording.flags,
         "sizes": sizes,
         "requires": requires,
-        **_geometry(recording, sizing),
+        **(_tiling if recording.constants else _geometry)(recording, sizing),
         "structs": recording.structs,
         "arguments": arguments,
     }

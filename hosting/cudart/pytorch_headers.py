@@ -1,4 +1,4 @@
-"""The headers that stand before PyTorch's own, so that a CUDA extension builds against the CPU's."""
+"""The headers that stand before PyTorch's own, so that an extension builds for the CPU."""
 
 _STREAMS = """c10/cuda/CUDAStream.h c10/cuda/CUDAGuard.h c10/cuda/CUDAException.h
     c10/cuda/CUDAFunctions.h c10/cuda/CUDAMacros.h ATen/cuda/Exceptions.h"""

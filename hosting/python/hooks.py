@@ -1,4 +1,4 @@
-"""Prepares each library as the program imports it. Every Python of a run loads this, so it is light."""
+"""Prepares each library as the program imports it. Every Python of a run loads this."""
 
 import importlib
 import importlib.util

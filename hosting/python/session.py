@@ -1,4 +1,4 @@
-"""This process's emulated card. Triton launches on it directly, and an extension through a thread."""
+"""This process's emulated card. Triton launches on it directly, and an extension by a thread."""
 
 import atexit
 import contextlib
@@ -46,7 +46,7 @@ def installation() -> Installation:
 @functools.cache
 def runtime() -> Any:
     """The library that extensions link. From here on it talks to this process's own server."""
-    library = ctypes.CDLL(str(installation().toolkit.runtime))
+    library: Any = ctypes.CDLL(str(installation().toolkit.runtime))
     library.connect = _Connect(lambda: session().serve_extensions())
     python = ctypes.pythonapi
     library.gputool_serve_within(

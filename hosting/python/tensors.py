@@ -66,7 +66,7 @@ class Tensors:
 
     def follow_tables(self, tables: Sequence[Buffer]) -> list[Buffer]:
         """Lets a kernel use the real addresses that these hold. Returns what they point to."""
-        found = []
+        found: list[Buffer] = []
         for table in tables:
             if table.allocation and table.nbytes <= LARGEST_TABLE and table.nbytes % 8 == 0:
                 words = table.allocation.data.view(np.uint64)

@@ -1,4 +1,4 @@
-"""Names a launch's tensors in its findings, and finds an access that leaves every view of a storage."""
+"""Names a launch's tensors in its findings, and finds an access outside all their views."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -46,12 +46,6 @@ def _is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
             return False
         expected *= extent
     return True
-
-
-def can_be_reached(tensor: Any) -> bool:
-    """Whether a card could use its memory."""
-    marks = vars(tensor.untyped_storage())
-    return not marks.get("is_hosts") or "is_pinned_copy" in marks
 
 
 @contextlib.contextmanager

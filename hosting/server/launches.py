@@ -230,8 +230,8 @@ class Launches:
             self._reporter.stacks.site(launch.call.stack),
         )
         how_far = (
-            f"in launch {self.count:,}: {launch.kernel.name}{launch.geometry} at {site} had started "
-            f"{started:,} of its {blocks:,} blocks{place}"
+            f"in launch {self.count:,}: {launch.kernel.name}{launch.geometry} at {site} had "
+            f"started {started:,} of its {blocks:,} blocks{place}"
         )
         if self._is_abandoned:
             return f"the program was ended {how_far}"

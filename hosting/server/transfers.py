@@ -84,7 +84,7 @@ class Transfer:
         self.used.append((buffer, first, first + rows.span, False))
         data = _joined([allocation.data[start : start + width] for start, width in runs])
         if buffer.is_hosts:
-            return Content(data, _as_allocated(data) if allocation.starts_unwritten else None)
+            return Content(data, as_allocated(data) if allocation.starts_unwritten else None)
         if allocation.is_written(first, rows.span):
             return Content(data)
         origins = _joined([allocation.origins_of(*run) for run in runs])
@@ -223,12 +223,13 @@ def _allocation_of(buffer: Buffer) -> Allocation:
     return buffer.allocation
 
 
-def _as_allocated(data: Bytes) -> Bytes | None:
-    """Origins for the host's bytes, which it writes unseen. One word could match by chance."""
+def as_allocated(data: Bytes) -> Bytes | None:
+    """Origins for the host's bytes, which it writes unseen. One of many could match by chance."""
     matches = data[: data.size // 4 * 4].view(np.uint32) == Layout.UNWRITTEN_WORD
-    if not (pairs := matches[1:] & matches[:-1]).any():
+    if not matches.any():
         return None
-    is_unwritten = np.append(pairs, False) | np.append(False, pairs)
+    pairs = matches[1:] & matches[:-1]
+    is_unwritten = np.append(pairs, False) | np.append(False, pairs) | matches.all()
     return np.pad(np.repeat(is_unwritten * np.uint8(Origin.UNWRITTEN), 4), (0, data.size % 4))
 
 

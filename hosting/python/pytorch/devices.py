@@ -5,12 +5,14 @@ extensions are made in C++, out of sight.
 """
 
 import contextlib
+import contextvars
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
+import torch._guards
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
@@ -49,6 +51,12 @@ def is_on_host(tensor: Any) -> bool:
         pointer = storage.data_ptr() if type(tensor) in (Tensor, torch.nn.Parameter) else 0
         is_hosts = storage.is_hosts = bool(pointer) and not allocator().start_of(pointer)
     return bool(is_hosts)
+
+
+def can_be_reached(tensor: Any) -> bool:
+    """Whether a kernel could use its memory. `torch.compile` makes kernels for the host's too."""
+    marks = vars(tensor.untyped_storage())
+    return not marks.get("is_hosts") or "is_pinned_copy" in marks or is_suspended()
 
 
 def is_on_card(tensor: Any) -> bool:
@@ -94,9 +102,8 @@ def _call(function: Any, *arguments: Any, **keywords: Any) -> Any:
     if "pin_memory" in keywords:
         keywords["pin_memory"] = False
     device = keywords.get("device")
-    if device is None and default_device.CURRENT_DEVICE is not None:
-        if function in default_device._device_constructors():
-            device = default_device.CURRENT_DEVICE
+    if device is None and function in default_device._device_constructors():
+        device = default_device.CURRENT_DEVICE
     if device is not None and (side := _type_of(device)) in ("cpu", "cuda"):
         return place(function(*arguments, **keywords | {"device": CPU}), side == "cpu")
     if isinstance(function, torch._ops.OperatorBase | torch._ops.OpOverloadPacket):
@@ -217,10 +224,20 @@ def _gradients(function: Any, outputs: Any, inputs: Any, *arguments: Any, **keyw
     return gradients
 
 
+_SUSPENDED = contextvars.ContextVar("suspended", default=False)
+
+
+def is_suspended() -> bool:
+    """For `torch.compile`, which must see the CPU that it compiles for."""
+    return _SUSPENDED.get() or torch._guards.TracingContext.try_get() is not None
+
+
 class _Mode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
+        if is_suspended():
+            return function(*arguments, **keywords or {})
         return _HANDLERS.get(function, _call)(function, *arguments, **keywords or {})
 
 
@@ -236,7 +253,7 @@ def with_mode(function: Handler) -> Handler:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        with contextlib.nullcontext() if _is_on() else MODE:
+        with contextlib.nullcontext() if is_suspended() or _is_on() else MODE:
             return function(*arguments, **keywords)
 
     return call
@@ -250,9 +267,11 @@ def mode_off() -> Iterator[None]:
     others = [mode for mode in reversed(stack) if mode is not MODE]
     for mode in others:
         torch._C._push_on_torch_function_stack(mode)
+    token = _SUSPENDED.set(True)
     try:
         yield
     finally:
+        _SUSPENDED.reset(token)
         for _ in others:
             torch._C._pop_torch_function_stack()
         for mode in reversed(stack):

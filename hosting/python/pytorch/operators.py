@@ -13,11 +13,16 @@ from gputool.hosting.python.pytorch import devices
 
 _CUDA = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
 _register = torch.library.Library.impl
+_PYTORCHS = ("aten", "prims", "inductor", "quantized", "c10d", "_c10d_functional")
 _LIBRARIES: dict[str, Any] = {}
 
 
-def _has_kernel(name: str, key: str) -> bool:
-    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
+def _has_cuda_kernel(operator: Any) -> bool:
+    """A CUDA build of PyTorch has real ones for its own operators, and those cannot run."""
+    name = operator.name()
+    if operator.namespace in _PYTORCHS or not torch._C._dispatch_has_kernel(name):
+        return False
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, "CUDA"))
 
 
 def _is_for_the_card(arguments: Any, keywords: Any) -> bool:
@@ -47,11 +52,10 @@ def _route(operator: Any) -> None:
     if isinstance(operator, torch._ops.OpOverloadPacket):
         for overload in operator.overloads():
             _route(getattr(operator, overload))
-    elif isinstance(operator, torch._ops.OpOverload) and operator.namespace != "aten":
-        if torch._C._dispatch_has_kernel(operator.name()) and _has_kernel(operator.name(), "CUDA"):
-            if operator.namespace not in _LIBRARIES:
-                _LIBRARIES[operator.namespace] = torch.library.Library(operator.namespace, "IMPL")
-            _add_chooser(_LIBRARIES[operator.namespace], operator)
+    elif isinstance(operator, torch._ops.OpOverload) and _has_cuda_kernel(operator):
+        if operator.namespace not in _LIBRARIES:
+            _LIBRARIES[operator.namespace] = torch.library.Library(operator.namespace, "IMPL")
+        _add_chooser(_LIBRARIES[operator.namespace], operator)
 
 
 def _implement(library: Any, name: Any, fn: Any, dispatch_key: str = "", **keywords: Any) -> None:
@@ -65,9 +69,6 @@ def _implement(library: Any, name: Any, fn: Any, dispatch_key: str = "", **keywo
         packet, _, overload = (name if isinstance(name, str) else name.name()).partition(".")
         operator = getattr(torch.ops.aten, packet.removeprefix("aten::"))
         _add_chooser(library, getattr(operator, overload or "default"))
-
-
-_PYTORCHS = ("aten", "prims", "inductor", "quantized_decomposed", "_c10d_functional")
 
 
 def install() -> None:

@@ -167,13 +167,13 @@ def _compare_configurations(
     states = sweep.before.states | sweep.after.states
     functions = launch.kernel.built.globals.module.functions.values()
     uses_tf32 = any(".tf32" in (function.text or "") for function in functions)
-    for view in views:
-        if view.buffer in sweep.after.states or view.buffer in owner.process.launches.written:
-            if found := difference(view, states[view.buffer][0], uses_tf32):
-                message = (
-                    f"two configurations of the @triton.autotune at {sweep.line} disagree: "
-                    f"{found.text} with {_text_of(sweep.winner)}"
-                )
-                # Partial sums are rightly dealt out by the configuration.
-                severity = Severity.WARNING if found.has_same_total else Severity.FAULT
-                _report(owner, launch, sweep, severity, "configurations_differ", message)
+    written = {*sweep.after.states, *owner.process.launches.written}
+    for view in (view for view in views if view.buffer in written & states.keys()):
+        if found := difference(view, states[view.buffer][0], uses_tf32):
+            message = (
+                f"two configurations of the @triton.autotune at {sweep.line} disagree: "
+                f"{found.text} with {_text_of(sweep.winner)}"
+            )
+            # Partial sums are rightly dealt out by the configuration.
+            severity = Severity.WARNING if found.has_same_total else Severity.FAULT
+            _report(owner, launch, sweep, severity, "configurations_differ", message)

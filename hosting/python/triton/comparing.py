@@ -21,10 +21,14 @@ class Difference(NamedTuple):
     has_same_total: bool
 
 
+def dtype_of(view: View) -> np.dtype[Any]:
+    name = str(view.tensor.dtype).removeprefix("torch.")
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
 def elements_of(view: View, storage: Bytes) -> NDArray[Any]:
     """The view, over these bytes in place of its storage's."""
-    tensor, name = view.tensor, str(view.tensor.dtype).removeprefix("torch.")
-    dtype = np.dtype(getattr(ml_dtypes, name, name))
+    tensor, dtype = view.tensor, dtype_of(view)
     strides = [stride * dtype.itemsize for stride in tensor.stride()]
     return np.ndarray(
         tuple(tensor.shape), dtype, storage, view.address - view.buffer.address, strides
@@ -46,9 +50,8 @@ def difference(view: View, others_storage: Bytes, uses_tf32: bool) -> Difference
             first, second, share = own, other, 0.0
             differs = own != other
         else:
-            share = float(ml_dtypes.finfo(own.dtype).eps) * ULPS.get(
-                own.dtype.name, ULPS_OF_SMALL_FLOATS
-            )
+            epsilon = float(ml_dtypes.finfo(own.dtype).eps)  # type: ignore[no-untyped-call]
+            share = epsilon * ULPS.get(own.dtype.name, ULPS_OF_SMALL_FLOATS)
             share = max(share, ULPS_OF_SMALL_FLOATS * TF32_EPSILON * uses_tf32)
             first, second = _as_numbers(own), _as_numbers(other)
             finite = second[np.isfinite(second)]

@@ -120,6 +120,6 @@ def prepare(triton: Any) -> None:
     _leave_later_cards_unchecked(backend, "parse_options", architecture)
     _leave_later_cards_unchecked(triton.compiler.ASTSource, "make_ir", architecture)
     _install_driver(triton, architecture)
-    testing = importlib.import_module("triton.testing")
+    testing: Any = importlib.import_module("triton.testing")
     testing.do_bench = testing.do_bench_cudagraph = _time_once
     autotuning.install(triton.runtime.Autotuner)

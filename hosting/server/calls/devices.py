@@ -181,12 +181,12 @@ def set_cache_preference(process: Process, preference: int) -> None:
 
 @handles("cudaDeviceGetCacheConfig")
 def cache_preference(process: Process, result: int) -> None:
-    process.host.put_int(result, process.kept.get("cache", 0))
+    process.host.put(result, "int", process.kept.get("cache", 0))
 
 
 @handles("cudaDeviceGetSharedMemConfig")
 def bank_size(process: Process, result: int) -> None:
-    process.host.put_int(result, process.interface.number("cudaSharedMemBankSizeFourByte"))
+    process.host.put(result, "int", process.interface.number("cudaSharedMemBankSizeFourByte"))
 
 
 @handles("cudaDeviceSetSharedMemConfig", "cudaCtxResetPersistingL2Cache")
