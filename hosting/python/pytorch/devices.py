@@ -7,6 +7,7 @@ extensions are made in C++, out of sight.
 import contextlib
 import contextvars
 import functools
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -16,12 +17,16 @@ import torch._guards
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
+from gputool.hosting.python.outbox import OUTBOX
 from gputool.hosting.python.pytorch.allocator import allocator
 
 Tensor = torch.Tensor
 CARD, CPU = torch.device("cuda", 0), torch.device("cpu")
 Handler = Callable[..., Any]
 _HANDLERS: dict[Any, Handler] = {}
+_NO_CPU_KERNEL = re.compile(r"Could not run '(aten::\S+)' with arguments from the 'CPU' backend")
+# While a tensor is being made that was asked for on the card.
+IS_FOR_THE_CARD = contextvars.ContextVar("is_for_the_card", default=False)
 # It is told of each operator from outside PyTorch, before that is called.
 on_custom_operator: list[Callable[[Any], None]] = []
 
@@ -105,11 +110,21 @@ def _call(function: Any, *arguments: Any, **keywords: Any) -> Any:
     if device is None and function in default_device._device_constructors():
         device = default_device.CURRENT_DEVICE
     if device is not None and (side := _type_of(device)) in ("cpu", "cuda"):
-        return place(function(*arguments, **keywords | {"device": CPU}), side == "cpu")
+        token = IS_FOR_THE_CARD.set(side == "cuda")
+        try:
+            return place(function(*arguments, **keywords | {"device": CPU}), side == "cpu")
+        finally:
+            IS_FOR_THE_CARD.reset(token)
     if isinstance(function, torch._ops.OperatorBase | torch._ops.OpOverloadPacket):
         for listener in on_custom_operator:
             listener(function)
-    result = function(*arguments, **keywords)
+    try:
+        result = function(*arguments, **keywords)
+    except NotImplementedError as error:
+        lacking = _NO_CPU_KERNEL.search(str(error))
+        if lacking and any(map(is_on_card, tensors_in(arguments))):
+            OUTBOX.stop(f"PyTorch cannot run {lacking[1]} on the CPU, in place of a card")
+        raise
     if isinstance(result, Tensor | list | tuple):
         inputs = tensors_in((*arguments, *keywords.values()))
         if all(map(is_on_host, inputs)):

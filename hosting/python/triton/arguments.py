@@ -95,7 +95,7 @@ class Arguments:
         pointer = value or 0 if value is None or isinstance(value, int) else value.data_ptr()
         # `triton.reinterpret` wraps a tensor.
         tensor = getattr(value, "base", value)
-        if not hasattr(tensor, "untyped_storage"):
+        if not hasattr(tensor, "__torch_function__"):
             if place := self._tensors.place_of(pointer):
                 self.indirect.append(place[0])
             return place[1] if place else pointer
