@@ -31,7 +31,7 @@ def test_the_commands_in_the_readme_work(tmp_path):
     # The same commands, on a smaller budget.
     budgets = {"tune": ["--max-trials", 2], "bench": ["--max-time", 0.1, "--baseline", "none"]}
     budgets["verify"] = ["--case", "normal"]
-    # .ci/beside_pytorch runs the one that needs Triton, and tests/hosting/ that of `run`.
+    # .ci/beside_pytorch runs the one that needs Triton, and other tests those of `run`.
     for line in (line for line in lines if "triton" not in line and not line.startswith("run ")):
         command, _, target = line.partition(">")
         words = shlex.split(command)
