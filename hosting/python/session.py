@@ -156,6 +156,9 @@ class Session:
     def start_test(self, name: str) -> None:
         self.reporter.start_afresh(name)
         self.process.launches.start_afresh()
+        # pytest keeps a failed test's tensors, whose shadow memory is several times their size.
+        with self.turn():
+            self.process.heap.space.forget_accesses()
 
     def finish_test(self) -> None:
         self.process.errors.report(has_exited=True)

@@ -15,8 +15,8 @@ from conftest import COMMAND, ROOT, run_json
 PYTEST = (sys.executable, "-m", "pytest", "-q", "--junitxml=tests.xml")
 # The kind of each test's finding, and words that it must have.
 WRONG = {
-    "test_past_a_storage": ("out of bounds", "reads x[100]", "kernels.py:10", "wrong.py:15"),
-    "test_past_a_storage_again": ("out of bounds", "reads x[100]", "wrong.py:20"),
+    "test_past_a_storage": ("out of bounds", "reads x[100]", "tl.store(y", "n=101)[0] == 2"),
+    "test_past_a_storage_again": ("out of bounds", "reads x[100]", "n=101)[0] == 3"),
     "test_past_a_view": ("out of bounds", "writes element 15", "outside the view y", "(16, 1)"),
     "test_sum_into_empty": ("uninitialised", "reads total[0]"),
     "test_views_that_overlap": ("race", "starts at element 64 of its storage"),

@@ -253,7 +253,10 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         if is_suspended():
             return function(*arguments, **keywords or {})
-        return _HANDLERS.get(function, _call)(function, *arguments, **keywords or {})
+        try:
+            return _HANDLERS.get(function, _call)(function, *arguments, **keywords or {})
+        except torch.OutOfMemoryError as error:
+            OUTBOX.stop(f"this machine is {str(error).splitlines()[0]}. Use smaller sizes")
 
 
 MODE = _Mode()
