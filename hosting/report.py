@@ -53,8 +53,8 @@ class RunFinding:
     @property
     def key(self) -> object:
         """The same for the same finding in another launch or program."""
-        # One kernel can be in several races, each mended in other lines of the host's.
-        own_lines = self.lines if self.kind == "stream_race" else self.lines[:1]
+        # These are mended in the host's lines, so one line of a kernel can have several.
+        own_lines = self.lines[: {"stream_race": None, "uninitialised": 2}.get(self.kind, 1)]
         return self.severity, self.kind, tuple(own_lines) or self.message
 
 

@@ -101,6 +101,20 @@ def test_a_makefile_that_names_the_sdks_path_gets_the_stand_in(shell):
     assert result["stdout"] == "Makefile it's /usr/local/cuda-0.1/samples 0\n"
 
 
+def test_two_files_with_small_floats_and_old_shuffles():
+    Path("a.cu").write_text(
+        "#include <cuda_fp16.h>\n#include <sm_30_intrinsics.h>\n"
+        "__global__ void k(int *p) { p[threadIdx.x] = __shfl_down(threadIdx.x, 1); }\n"
+        "void launch(int *p) { k<<<1, 32>>>(p); }"
+    )
+    Path("b.cu").write_text(
+        "#include <cublas_v2.h>\nvoid launch(int *);\nint main() {\n"
+        "int *p; cudaMallocManaged(&p, 128); launch(p); cudaDeviceSynchronize();\n"
+        'printf("%d %.6f", p[4], erfinv(0.5)); }'
+    )
+    assert gputool_run("a.cu", "b.cu", expect=0)["stdout"] == "5 0.476936"
+
+
 def test_relocatable_code_shares_a_static_variable_with_its_host():
     Path("a.cu").write_text(
         "static __device__ int seen;\n__global__ void k() { seen = 7; }\n"

@@ -44,6 +44,14 @@ def test_types_roles_sizes_geometry_and_inputs_come_from_the_launch():
     assert keys["requires"] == ["rows % 8 == 0", "cols % 8 == 0"]
 
 
+def test_integers_that_are_no_indices_and_allocations_that_are_too_large_leave_no_doubt():
+    arguments = described("negate")[1]
+    assert [(arguments[name]["shape"], arguments[name]["role"]) for name in "xy"] == [
+        (["n"], "in"),
+        (["n"], "out"),
+    ]
+
+
 def test_in_doubt_sizes_stay_and_what_cannot_be_said_is_named():
     assert "sizes" not in described("gather")[0]
     assert "indices may hold indices" in (capture()[0] / "gather/kernel.yaml").read_text()

@@ -1,5 +1,7 @@
 """Each check of the host's part finds its fault, and passes the same program without it."""
 
+from pathlib import Path
+
 import pytest
 from running import built, gputool_run, of_severity
 
@@ -63,6 +65,7 @@ FAULTS = {
         "uninitialised",
         "thread 255 of block 0 reads byte 1020 of x",
     ),
+    "pinned_that_the_host_left_out": ("uninitialised", "thread 128 of block 0 reads byte 512"),
     "padding_of_a_struct": ("uninitialised", "the local variable count"),
     "bytes_of_one_word": ("race", "of flags"),
     "block_too_large": ("failed_call", "cudaErrorInvalidConfiguration", "never fetches"),
@@ -129,3 +132,15 @@ def test_a_race_that_the_input_hides_is_a_warning_unless_the_value_is_a_constant
     gputool_run(*command, expect=0)
     (warning,) = of_severity(gputool_run(*command, "faulty", expect=1), "warning")
     assert warning["kind"] == "race" and "leaves the value as it was" in warning["message"]
+
+
+def test_a_finding_of_the_hosts_can_be_allowed_and_an_idle_entry_is_named():
+    Path("allow.yaml").write_text(
+        "- {finding: use_after_free, reason: known}\n- {finding: race, line: 1, reason: gone}\n"
+    )
+    command = (built("host_checks"), "kernel_after_free", "faulty")
+    messages = [
+        x["message"] for x in gputool_run("--allow", "allow.yaml", *command, expect=0)["findings"]
+    ]
+    assert messages[0].startswith("allowed (known): use after free")
+    assert messages[-1] == "nothing needed the allowance of race (gone)"

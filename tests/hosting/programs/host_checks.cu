@@ -207,7 +207,7 @@ SCENARIO(managed_variable)
 }
 SCENARIO(source_changed_during_its_copy)
 {
-    float *host = pinned(), *x = blank();
+    float *host = (float *)memset(pinned(), 0, BYTES), *x = blank();
     cudaStream_t stream = new_stream();
     cudaMemcpyAsync(x, host, BYTES, cudaMemcpyHostToDevice, stream);
     sink = host[0];
@@ -266,6 +266,13 @@ SCENARIO(managed_that_the_host_left_out)
     cudaMallocManaged(&x, BYTES);
     for (int i = 0; i < N - faulty; ++i) x[i] = 0;
     twice<<<1, N>>>(x, x);
+}
+SCENARIO(pinned_that_the_host_left_out)
+{
+    float *host = (float *)memset(pinned(), 0, faulty ? BYTES / 2 : BYTES), *x = blank();
+    cudaMemcpy(x, host, BYTES, cudaMemcpyHostToDevice);
+    twice<<<1, N>>>(x, x);
+    on_host(x, N);
 }
 struct Padded {
     double value;
@@ -372,11 +379,12 @@ SCENARIO(timing_loop)
 __global__ void shift_with_no_barrier(const float *x, float *y, bool is_constant)
 {
     __shared__ float tile[N];
-    tile[threadIdx.x] = 1;
-    __syncthreads();
-    if (is_constant) tile[threadIdx.x] = 1;
-    else tile[threadIdx.x] = x[threadIdx.x];
-    y[threadIdx.x] = tile[(threadIdx.x + 32) % N];
+    for (int step = 0; step < 2; ++step) {
+        if (is_constant) tile[threadIdx.x] = 1;
+        else tile[threadIdx.x] = x[threadIdx.x];
+        __syncthreads();
+        y[threadIdx.x] = tile[(threadIdx.x + 32) % N];
+    }
 }
 SCENARIO(race_that_the_input_hides)
 {

@@ -18,6 +18,7 @@ extern "C" __global__ void gather(const int *indices, const double *table, doubl
     if (threadIdx.x < n && !mask) out[threadIdx.x] = table[indices[threadIdx.x]];
 }
 __global__ void shift(Shift how) { if (threadIdx.x < how.count) how.to[threadIdx.x] = how.from[threadIdx.x] + how.amount; }
+__global__ void negate(const int *x, int *y, int n) { if (threadIdx.x < n) y[threadIdx.x] = -x[threadIdx.x]; }
 __global__ void follow(float **table) { *table[0] = 1; }
 
 SCENARIO(all)
@@ -32,5 +33,6 @@ SCENARIO(all)
     values.resize(300);
     axpy<<<3, 128>>>(300, 2, on_device(values), on_device(values));
     gather<<<1, 32>>>(on_device(std::vector<int>{2, 0, 1}), on_device(std::vector<double>{4, 5, 6}), (double *)out, nullptr, 3);
+    negate<<<1, 32>>>(on_device(std::vector<int>(100, 3)), (int *)out, 30);
     follow<<<1, 1>>>(on_device(std::vector<float *>{x}));
 }
