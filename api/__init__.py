@@ -1,6 +1,7 @@
 """Detect compute devices, tune kernels on them, and verify the results.
 
 Each name is imported at its first use, so that the command's help does not wait for NumPy.
+Under `gputool run` this is imported before pytest, which would warn without PYTEST_DONT_REWRITE.
 """
 
 import importlib

@@ -290,7 +290,7 @@ def _variable(name: str | None) -> str:
 
 def _place_in(allocation: Allocation, name: str, offset: int, size: int) -> tuple[str, str]:
     itemsize, nbytes = allocation.itemsize, allocation.data.size
-    if offset % itemsize and size > 1 and offset < nbytes < offset + size:
+    if (offset % itemsize or itemsize == 1) and offset < nbytes < offset + size:
         return f"bytes {offset} to {offset + size - 1} of {name}", f", which has {nbytes:,} bytes"
     if itemsize == 1:
         return f"byte {offset} of {name}", f", which has {nbytes:,} bytes"

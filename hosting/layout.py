@@ -11,6 +11,7 @@ SOCKET_VARIABLE = "GPUTOOL_RUN"
 FLAGS_VARIABLE, ARCHITECTURE_VARIABLE = "GPUTOOL_RUN_FLAGS", "GPUTOOL_RUN_ARCH"
 # For a Python: the run's settings, as JSON.
 SETTINGS_VARIABLE = "GPUTOOL_RUN_SETTINGS"
+PYTHON_CACHES = "python-caches"
 # The first byte on a connection: a program, one forked after it used CUDA, the compiler, or a
 # Python, which is its own server.
 PROGRAM, FORKED_PROGRAM, COMPILER, PYTHON = b"P", b"F", b"C", b"Y"
@@ -55,7 +56,7 @@ class Toolkit:
     @property
     def python_caches(self) -> Path:
         """Beside the toolkit, which is replaced whole."""
-        return self.root.with_name("python-caches")
+        return self.root.with_name(PYTHON_CACHES)
 
     @property
     def stamp(self) -> Path:

@@ -64,6 +64,10 @@ class Unchecked:
     reason: str
 
 
+class TestFailure:
+    """A test has failed by itself, and not for what was left unchecked."""
+
+
 @dataclass
 class KernelSummary:
     name: str
@@ -104,6 +108,7 @@ class RunResult:
     # Negative for a signal. None if it did not end by itself.
     returncode: int | None = None
     is_interrupted: bool = False
+    has_failed_tests: bool = False
     seconds: float = 0.0
     findings: list[RunFinding] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
@@ -120,6 +125,6 @@ class RunResult:
 
     @property
     def exit_code(self) -> int:
-        if any(map(self.fails, self.findings)):
+        if any(map(self.fails, self.findings)) or (self.has_failed_tests and self.returncode):
             return 1
         return 3 if self.unchecked else 0 if self.returncode == 0 else 1

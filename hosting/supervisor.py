@@ -20,7 +20,14 @@ from gputool.devices.worker.child import end_with_parent
 from gputool.hosting import layout
 from gputool.hosting.environment import prepared_installation, variables_for
 from gputool.hosting.interruption import Interruption
-from gputool.hosting.report import ProgramSummary, RunFinding, RunResult, Severity, Unchecked
+from gputool.hosting.report import (
+    ProgramSummary,
+    RunFinding,
+    RunResult,
+    Severity,
+    TestFailure,
+    Unchecked,
+)
 from gputool.hosting.server.reporter import source_line
 from gputool.hosting.server.starting import serve
 from gputool.hosting.settings import Settings
@@ -143,6 +150,8 @@ class Supervisor:
             result.programs.append(message)
         elif isinstance(message, Unchecked):
             result.unchecked += [] if message in result.unchecked else [message]
+        elif isinstance(message, TestFailure):
+            result.has_failed_tests = True
         elif not isinstance(message, RunFinding):
             self.recordings.append(message)
         elif message.key not in self._told:

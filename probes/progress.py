@@ -58,5 +58,6 @@ class Meter:
         done = sum(self._shares.values()) / self._parts
         can_estimate = 0 < done < 1 and elapsed >= ESTIMATE_FROM_S
         left = f", about {_duration(elapsed * (1 - done) / done)} left" if can_estimate else ""
-        text = f"{done:.0%} done{left}: {self._cases:,} cases, now {job.problem.spec.name}"
+        cases = "1 case" if self._cases == 1 else f"{self._cases:,} cases"
+        text = f"{done:.0%} done{left}: {cases}, now {job.problem.spec.name}"
         _log.info(f"{text} {job.problem.dtype}", extra={"fraction": done, "is_news": False})

@@ -150,7 +150,11 @@ def to_junit(result: RunResult) -> str:
         mark(suite.case("unchecked", unchecked.program or f"reason {i}"), "error", unchecked.reason)
     command = suite.case("command", shlex.join(result.command), result.seconds)
     if failure := ending(result):
-        mark(command, "skipped" if result.unchecked else "failure", failure)
+        mark(
+            command,
+            "skipped" if result.unchecked and not result.has_failed_tests else "failure",
+            failure,
+        )
     others = (
         f"{each.severity}: {each.message}" for each in result.findings if not result.fails(each)
     )

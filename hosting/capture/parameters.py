@@ -24,6 +24,7 @@ _IN_THE_IR = {
         "double": "float64",
     },
     **{"%struct.__half": "float16", "%struct.__nv_bfloat16": "bfloat16", "ptr": POINTER},
+    **{'%"struct.c10::Half"': "float16", '%"struct.c10::BFloat16"': "bfloat16"},
 }
 _PAIRS = {"__half2": "float16", "__nv_bfloat162": "bfloat16"}
 _QUALIFIER = re.compile(r"\b(const|volatile|restrict|__restrict)\b|\(anonymous namespace\)::")

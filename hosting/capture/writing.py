@@ -5,6 +5,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from gputool.devices.runtimes import RUNTIMES
 from gputool.hosting.capture.recording import RecordedArray, RecordedScalar, Recording
 from gputool.hosting.capture.sizes import Sizing, guess_sizes
+from gputool.hosting.layout import PYTHON_CACHES
 from gputool.hosting.report import Captured
 from gputool.messages.errors import UsageError
 from gputool.profiles.storage import unwritable
@@ -190,6 +192,9 @@ def _pointers_in(value: Any) -> Iterable[str]:
 
 
 def _write(recording: Recording, folder: Path) -> Captured:
+    if PYTHON_CACHES in Path(recording.source).parts:
+        # What PyTorch wrote there may be deleted at any time.
+        recording = replace(recording, source=str(shutil.copy(recording.source, folder)))
     draft = _draft(recording)
     roles = {keys["name"]: keys.get("role") for keys in map(plain, draft.keys["arguments"])}
     inputs = [

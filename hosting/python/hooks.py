@@ -11,6 +11,7 @@ from types import ModuleType
 _PREPARED_BY = {
     "torch": "pytorch.preparing",
     "torch.utils.cpp_extension": "pytorch.extensions",
+    "torch.utils.checkpoint": "pytorch.checkpoints",
     "torch._dynamo": "pytorch.compiling",
     "triton": "triton.driver",
 }

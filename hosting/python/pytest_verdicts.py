@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pytest
 from gputool.hosting import layout
 from gputool.hosting.python import hooks
 from gputool.hosting.python.outbox import OUTBOX, UNCHECKED_EXIT, LeftUnchecked
-from gputool.hosting.report import CAVEAT, RunFinding, Severity, Unchecked
+from gputool.hosting.report import CAVEAT, RunFinding, Severity, TestFailure, Unchecked
 from gputool.hosting.settings import Settings
 from gputool.messages.errors import GputoolError, InternalError
 from gputool.messages.text import without_controls
@@ -51,7 +52,8 @@ def _session() -> Any:
 
 
 def _text_of(finding: RunFinding) -> str:
-    return without_controls("\n  ".join([finding.headline, *finding.body]))
+    """pytest has named the test, and its summary shows only the start of this."""
+    return without_controls("\n  ".join([replace(finding, program="").headline, *finding.body]))
 
 
 class Verdicts:
@@ -116,6 +118,8 @@ class Verdicts:
             notes["unchecked"] = _with_flags(reasons[0])
             report.outcome = "skipped"
             report.longrepr = (report.fspath, 1, UNCHECKED + notes["unchecked"])
+        elif report.failed:
+            OUTBOX.send(TestFailure())
         if faults or reasons:
             vars(report).pop("wasxfail", None)
         report.gputool = notes

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 from dataclasses import dataclass, replace
 
 from gputool.devices.emulated.allowances import ALLOWABLE
@@ -136,6 +137,12 @@ def _with_cause_of_stray(account: Account, address: int, launch: Launch) -> Acco
     if address >= FIRST_DEVICE_ADDRESS:
         return account
     pointer = launch.parameter_near(address) or "The pointer"
+    if "torch" in sys.modules:
+        message = (
+            f"{account.message}. {pointer} points into no tensor. It may be that of a temporary, "
+            "such as x.contiguous(), which has been freed"
+        )
+        return replace(account, kind="wrong_pointer", message=message)
     message = (
         f"{account.message}. {pointer} points to the host's memory, which a kernel reaches only if "
         "it is pinned or managed. Copy it to memory from cudaMalloc"

@@ -53,7 +53,9 @@ def outcomes():
 
 def check_findings(expected):
     seen = outcomes()
-    assert {name for name, (tag, _) in seen.items() if tag == "failure"} == expected.keys()
+    assert {name for name, (tag, _) in seen.items() if tag == "failure"} - {
+        "test_plain_failure"
+    } == expected.keys()
     for name, (kind, *words) in expected.items():
         text = seen[name][1]
         assert text.startswith(f"gputool: {kind}") and all(word in text for word in words), text
@@ -61,9 +63,9 @@ def check_findings(expected):
 
 def test_right_tests_pass_with_no_finding():
     result = gputool_run("--strict", *PYTEST, "right.py", expect=0)
-    assert [tag for tag, _ in outcomes().values()] == ["passed"] * 8
+    assert [tag for tag, _ in outcomes().values()] == ["passed"] * 9
     kernels = [kernel["name"] for kernel in result["programs"][0]["kernels"]]
-    assert sum(name.startswith("triton_") for name in kernels) >= 2 and result["launches"] < 60
+    assert sum(name.startswith("triton_") for name in kernels) >= 2 and result["launches"] < 100
 
 
 def test_a_finding_fails_its_test_and_what_is_unchecked_does_not_pass():
@@ -74,6 +76,13 @@ def test_a_finding_fails_its_test_and_what_is_unchecked_does_not_pass():
     budget, card = result["unchecked"]
     assert budget["program"].endswith("past_the_budget") and "ran out" in budget["reason"]
     assert "needs a later card than sm_80" in card["reason"]
+
+
+def test_a_tests_own_failure_outweighs_what_is_unchecked():
+    gputool_run(
+        *PYTEST, "-W", "error::pytest.PytestWarning", "wrong.py", "-k", "plain or card", expect=1
+    )
+    assert outcomes()["test_plain_failure"][0] == "failure"
 
 
 def test_the_plug_in_alone_with_xdist():

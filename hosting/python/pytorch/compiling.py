@@ -5,25 +5,7 @@ import importlib.util
 import types
 from typing import Any
 
-import torch
-
-from gputool.hosting.python.pytorch import devices
-
-
-def _outside_the_mode(compiled: Any) -> Any:
-    """Dynamo would trace the mode, and then compile for a card that PyTorch does not have."""
-
-    @functools.wraps(compiled)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return compiled(*arguments, **keywords)
-        with devices.mode_off():
-            result = compiled(*arguments, **keywords)
-            inputs = list(devices.tensors_in((*arguments, *keywords.values())))
-            is_hosts = bool(inputs) and all(map(devices.is_on_host, inputs))
-            return devices.place(result, is_hosts=True) if is_hosts else result
-
-    return call
+from gputool.hosting.python.pytorch.mode import without_mode
 
 
 def _run_once(timer: Any, launch: Any, *arguments: Any, **keywords: Any) -> float:
@@ -50,15 +32,15 @@ def prepare(dynamo: Any) -> None:
     context = dynamo.eval_frame.OptimizeContext
     wrap = context.__call__
 
-    def wrap_outside_the_mode(self: Any, function: Any) -> Any:
+    def wrap_without_mode(self: Any, function: Any) -> Any:
         compiled = wrap(self, function)
         is_plain = isinstance(compiled, types.FunctionType)
-        return _outside_the_mode(compiled) if is_plain else compiled
+        return without_mode(compiled) if is_plain else compiled
 
-    context.__call__ = wrap_outside_the_mode
+    context.__call__ = wrap_without_mode
     # A backward pass calls its compiled code from inside the mode.
     graph = importlib.import_module("torch._inductor.output_code").CompiledFxGraph
-    graph.__call__ = _outside_the_mode(graph.__call__)
+    graph.__call__ = without_mode(graph.__call__)
     timer = importlib.import_module("torch._inductor.runtime.benchmarking").Benchmarker
     timer.benchmark_cpu = _run_once
     config: Any = importlib.import_module("torch._inductor.config")

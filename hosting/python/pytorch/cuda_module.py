@@ -1,5 +1,6 @@
 """Fills `torch.cuda` with what a machine with one card would answer."""
 
+import collections
 import contextlib
 import functools
 import sys
@@ -13,7 +14,7 @@ import torch
 
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.hosting.python.outbox import OUTBOX
-from gputool.hosting.python.pytorch.devices import CARD
+from gputool.hosting.python.pytorch.sides import CARD
 from gputool.hosting.python.session import settings
 from gputool.hosting.server.calls.devices import properties_of
 
@@ -24,6 +25,12 @@ _DOING_NOTHING = """init _lazy_init synchronize empty_cache ipc_collect set_stre
     reset_max_memory_cached set_per_process_memory_fraction set_sync_debug_mode"""
 _NOTHING_USED = """memory_allocated max_memory_allocated memory_reserved max_memory_reserved
     memory_cached max_memory_cached current_device _exchange_device _maybe_exchange_device"""
+_OF_THE_ACCELERATOR: dict[str, Any] = {
+    "is_available": True,
+    "device_count": 1,
+    "current_device_index": 0,
+}
+_OF_THE_ACCELERATOR |= dict.fromkeys(("synchronize", "set_device_index", "empty_cache"))
 _PROPERTIES = {
     "name": "name",
     "major": "major",
@@ -102,24 +109,15 @@ def _no_graphs(*arguments: Any, **keywords: Any) -> None:
     OUTBOX.stop("the emulator does not have PyTorch's CUDA graphs")
 
 
-def _autocast_on_the_cpu() -> None:
-    """The CPU's autocast stands for the card's."""
-    autocast = torch.amp.autocast_mode.autocast
-    start = autocast.__init__
+def _answer_for_the_accelerator(name: str, answer: Any) -> None:
+    """PyTorch's own code would go on to use the real one."""
+    truthful = getattr(torch.accelerator, name)
 
-    def start_for_a_card(
-        self: Any, device_type: str, dtype: Any = None, *rest: Any, **keys: Any
-    ) -> None:
-        if device_type == "cuda":
-            device_type, dtype = "cpu", dtype or torch.float16
-        start(self, device_type, dtype, *rest, **keys)
+    def answering(*arguments: Any, **keywords: Any) -> Any:
+        is_pytorchs = sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
+        return truthful(*arguments, **keywords) if is_pytorchs else answer
 
-    def for_the_cpu(function: Any) -> Any:
-        return lambda device_type="cuda": function("cpu" if device_type == "cuda" else device_type)
-
-    autocast.__init__ = start_for_a_card
-    torch.is_autocast_enabled = for_the_cpu(torch.is_autocast_enabled)
-    torch.get_autocast_dtype = torch.get_autocast_gpu_dtype = for_the_cpu(torch.get_autocast_dtype)
+    setattr(torch.accelerator, name, answering)
 
 
 def install() -> None:
@@ -130,6 +128,8 @@ def install() -> None:
         **dict.fromkeys(("is_initialized", "is_bf16_supported", "is_tf32_supported"), True),
         "is_current_stream_capturing": False,
         "set_device": None,
+        "memory_summary": "The emulator keeps no statistics of memory.",
+        "memory_stats": collections.defaultdict(int),
         "device_count": 1,
         "get_device_name": card.name,
         "get_device_capability": (card.major, card.minor),
@@ -149,4 +149,6 @@ def install() -> None:
         setattr(cuda.nvtx, name, _returning(0))
     torch._C._cuda_getCurrentRawStream = _returning(0)
     torch.version.cuda = torch.version.cuda or "12.4"
-    _autocast_on_the_cpu()
+    _answer_for_the_accelerator("current_accelerator", torch.device("cuda"))
+    for name, answer in _OF_THE_ACCELERATOR.items():
+        _answer_for_the_accelerator(name, answer)

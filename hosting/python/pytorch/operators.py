@@ -10,18 +10,20 @@ from typing import Any
 
 import torch
 
-from gputool.hosting.python.pytorch import devices
+from gputool.hosting.python.pytorch import devices, sides
+from gputool.hosting.python.pytorch.mode import with_mode
 
 _CUDA = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
 _PYTORCHS = ("aten", "prims", "inductor", "quantized", "c10d", "_c10d_functional")
+_BACK_ENDS = ("CPU", "CUDA", "CompositeExplicitAutograd")
 _WRAPPED_AS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 _register = torch.library.Library.impl
 
 
 def _is_for_the_card(arguments: Any, keywords: Any) -> bool:
     with torch._C.DisableTorchFunction():
-        tensors = list(devices.tensors_in((*arguments, *keywords.values())))
-        return any(map(devices.is_on_card, tensors)) if tensors else devices.IS_FOR_THE_CARD.get()
+        tensors = list(sides.tensors_in((*arguments, *keywords.values())))
+        return any(map(sides.is_on_card, tensors)) if tensors else sides.IS_FOR_THE_CARD.get()
 
 
 def _hosts_kernel(name: str) -> Any:
@@ -37,7 +39,7 @@ def _as_declared(name: str, namespace: str, arguments: tuple[Any, ...]) -> list[
     base, _, overload = name.partition(".")
     declared = torch._C._get_schema(f"{namespace}::{base}", overload).arguments
     return [
-        torch.scalar_tensor(value, dtype=_WRAPPED_AS[type(value)], device=devices.CPU)
+        torch.scalar_tensor(value, dtype=_WRAPPED_AS[type(value)], device=sides.CPU)
         if type(value) in _WRAPPED_AS and isinstance(parameter.type, torch.TensorType)
         else value
         for value, parameter in zip(arguments, declared, strict=False)
@@ -51,7 +53,7 @@ def _add_chooser(library: Any, name: str, on_card: Callable[..., Any]) -> None:
         if on_host and not _is_for_the_card(arguments, keywords):
             return on_host.call_boxed(keys, *_as_declared(name, library.ns, arguments), **keywords)
         if keywords.get("device") is not None:
-            keywords["device"] = devices.CARD
+            keywords["device"] = sides.CARD
         return on_card(*arguments, **keywords)
 
     with warnings.catch_warnings(action="ignore"):
@@ -90,9 +92,9 @@ def _implement(self: Any, op_name: Any, fn: Any, dispatch_key: str = "", **keywo
     elif key == "CUDA" and self.ns == "aten":
         # PyTorch's own operators are called under other names, which `_route` never sees.
         name = op_name if isinstance(op_name, str) else op_name.name()
-        _add_chooser(self, name.removeprefix("aten::"), devices.with_mode(fn))
+        _add_chooser(self, name.removeprefix("aten::"), with_mode(fn, gets_real_tensors=True))
     else:
-        _register(self, op_name, devices.with_mode(fn), dispatch_key, **keywords)
+        _register(self, op_name, with_mode(fn, key in _BACK_ENDS), dispatch_key, **keywords)
 
 
 def install() -> None:

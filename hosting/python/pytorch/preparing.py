@@ -16,12 +16,17 @@ def prepare(torch: Any) -> None:
         OUTBOX.stop(f"PyTorch is {version}. Install {wanted} or later, for the CPU or for CUDA")
 
     from gputool.hosting.python import session
-    from gputool.hosting.python.pytorch import cuda_module, devices, operators, randomness
+    from gputool.hosting.python.pytorch import (
+        autocasting,
+        checkpoints,
+        cuda_module,
+        mode,
+        operators,
+        randomness,
+    )
     from gputool.hosting.python.pytorch.allocator import allocator
 
     session.runtime()
     allocator().install()
-    cuda_module.install()
-    randomness.install()
-    operators.install()
-    devices.install()
+    for part in (cuda_module, autocasting, randomness, checkpoints, operators, mode):
+        part.install()

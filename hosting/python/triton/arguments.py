@@ -50,9 +50,9 @@ def parameters_of(signature: dict[str, Any]) -> list[Parameter]:
 
 
 @functools.cache
-def _devices() -> Any:
+def _sides() -> Any:
     """Triton works without PyTorch, so this waits for a tensor."""
-    return importlib.import_module("gputool.hosting.python.pytorch.devices")
+    return importlib.import_module("gputool.hosting.python.pytorch.sides")
 
 
 class Arguments:
@@ -102,7 +102,7 @@ class Arguments:
         if not pointer:
             return 0
         place = self._tensors.place_of(pointer, tensor.element_size())
-        if not place or not _devices().can_be_reached(tensor):
+        if not place or not _sides().can_be_reached(tensor):
             raise ValueError(
                 f"Pointer argument {parameter.name} cannot be accessed from Triton (cpu tensor?)"
             )

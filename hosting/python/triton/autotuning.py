@@ -13,7 +13,7 @@ import numpy as np
 
 from gputool.emulator.memory import Bytes
 from gputool.hosting.python.session import Session, settings
-from gputool.hosting.python.triton.comparing import difference
+from gputool.hosting.python.triton.comparing import difference, noise_of
 from gputool.hosting.python.views import View
 from gputool.hosting.report import Severity
 from gputool.hosting.server.heap import Buffer
@@ -168,8 +168,9 @@ def _compare_configurations(
     functions = launch.kernel.built.globals.module.functions.values()
     uses_tf32 = any(".tf32" in (function.text or "") for function in functions)
     written = {*sweep.after.states, *owner.process.launches.written}
+    noise = noise_of([view for view in views if view.buffer not in written])
     for view in (view for view in views if view.buffer in written & states.keys()):
-        if found := difference(view, states[view.buffer][0], uses_tf32):
+        if found := difference(view, states[view.buffer][0], uses_tf32, noise):
             message = (
                 f"two configurations of the @triton.autotune at {sweep.line} disagree: "
                 f"{found.text} with {_text_of(sweep.winner)}"

@@ -1,5 +1,6 @@
 """Compares what two configurations of a kernel have left in a tensor."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -42,7 +43,26 @@ def _as_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.where(values.view(f"u{size}") == unwritten, np.nan, values.astype(np.float64))
 
 
-def difference(view: View, others_storage: Bytes, uses_tf32: bool) -> Difference | None:
+def _typical(numbers: NDArray[np.float64]) -> float:
+    finite = numbers[np.isfinite(numbers)]
+    return float(np.sqrt(np.mean(finite**2))) if finite.size else 0.0
+
+
+def noise_of(inputs: Sequence[View]) -> float:
+    """Where terms cancel, their rounding in float32 is all that is left of them."""
+    floats = (view for view in inputs if "float" in dtype_of(view).name)
+    with np.errstate(all="ignore"):
+        sizes = [
+            _typical(_as_numbers(elements_of(view, view.buffer.allocation.data)))
+            for view in floats
+            if view.buffer.allocation
+        ]
+    return ULPS_OF_SMALL_FLOATS * float(np.finfo(np.float32).eps) * max(sizes, default=0)
+
+
+def difference(
+    view: View, others_storage: Bytes, uses_tf32: bool, noise: float
+) -> Difference | None:
     assert view.buffer.allocation
     own, other = (elements_of(view, data) for data in (view.buffer.allocation.data, others_storage))
     with np.errstate(all="ignore"):
@@ -54,9 +74,8 @@ def difference(view: View, others_storage: Bytes, uses_tf32: bool) -> Difference
             share = epsilon * ULPS.get(own.dtype.name, ULPS_OF_SMALL_FLOATS)
             share = max(share, ULPS_OF_SMALL_FLOATS * TF32_EPSILON * uses_tf32)
             first, second = _as_numbers(own), _as_numbers(other)
-            finite = second[np.isfinite(second)]
-            typical = np.sqrt(np.mean(finite**2)) if finite.size else 0
-            differs = ~np.isclose(first, second, share, share * typical, equal_nan=True)
+            typical = _typical(second)
+            differs = ~np.isclose(first, second, share, share * typical + noise, equal_nan=True)
         if not differs.any():
             return None
         gap = abs(np.nansum(first, dtype=float) - np.nansum(second, dtype=float))

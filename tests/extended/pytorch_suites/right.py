@@ -7,6 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from torch.utils.checkpoint import checkpoint
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernels import add_up, doubled, in_blocks, scale, tuned
@@ -47,7 +48,8 @@ def test_training_with_autocast():
     optimiser, x = torch.optim.AdamW(model.parameters()), torch.ones(4, 8, device="cuda")
     with torch.autocast("cuda"):
         y = model(x)
-        assert y.dtype == torch.float16
+        assert y.dtype == torch.float16 and y.softmax(1).dtype == torch.float32
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
         loss = Double.apply(y).sum()
     scaler.scale(loss).backward()
     scaler.step(optimiser)
@@ -55,6 +57,16 @@ def test_training_with_autocast():
     host = torch.ones(2, requires_grad=True)
     Double.apply(host.cuda()).sum().backward()
     assert host.grad.is_cpu and host.grad.tolist() == [2, 2]
+
+
+def test_saving_loading_and_recomputing(tmp_path):
+    torch.save([torch.ones(2), torch.ones(2, device="cuda")], file := tmp_path / "saved")
+    for where, sides in ((None, [False, True]), ("cuda", [True, True]), ("cpu", [False, False])):
+        assert [tensor.is_cuda for tensor in torch.load(file, map_location=where)] == sides
+    x = torch.ones(8, device="cuda", requires_grad=True)
+    y = checkpoint(lambda x: Double.apply(torch.dropout(x, 0.5, True)), x, use_reentrant=False)
+    y.sum().backward()
+    assert torch.equal(x.grad, y)
 
 
 def test_generators_streams_events_and_threads():
@@ -67,6 +79,8 @@ def test_generators_streams_events_and_threads():
         results = [doubled(draws[0])]
     torch.cuda.current_stream().wait_stream(stream)
     end.record()
+    results[0].record_stream(stream)
+    assert torch.ones(1, device=torch.accelerator.current_accelerator()).is_cuda
     thread = threading.Thread(target=lambda: results.append(doubled(draws[1].to("cuda"))))
     thread.start(), thread.join(), torch.cuda.synchronize()
     assert torch.equal(*results) and start.elapsed_time(end) > 0
@@ -80,6 +94,9 @@ def test_an_operator_gets_the_kernel_of_its_tensors_side():
     assert operator(torch.ones(2, device="cuda")).tolist() == [2, 2]
     if hasattr(torch.library, "get_kernel"):
         assert torch.ops.suite.twice(torch.ones(2)).tolist() == [11, 11]
+    operator.register_fake(torch.empty_like)
+    operator.register_autograd(lambda context, dy: operator(dy.contiguous()))
+    torch.library.opcheck(operator, [torch.ones(2, device="cuda", requires_grad=True)])
     library = torch.library.Library("aten", "IMPL")
     library.impl("neg", lambda x: doubled(x), "CUDA")
     assert (-torch.ones(2, device="cuda")).tolist() == [2, 2]

@@ -62,5 +62,9 @@ def test_unchecked_for_a_later_card():
     doubled(ones(64), torch.empty(64, device="cuda", dtype=torch.float8_e4m3fn))
 
 
+def test_plain_failure():
+    assert doubled(ones(64))[0] == 3
+
+
 def test_right_after_all_that():
     assert doubled(ones(64))[63] == 2
