@@ -18,7 +18,9 @@ SOURCE = Path(__file__).with_suffix(".cpp")
 def _build(home: Path, flags: list[str], name: str) -> Path:
     cache = toolchain().cache
     with cache.workshop() as folder:
-        linked = (f"-L{home / 'lib'}", "-lc10", "-o", str(folder / "built.so"))
+        # conda keeps PyTorch's headers and libraries with all others.
+        of_conda = (f"-idirafter{sys.prefix}/include", f"-L{sys.prefix}/lib")
+        linked = (f"-L{home / 'lib'}", *of_conda, "-lc10", "-o", str(folder / "built.so"))
         command = ["g++", *flags, f"-I{home / 'include'}", str(SOURCE), *linked]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
