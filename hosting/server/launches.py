@@ -62,7 +62,7 @@ class Launches:
         self.steps_left = settings.budget
         # How a kernel's text is printed, and what a CUDA kernel's arguments become.
         self.print: Callable[[str], object] = self._print_in_the_program
-        self.translate: Callable[[bytes], bytes] = lambda arguments: arguments
+        self.translate: Callable[[bytes], bytes] | None = None
         self.is_serial, self.count = False, 0
         # Of the memory that the host shares, what the last launch wrote to.
         self.written: list[Buffer] = []

@@ -29,7 +29,8 @@ def _gathered(process: Process, kernel: ProgramKernel, pointers: int) -> bytes:
 
 def _launching(process: Process, launch: Launch) -> Work:
     process.kernel = launch.kernel.name
-    launch = launch._replace(arguments=process.launches.translate(launch.arguments))
+    if translate := process.launches.translate:
+        launch = launch._replace(arguments=translate(launch.arguments))
     launch.kernel.check(launch.grid, launch.block, launch.shared_bytes, launch.is_cooperative)
     return Work("Kernel", functools.partial(process.launches.run, launch))
 
