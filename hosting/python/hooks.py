@@ -35,6 +35,9 @@ class _Finder:
             spec = importlib.util.find_spec(name)
         finally:
             self._sought.remove(name)
+        if spec is None and name == "torch":
+            # The import then fails as it would have, which the program may expect.
+            sys.stderr.write(f"gputool: {sys.executable} has no PyTorch. Install `torch` there.\n")
         if spec and spec.loader:
             execute = spec.loader.exec_module
 

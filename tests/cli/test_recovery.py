@@ -61,6 +61,7 @@ def test_only_what_nothing_uses_is_removed_from_the_cache():
     assert cache.find("engine-used/file") is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["opencl", "cuda"])
 def test_a_build_that_outgrows_its_memory_is_refused(kernel, language):
     macros = "#define TWO(x) x + x\n#define MANY(x) " + "TWO(" * 30 + "x" + ")" * 30

@@ -65,6 +65,7 @@ extern "C" void launch(int *x) { k<<<1, 1>>>(x); }
 }
 
 
+@pytest.mark.slow
 def test_a_makefile_with_separate_compilation_an_archive_and_c():
     for name, text in PROJECT.items():
         Path(name).write_text(text)
@@ -86,6 +87,7 @@ def test_the_readmes_example_with_cmake_and_ctest(monkeypatch):
     assert result["launches"] == 3 and not of_severity(result, "warning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shell", ["/bin/sh", "bash"])
 def test_a_makefile_that_names_the_sdks_path_gets_the_stand_in(shell):
     Path("a.cu").write_text("__global__ void k() {}\nint main() { k<<<1, 1>>>(); }")
@@ -101,6 +103,7 @@ def test_a_makefile_that_names_the_sdks_path_gets_the_stand_in(shell):
     assert result["stdout"] == "Makefile it's /usr/local/cuda-0.1/samples 0\n"
 
 
+@pytest.mark.slow
 def test_two_files_with_small_floats_and_old_shuffles():
     Path("a.cu").write_text(
         "#include <cuda_fp16.h>\n#include <sm_30_intrinsics.h>\n"
@@ -115,6 +118,7 @@ def test_two_files_with_small_floats_and_old_shuffles():
     assert gputool_run("a.cu", "b.cu", expect=0)["stdout"] == "5 0.476936"
 
 
+@pytest.mark.slow
 def test_relocatable_code_shares_a_static_variable_with_its_host():
     Path("a.cu").write_text(
         "static __device__ int seen;\n__global__ void k() { seen = 7; }\n"
@@ -150,6 +154,7 @@ def test_files_get_their_macros_folders_arguments_and_architecture():
     assert sorted(path.name for path in Path().iterdir()) == ["a.cu", "my headers"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "code", "exit_code", "words"),
     [

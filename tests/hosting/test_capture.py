@@ -11,6 +11,8 @@ import yaml
 from conftest import run, run_json
 from running import PROGRAMS, built, gputool_run
 
+pytestmark = pytest.mark.slow
+
 
 @functools.cache
 def capture():
@@ -60,17 +62,13 @@ def test_in_doubt_sizes_stay_and_what_cannot_be_said_is_named():
 
 @pytest.mark.parametrize(
     "name",
-    [
-        "axpy",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("transpose", "gather", "shift")),
-    ],
+    ["axpy", "transpose", "gather", "shift"],
 )
 def test_verify_takes_it_as_written(name):
     result = run_json("verify", capture()[0] / name, "--device", "emu:0")
     assert result["passed"] and not result["independent_reference"] and not result["warnings"]
 
 
-@pytest.mark.slow
 def test_an_edit_that_breaks_an_awkward_size_is_then_found():
     for name in ("to_capture.cu", "scenarios.h"):
         shutil.copy(PROGRAMS / name, name)

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,6 +12,8 @@ import psutil
 import pytest
 from conftest import COMMAND, run
 from running import built, gputool_run, of_severity
+
+pytestmark = pytest.mark.slow
 
 
 def test_input_output_and_arguments_pass_through():
@@ -86,6 +89,14 @@ def test_a_program_that_outlives_the_command_is_ended_and_unchecked():
     result = gputool_run("sh", "-c", script)
     assert "still running when the command ended" in result["unchecked"][0]["reason"]
     assert not any(psutil.pid_exists(int(pid)) for pid in Path("pids").read_text().split())
+
+
+def test_a_pytorch_that_is_missing_or_too_old_gets_one_line():
+    hidden = "import sys; sys.path.clear(); sys.excepthook = print; import torch"
+    assert "has no PyTorch. Install" in gputool_run(sys.executable, "-c", hidden)["stderr"]
+    Path("torch.py").write_text("__version__ = '2.1.0'")
+    (unchecked,) = gputool_run(sys.executable, "-c", "import torch", expect=3)["unchecked"]
+    assert unchecked["reason"].startswith("PyTorch is 2.1.0. Install 2.8 or later")
 
 
 def test_outside_a_run_the_program_says_what_it_is():

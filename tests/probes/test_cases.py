@@ -99,6 +99,7 @@ def test_the_sampler_stays_between_its_counts(least, more):
     assert len(sample(float, StoppingRule(least, least + more, seconds=999))) == least + more
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99))
 def test_the_whole_sample_is_spent_and_covers_every_pair_where_they_fit(seed):
     keys = {"name": "wide", "source": "examples/opencl_row_norm/kernel.cl", "entry": "row_norm"}

@@ -78,6 +78,7 @@ def test_a_sum_that_cancels_gets_its_bound_from_the_terms(held):
     assert result.passed, result
 
 
+@pytest.mark.slow
 def test_a_small_dropped_term_fails_but_the_drift_of_equal_terms_does_not(held):
     x = np.random.default_rng(0).standard_normal(20_000).astype(np.float32)
     x[-1] = 0.1
@@ -90,6 +91,7 @@ def test_a_small_dropped_term_fails_but_the_drift_of_equal_terms_does_not(held):
     assert result.passed and result.warnings[0].kind == "precision"
 
 
+@pytest.mark.slow
 def test_a_long_elementwise_kernel_gets_no_room_for_a_long_sum_but_a_tolerance_counts(held):
     body, sizes = "if (i < n) y[i] = (BLOCK == 16 ? 2.0002f : 2) * x[i];", {"n": 100_000}
     how = {"device": "opencl:0", "sizes": sizes, "case": "normal"}
@@ -98,6 +100,7 @@ def test_a_long_elementwise_kernel_gets_no_room_for_a_long_sum_but_a_tolerance_c
     assert gputool.verify(held(body, sizes=sizes, tolerance=tolerance), **how).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "kind"),
     [
@@ -184,6 +187,7 @@ def test_a_tuned_entry_says_so_and_every_command_takes_it(held):
     assert "fresh" in run("profile", "tuned.yaml", "--kernel", path).stdout
 
 
+@pytest.mark.slow
 def test_another_default_does_not_reuse_the_verdicts_in_the_journal(held):
     body = "if (i < n) y[i] = (BLOCK == 16 ? 3 : 2) * x[i];"
     assert CAVEAT in run("tune", held(body), *ON_CPU).stdout

@@ -17,6 +17,7 @@ ONE_CASE = {"sizes": {"n": 9}, "case": "normal", **ON}
 ENDLESS = "sum(__import__('itertools').repeat(0))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["verify", "tune"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_reference_that_never_ends_shows_progress_and_can_be_stopped(kernel, command, number):
@@ -39,6 +40,7 @@ def test_a_reference_that_is_stuck_on_some_values_is_an_error_and_no_skip(kernel
         gputool.verify(folder, **ON)
 
 
+@pytest.mark.slow
 def test_a_slow_reference_stops_the_climb_once(kernel, effort, monkeypatch, caplog):
     effort(rung_s=1.5)
     monkeypatch.setattr(oracle, "PATIENCE_S", 0.5)

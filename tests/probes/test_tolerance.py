@@ -61,6 +61,7 @@ def test_nan_and_infinity_must_match(oracle, pattern, substitute, seed):
     assert judge.compare(got).excess == np.inf
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_results_too_small_to_square_keep_their_sensitivity(oracle, seed):
     problem = Problem.create(

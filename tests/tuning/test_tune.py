@@ -167,6 +167,7 @@ def test_a_worker_killed_from_outside_is_tried_again_next_time(kernel):
     assert statuses(again, "BLOCK") == {64: "ok", 32: "ok"} and again.measured == 1
 
 
+@pytest.mark.slow
 def test_a_linker_lost_in_a_sweep_is_not_held_against_the_kernel(
     kernel, tmp_path, monkeypatch, home
 ):
