@@ -1,6 +1,7 @@
 """The bound must admit every honest rounding, and no dropped term."""
 
 import numpy as np
+import pytest
 import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
