@@ -85,7 +85,7 @@ _TABLE = (
     Runtime(
         "cuda",
         "gputool.devices.cuda.backend",
-        ("cuda", "portable", "triton"),
+        ("cuda", "portable", "triton", "numba"),
         partial(_missing_cupy, "rocm"),
         "CUDA needs an NVIDIA GPU, and gputool's `cuda12` or `cuda13` extra.",
         worker_environment=_NO_TF32 | _QUEUED,
@@ -122,11 +122,11 @@ _TABLE = (
     Runtime(
         "emu",
         "gputool.devices.emulated.backend",
-        ("cuda", "hip", "portable", "triton"),
+        ("cuda", "hip", "portable", "triton", "numba"),
         partial(missing_package, "ziglang"),
-        "With no GPU, gputool's `emulate` extra verifies CUDA, HIP and Triton on the CPU.",
+        "With no GPU, gputool's `emulate` extra verifies CUDA, HIP, Triton and Numba on the CPU.",
         simulated=True,
-        emulates=("cuda", "hip", "triton"),
+        emulates=("cuda", "hip", "triton", "numba"),
         checking=Checking(
             Method.OBSERVATION,
             contains_faults=True,

@@ -81,8 +81,12 @@ def _with_triton(plan: Plan, target: DeviceInfo) -> _Builds:
     return _Builds(taken)
 
 
+def _with_numba(plan: Plan, target: DeviceInfo) -> _Builds:
+    raise UsageError("Numba builds only for a card that is there. Use `verify` on the emulator.")
+
+
 # The languages that bring a compiler of their own.
-OWN_COMPILERS: dict[str, Callable[[Plan, DeviceInfo], _Builds]] = {"triton": _with_triton}
+OWN_COMPILERS: dict[str, Callable[[Plan, DeviceInfo], _Builds]] = {"triton": _with_triton, "numba": _with_numba}
 
 
 def vendors_compiler(target: DeviceInfo) -> str:

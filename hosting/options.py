@@ -16,7 +16,7 @@ _OF_CCCL = ("thrust", "cub", "libcudacxx/include")
 _ALLOWABLE = (
     *("race", "out_of_bounds", "uninitialised", "divergent_barrier", "shuffle_mask"),
     *("stream_race", "early_access", "use_after_free", "bad_free", "wrong_pointer", "failed_call"),
-    *("autotune_side_effect", "configurations_differ"),
+    *("autotune_side_effect", "configurations_differ", "argument_type"),
 )
 
 
@@ -64,13 +64,14 @@ def read_allowances(path: Path | None) -> list[Allowance]:
 
     class AnyAllowed(Allowed):
         finding: Literal[_ALLOWABLE]  # type: ignore[valid-type]
+        kernel: str | None = None
 
     data = Document(read_bytes(path, MAX_ALLOW_BYTES), path, MAX_ALLOW_VALUES).data
     if isinstance(data, dict) and "allow" in data:
         data = data["allow"]
     return [
         Allowance(
-            item.finding, item.reason, item.file and PureWindowsPath(item.file).name, item.line
+            item.finding, item.reason, item.file and PureWindowsPath(item.file).name, item.line, item.kernel
         )
         for item in validate(OneOrMore[AnyAllowed], data or [], path)
     ]

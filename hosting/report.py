@@ -1,9 +1,12 @@
 """What a run has shown. The terminal, JSON and JUnit all come from these records."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+FUNCTIONS_SHOWN = 8
 CAVEAT = (
     "Emulated on the CPU, not run on a GPU. Any time or rate that the program printed is the "
     "emulator's, and says nothing of a card."
@@ -89,6 +92,15 @@ class ProgramSummary:
     unlaunched: list[str]
     lines: set[tuple[str, int]] = field(repr=False)
     reached: set[tuple[str, int]] = field(repr=False)
+    # How often NumPy or SciPy did each of CuPy's functions.
+    on_the_host: dict[str, int] = field(default_factory=dict)
+
+
+def ran_on_the_host(calls: Mapping[str, int]) -> str:
+    """A sentence for the summary."""
+    names = [f"{name} ({count:,})" for name, count in Counter(calls).most_common(FUNCTIONS_SHOWN)]
+    more = f" and {len(calls) - len(names):,} more" if len(calls) > len(names) else ""
+    return f"These ran on NumPy or SciPy, and were not checked: {', '.join(names)}{more}"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from gputool.messages.errors import UsageError
 from gputool.scaffolding.draft import Draft, Noted, guess, python_name
 from gputool.scaffolding.from_source import DEFAULT_EXTENTS, chosen_kernel
 from gputool.source.files import read_text
@@ -16,7 +17,13 @@ _FLOATS = re.compile(r"(?i)eps|alpha|beta|scale|^p$|prob|temp|softcap|^lr$|facto
 
 
 def draft_from_triton(path: Path, entry: str | None) -> Draft:
-    kernels = statements.kernels_in(statements.parsed(read_text(path), path))
+    tree = statements.parsed(read_text(path), path)
+    kernels, of_numba = statements.kernels_in(tree), statements.numba_kernels_in(tree)
+    if entry in of_numba or (of_numba and not kernels):
+        raise UsageError(
+            f"{path}: {entry or next(iter(of_numba))} is Numba's, and its source does not give its "
+            "types. Describe it from a real launch: gputool run --capture kernels/ pytest"
+        )
     function = kernels[name := chosen_kernel(path, kernels, entry, "@triton.jit")]
     constants = [
         parameter.arg for parameter in function.args.args if "constexpr" in ast.unparse(parameter)

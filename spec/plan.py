@@ -75,6 +75,8 @@ class Allowance:
     reason: str
     file: str | None = None
     line: int | None = None
+    # Only for `run`, where a kernel's source may have no file.
+    kernel: str | None = None
 
     def covers(self, file: str, line: int) -> bool:
         return self.file in (None, file) and self.line in (None, line)
@@ -190,6 +192,8 @@ class Launch:
     build: int = 0
     # Whether all its blocks must be resident at once. None leaves that to what the code does.
     cooperative: bool | None = None
+    # For a language whose kernels are told their arrays' shapes: those arrays.
+    layouts: tuple[Array, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,8 @@ def make_plan(
         local_array.name: problem.array(local_array, names).nbytes
         for local_array in variant.local_arrays
     }
+    in_memory = problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch)
+    layouts = in_memory if language.passes_layouts else ()
     launches, constants = [], tuple[tuple[str, Value], ...]()
     # The entry points that are wanted with each set of macros.
     builds: dict[str, dict[tuple[str, tuple[Formal, ...]], None]] = {}
@@ -85,7 +87,7 @@ def make_plan(
         if language.block_size:
             block = (language.block_size(defined), 1, 1)[: len(block)]
         launches.append(
-            Launch(entry, rule.arguments, block, grid, shared, local, build, rule.cooperative)
+            Launch(entry, rule.arguments, block, grid, shared, local, build, rule.cooperative, layouts)
         )
     (text, entries), *others = (
         (header + variant.source, tuple(wanted))
@@ -111,7 +113,7 @@ def make_plan(
     )
     return Plan(
         program,
-        problem.arrays + tuple(problem.array(scratch, names) for scratch in variant.scratch),
+        in_memory,
         problem.scalars(scalars) | own_scalars,
         tuple(launches),
         keywords,

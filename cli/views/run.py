@@ -10,7 +10,7 @@ from typing import Any
 
 from gputool.cli.terminal import count, note, styled
 from gputool.cli.views.junit_suite import Suite, add_output, mark
-from gputool.hosting.report import CAVEAT, RunFinding, RunResult, Severity
+from gputool.hosting.report import CAVEAT, RunFinding, RunResult, Severity, ran_on_the_host
 from gputool.messages.commands import command_line
 
 STOPPED = 3
@@ -63,6 +63,8 @@ def _show_kernels(result: RunResult) -> None:
             f"{count(len(rows), 'kernel')}, as {architectures}:"
         )
         _show_some(rows, KERNELS_SHOWN)
+    if calls := sum((Counter(program.on_the_host) for program in result.programs), Counter[str]()):
+        note(ran_on_the_host(calls))
     if idle := sorted(
         {name for program in result.programs for name in program.unlaunched} - set(launches)
     ):

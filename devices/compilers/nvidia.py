@@ -55,6 +55,7 @@ class _Nvrtc:
         self._options = [
             *nvidia_flags.for_nvrtc(program.flags),
             *(f"-I{folder}" for folder in nvidia_headers.toolkit_folders()),
+            *(f"-I{folder}" for folder in nvidia_headers.cupy_folders(program.text)),
             *(f"-arch={target}", "--ptxas-options=-v", "--device-as-default-execution-space"),
             *(["--no-cache"] if nvrtc().version >= FIRST_WITH_CACHE else []),
         ]

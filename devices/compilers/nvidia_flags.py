@@ -8,6 +8,7 @@ from gputool.source.flags import Flag, last_value, named_architectures, parse_fl
 
 # NVRTC needs no such permission, or has no such flag.
 _NVCC_ALONE = re.compile(r"--?(expt-[\w-]+|extended-lambda|Xcudafe|Werror)")
+_ALWAYS_GIVEN = re.compile(r"--?(default-device|device-as-default-execution-space)")
 _NVRTC_NAMES = {"-Xptxas": "--ptxas-options", "-isystem": "-I", "-iquote": "-I"}
 
 
@@ -26,7 +27,7 @@ def for_nvrtc(flags: Sequence[str]) -> list[str]:
     return [
         str(dataclasses.replace(flag, name=_NVRTC_NAMES.get(flag.name, flag.name)))
         for flag in _for_the_device(flags)
-        if not _NVCC_ALONE.fullmatch(flag.name)
+        if not (_NVCC_ALONE.fullmatch(flag.name) or _ALWAYS_GIVEN.fullmatch(flag.name))
     ]
 
 

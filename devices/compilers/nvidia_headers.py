@@ -1,6 +1,7 @@
 """The headers that NVRTC is given: CUDA's own, and stand-ins for the host's."""
 
 import functools
+import importlib.util
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -37,6 +38,13 @@ def toolkit_folders() -> tuple[str, ...]:
     if found[0] and not Path(found[0], "crt").is_dir():
         found.append(pathfinder.find_nvidia_header_directory("nvcc"))
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def cupy_folders(text: str) -> list[Path]:
+    """For a source that includes CuPy's headers, as a captured ElementwiseKernel does."""
+    needs_them = any(name.startswith("cupy/") for name in included_names(text))
+    found = importlib.util.find_spec("cupy") if needs_them else None
+    return [Path(found.origin).parent / "_core" / "include"] if found and found.origin else []
 
 
 def _exists(name: str, folders: Iterable[str]) -> bool:

@@ -17,6 +17,7 @@ from gputool.devices.abilities import TensorTaker
 from gputool.devices.capacity import check_resources, idle_pool_bytes
 from gputool.devices.compilers import amd, nvidia
 from gputool.devices.compilers.signatures import SIZE_OF
+from gputool.devices.numba.kernels import NumbaKernel, cubin_of
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.resources import Binary, Resources
 from gputool.devices.signatures import check_symbol_room
@@ -139,6 +140,8 @@ class CupyBackend(TensorTaker):
         """Not by CuPy's RawModule, which would flush subnormal numbers to zero."""
         if program.language == "triton":
             return self._build_triton(program)
+        if program.language == "numba":
+            return self._build_numba(program)
         compile_for = amd.build_code_object if runtime.is_hip else nvidia.build_cubin
         binary = compile_for(program, self.info.architecture)
         with self._current(Status.BUILD_FAILED):
@@ -244,6 +247,24 @@ class CupyBackend(TensorTaker):
             return resources_of(latest[launch], launch, capability)
 
         return Built({}, no_residence, resources=resources, prepare=prepare)
+
+    def _build_numba(self, program: Program) -> Built:
+        """Numba compiles in the card's primary context, which is CuPy's too."""
+        compiling = functools.partial(self._current, Status.BUILD_FAILED)
+        with compiling():
+            kernels = {entry: NumbaKernel(program, entry) for entry, _ in program.entries}
+
+        @functools.cache
+        def loaded(compiled: Any) -> Launcher:
+            with compiling():
+                (module := cupy.cuda.Module()).load(cubin_of(compiled))
+                return self._launcher(module.get_function(compiled.entry_name), compiled.cooperative)
+
+        def prepare(launch: Launch, arguments: Sequence[Any]) -> Callable[[], None]:
+            compiled, words, _ = kernels[launch.entry].prepare(launch, arguments, compiling)
+            return functools.partial(loaded(compiled), launch, words)
+
+        return Built({}, no_residence, prepare=prepare)
 
     def from_dlpack(self, tensor: Any) -> Any:
         with self._current():

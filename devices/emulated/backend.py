@@ -15,6 +15,7 @@ from gputool.devices.cpu import backend as cpu
 from gputool.devices.emulated.builds import (
     Build,
     build_cuda,
+    build_numba,
     build_triton,
     new_context,
     toolchain,
@@ -22,6 +23,8 @@ from gputool.devices.emulated.builds import (
 )
 from gputool.devices.emulated.findings import first_faults, observation_of, overflow_fault
 from gputool.devices.emulated.runs import Run
+from gputool.devices.numba.compiler import without_a_driver
+from gputool.devices.numba.kernels import NumbaKernel, import_numba
 from gputool.devices.observations import Observation
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.signatures import check_symbol_room
@@ -97,9 +100,9 @@ class EmulatedBackend(cpu.HostBackend, Observer):
         return new_context(ARCHITECTURES[self.info.capability])
 
     def build(self, program: Program) -> Built:
-        if program.language == "triton":
-            entries = dict(program.entries)
-            launchers = {entry: self._triton_launcher(program, entry) for entry in entries}
+        of_python = {"triton": self._triton_launcher, "numba": self._numba_launcher}
+        if launcher_for := of_python.get(program.language):
+            launchers = {entry: launcher_for(program, entry) for entry, _ in program.entries}
             return Built(launchers, no_residence)
         build = build_cuda(self._context, program)
         launchers = dict.fromkeys(build.kernels, functools.partial(self._enqueue, build))
@@ -122,6 +125,19 @@ class EmulatedBackend(cpu.HostBackend, Observer):
             names = kernel.names_passed(specialisation, launch.arguments)
             launch = dataclasses.replace(launch, arguments=names)
             self._enqueue(build, launch, compiled.with_scratch(passed))
+
+        return launcher
+
+    def _numba_launcher(self, program: Program, entry: str) -> Launcher:
+        import_numba()
+        compiling = functools.partial(without_a_driver, self._context.architecture)
+        with compiling():
+            kernel = NumbaKernel(program, entry)
+        built = functools.cache(functools.partial(build_numba, self._context, program, entry))
+
+        def launcher(launch: Launch, arguments: Sequence[Any]) -> None:
+            compiled, words, names = kernel.prepare(launch, arguments, compiling)
+            self._enqueue(built(compiled), dataclasses.replace(launch, arguments=names), words)
 
         return launcher
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import platformdirs
 
@@ -12,6 +13,7 @@ from gputool.devices.compilers import grid_sync
 from gputool.devices.compilers.signatures import build_failure, signature_checks
 from gputool.devices.emulated.allowances import allowed_kinds
 from gputool.devices.folders import private_folder, why_unwritable
+from gputool.devices.numba import compiler as numba_compiler
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.triton.compiler import Compiled
 from gputool.devices.triton.kernels import TritonKernel
@@ -19,6 +21,7 @@ from gputool.devices.worker.child import announce
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE, Architecture
 from gputool.emulator.cache import Cache
 from gputool.emulator.context import Context
+from gputool.emulator.cuda import clang
 from gputool.emulator.cuda.frontend import WANTED, Source
 from gputool.emulator.cuda.hip import HipSource
 from gputool.emulator.engine.native import Native
@@ -171,3 +174,21 @@ def build_triton(context: Context, kernel: TritonKernel, entry: str, compiled: C
     return Build(
         kernel.program, module, kernels, shared_bytes=compiled.shared_bytes, runs_tiles=True
     )
+
+
+def build_numba(context: Context, program: Program, entry: str, compiled: Any) -> Build:
+    """`compiled` is Numba's, for one signature."""
+
+    def built(is_optimised: bool) -> Build:
+        ptx = clang.remembered_ptx(toolchain(), context.architecture, ir, is_optimised, True)
+        module = context.load(ptx, is_optimised, lambda file: not file.startswith(libraries))
+        kernels = {entry: module.kernel(numba_compiler.symbol_of(compiled))}
+        return Build(program, module, kernels, syncing=[entry] * compiled.cooperative)
+
+    with translated_errors(program):
+        libraries = numba_compiler.libraries()
+        ir = numba_compiler.ir_of(toolchain(), context.architecture, compiled)
+        try:
+            return built(program.is_optimised)
+        except TooLarge:
+            return replace(built(True), remarks=[ONLY_OPTIMISED])

@@ -52,7 +52,7 @@ class _Pointer:
 
 
 def no_residence(formal: Formal, *_: object) -> NoReturn:
-    raise mismatch(f"Triton cannot take {formal}")
+    raise mismatch(f"a kernel in Python cannot take {formal}")
 
 
 @contextlib.contextmanager

@@ -1,10 +1,14 @@
 """The two steps that every CUDA source takes through clang: to LLVM IR, and from that to PTX."""
 
+import functools
+from pathlib import Path
+
+import gputool.source
 from gputool.emulator.architectures import Architecture
 from gputool.emulator.cuda import intermediate
 from gputool.emulator.cuda.variables import with_separate_variables
 from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
-from gputool.emulator.toolchain import Toolchain
+from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
 
 # The folders of headers that a user supplies, and that are not the user's own code.
 LIBRARIES = ("cub", "thrust", "cuda", "nv", "cutlass", "cute")
@@ -43,6 +47,21 @@ _UNFUSED = ("-ffp-contract=off", "-mllvm", "-nvptx-fma-level=0")
 
 def target_flags(architecture: Architecture) -> tuple[str, ...]:
     return f"--cuda-feature=+ptx{architecture.ptx_version}", f"--cuda-gpu-arch={architecture.name}"
+
+
+@functools.cache
+def version_of_the_code() -> str:
+    """Of all that lies between the preprocessed text and the PTX."""
+    folders = (Path(__file__).parent, Path(gputool.source.__file__).parent)
+    return digest(*(digest_of_files(folder, "*.py") for folder in folders))
+
+
+def remembered_ptx(
+    toolchain: Toolchain, architecture: Architecture, ir: str, is_optimised: bool, fuses: bool
+) -> str:
+    how = (architecture, ir, is_optimised, fuses)
+    key = digest(*how, toolchain.version, version_of_the_code())
+    return toolchain.cache.remembered(f"{key}.ptx", functools.partial(ptx_of, toolchain, *how))
 
 
 def ptx_of(

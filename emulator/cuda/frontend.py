@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import gputool.source
 from gputool.emulator.architectures import Architecture
 from gputool.emulator.cuda import clang, headers, intermediate
 from gputool.emulator.cuda.lacking import lacking_feature
 from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.errors import BadSource, Unsupported
-from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
+from gputool.emulator.toolchain import Toolchain, digest
 from gputool.source.line_marks import OUTPUT_MARK, unescaped
 from gputool.source.nvcc import as_nvcc_sees_it, in_clangs_syntax
 from gputool.source.pruning.clang import END, Unit
@@ -46,13 +45,6 @@ class _Read(NamedTuple):
     removal_errors: list[str]
 
 
-@functools.cache
-def version_of_the_code() -> str:
-    """Of all that lies between the preprocessed text and the PTX."""
-    folders = (Path(__file__).parent, Path(gputool.source.__file__).parent)
-    return digest(*(digest_of_files(folder, "*.py") for folder in folders))
-
-
 class Source:
     """It is read once, and can then be built with and without optimising."""
 
@@ -67,7 +59,7 @@ class Source:
     ) -> None:
         """`wanted` are the addresses of kernels and variables. Errors in the `appendix` stand."""
         self._toolchain, self._options = toolchain, options_of(flags)
-        self._architecture = architecture
+        self._architecture, self.fuses = architecture, self._options.fuses
         self._reading = (*_DEVICE, *clang.target_flags(architecture))
         # Findings name the user's line that called into these.
         sound = tuple(map(str, headers.folders(toolchain)))
@@ -97,10 +89,10 @@ class Source:
             self.unchecked = others.unchecked
             # The preprocessed text has every header in it, so no edit to one can be missed.
             depends_on = (preprocessed, self._reading, flags, self.libraries, toolchain.version)
-            self._key = digest(*depends_on, version_of_the_code())
+            self._key = digest(*depends_on, clang.version_of_the_code())
             translate = functools.partial(self._translate, preprocessed, sound, folder)
             read = _Read(*json.loads(toolchain.cache.remembered(f"{self._key}.ll", translate)))
-        self._ir, self.removal_errors = read.ir, read.removal_errors
+        self.ir, self.removal_errors = read.ir, read.removal_errors
         self.remarks = [*self._options.remarks, *others.remarks, *read.notes]
         if self.missing_headers:
             self.remarks.append(f"not found, and taken as empty: {', '.join(self.missing_headers)}")
@@ -112,6 +104,8 @@ class Source:
         unit = Unit(f"{UNIT}.cu", preprocessed, sound, self.libraries)
         meaning = [*self._options.standard, *self._options.arithmetic]
         included = self._precompiled(unit.split_off_headers(), folder, meaning)
+        if self._options.is_device_by_default:
+            unit.make_all_device_functions()
         self._read(unit, folder, [*meaning, *included])
         ir = (folder / "output").read_text("utf-8", "replace")
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
@@ -206,6 +200,6 @@ class Source:
         return BadSource(error)
 
     def ptx(self, is_optimised: bool) -> str:
-        how = (self._architecture, self._ir, is_optimised, self._options.fuses)
+        how = (self._architecture, self.ir, is_optimised, self.fuses)
         write = functools.partial(clang.ptx_of, self._toolchain, *how)
         return self._toolchain.cache.remembered(f"{self._key}-{is_optimised:d}.ptx", write)

@@ -11,8 +11,9 @@ from gputool.source.flags import SEARCH_PATHS, named_architectures, parse_flags
 _HARMLESS = re.compile(
     r"--?(lineinfo|generate-line-info|G|device-debug|w|disable-warnings|maxrregcount|rdc|dc|std"
     r"|device-c|expt-[\w-]+|extended-lambda|diag-suppress|Xcudafe|Xptxas|Xnvlink|W[\w-]+|keep|v|verbose"
-    r"|default-device|device-as-default-execution-space|extra-device-vectorization)"
+    r"|extra-device-vectorization)"
 )
+_DEVICE_BY_DEFAULT = re.compile(r"--?(default-device|device-as-default-execution-space)")
 _APPROXIMATIONS = ("-use_fast_math", "-prec-div=false", "-prec-sqrt=false")
 
 
@@ -24,6 +25,8 @@ class Options:
     standard: list[str] = field(default_factory=list)
     flushes_subnormals: bool = False
     fuses: bool = True
+    # Whether a function with no `__device__` is one all the same, as NVRTC can be told.
+    is_device_by_default: bool = False
     # Those that the flags build for, as sm_90.
     architectures: list[str] = field(default_factory=list)
     # What the user should know of flags that are not followed.
@@ -55,6 +58,8 @@ def options_of(words: Sequence[str]) -> Options:
             options.standard = [str(flag)]
         elif flag.name == "-ftz":
             options.flushes_subnormals = value == "true"
+        elif _DEVICE_BY_DEFAULT.fullmatch(flag.name):
+            options.is_device_by_default = True
         elif flag.name == "-fmad":
             options.fuses = value == "true"
         elif str(flag) in _APPROXIMATIONS:

@@ -14,9 +14,12 @@ from gputool.emulator.ptx.opcodes import BITS
 from gputool.emulator.ptx.syntax import Function
 from gputool.source.pruning.clang import UNBUILT
 
+# Numba's code is made to call this. With such a name, an optimised build leaves it out.
+OUTSIDE_AXIS = "__ubsan_handle_outside_axis"
 # Each of clang's checks, its handler here, and the argument that failed it.
 _CHECKS = {
     "__ubsan_handle_out_of_bounds": ("bad_index", 1),
+    OUTSIDE_AXIS: ("bad_axis", 0),
     "__ubsan_handle_shift_out_of_bounds": ("bad_shift", 2),
 }
 

@@ -20,7 +20,7 @@ from gputool.hosting.capture.recording import (
     Sighting,
     Undescribable,
 )
-from gputool.hosting.server.device_code import DeviceCode
+from gputool.emulator.cuda.device_code import DeviceCode
 from gputool.hosting.server.heap import Buffer, Heap
 from gputool.hosting.server.kernels import CudaKernel, Launch, without_ones
 from gputool.hosting.server.modules import without_file_mark
@@ -30,6 +30,10 @@ SIGHTINGS_KEPT = 16
 CUT_SHORT = "its first launch did not end"
 # With these, a kernel's threads depend on each other, or on where they are in their block.
 _WORKING_TOGETHER = re.compile(r"addrspace\(3\)|nvvm\.(bar|shfl|vote|match|redux)|\basm sideeffect")
+
+
+def works_alone(kernel: CudaKernel) -> bool:
+    return not _WORKING_TOGETHER.search(kernel.code.reached_from(kernel.symbol.name))
 
 
 class _Place(NamedTuple):
@@ -162,7 +166,7 @@ class Recorder:
             yield replace(recording, obstacle=CUT_SHORT) if is_cut_short else recording
 
     def before_launch(self, launch: Launch) -> Callable[[int], None] | None:
-        if not isinstance(kernel := launch.kernel, CudaKernel):
+        if not isinstance(kernel := launch.kernel, CudaKernel) or not kernel.is_described_by_its_types:
             return None
         if not ((image := kernel.symbol.image) and kernel.symbol.is_the_users):
             return None
@@ -232,9 +236,7 @@ class Recorder:
             reader.structs,
             kernel.built.max_block,
         )
-        recording.takes_any_block = not _WORKING_TOGETHER.search(
-            kernel.code.reached_from(kernel.symbol.name)
-        )
+        recording.takes_any_block = works_alone(kernel)
         if any(array.values.dtype.kind in "iu" for array in arrays):
             function = kernel.optimised.kernel.globals.module.functions[kernel.symbol.name]
             recording.may_take_indices = loads_decide_addresses(function.text or "")

@@ -1,5 +1,6 @@
 """What is kept of a kernel's launches, for its description."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ class Sighting(NamedTuple):
     # Of its integer parameters, and the elements that each array has room for.
     integers: dict[str, int]
     lengths: dict[str, int]
+    # Only for Numba, whose kernels know them.
+    shapes: Mapping[str, tuple[int, ...]] = {}
 
 
 @dataclass
@@ -72,6 +75,7 @@ class Recording:
     may_take_indices: bool = True
     # For Triton: its `tl.constexpr` arguments and its options. None for CUDA.
     constants: dict[str, Any] | None = None
+    is_numbas: bool = False
     # Why it cannot be described, if it cannot.
     obstacle: str | None = None
 

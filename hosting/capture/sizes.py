@@ -41,6 +41,8 @@ class Sizing:
     steps: dict[str, int] = field(default_factory=dict)
     # Of the arrays whose formula, if they have one, leaves out an unused end.
     extents: dict[str, int] = field(default_factory=dict)
+    # In place of lengths, for Numba.
+    shapes: dict[str, list[str | int]] = field(default_factory=dict)
     doubt: str | None = None
 
 

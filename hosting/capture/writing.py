@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gputool.devices.runtimes import RUNTIMES
+from gputool.hosting.capture.axes import guess_axes
 from gputool.hosting.capture.recording import RecordedArray, RecordedScalar, Recording
 from gputool.hosting.capture.sizes import Sizing, guess_sizes
 from gputool.hosting.layout import PYTHON_CACHES
@@ -75,8 +76,8 @@ def _argument(argument: RecordedArray | RecordedScalar, sizing: Sizing) -> Any:
         is_guessed = formula not in (None, argument.name)
         return guess(keys, f"it always equalled {formula}") if is_guessed else keys
     formula = sizing.lengths.get(argument.name)
-    role = _role(argument, bool(formula), sizing)
-    shape = [formula or len(argument.values), *argument.values.shape[1:]]
+    role = _role(argument, bool(formula) or argument.name in sizing.shapes, sizing)
+    shape = sizing.shapes.get(argument.name) or [formula or len(argument.values), *argument.values.shape[1:]]
     keys = {"name": argument.name, "type": argument.type, "shape": shape, "role": role}
     if role != "out" and _is_float(argument) and (bounds := _range_of(argument)):
         keys["range"] = bounds
@@ -135,8 +136,14 @@ def _tiling(recording: Recording, sizing: Sizing) -> dict[str, Any]:
     }
 
 
+def _language_of(recording: Recording) -> str | None:
+    if recording.is_numbas or recording.constants:
+        return "numba" if recording.is_numbas else "triton"
+    return None if recording.source.endswith(".cu") else "cuda"
+
+
 def _draft(recording: Recording) -> Draft:
-    sizing = guess_sizes(recording)
+    sizing = (guess_axes if recording.is_numbas else guess_sizes)(recording)
     for array in recording.arrays:
         if array.name in sizing.lengths and (extent := sizing.extents.get(array.name)):
             array.values, array.written = array.values[:extent], array.written[:extent]
@@ -153,11 +160,7 @@ def _draft(recording: Recording) -> Draft:
         if step > 1
     ]
     keys = {
-        "language": "triton"
-        if recording.constants
-        else None
-        if recording.source.endswith(".cu")
-        else "cuda",
+        "language": _language_of(recording),
         "entry": recording.entry,
         "flags": recording.flags,
         "sizes": sizes,
@@ -193,7 +196,7 @@ def _pointers_in(value: Any) -> Iterable[str]:
 
 def _write(recording: Recording, folder: Path) -> Captured:
     if PYTHON_CACHES in Path(recording.source).parts:
-        # What PyTorch wrote there may be deleted at any time.
+        # What is kept there may be deleted at any time.
         recording = replace(recording, source=str(shutil.copy(recording.source, folder)))
     draft = _draft(recording)
     roles = {keys["name"]: keys.get("role") for keys in map(plain, draft.keys["arguments"])}

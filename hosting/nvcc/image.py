@@ -4,7 +4,7 @@ import dataclasses
 import json
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # The last byte goes up when a field changes. client/launches.cpp reads the header too.
 MAGIC = b"gputool1"
@@ -22,19 +22,19 @@ class Image:
     # Those that decide what the device code is.
     flags: list[str]
     fuses: bool
-    is_relocatable: bool
-    has_stream_per_thread: bool
+    is_relocatable: bool = False
+    has_stream_per_thread: bool = False
     # The folders of headers that are not the user's own.
-    libraries: list[str]
-    managed_variables: list[str]
+    libraries: list[str] = field(default_factory=list)
+    managed_variables: list[str] = field(default_factory=list)
     # The variables that a card's build would not have in constant memory.
-    unasked_constants: list[str]
+    unasked_constants: list[str] = field(default_factory=list)
     # As FILE:LINE. Where the result of a call to the API is dropped, and where a struct is copied.
-    dropped_results: list[str]
-    struct_copies: list[str]
-    remarks: list[str]
+    dropped_results: list[str] = field(default_factory=list)
+    struct_copies: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     # Why a card would run other code, if it would.
-    unchecked: str | None
+    unchecked: str | None = None
 
     def packed(self) -> bytes:
         content = zlib.compress(json.dumps(dataclasses.asdict(self)).encode(), 1)

@@ -11,7 +11,7 @@ from types import FrameType
 from gputool.hosting.server.stacks import HostSite, Stacks
 from gputool.source.line_marks import Line
 
-_LIBRARY = re.compile(r"(torch|triton|gputool)\b")
+_LIBRARY = re.compile(r"(torch|triton|numba|gputool)\b")
 _RUNNER = re.compile(r"(_pytest|pluggy|unittest)\b")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
@@ -26,6 +26,15 @@ def _users_lines(frame: FrameType | None) -> list[Line]:
             lines.append(Line(os.path.abspath(file), frame.f_lineno))  # noqa: PTH100
         frame = frame.f_back
     return list(dict.fromkeys(lines))
+
+
+def _site_of(lines: list[Line]) -> HostSite:
+    return HostSite(tuple(dict.fromkeys((*lines[:2], lines[-1]))), test=lines[-1])
+
+
+def current_site() -> HostSite:
+    lines = _users_lines(sys._getframe())
+    return _site_of(lines) if lines else HostSite(())
 
 
 class PythonStacks(Stacks):
@@ -45,6 +54,4 @@ class PythonStacks(Stacks):
         if stack != current:
             return native
         lines = [*native.lines[:1], *_users_lines(sys._current_frames().get(thread))]
-        if not lines:
-            return native
-        return HostSite(tuple(dict.fromkeys((*lines[:2], lines[-1]))), test=lines[-1])
+        return _site_of(lines) if lines else native

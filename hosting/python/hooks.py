@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -14,7 +15,13 @@ _PREPARED_BY = {
     "torch.utils.checkpoint": "pytorch.checkpoints",
     "torch._dynamo": "pytorch.compiling",
     "triton": "triton.driver",
+    "numba.cuda": "numba.preparing",
 }
+_OF_CUPY = ("cupy", "cupyx", "cupy_backends")
+# A project's conftest.py may ask for Numba's simulator, which would take the place of every check.
+_FOR_NUMBA = dict.fromkeys(
+    ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_CUDA", "NUMBA_CUDA_USE_NVIDIA_BINDING"), "0"
+)
 
 
 def _prepare(module: ModuleType, name: str) -> None:
@@ -28,6 +35,12 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
+        if name.partition(".")[0] in _OF_CUPY:
+            return importlib.import_module(f"{__package__}.cupy.modules").spec_of(name)  # type: ignore[no-any-return]
+        if name in ("numba", "numba.cuda"):
+            os.environ.update(_FOR_NUMBA)
+            if config := sys.modules.get("numba.core.config"):
+                config.reload_config()
         if name not in _PREPARED_BY or name in self._sought:
             return None
         self._sought.add(name)

@@ -1,15 +1,23 @@
 """Where this process's findings go: to the test at hand, and to the supervisor if there is one."""
 
+import functools
 import os
 import socket
 import threading
+from collections import Counter
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from gputool.hosting import layout
 from gputool.hosting.report import Unchecked
+from gputool.hosting.settings import Settings
 
 UNCHECKED_EXIT = 3
+
+
+@functools.cache
+def settings() -> Settings:
+    return Settings.from_json(os.environ[layout.SETTINGS_VARIABLE])
 
 
 class LeftUnchecked(SystemExit):
@@ -21,6 +29,8 @@ class Outbox:
         # Set while a test runs.
         self.test: str | None = None
         self.kept: list[object] | None = None
+        # How often NumPy or SciPy has done each of CuPy's functions.
+        self.on_the_host = Counter[str]()
         self._start_afresh()
         os.register_at_fork(after_in_child=self._start_afresh)
 

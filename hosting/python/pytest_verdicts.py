@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 from gputool.hosting import layout
 from gputool.hosting.python import hooks
 from gputool.hosting.python.outbox import OUTBOX, UNCHECKED_EXIT, LeftUnchecked
-from gputool.hosting.report import CAVEAT, RunFinding, Severity, TestFailure, Unchecked
+from gputool.hosting.report import CAVEAT, RunFinding, Severity, TestFailure, Unchecked, ran_on_the_host
 from gputool.hosting.settings import Settings
 from gputool.messages.errors import GputoolError, InternalError
 from gputool.messages.text import without_controls
@@ -60,9 +61,9 @@ class Verdicts:
     def __init__(self) -> None:
         self._settings = Settings.from_json(os.environ[layout.SETTINGS_VARIABLE])
         self._is_supervised = layout.SOCKET_VARIABLE in os.environ
-        self._launches_told = 0
+        self._launches_told, self._on_the_host_told = 0, Counter[str]()
         # These are gathered from the reports, which may be those of xdist's workers.
-        self._launches = 0
+        self._launches, self._on_the_host = 0, Counter[str]()
         self._unchecked: dict[str, str] = {}
         self._warnings: dict[str, None] = {}
         OUTBOX.kept = []
@@ -104,6 +105,8 @@ class Verdicts:
             session.finish_test()
             notes["launches"] = session.process.launches.count - self._launches_told
             self._launches_told = session.process.launches.count
+        notes["on_the_host"] = dict(OUTBOX.on_the_host - self._on_the_host_told)
+        self._on_the_host_told = OUTBOX.on_the_host.copy()
         messages, OUTBOX.kept = OUTBOX.kept or [], []
         findings = [each for each in messages if isinstance(each, RunFinding)]
         faults = [_text_of(each) for each in findings if each.fails(self._settings.strict)]
@@ -127,6 +130,7 @@ class Verdicts:
     def pytest_runtest_logreport(self, report: Any) -> None:
         notes = getattr(report, "gputool", {})
         self._launches += notes.get("launches", 0)
+        self._on_the_host.update(notes.get("on_the_host", {}))
         self._warnings |= dict.fromkeys(notes.get("warnings", ()))
         if "unchecked" in notes:
             self._unchecked[report.nodeid] = notes["unchecked"]
@@ -145,6 +149,7 @@ class Verdicts:
         terminalreporter.section("gputool")
         lines = [f"WARN {warning}" for warning in self._warnings]
         lines += [f"UNCHECKED {test}: {reason}." for test, reason in self._unchecked.items()]
+        lines += [ran_on_the_host(self._on_the_host)] if self._on_the_host else []
         lines += [f"Launches: {self._launches:,}. {CAVEAT}"]
         for line in lines if self._launches or self._unchecked else ["No kernel was launched."]:
             terminalreporter.line(line)

@@ -14,25 +14,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gputool.hosting import layout
 from gputool.hosting.environment import Installation, prepared_installation
 from gputool.hosting.python.call_sites import PythonStacks
-from gputool.hosting.python.outbox import OUTBOX, UNCHECKED_EXIT, LeftUnchecked
+from gputool.hosting.python.outbox import OUTBOX, UNCHECKED_EXIT, LeftUnchecked, settings
 from gputool.hosting.python.tensors import Tensors
 from gputool.hosting.server.connection import Connection
 from gputool.hosting.server.failures import Disconnected
 from gputool.hosting.server.process import Process
 from gputool.hosting.server.reporter import Reporter
 from gputool.hosting.server.serving import ENDING_ERRORS, Server
-from gputool.hosting.settings import Settings
 from gputool.messages.errors import DeviceError, InternalError
 
 _Connect = ctypes.CFUNCTYPE(ctypes.c_int)
-
-
-@functools.cache
-def settings() -> Settings:
-    return Settings.from_json(os.environ[layout.SETTINGS_VARIABLE])
 
 
 @functools.cache
@@ -122,8 +115,11 @@ class Session:
         return self._theirs.fileno()
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """For work that Python asks for. It waits for any call of an extension's."""
+    def turn(self, keeps_order: bool = False) -> Iterator[None]:
+        """For work that Python asks for. It waits for any call of an extension's.
+
+        Unless it `keeps_order`, the host counts as having waited for all streams afterwards.
+        """
         if self._pid != os.getpid():
             raise RuntimeError("Cannot re-initialize CUDA in forked subprocess")
         library = runtime()
@@ -135,23 +131,26 @@ class Session:
         except ENDING_ERRORS as error:
             self._stop(error)
         finally:
-            self.finish_call()
+            self.finish_call(keeps_order)
             library.gputool_unlock()
 
     def _stop(self, error: Exception) -> NoReturn:
         self._server.tell_of(error)
         raise LeftUnchecked(UNCHECKED_EXIT) from None
 
-    def finish_call(self) -> None:
+    def finish_call(self, keeps_order: bool = False) -> None:
         # PyTorch's own operators run at once and unseen, so no order of streams can be followed.
-        self.process.timeline.wait_for_all()
+        if not keeps_order or "torch" in sys.modules:
+            self.process.timeline.wait_for_all()
         # So that a process which crashes has still told of its kernels.
         if self._kernels_told != len(self.process.launches.kernels):
             self.send_summary(has_exited=False)
 
     def send_summary(self, has_exited: bool) -> None:
         self._kernels_told = len(self.process.launches.kernels)
-        OUTBOX.send(self._server.summary(self._name, has_exited))
+        summary = self._server.summary(self._name, has_exited)
+        summary.on_the_host = dict(OUTBOX.on_the_host)
+        OUTBOX.send(summary)
 
     def start_test(self, name: str) -> None:
         self.reporter.start_afresh(name)

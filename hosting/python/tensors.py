@@ -1,4 +1,4 @@
-"""Gives the emulator PyTorch's storages, over PyTorch's own bytes.
+"""Gives the emulator the storages of PyTorch, CuPy and Numba, over their own bytes.
 
 Each has a window of its own, so a stray index does not land in its neighbour. Pointers are
 translated on their way in. Views of one storage share its records, so they race with each other.
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gputool.hosting.python.arrays.storages import STORAGES
 from gputool.hosting.python.pytorch.allocator import allocator
 from gputool.hosting.server.heap import Buffer, Heap
 
@@ -23,6 +24,10 @@ GAP = 256
 WRITABLE = 0x200
 
 
+def _allocators() -> Sequence[Any]:
+    return (allocator(), STORAGES) if "torch" in sys.modules else (STORAGES,)
+
+
 class Tensors:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
@@ -31,24 +36,28 @@ class Tensors:
         self._in_tables: set[int] = set()
 
     def forget_freed(self) -> None:
-        while self._buffers and (start := allocator().take_freed()):
-            if start in self._in_tables:
-                self._in_tables.remove(start)
-                self._heap.space.give_back(start)
-            self._heap.drop(self._buffers.pop(start))
+        for source in _allocators() if self._buffers else ():
+            while start := source.take_freed():
+                if start in self._in_tables:
+                    self._in_tables.remove(start)
+                    self._heap.space.give_back(start)
+                self._heap.drop(self._buffers.pop(start))
 
     def place_of(self, pointer: int, itemsize: int = 1) -> tuple[Buffer, int] | None:
         """The storage that a real address is in, and the address that it has on the emulator."""
-        if not LOWEST_POINTER <= pointer < HIGHEST_POINTER or "torch" not in sys.modules:
-            return None
-        start = pointer if pointer in self._buffers else allocator().start_of(pointer)
-        if not start:
-            return None
-        if (buffer := self._buffers.get(start)) is None:
-            nbytes = allocator().adopt(start)
-            data = np.ndarray(nbytes, np.uint8, _memory_at(start, nbytes, WRITABLE))
-            buffer = self._buffers[start] = self._heap.add_tensor(data, itemsize)
-        return buffer, buffer.address + pointer - start
+        if buffer := self._buffers.get(pointer):
+            return buffer, buffer.address
+        for source in _allocators() if LOWEST_POINTER <= pointer < HIGHEST_POINTER else ():
+            if start := source.start_of(pointer):
+                buffer = self._buffers.get(start) or self._adopt(source, start, itemsize)
+                return buffer, buffer.address + pointer - start
+        return None
+
+    def _adopt(self, source: Any, start: int, itemsize: int) -> Buffer:
+        nbytes = source.adopt(start)
+        data = np.ndarray(nbytes, np.uint8, _memory_at(start, nbytes, WRITABLE))
+        self._buffers[start] = self._heap.add_tensor(data, itemsize)
+        return self._buffers[start]
 
     def translated(self, value: Any) -> Any:
         """Each pointer in a call's arguments."""

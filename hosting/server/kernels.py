@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gputool.emulator.context import Context
@@ -36,6 +36,8 @@ class ProgramKernel:
         # For each launch that changed nothing, the heap's count of changes then.
         self.idle: dict[object, int] = {}
         self.accepted: object = None
+        # For a language with other words than CUDA's: those, for its findings.
+        self.wording: Mapping[str, str] = {}
 
     @functools.cached_property
     def optimised(self) -> Launcher:
@@ -48,6 +50,11 @@ class ProgramKernel:
     @functools.cached_property
     def parameter_names(self) -> list[str]:
         return []
+
+    def in_its_words(self, text: str) -> str:
+        for cudas, own in self.wording.items():
+            text = text.replace(cudas, own)
+        return text
 
     def check(self, grid: Extents, block: Extents, shared_bytes: int, is_cooperative: bool) -> None:
         """Raises CallFailed where a card would refuse the launch."""
@@ -92,6 +99,8 @@ class CudaKernel(ProgramKernel):
             built = modules.build(symbol, is_optimised=True)
         super().__init__(symbol.short_name, context.launcher(built))
         self.is_the_users = symbol.is_the_users
+        # Numba's parameters are the words of its arrays, so it has a recorder of its own.
+        self.is_described_by_its_types = True
         reached = self.code.reached_from(symbol.name)
         self.syncs_grid = "__grid_arrivals" in reached
         self.signals_to_host = bool(_SYSTEM_SCOPE.search(reached))
@@ -133,7 +142,8 @@ class Launch(NamedTuple):
         if self.kernel.first.state.runs_tiles:
             return f"[{extents[0]}]"
         parts = [str(each[0]) if len(each) == 1 else str(each) for each in extents]
-        return f"<<<{', '.join(parts + [str(self.shared_bytes)] * bool(self.shared_bytes))}>>>"
+        listed = ", ".join(parts + [str(self.shared_bytes)] * bool(self.shared_bytes))
+        return self.kernel.in_its_words(f"<<<{listed}>>>")
 
     @property
     def values(self) -> list[bytes]:

@@ -9,15 +9,14 @@ from dataclasses import dataclass, field
 from gputool.emulator.architectures import ARCHITECTURES
 from gputool.emulator.context import Context
 from gputool.emulator.cuda import clang
-from gputool.emulator.cuda.frontend import version_of_the_code
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.module import Module
 from gputool.emulator.ptx.addresses import Linkage
 from gputool.emulator.ptx.externals import readable
 from gputool.emulator.ptx.lowering import Site
-from gputool.emulator.toolchain import Toolchain, digest
+from gputool.emulator.toolchain import Toolchain
 from gputool.hosting.nvcc.image import Image, unpacked
-from gputool.hosting.server.device_code import DeviceCode, linked
+from gputool.emulator.cuda.device_code import DeviceCode, linked
 from gputool.hosting.server.failures import CallFailed, Stopped
 from gputool.hosting.server.heap import Buffer, Heap
 from gputool.hosting.server.reporter import Reporter
@@ -104,12 +103,16 @@ class Modules:
         unit = self._relocatable if image and image.is_relocatable else Unit()
         self._images[handle] = image, unit
         if image:
-            self._context.architecture = ARCHITECTURES[image.capability]
-            unit.images.append(image)
-            unit.code = None
-            self._unloaded.setdefault(unit, []).append(image)
-            self.has_stream_per_thread |= image.has_stream_per_thread
-            self._reporter.stacks.libraries.update(image.libraries)
+            self.add(image, unit)
+
+    def add(self, image: Image, unit: Unit) -> Unit:
+        self._context.architecture = ARCHITECTURES[image.capability]
+        unit.images.append(image)
+        unit.code = None
+        self._unloaded.setdefault(unit, []).append(image)
+        self.has_stream_per_thread |= image.has_stream_per_thread
+        self._reporter.stacks.libraries.update(image.libraries)
+        return unit
 
     def add_symbol(self, table: dict[int, Symbol], handle: int, address: int, name: str) -> None:
         table[address] = Symbol(name, *self._images[handle])
@@ -130,6 +133,9 @@ class Modules:
                 "a pointer or a name"
             )
             raise CallFailed("InvalidSymbol", reason)
+        return self.variable_of(symbol)
+
+    def variable_of(self, symbol: Symbol) -> Buffer:
         if symbol.image is None:
             raise Stopped(FOREIGN)
         self._load_variables(symbol.unit)
@@ -146,9 +152,7 @@ class Modules:
 
     def _load(self, unit: Unit, image: Image, ir: str, is_optimised: bool) -> Module:
         how = (ARCHITECTURES[image.capability], ir, is_optimised, image.fuses)
-        key = digest(*how, self._toolchain.version, version_of_the_code())
-        write = functools.partial(clang.ptx_of, self._toolchain, *how)
-        ptx = self._toolchain.cache.remembered(f"{key}.ptx", write)
+        ptx = clang.remembered_ptx(self._toolchain, *how)
         uncounted = {name for each in unit.images for name in each.unasked_constants}
         unit.modules.append(
             module := self._context.load(ptx, is_optimised, unit.is_users, uncounted, unit.linkage)

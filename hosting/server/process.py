@@ -47,7 +47,7 @@ class Process:
         self.heap = heap = Heap(self.context.memory, SharedPages(connection, memory_file), reporter)
         self.host = HostMemory(connection, heap, self.interface.ffi)
         self.timeline = timeline = Timeline(self.context.stamps)
-        rivals = Rivals(installation.native.engine, heap, timeline, reporter.stacks)
+        self.rivals = rivals = Rivals(installation.native.engine, heap, timeline, reporter.stacks)
         self.guard, self.traces = (
             Guard(connection, heap, timeline, rivals, reporter),
             Traces(reporter),

@@ -85,9 +85,8 @@ class Reporter:
         kinds = (account.kind, _ALLOWED_AS.get(account.kind))
         for allowance in self._allowances:
             lines = account.lines or [Line("", 0)]
-            if allowance.finding in kinds and any(
-                allowance.covers(x.name, x.number) for x in lines
-            ):
+            is_meant = allowance.finding in kinds and allowance.kernel in (None, account.kernel)
+            if is_meant and any(allowance.covers(line.name, line.number) for line in lines):
                 return allowance
         return None
 

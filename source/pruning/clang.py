@@ -57,6 +57,7 @@ class Unit:
     libraries: tuple[str, ...]
     # The number in an unbuilt body is an index of this.
     removals: list[Removal] = field(default_factory=list)
+    has_host_functions: bool = True
 
     def __post_init__(self) -> None:
         # With the flags that push and pop includes, the text could not be cut in two.
@@ -77,13 +78,18 @@ class Unit:
         headers = OUTPUT_MARK.sub(if_of_a_library, headers)
         return Unit("headers.cu", headers.rstrip() + "\n", self.sound, self.libraries)
 
+    def make_all_device_functions(self) -> None:
+        self.has_host_functions = False
+        self.text = f"#pragma clang force_cuda_host_device begin{self.text}"
+        self.text = self.text.replace(END, f'_Pragma("clang force_cuda_host_device end") {END}')
+
     def empty_host_functions(self) -> None:
         # The preprocessor leaves macros in this pragma, and they are no longer defined.
         self.text = re.sub(r"(?m)\n#pragma unroll\b(?![ (]*\d*[ )]*$).*", "\n", self.text)
         edits = [
             _Edit(declaration.body, declaration.end, "{}")
             for declaration in self._declarations()
-            if declaration.body and not declaration.is_device
+            if declaration.body and not declaration.is_device and self.has_host_functions
         ]
         self.text = _edited(self.text, edits)
 

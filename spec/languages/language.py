@@ -86,6 +86,8 @@ class Language:
     has_cooperative_launch: bool = False
     # Whether a struct that is passed by value may hold the addresses of arrays.
     has_pointers_in_structs: bool = False
+    # Whether a kernel is told the shape and the strides of each array.
+    passes_layouts: bool = False
     # Whether vectors and structs are laid out by OpenCL's rules, and not CUDA's.
     has_opencl_layout: bool = False
     # The whole of a program whose entry `canary` sets x[i] = 2 * x[i] + i, with a block for each i.

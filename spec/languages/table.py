@@ -3,10 +3,11 @@
 from gputool.messages.errors import unknown
 from gputool.spec.languages.c_family import CUDA, HIP, OPENCL, PORTABLE
 from gputool.spec.languages.language import Language
+from gputool.spec.languages.numba import NUMBA
 from gputool.spec.languages.python.language import PYTHON
 from gputool.spec.languages.triton.language import TRITON
 
-LANGUAGES = {language.name: language for language in (OPENCL, CUDA, HIP, PORTABLE, PYTHON, TRITON)}
+LANGUAGES = {language.name: language for language in (OPENCL, CUDA, HIP, PORTABLE, PYTHON, TRITON, NUMBA)}
 
 
 def languages_by_ending() -> dict[str, Language]:

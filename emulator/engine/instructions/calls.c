@@ -27,6 +27,14 @@ HANDLER(bad_index)
     suspect_index(warp, instruction, lane, get(warp, instruction->slot[0], lane));
 }
 
+// In Python each index must be within its own axis, wherever the array lies.
+HANDLER(bad_axis)
+{
+    u32 lane = first_lane(lanes);
+    suspect_index(warp, instruction, lane, get(warp, instruction->slot[0], lane));
+    settle_suspect_index(warp, true);
+}
+
 HANDLER(bad_shift)
 {
     u32 lane = first_lane(lanes);

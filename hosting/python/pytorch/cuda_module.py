@@ -15,7 +15,7 @@ import torch
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.hosting.python.outbox import OUTBOX
 from gputool.hosting.python.pytorch.sides import CARD
-from gputool.hosting.python.session import settings
+from gputool.hosting.python.outbox import settings
 from gputool.hosting.server.calls.devices import properties_of
 
 # These would go on to use the real CUDA, and they work as well on the CPU.

@@ -11,11 +11,11 @@ class _Absent:
     """Speaks up once the program imports something that gputool would have had to prepare."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name in ("torch", "triton") and self in sys.meta_path:
+        if name in ("torch", "triton", "cupy", "numba.cuda") and self in sys.meta_path:
             sys.meta_path.remove(self)
             reason = (
                 f"{sys.executable} imports {name}, and has no gputool. Install gputool there, "
-                "with its `triton` extra"
+                f"with its `{'triton' if name[0] == 't' else 'emulate'}` extra"
             )
             with socket.socket(socket.AF_UNIX) as supervisor:
                 if supervisor.connect_ex("\0" + os.environ.get("GPUTOOL_RUN", "")) == 0:

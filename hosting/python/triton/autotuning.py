@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from gputool.emulator.memory import Bytes
-from gputool.hosting.python.session import Session, settings
+from gputool.hosting.python.outbox import settings
+from gputool.hosting.python.session import Session
 from gputool.hosting.python.triton.comparing import difference, noise_of
 from gputool.hosting.python.views import View
 from gputool.hosting.report import Severity

@@ -10,7 +10,8 @@ from typing import Any
 from gputool.emulator.architectures import WARP_SIZE
 from gputool.emulator.errors import Unsupported
 from gputool.hosting.python import views
-from gputool.hosting.python.session import Session, session, settings
+from gputool.hosting.python.outbox import settings
+from gputool.hosting.python.session import Session, session
 from gputool.hosting.python.triton import autotuning
 from gputool.hosting.python.triton.arguments import Arguments, parameters_of
 from gputool.hosting.server.failures import CallFailed

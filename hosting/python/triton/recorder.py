@@ -5,8 +5,6 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from gputool.devices.triton.kernels import NUMPY_TYPES
 from gputool.hosting.capture.indexing import loads_decide_addresses
 from gputool.hosting.capture.recorder import MAX_BYTES, SIGHTINGS_KEPT
@@ -22,20 +20,13 @@ from gputool.hosting.python.triton.arguments import Arguments
 from gputool.hosting.python.triton.comparing import dtype_of
 from gputool.hosting.python.views import View
 from gputool.hosting.server.kernels import Launch, without_ones
-from gputool.hosting.server.transfers import as_allocated
+from gputool.hosting.python.recording import complete, snapshot, span_of
 
 _OPTIONS = ("num_warps", "num_stages")
 
 
-def _length(view: View) -> int:
-    """From its first element to its last, with any gaps."""
-    pairs = zip(view.tensor.shape, view.tensor.stride(), strict=True)
-    return 1 + sum(int((extent - 1) * stride) for extent, stride in pairs)
-
-
-def _span(view: View) -> slice:
-    start = view.address - view.buffer.address
-    return slice(start, start + _length(view) * view.tensor.element_size())
+def _nbytes(view: View) -> int:
+    return span_of(view).stop - span_of(view).start
 
 
 def _as_define(name: str, value: Any) -> Any:
@@ -50,25 +41,6 @@ def _as_define(name: str, value: Any) -> Any:
     if isinstance(value, str) and value.isprintable() and "'" not in value:
         return f"'{value}'"
     raise Undescribable(f"{name} is a {type(value).__name__}")
-
-
-def _snapshot(view: View) -> RecordedArray:
-    assert view.buffer.allocation
-    data = view.buffer.allocation.data[_span(view)].copy()
-    origins, dtype = as_allocated(data), dtype_of(view)
-    had_values = origins is None or not origins[: data.size // 4 * 4].all()
-    return RecordedArray(view.name, dtype.name, data.view(dtype), had_values=had_values)
-
-
-def _note_accesses(view: View, array: RecordedArray, first_page: int) -> None:
-    allocation = view.buffer.allocation
-    assert allocation
-    read, written = (
-        np.repeat(each, 1 << allocation.granule_bits)[_span(view)].reshape(len(array.values), -1)
-        for each in allocation.accessed_since(first_page)
-    )
-    array.read, array.written = np.logical_or.reduce(read, 1), np.logical_and.reduce(written, 1)
-    array.is_changed = bool(written.any())
 
 
 class Recorder:
@@ -93,17 +65,8 @@ class Recorder:
                 recording.obstacle = None if recording.sightings else str(error)
         yield
         if arrays:
-            for view, array in zip(arguments.views, arrays, strict=True):
-                _note_accesses(view, array, self._owner.process.timeline.order.first_page)
-            if not any(array.is_changed for array in arrays):
-                recording.obstacle = "its first launch wrote to none of its arrays"
-            order = {name: place for place, name in enumerate(function.arg_names)}
-            everything: list[RecordedArray | RecordedScalar] = [
-                *arrays,
-                *_scalars(function, arguments),
-            ]
-            recording.arguments = sorted(everything, key=lambda each: order[each.name])
-            recording.passed = [each.name for each in recording.arguments]
+            scalars = _scalars(function, arguments)
+            complete(self._owner, recording, arguments.views, arrays, scalars, function.arg_names)
 
     def _record(
         self,
@@ -123,18 +86,18 @@ class Recorder:
             if name not in passed
         } | {option: getattr(metadata, option) for option in _OPTIONS}
         integers = {scalar.name: scalar.value for scalar in scalars if "int" in scalar.type}
-        lengths = {view.name: _length(view) for view in arguments.views}
+        lengths = {view.name: _nbytes(view) // view.itemsize for view in arguments.views}
         sighting = Sighting(without_ones(launch.grid), (), 0, integers, lengths)
         if recording.sightings:
             is_alike = constants == recording.constants and sighting not in recording.sightings
             recording.sightings += [sighting] * is_alike
             return []
-        if sum(_span(view).stop - _span(view).start for view in arguments.views) > MAX_BYTES:
+        if sum(map(_nbytes, arguments.views)) > MAX_BYTES:
             raise Undescribable(f"its tensors have over {MAX_BYTES >> 20} MiB")
         recording.sightings, recording.constants = [sighting], constants
         entry = launch.kernel.built.globals.module.functions[launch.kernel.name]
         recording.may_take_indices = loads_decide_addresses(entry.text or "")
-        return list(map(_snapshot, arguments.views))
+        return [snapshot(view, dtype_of(view)) for view in arguments.views]
 
 
 def _check_describable(function: Any, arguments: Arguments) -> None:

@@ -39,6 +39,18 @@ def decorator(function: ast.FunctionDef, name: str) -> ast.expr | None:
     return next((node for node in function.decorator_list if _name_of(node) == name), None)
 
 
+def _is_numbas(function: ast.FunctionDef, tree: ast.Module) -> bool:
+    if not (wrapper := decorator(function, "jit")):
+        return False
+    *before, _ = words = ast.unparse(getattr(wrapper, "func", wrapper)).split(".")
+    return before[-1:] == ["cuda"] or _imported_packages(tree).get(words[0]) == "numba"
+
+
+def numba_kernels_in(tree: ast.Module) -> dict[str, ast.FunctionDef]:
+    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
+    return {function.name: function for function in functions if _is_numbas(function, tree)}
+
+
 def _wrapped(call: ast.expr) -> tuple[str | None, set[str]]:
     """For `triton.autotune(...)(triton.jit(f))`: the name f, and those of its wrappers."""
     wrappers = set()
@@ -61,7 +73,8 @@ def kernels_in(tree: ast.Module) -> dict[str, ast.FunctionDef]:
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
     # As in Python, the last at the top level has the name, whatever is nested in other functions.
     functions.sort(key=lambda function: function in tree.body)
-    kernels = {function.name: function for function in functions if decorator(function, "jit")}
+    jitted = (each for each in functions if decorator(each, "jit") and not _is_numbas(each, tree))
+    kernels = {function.name: function for function in jitted}
     plain = {function.name: function for function in functions}
     for name, inner, wrappers in _assigned_calls(tree):
         if inner in plain and "jit" in wrappers:
@@ -123,7 +136,7 @@ def _called_on_loading(statement: ast.stmt) -> set[str]:
     return {node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name)}
 
 
-def _imported_packages(statement: ast.stmt) -> dict[str, str]:
+def _imported_packages(statement: ast.AST) -> dict[str, str]:
     """For each name that it imports, the top package that this comes from."""
     packages = {}
     for node in ast.walk(statement):

@@ -1,0 +1,1 @@
+"""Numba's `@cuda.jit` kernels, for the emulator and for a card."""

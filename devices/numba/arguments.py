@@ -1,0 +1,20 @@
+"""How a Numba kernel takes an array."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pointer = TypeVar("Pointer")
+
+
+def array_words(
+    pointer: Pointer, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
+) -> list[Pointer | np.int64]:
+    """The first two are for an array that Python owns. Strides are in bytes."""
+    before, after = (0, 0, np.prod(shape, dtype=np.int64), itemsize), (*shape, *strides)
+    return [*map(np.int64, before), pointer, *map(np.int64, after)]
+
+
+def number_words(number: NDArray[Any] | np.generic) -> list[Any]:
+    return [number.real, number.imag] if number.dtype.kind == "c" else [number]

@@ -1,0 +1,1 @@
+"""What CuPy and Numba share: device arrays over NumPy's bytes, streams and launches."""

@@ -1,0 +1,1 @@
+"""Gives Numba a device whose kernels run on the emulator."""
