@@ -86,7 +86,10 @@ def _with_numba(plan: Plan, target: DeviceInfo) -> _Builds:
 
 
 # The languages that bring a compiler of their own.
-OWN_COMPILERS: dict[str, Callable[[Plan, DeviceInfo], _Builds]] = {"triton": _with_triton, "numba": _with_numba}
+OWN_COMPILERS: dict[str, Callable[[Plan, DeviceInfo], _Builds]] = {
+    "triton": _with_triton,
+    "numba": _with_numba,
+}
 
 
 def vendors_compiler(target: DeviceInfo) -> str:

@@ -71,7 +71,11 @@ def read_allowances(path: Path | None) -> list[Allowance]:
         data = data["allow"]
     return [
         Allowance(
-            item.finding, item.reason, item.file and PureWindowsPath(item.file).name, item.line, item.kernel
+            item.finding,
+            item.reason,
+            item.file and PureWindowsPath(item.file).name,
+            item.line,
+            item.kernel,
         )
         for item in validate(OneOrMore[AnyAllowed], data or [], path)
     ]

@@ -21,8 +21,8 @@ def draft_from_triton(path: Path, entry: str | None) -> Draft:
     kernels, of_numba = statements.kernels_in(tree), statements.numba_kernels_in(tree)
     if entry in of_numba or (of_numba and not kernels):
         raise UsageError(
-            f"{path}: {entry or next(iter(of_numba))} is Numba's, and its source does not give its "
-            "types. Describe it from a real launch: gputool run --capture kernels/ pytest"
+            f"{path} has Numba's `@cuda.jit`, whose source does not give a kernel's types. "
+            "Describe it from a real launch: gputool run --capture kernels/ pytest"
         )
     function = kernels[name := chosen_kernel(path, kernels, entry, "@triton.jit")]
     constants = [

@@ -87,7 +87,9 @@ def make_plan(
         if language.block_size:
             block = (language.block_size(defined), 1, 1)[: len(block)]
         launches.append(
-            Launch(entry, rule.arguments, block, grid, shared, local, build, rule.cooperative, layouts)
+            Launch(
+                entry, rule.arguments, block, grid, shared, local, build, rule.cooperative, layouts
+            )
         )
     (text, entries), *others = (
         (header + variant.source, tuple(wanted))

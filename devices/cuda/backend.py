@@ -258,7 +258,9 @@ class CupyBackend(TensorTaker):
         def loaded(compiled: Any) -> Launcher:
             with compiling():
                 (module := cupy.cuda.Module()).load(cubin_of(compiled))
-                return self._launcher(module.get_function(compiled.entry_name), compiled.cooperative)
+                return self._launcher(
+                    module.get_function(compiled.entry_name), compiled.cooperative
+                )
 
         def prepare(launch: Launch, arguments: Sequence[Any]) -> Callable[[], None]:
             compiled, words, _ = kernels[launch.entry].prepare(launch, arguments, compiling)

@@ -1,5 +1,6 @@
 """How a Numba kernel takes an array."""
 
+import math
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ def array_words(
     pointer: Pointer, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
 ) -> list[Pointer | np.int64]:
     """The first two are for an array that Python owns. Strides are in bytes."""
-    before, after = (0, 0, np.prod(shape, dtype=np.int64), itemsize), (*shape, *strides)
+    before, after = (0, 0, math.prod(shape), itemsize), (*shape, *strides)
     return [*map(np.int64, before), pointer, *map(np.int64, after)]
 
 

@@ -35,7 +35,9 @@ def _module(name: str) -> Any:
 
 def libraries() -> tuple[str, ...]:
     """The folders of the code that is Numba's own."""
-    return tuple(f"{Path(sys.modules[name].__file__ or '').parent}/" for name in ("numba", "numba.cuda"))
+    return tuple(
+        f"{Path(sys.modules[name].__file__ or '').parent}/" for name in ("numba", "numba.cuda")
+    )
 
 
 def _with_lines(initialise: Any) -> Any:
@@ -66,7 +68,9 @@ def _with_names(make_array: Any) -> Any:
             scope = f"{builder.function.name}{len(builder.module.globals)}"
             owner = f"f{uuid.uuid5(uuid.NAMESPACE_OID, scope).hex}".replace("e", "g")
             is_shared = "smem" in keywords["symbol_name"]
-            keywords["symbol_name"] = f"_ZZ{len(owner)}{owner}E{len(name)}{name}" if is_shared else name
+            keywords["symbol_name"] = (
+                f"_ZZ{len(owner)}{owner}E{len(name)}{name}" if is_shared else name
+            )
         return make_array(context, builder, **keywords)
 
     return make_named_array
@@ -124,7 +128,11 @@ def without_a_driver(architecture: Architecture) -> Iterator[None]:
         (dispatcher.CUDADispatcher, "enable_caching", lambda self: None),
         (dispatcher.CUDADispatcher, "__init__", _with_lines(dispatcher.CUDADispatcher.__init__)),
         (lowering, "_generic_array", _with_names(lowering._generic_array)),
-        (lowering.cgutils, "get_item_pointer2", _with_axis_checks(lowering.cgutils.get_item_pointer2)),
+        (
+            lowering.cgutils,
+            "get_item_pointer2",
+            _with_axis_checks(lowering.cgutils.get_item_pointer2),
+        ),
     ]
     with contextlib.ExitStack() as patches:
         for replacement in replacements:

@@ -42,7 +42,9 @@ class NumbaKernel:
             text = with_constants(unmarked(program.text), program.constants)
             self._dispatcher = load_kernel(text, program.path, program.imports, entry)
         except (DeviceError, UsageError) as error:
-            status = Status.MACHINE_FAILED if isinstance(error, DeviceError) else Status.BUILD_FAILED
+            status = (
+                Status.MACHINE_FAILED if isinstance(error, DeviceError) else Status.BUILD_FAILED
+            )
             raise KernelFault(status, str(error).rstrip(".")) from None
         code = self._dispatcher.py_func.__code__
         names = list(code.co_varnames[: code.co_argcount])
@@ -53,7 +55,12 @@ class NumbaKernel:
         check_order(names, listed, declared)
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
-    def prepare(self, launch: Launch, arguments: Sequence[Any], compiling: Callable[[], AbstractContextManager[object]]) -> tuple[Any, list[Any], tuple[str, ...]]:
+    def prepare(
+        self,
+        launch: Launch,
+        arguments: Sequence[Any],
+        compiling: Callable[[], AbstractContextManager[object]],
+    ) -> tuple[Any, list[Any], tuple[str, ...]]:
         """Its build for these, the words that this takes, and the argument that each is from.
 
         A new build is made within `compiling()`.
@@ -62,7 +69,9 @@ class NumbaKernel:
         for name, argument in zip(launch.arguments, arguments, strict=True):
             if array := arrays.get(name):
                 element = self._numba.from_dtype(np.dtype(array.dtype))
-                kinds.append(self._numba.types.Array(element, len(array.shape), "CA"[bool(array.strides)]))
+                kinds.append(
+                    self._numba.types.Array(element, len(array.shape), "CA"[bool(array.strides)])
+                )
                 itemsize = np.dtype(array.dtype).itemsize
                 added = array_words(argument, array.shape, _strides_of(array), itemsize)
             else:
@@ -80,7 +89,9 @@ class NumbaKernel:
         """A kernel with a signature of its own gets another dispatcher, which may still compile."""
         written = self._dispatcher
         try:
-            return type(written)(written.py_func, targetoptions=written.targetoptions).compile(kinds)
+            return type(written)(written.py_func, targetoptions=written.targetoptions).compile(
+                kinds
+            )
         except Exception as error:
             cause = _COLOURS.sub("", str(error)).strip()
             raise KernelFault(Status.BUILD_FAILED, f"Numba does not compile it: {cause}") from None

@@ -6,12 +6,14 @@
     extern "C" __GT_MEMBER Result name parameters { return __VA_ARGS__; }
 #define SAME(Result, name, parameters, arguments) DEFINE(Result, __nv_##name, parameters, name arguments)
 #define INTRINSIC(Result, name, parameters, arguments) DEFINE(Result, __nv_##name, parameters, __##name arguments)
+// Numba declares a function with no result as returning a pointer.
+#define TWO_RESULTS(T, name, function) DEFINE(void *, name, (T a, T *b, T *c), function(a, b, c), nullptr)
 #define COMPOUND(T, f)                                                  \
     SAME(T, frexp##f, (T a, int *b), (a, b))                            \
     SAME(T, modf##f, (T a, T *b), (a, b))                               \
     SAME(T, remquo##f, (T a, T b, int *c), (a, b, c))                   \
-    SAME(void, sincos##f, (T a, T *b, T *c), (a, b, c))                 \
-    SAME(void, sincospi##f, (T a, T *b, T *c), (a, b, c))
+    TWO_RESULTS(T, __nv_sincos##f, sincos)                              \
+    TWO_RESULTS(T, __nv_sincospi##f, sincospi)
 #define EXTREMES(T, prefix) SAME(T, prefix##min, (T a, T b), (a, b)) SAME(T, prefix##max, (T a, T b), (a, b))
 #define HALF(name) DEFINE(int, __numba_wrapper_##name, (__half *result, short a), *result = name(__short_as_half(a)), 0)
 
@@ -25,7 +27,7 @@ INTRINSIC(int, float_as_int, (float a), (a)) INTRINSIC(float, int_as_float, (int
 INTRINSIC(long long, double_as_longlong, (double a), (a)) INTRINSIC(double, longlong_as_double, (long long a), (a))
 INTRINSIC(int, double2hiint, (double a), (a)) INTRINSIC(int, double2loint, (double a), (a))
 INTRINSIC(double, hiloint2double, (int a, int b), (a, b)) INTRINSIC(float, frsqrt_rn, (float a), (a))
-DEFINE(void, __nv_fast_sincosf, (float a, float *b, float *c), sincosf(a, b, c))
+TWO_RESULTS(float, __nv_fast_sincosf, sincos)
 DEFINE(short, __nv_float2half_rn, (float a), __half_as_short(__float2half(a)))
 DEFINE(float, __nv_half2float, (short a), __half2float(__short_as_half(a)))
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gputool.emulator.architectures import Architecture
+from gputool.emulator.cuda.clang import version_of_the_code
 from gputool.emulator.cuda.device_code import linked
 from gputool.emulator.cuda.frontend import WANTED, Source
-from gputool.emulator.cuda.clang import version_of_the_code
 from gputool.emulator.errors import BadSource, Unsupported
 from gputool.emulator.ptx.library import formula_of
 from gputool.emulator.toolchain import Toolchain, digest
@@ -35,7 +35,8 @@ def symbol_for(name: str) -> str:
 def _renamed(module: str) -> str:
     for theirs, ours in _RENAMED.items():
         module = module.replace(f'@"{theirs}"', f'@"{ours}"')
-    return _UNNEEDED.sub("", module)
+    # The linker would drop a function that only a later module calls.
+    return _UNNEEDED.sub("", module).replace("define linkonce_odr ", "define weak_odr ")
 
 
 def _library_for(toolchain: Toolchain, architecture: Architecture, modules: Sequence[str]) -> str:

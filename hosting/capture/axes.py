@@ -1,4 +1,4 @@
-"""Guesses which axes of a Numba kernel's arrays are sizes. The kernel reads them from its arrays."""
+"""Guesses which axes of its arrays are a Numba kernel's sizes, as it is given no integers."""
 
 import math
 from dataclasses import replace
@@ -56,7 +56,9 @@ def guess_axes(recording: Recording) -> Sizing:
     sizing.extents, sizing.lengths = {}, {}
     for name in dict(axes) if sizing.names else ():
         sizing.shapes[name] = [
-            sizing.names.get(_name_of((name, place), first), extent) if (name, place) in axes else extent
+            sizing.names.get(_name_of((name, place), first), extent)
+            if (name, place) in axes
+            else extent
             for place, extent in enumerate(first.shapes[name])
         ]
     return sizing

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputool.hosting.capture.recording import Structs, Undescribable
 from gputool.emulator.cuda.device_code import DeviceCode
+from gputool.hosting.capture.recording import Structs, Undescribable
 from gputool.scaffolding.draft import python_name
 from gputool.scaffolding.types import Types, number_type
 from gputool.source.syntax import SyntaxTree

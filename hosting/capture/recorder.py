@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputool.emulator.cuda.device_code import DeviceCode
 from gputool.emulator.cuda.intermediate import SYMBOL
 from gputool.emulator.ptx.externals import readable
 from gputool.hosting.capture.indexing import loads_decide_addresses
@@ -20,7 +21,6 @@ from gputool.hosting.capture.recording import (
     Sighting,
     Undescribable,
 )
-from gputool.emulator.cuda.device_code import DeviceCode
 from gputool.hosting.server.heap import Buffer, Heap
 from gputool.hosting.server.kernels import CudaKernel, Launch, without_ones
 from gputool.hosting.server.modules import without_file_mark
@@ -166,7 +166,10 @@ class Recorder:
             yield replace(recording, obstacle=CUT_SHORT) if is_cut_short else recording
 
     def before_launch(self, launch: Launch) -> Callable[[int], None] | None:
-        if not isinstance(kernel := launch.kernel, CudaKernel) or not kernel.is_described_by_its_types:
+        if (
+            not isinstance(kernel := launch.kernel, CudaKernel)
+            or not kernel.is_described_by_its_types
+        ):
             return None
         if not ((image := kernel.symbol.image) and kernel.symbol.is_the_users):
             return None

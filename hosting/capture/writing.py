@@ -77,7 +77,10 @@ def _argument(argument: RecordedArray | RecordedScalar, sizing: Sizing) -> Any:
         return guess(keys, f"it always equalled {formula}") if is_guessed else keys
     formula = sizing.lengths.get(argument.name)
     role = _role(argument, bool(formula) or argument.name in sizing.shapes, sizing)
-    shape = sizing.shapes.get(argument.name) or [formula or len(argument.values), *argument.values.shape[1:]]
+    shape = sizing.shapes.get(argument.name) or [
+        formula or len(argument.values),
+        *argument.values.shape[1:],
+    ]
     keys = {"name": argument.name, "type": argument.type, "shape": shape, "role": role}
     if role != "out" and _is_float(argument) and (bounds := _range_of(argument)):
         keys["range"] = bounds

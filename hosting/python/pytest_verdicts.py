@@ -14,7 +14,14 @@ import pytest
 from gputool.hosting import layout
 from gputool.hosting.python import hooks
 from gputool.hosting.python.outbox import OUTBOX, UNCHECKED_EXIT, LeftUnchecked
-from gputool.hosting.report import CAVEAT, RunFinding, Severity, TestFailure, Unchecked, ran_on_the_host
+from gputool.hosting.report import (
+    CAVEAT,
+    RunFinding,
+    Severity,
+    TestFailure,
+    Unchecked,
+    ran_on_the_host,
+)
 from gputool.hosting.settings import Settings
 from gputool.messages.errors import GputoolError, InternalError
 from gputool.messages.text import without_controls

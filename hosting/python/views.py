@@ -74,7 +74,9 @@ class ArrayView(NamedTuple):
         text = f"{self.name} is an array of {array.dtype} with shape {array.shape}"
         if not array.flags.c_contiguous:
             text += f" and strides of {array.strides} bytes"
-        return text if self.is_whole else f"{text}, which starts at element {start:,} of its storage"
+        return (
+            text if self.is_whole else f"{text}, which starts at element {start:,} of its storage"
+        )
 
 
 AnyView = View | ArrayView

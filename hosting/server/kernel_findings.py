@@ -57,7 +57,9 @@ class KernelFindings:
         told = narrator.tell(found)
         account = Account(
             _NAMES.get(kind, kind.name.lower()),
-            kernel.in_its_words(told.message.replace("by `shared_memory`", "by its launch's third parameter")),
+            kernel.in_its_words(
+                told.message.replace("by `shared_memory`", "by its launch's third parameter")
+            ),
             (told.line, *told.other_lines),
             kernel.name,
         )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from gputool.emulator.architectures import ARCHITECTURES
 from gputool.emulator.context import Context
 from gputool.emulator.cuda import clang
+from gputool.emulator.cuda.device_code import DeviceCode, linked
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.module import Module
 from gputool.emulator.ptx.addresses import Linkage
@@ -16,7 +17,6 @@ from gputool.emulator.ptx.externals import readable
 from gputool.emulator.ptx.lowering import Site
 from gputool.emulator.toolchain import Toolchain
 from gputool.hosting.nvcc.image import Image, unpacked
-from gputool.emulator.cuda.device_code import DeviceCode, linked
 from gputool.hosting.server.failures import CallFailed, Stopped
 from gputool.hosting.server.heap import Buffer, Heap
 from gputool.hosting.server.reporter import Reporter

@@ -30,7 +30,7 @@ def _read(described: Described) -> Source:
 @functools.lru_cache(16)
 def _assignments(text: str) -> dict[str, ast.expr]:
     """The value of each `NAME = ...` at the top level."""
-    values = {}
+    values: dict[str, ast.expr] = {}
     for statement in statements.parsed(text, Path(TEXT)).body:
         match statement:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
@@ -59,5 +59,11 @@ def with_constants(text: str, constants: Constants) -> str:
 
 
 NUMBA = Language(
-    "numba", _read, attrgetter("name"), has_cooperative_launch=True, passes_layouts=True, constants=_constants
+    "numba",
+    _read,
+    attrgetter("name"),
+    endings=(".py",),
+    has_cooperative_launch=True,
+    passes_layouts=True,
+    constants=_constants,
 )

@@ -7,7 +7,9 @@ from gputool.spec.languages.numba import NUMBA
 from gputool.spec.languages.python.language import PYTHON
 from gputool.spec.languages.triton.language import TRITON
 
-LANGUAGES = {language.name: language for language in (OPENCL, CUDA, HIP, PORTABLE, PYTHON, TRITON, NUMBA)}
+LANGUAGES = {
+    language.name: language for language in (OPENCL, CUDA, HIP, PORTABLE, PYTHON, TRITON, NUMBA)
+}
 
 
 def languages_by_ending() -> dict[str, Language]:

@@ -6,13 +6,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 import yaml
 from conftest import COMMAND, ROOT, run_json
+from suites import PYTEST, check_findings, outcomes
 
-PYTEST = (sys.executable, "-m", "pytest", "-q", "--junitxml=tests.xml")
 # The kind of each test's finding, and words that it must have.
 WRONG = {
     "test_past_a_storage": ("out of bounds", "reads x[100]", "tl.store(y", "n=101)[0] == 2"),
@@ -42,25 +41,6 @@ def gputool_run(*words, expect):
     return json.loads(Path("report.json").read_text())
 
 
-def outcomes():
-    """For each test, `passed` or the tag that it has, and the text there."""
-    cases = ElementTree.parse("tests.xml").iter("testcase")
-    return {
-        case.get("name"): next(((mark.tag, mark.text) for mark in case), ("passed", ""))
-        for case in cases
-    }
-
-
-def check_findings(expected):
-    seen = outcomes()
-    assert {name for name, (tag, _) in seen.items() if tag == "failure"} - {
-        "test_plain_failure"
-    } == expected.keys()
-    for name, (kind, *words) in expected.items():
-        text = seen[name][1]
-        assert text.startswith(f"gputool: {kind}") and all(word in text for word in words), text
-
-
 def test_right_tests_pass_with_no_finding():
     result = gputool_run("--strict", *PYTEST, "right.py", expect=0)
     assert [tag for tag, _ in outcomes().values()] == ["passed"] * 9
@@ -71,7 +51,7 @@ def test_right_tests_pass_with_no_finding():
 def test_a_finding_fails_its_test_and_what_is_unchecked_does_not_pass():
     result = gputool_run("--budget", "1e5", "--all-configs", *PYTEST, "wrong.py", expect=1)
     differing = ("configurations differ", "128 of 256 elements", "y[64] is 0", "BLOCK=128")
-    check_findings(WRONG | {"test_another_configuration": differing})
+    check_findings(WRONG | {"test_another_configuration": differing}, ["test_plain_failure"])
     assert outcomes()["test_right_after_all_that"][0] == "passed"
     budget, card = result["unchecked"]
     assert budget["program"].endswith("past_the_budget") and "ran out" in budget["reason"]
@@ -88,7 +68,7 @@ def test_a_tests_own_failure_outweighs_what_is_unchecked():
 def test_the_plug_in_alone_with_xdist():
     words = (*PYTEST, "--gputool", "--gputool-budget=1e5", "wrong.py")
     finished(*words, "-n", 2, expect=1)
-    check_findings(WRONG)
+    check_findings(WRONG, ["test_plain_failure"])
     output = finished(*words, "-k", "budget or right", expect=3).stdout
     assert "1 passed" in output and "1 unchecked" in output and "raise --gputool-budget" in output
 

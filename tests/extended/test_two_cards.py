@@ -191,3 +191,9 @@ def test_a_released_sweep_resumes_and_its_entry_is_used(cards, home, language):
     (sweep,) = run_json("tune", *where, "-o", "stored/profile.yaml", env=cards)["results"]
     assert (sweep["measured"], sweep["reused"]) == (0, 2)
     assert len(yaml.safe_load(Path("stored/profile.yaml").read_text())["entries"]) == 5
+
+
+def test_a_numba_kernel_is_tuned_on_a_card(cards):
+    shutil.copytree(Path(__file__).with_name("numba_suites") / "block_sums", "block_sums")
+    run("tune", "block_sums", "--device", "cuda:1", "-o", "tuned.yaml", env=cards)
+    assert "TILE" in Path("tuned.yaml").read_text() and opened() == {"1"}

@@ -26,7 +26,7 @@ def attribute(name: str) -> int:
     from gputool.hosting.server.calls.devices import field_of
 
     field, index = field_of(name)
-    value = next((x for key, x in properties().items() if key.lower() == field.lower()), 0)
+    value: Any = next((x for key, x in properties().items() if key.lower() == field.lower()), 0)
     return int(value if index is None else value[index])
 
 

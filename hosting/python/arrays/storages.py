@@ -55,13 +55,14 @@ class _Window:
 def array_at(
     address: int, shape: Sequence[int], dtype: Any, strides: Any = None, owner: object = None
 ) -> NDArray[Any]:
-    dtype = np.dtype(dtype)
+    element: np.dtype[Any] = np.dtype(dtype)
     if not address or not math.prod(shape):
-        return np.empty(shape, dtype)
+        return np.empty(shape, element)
     layout = {"shape": tuple(shape), "strides": strides and tuple(strides), "version": 3}
-    layout |= {"data": (address, False), "typestr": f"|V{dtype.itemsize}"}
+    layout |= {"data": (address, False), "typestr": f"|V{element.itemsize}"}
     known = STORAGES.owner_at(address)
-    return np.asarray(_Window(layout, owner if known is None else known)).view(dtype)
+    raw: NDArray[Any] = np.asarray(_Window(layout, owner if known is None else known))
+    return raw.view(element)
 
 
 class _Storage(weakref.ref[NDArray[Any]]):

@@ -64,7 +64,7 @@ def _fits(number: int, declared: np.dtype[Any]) -> bool:
         return number in (0, 1)
     # As in C, -1 stands for the largest of an unsigned type.
     bits = 8 * declared.itemsize
-    return -(2 ** (bits - 1)) <= number < 2 ** (bits - (declared.kind == "i"))
+    return -(1 << bits - 1) <= number < 1 << bits - (declared.kind == "i")
 
 
 def _described(value: Any) -> str:

@@ -4,7 +4,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +73,10 @@ def on_the_host(
     def call(*arguments: Any, **keywords: Any) -> Any:
         passing = Call()
         arguments = passing.unwrapped(arguments)
-        keywords = {key: passing.unwrapped(value) for key, value in keywords.items()}
+        keywords = {
+            key: value if key == "dtype" else passing.unwrapped(value)
+            for key, value in keywords.items()
+        }
         passing.follow_streams(name, waits)
         if is_counted:
             OUTBOX.on_the_host[name] += 1
@@ -167,24 +170,32 @@ class ndarray(OnDevice):
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
     __module__ = "cupy"
-    __class_getitem__ = classmethod(lambda cls, _: cls)  # type: ignore[var-annotated]
+    __class_getitem__ = classmethod(lambda cls, _: cls)
 
-    def __init__(
-        self,
+    def __new__(
+        cls,
         shape: Any,
         dtype: Any = float,
         memptr: MemoryPointer | None = None,
         strides: Any = None,
         order: Any = "C",
-    ) -> None:
+    ) -> Self:
+        """As in CuPy and NumPy, a subclass overrides this and not `__init__`."""
+        self, shape = object.__new__(cls), np.broadcast_shapes(shape)
         if memptr is None:
             self._host = checked(unwritten_array(shape, dtype, order or "C"))
-            return
-        shape = np.broadcast_shapes(shape)
-        if strides is None and order == "F":
+        elif strides is None and order == "F":
             self._host = array_at(memptr.ptr, shape[::-1], dtype, None, memptr).T
         else:
             self._host = array_at(memptr.ptr, shape, dtype, strides, memptr)
+        self.__array_finalize__(None)
+        return self
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    def __array_finalize__(self, original: "ndarray | None") -> None:
+        pass
 
     @property
     def data(self) -> MemoryPointer:
@@ -200,9 +211,11 @@ class ndarray(OnDevice):
     @property
     def base(self) -> "ndarray | None":
         base = self._host.base
-        # `empty` is a view of its bytes.
-        is_view = isinstance(base, np.ndarray) and base.nbytes > self._host.nbytes
-        return over(base) if is_view or isinstance(getattr(base, "base", 0), type(None)) else None
+        if not isinstance(base, np.ndarray):
+            return None
+        # What `empty` gives is NumPy's view of bytes that no CuPy array has.
+        is_from_empty = base.base is not None and base.nbytes == self._host.nbytes
+        return None if is_from_empty else over(base)
 
     @property
     def flat(self) -> "flatiter":
@@ -220,7 +233,7 @@ class ndarray(OnDevice):
         return self._host.__dlpack__(max_version=keywords.get("max_version"))
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._host.__dlpack_device__() if "torch" in sys.modules else (_DLPACK_CUDA, 0)  # type: ignore[no-any-return]
+        return self._host.__dlpack_device__() if "torch" in sys.modules else (_DLPACK_CUDA, 0)
 
     toDlpack = __dlpack__
 
@@ -286,7 +299,8 @@ class ndarray(OnDevice):
     def view(self, dtype: Any = None, type: Any = None) -> "ndarray":
         view = object.__new__(type or ndarray)
         view._host = self._host.view(self._host.dtype if dtype is None else dtype)
-        return view  # type: ignore[no-any-return]
+        view.__array_finalize__(self)
+        return view
 
     def scatter_add(self, index: Any, value: Any) -> None:
         on_the_host(np.add.at, "scatter_add")(self, index, value)
@@ -349,9 +363,9 @@ def _operator(name: str) -> Callable[..., Any]:
 
 _PLAIN = "dtype size ndim nbytes itemsize strides flags"
 _RESHAPING = "reshape ravel squeeze transpose swapaxes diagonal"
-_COMPUTING = """all any argmax argmin argpartition argsort choose clip compress conj conjugate cumprod
-    cumsum dot flatten max mean min nonzero partition prod put repeat round searchsorted sort std sum
-    trace var"""
+_COMPUTING = """all any argmax argmin argpartition argsort choose clip compress conj conjugate
+    cumprod cumsum dot flatten max mean min nonzero partition prod put repeat round searchsorted
+    sort std sum trace var"""
 _TO_THE_HOST = """item tolist tobytes tofile __bool__ __int__ __float__ __complex__ __index__
     __repr__ __str__ __format__"""
 _BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul"

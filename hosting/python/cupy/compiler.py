@@ -1,6 +1,5 @@
 """Builds the text of a kernel for the emulator, with the options that CuPy gives NVRTC."""
 
-import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -33,6 +32,8 @@ class Program:
         self._text = re.sub(r'[<"]thrust/complex\.h[>"]', "<cupy/complex.cuh>", text)
         self._flags = [*settings().flags, *options, "-ftz=true"]
         self._flags += ["--device-as-default-execution-space"] * (backend == "nvrtc")
+        # A variable lasts as long as the symbol that it was loaded for.
+        self._variables: dict[str, Symbol] = {}
         self._linkage, self._is_for_nvrtc = Linkage(), backend == "nvrtc"
 
     def _read(self, name: str, wanted: Sequence[str]) -> tuple[Source, Image]:
@@ -78,13 +79,14 @@ class Program:
                 is_wrong = isinstance(failure, BadSource)
                 raise (CompileException(str(failure)) if is_wrong else failure) from None
 
-    @functools.cache  # noqa: B019 - a module lasts as long as the process
     def variable(self, name: str) -> Any:
         """Its bytes."""
         with session().turn(keeps_order=True):
-            source, image = self._read(name, [f"&{name}"])
-            symbol = symbol_in(image, _wanted(source, 0), Unit(linkage=self._linkage))
-            allocation = session().process.modules.variable_of(symbol).allocation
+            if name not in self._variables:
+                source, image = self._read(name, [f"&{name}"])
+                unit = Unit(linkage=self._linkage)
+                self._variables[name] = symbol_in(image, _wanted(source, 0), unit)
+            allocation = session().process.modules.variable_of(self._variables[name]).allocation
             assert allocation
             return allocation.data
 

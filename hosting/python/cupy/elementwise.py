@@ -82,7 +82,9 @@ class ElementwiseKernel:
         shape = operands.broadcast_shape(self.params, arguments)
         if size != -1:
             if shape is not None:
-                raise ValueError("Specified 'size' can be used only if all of the ndarray are 'raw'.")
+                raise ValueError(
+                    "Specified 'size' can be used only if all of the ndarray are 'raw'."
+                )
             return (int(size),)
         if shape is None:
             raise ValueError("Loop size is undecided.")

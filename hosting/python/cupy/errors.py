@@ -15,4 +15,6 @@ class CUDADriverError(RuntimeError):
 
 
 def not_found(name: str, advice: str = "") -> CUDADriverError:
-    return CUDADriverError(f"CUDA_ERROR_NOT_FOUND: named symbol not found: {name}{advice}", NOT_FOUND)
+    return CUDADriverError(
+        f"CUDA_ERROR_NOT_FOUND: named symbol not found: {name}{advice}", NOT_FOUND
+    )

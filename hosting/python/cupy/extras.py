@@ -34,6 +34,11 @@ def _gemm(
     return out
 
 
+def _copy_elements(source: Any, target: Any) -> Any:
+    np.copyto(target, source, "unsafe")
+    return target
+
+
 def _normalized_axes(axes: Any, ndim: int, sort_axes: bool = True) -> tuple[int, ...]:
     normalized = normalize_axis_tuple(range(ndim) if axes is None else axes, ndim)
     return tuple(sorted(normalized)) if sort_axes else normalized
@@ -64,4 +69,5 @@ INTERNAL = {
     "_normalize_axis_index": normalize_axis_index,
     "_normalize_axis_indices": _normalized_axes,
 }
+CORE = {"elementwise_copy": on_the_host(_copy_elements, "copy", is_counted=False)}
 INDEXING = {"_ndarray_argwhere": on_the_host(np.argwhere, "argwhere")}

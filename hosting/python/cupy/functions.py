@@ -30,9 +30,9 @@ _NUMPY_ONLY = """False_ ScalarType True_ asmatrix block bmat busday_count busday
     setbufsize seterr seterrcall show_runtime str_ strings test timedelta64 typecodes void"""
 NUMPY_ONLY = frozenset(_NUMPY_ONLY.split())
 # These take no array from the host. Others call its methods or copy it, or take it as a shape.
-_DEVICE_ONLY = """append bincount column_stack concatenate convolve correlate cross dot dstack hstack
-    inner interp isin kron lexsort linalg.lstsq linalg.solve outer searchsorted stack tensordot vdot
-    vstack where"""
+_DEVICE_ONLY = """append bincount column_stack concatenate convolve correlate cross dot dstack
+    hstack inner interp isin kron lexsort linalg.lstsq linalg.solve outer searchsorted stack
+    tensordot vdot vstack where"""
 _DEVICE_ONLY_FIRST = ("fft.", "scipy.fft.", "scipy.ndimage.")
 # They only make or arrange arrays, so the summary leaves them out.
 _ARRANGING = """arange broadcast_arrays broadcast_to copy expand_dims eye full full_like identity
@@ -40,8 +40,9 @@ _ARRANGING = """arange broadcast_arrays broadcast_to copy expand_dims eye full f
     atleast_2d atleast_3d ascontiguousarray asfortranarray"""
 # Their results are Python's or NumPy's own values in CuPy too.
 _OF_THE_HOST = """broadcast_shapes can_cast common_type get_printoptions iscomplexobj isfortran
-    isrealobj isscalar issubdtype iterable may_share_memory min_scalar_type ndim promote_types
-    result_type set_printoptions shape shares_memory size"""
+    isrealobj isscalar iterable min_scalar_type ndim result_type set_printoptions shape size"""
+# These take an array for its type, as NumPy does with anything that has a `dtype`.
+_OF_TYPES = ("issubdtype", "promote_types")
 # NumPy gives a Python number for these.
 _GIVING_ARRAYS = ("allclose", "array_equal", "array_equiv", "count_nonzero")
 _OLDER_NAMES = {
@@ -105,7 +106,7 @@ def in_place_of(host: Any, name: str) -> Any:
         return ufunc_for(host)
     if name in ("mgrid", "ogrid", "r_", "c_"):
         return _Indexed(host, name)
-    if isinstance(host, type) or not callable(host):
+    if isinstance(host, type) or not callable(host) or name in _OF_TYPES:
         return host
     if name in _OF_THE_HOST.split() or name.endswith("fast_len"):
         return _without_wrapping(host)
@@ -234,6 +235,15 @@ def _put(a: Any, ind: Any, v: Any, mode: Any = "wrap") -> None:
     np.put(a, ind, v, mode)
 
 
+def shares_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    test = np.may_share_memory if max_work == "MAY_SHARE_BOUNDS" else np.shares_memory
+    return bool(test(*Call().unwrapped((a, b))))
+
+
+def may_share_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    return shares_memory(a, b, max_work or "MAY_SHARE_BOUNDS")
+
+
 def _broadcast_to(array: Any, shape: Any) -> Any:
     """CuPy has no read-only arrays."""
     view = np.broadcast_to(array, shape)
@@ -244,6 +254,7 @@ def _broadcast_to(array: Any, shape: Any) -> Any:
 OWN = {
     **{each.__name__: each for each in (array, asarray, from_dlpack, asnumpy, empty, empty_like)},
     **{each.__name__: each for each in (get_array_module, fuse, memoize, clear_memo)},
+    **{each.__name__: each for each in (shares_memory, may_share_memory)},
     **{"ndarray": ndarray, "ufunc": ufunc, "flatiter": arrays.flatiter, "asanyarray": asarray},
     "take": on_the_host(arrays.take, "take"),
     "put": on_the_host(_put, "put"),

@@ -67,8 +67,12 @@ class Function:
         enable_cooperative_groups: bool = False,
     ) -> None:
         self._check(args)
+        # As CuPy does, so an empty grid still runs one block.
+        grid, block = (tuple(max(extent, 1) for extent in each) for each in (grid, block))
         arguments = list(map(_passed, self._parameters, args))
-        self.run(Geometry(grid, block, int(shared_mem), enable_cooperative_groups), arguments, stream)
+        self.run(
+            Geometry(grid, block, int(shared_mem), enable_cooperative_groups), arguments, stream
+        )
 
     def run(self, geometry: Geometry, arguments: Sequence[Argument], stream: Any) -> None:
         try:

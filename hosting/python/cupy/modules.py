@@ -32,7 +32,7 @@ _OWN: dict[str, Mapping[str, Any]] = {
         "get_default_pinned_memory_pool": lambda: _PINNED_POOL,
         "show_config": lambda: print("gputool's stand-in for CuPy"),  # noqa: T201
     },
-    "cupy._core": {**_KERNELS, "ndarray": functions.OWN["ndarray"]},
+    "cupy._core": {**_KERNELS, **extras.CORE, "ndarray": functions.OWN["ndarray"]},
     "cupy._core.core": {"ndarray": functions.OWN["ndarray"]},
     "cupy._core._routines_indexing": extras.INDEXING,
     "cupy._core._scalar": {"get_typename": get_typename},

@@ -23,7 +23,8 @@ _type_reduce *const _partial = (_type_reduce *)_bytes;
 const unsigned _rank = threadIdx.x % team_;
 const ptrdiff_t _i = (ptrdiff_t(blockIdx.x) * {block} + threadIdx.x) / team_;
 _type_reduce _s = _type_reduce({identity});
-for (ptrdiff_t _J = _rank; _i < _out_ind.size() && _J * _out_ind.size() < _in_ind.size(); _J += team_) {{
+const ptrdiff_t _length = _i < _out_ind.size() ? _in_ind.size() / _out_ind.size() : 0;
+for (ptrdiff_t _J = _rank; _J < _length; _J += team_) {{
 const ptrdiff_t _j = _J * _out_ind.size() + _i;
 _in_ind.set(_j);
 {map_mark}{inputs} const _type_reduce _mapped = static_cast<_type_reduce>(
@@ -99,7 +100,9 @@ class ReductionKernel:
             inputs = operands.spread(self.in_params, arguments, shape)
             results = operands.spread(self.out_params, outputs, out_shape)
             order = [*reduced, *kept]
-            self._launch(inputs, results, types, order, [shape[i] for i in order], out_shape, stream)
+            self._launch(
+                inputs, results, types, order, [shape[i] for i in order], out_shape, stream
+            )
         return outputs[0]
 
     def _launch(
@@ -159,7 +162,8 @@ class ReductionKernel:
                 *(each.setting_up(out_extents, False) for each in outputs),
                 f"const long long _in_shape[] = {{{', '.join(in_extents)}}};",
                 f"const long long _out_shape[] = {{{', '.join(out_extents)}}};",
-                f"CIndexer<{in_ndim}> _in_ind(_in_shape); CIndexer<{out_ndim}> _out_ind(_out_shape);",
+                f"CIndexer<{in_ndim}> _in_ind(_in_shape);",
+                f"CIndexer<{out_ndim}> _out_ind(_out_shape);",
                 f"{{ {' '.join(each.raw_binding() for each in every)}{body}}} }}\n",
             ]
         )

@@ -117,7 +117,7 @@ class _Attributes(dict[str, int]):
     def __missing__(self, name: str) -> int:
         return card.attribute(name)
 
-    def get(self, name: str, default: Any = None) -> int:  # type: ignore[override]
+    def get(self, name: str, default: Any = None) -> int:
         return self[name]
 
 

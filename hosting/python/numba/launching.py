@@ -60,11 +60,17 @@ class Function:
         self.kernel.is_described_by_its_types, self.kernel.wording = False, _WORDING
         built = self.kernel.built
         self.attrs = SimpleNamespace(
-            regs=REGISTERS, const=0, local=0, shared=built.shared.static_bytes, maxthreads=built.max_block
+            regs=REGISTERS,
+            const=0,
+            local=0,
+            shared=built.shared.static_bytes,
+            maxthreads=built.max_block,
         )
 
     def ptx(self) -> str:
-        return clang.remembered_ptx(installation().toolchain, card.architecture(), self.ir, True, True)
+        return clang.remembered_ptx(
+            installation().toolchain, card.architecture(), self.ir, True, True
+        )
 
     def launch(
         self, given: Sequence[Any], grid: Any, block: Any, stream: Any, shared_bytes: int
@@ -76,15 +82,20 @@ class Function:
         if settings().capture:
             from gputool.hosting.python.numba.recorder import recorder_of
 
-            described = dict(zip(self._names, zip(compiled.argument_types, given, strict=True), strict=True))
-            watcher = functools.partial(recorder_of(session()).watching, compiled.py_func, described)
+            described = dict(
+                zip(self._names, zip(compiled.argument_types, given, strict=True), strict=True)
+            )
+            watcher = functools.partial(
+                recorder_of(session()).watching, compiled.py_func, described
+            )
         geometry = Geometry(grid, block, shared_bytes, compiled.cooperative)
         try:
             launch(self.kernel, geometry, passing.arguments, stream_of(stream), watcher)
         except CallFailed as error:
             reason = str(error).partition(_OPTING_IN)[0]
             raise driver_module().CudaAPIError(
-                INVALID_VALUE, f"Call to cuLaunchKernel results in CUDA_ERROR_INVALID_VALUE: {reason}"
+                INVALID_VALUE,
+                f"Call to cuLaunchKernel results in CUDA_ERROR_INVALID_VALUE: {reason}",
             ) from None
         except LaunchFailed as error:
             raise driver_module().CudaAPIError(LAUNCH_FAILED, str(error)) from None
@@ -122,11 +133,15 @@ class _Passing:
 
     def add(self, name: str, kind: Any, value: Any) -> None:
         for extension in reversed(self._extensions):
-            kind, value = extension.prepare_args(kind, value, stream=self._stream, retr=self.write_backs)
+            kind, value = extension.prepare_args(
+                kind, value, stream=self._stream, retr=self.write_backs
+            )
         if isinstance(kind, types.Array):
             array = self._on_the_device(value)
             self.arguments += [0, 0, array.size, array.itemsize, NamedArray(name, array)]
-            self.arguments += [word.to_bytes(8, "little", signed=True) for word in (*array.shape, *array.strides)]
+            self.arguments += [
+                word.to_bytes(8, "little", signed=True) for word in (*array.shape, *array.strides)
+            ]
         elif isinstance(kind, types.Record):
             self.arguments.append(NamedArray(name, self._on_the_device(value)))
         elif isinstance(kind, types.BaseTuple):

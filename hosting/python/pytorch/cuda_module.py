@@ -13,9 +13,8 @@ from typing import Any
 import torch
 
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
-from gputool.hosting.python.outbox import OUTBOX
+from gputool.hosting.python.outbox import OUTBOX, settings
 from gputool.hosting.python.pytorch.sides import CARD
-from gputool.hosting.python.outbox import settings
 from gputool.hosting.server.calls.devices import properties_of
 
 # These would go on to use the real CUDA, and they work as well on the CPU.
@@ -111,7 +110,9 @@ def _no_graphs(*arguments: Any, **keywords: Any) -> None:
 
 def _answer_for_the_accelerator(name: str, answer: Any) -> None:
     """PyTorch's own code would go on to use the real one."""
-    truthful = getattr(torch.accelerator, name)
+    # An older PyTorch has fewer of them.
+    if not (truthful := getattr(torch.accelerator, name, None)):
+        return
 
     def answering(*arguments: Any, **keywords: Any) -> Any:
         is_pytorchs = sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")

@@ -9,8 +9,7 @@ from typing import Any
 from gputool.devices.triton.compiler import EMULATED_PTX_VERSION
 from gputool.devices.triton.kernels import NEEDS_ANOTHER_CARD
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE, WARP_SIZE, Architecture
-from gputool.hosting.python.outbox import OUTBOX
-from gputool.hosting.python.outbox import settings
+from gputool.hosting.python.outbox import OUTBOX, settings
 from gputool.hosting.python.triton import autotuning
 from gputool.hosting.python.triton.launcher import Binary, Launcher
 from gputool.hosting.server.calls.devices import properties_of

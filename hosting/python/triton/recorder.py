@@ -15,18 +15,18 @@ from gputool.hosting.capture.recording import (
     Sighting,
     Undescribable,
 )
+from gputool.hosting.python.recording import complete, snapshot, span_of
 from gputool.hosting.python.session import Session
 from gputool.hosting.python.triton.arguments import Arguments
 from gputool.hosting.python.triton.comparing import dtype_of
 from gputool.hosting.python.views import View
 from gputool.hosting.server.kernels import Launch, without_ones
-from gputool.hosting.python.recording import complete, snapshot, span_of
 
 _OPTIONS = ("num_warps", "num_stages")
 
 
 def _nbytes(view: View) -> int:
-    return span_of(view).stop - span_of(view).start
+    return int(span_of(view).stop - span_of(view).start)
 
 
 def _as_define(name: str, value: Any) -> Any:

@@ -63,7 +63,9 @@ def _imports(described: Described, text: str, path: Path) -> Imports:
         if described.captured and entry == described.captured.name:
             continue
         if entry in statements.numba_kernels_in(statements.parsed(text, path)):
-            raise described.error("language", f"{entry} is a Numba kernel. Write `language: numba`.")
+            raise described.error(
+                "language", f"{entry} is a Numba kernel. Write `language: numba`."
+            )
         if entry not in kernels:
             raise described.error("entry", unknown("@triton.jit function", entry, kernels))
         needed.append(statements.needed_for(text, path, entry, not described.has_parameters))

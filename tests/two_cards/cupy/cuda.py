@@ -2,8 +2,10 @@
 `cooperative` each such launch, and a file `exclusive-N` puts card N in exclusive mode.
 """
 
+import contextlib
 import dataclasses
 import fcntl
+import functools
 import os
 import pickle
 import sys
@@ -17,23 +19,24 @@ import numpy as np
 
 from gputool.devices.compilers import nvidia
 from gputool.devices.compilers.signatures import SIZE_OF, name_expressions
-from gputool.devices.emulated.builds import Build, build_cuda, new_context
+from gputool.devices.emulated.builds import Build, build_cuda, new_context, toolchain
 from gputool.devices.emulated.findings import first_faults
+from gputool.devices.numba import compiler as numba_compiler
+from gputool.devices.numba import kernels as numba_kernels
 from gputool.devices.resources import Binary, Resources
 from gputool.devices.status import Status
 from gputool.devices.triton import resources as triton_resources
 from gputool.devices.triton.compiler import Compiler, Target
 from gputool.devices.worker.child import last_deadline
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE as ARCHITECTURE
+from gputool.emulator.cuda import clang
 from gputool.emulator.report import Report
+from gputool.hosting.python.cupy.memory import OutOfMemoryError
+from gputool.hosting.python.cupy.streams import CUDARuntimeError
 from gputool.spec.plan import Launch, Program
 
 FOLDER, REGISTERS = Path(os.environ["TWO_CARDS"]), 40
 UNITS, RESIDENT_BLOCKS = 4, 2
-
-
-class CUDARuntimeError(RuntimeError):
-    pass
 
 
 class Stream:
@@ -178,6 +181,22 @@ def _compile_triton(compiler, specialisation, options, original=Compiler.compile
     return dataclasses.replace(compiled, cubin=pickle.dumps((compiled.name, compiled.ptx)))
 
 
+def _import_numba(original=numba_kernels.import_numba):
+    """Its compiler gets no NVVM here either."""
+    numba = original()
+    _numba_patches.enter_context(numba_compiler.without_a_driver(ARCHITECTURE))
+    return numba
+
+
+def _numba_cubin(compiled):
+    ir = numba_compiler.ir_of(toolchain(), ARCHITECTURE, compiled)
+    ptx = clang.ptx_of(toolchain(), ARCHITECTURE, ir, True, True)
+    ptx = ptx.replace(numba_compiler.symbol_of(compiled), compiled.entry_name)
+    return pickle.dumps((compiled.entry_name, ptx))
+
+
+_numba_patches = contextlib.ExitStack()
+numba_kernels.import_numba, numba_kernels.cubin_of = functools.cache(_import_numba), _numba_cubin
 nvidia.build_cubin, Compiler.compile = _build, _compile_triton
 triton_resources.resources_of = lambda compiled, *_: Resources(REGISTERS, 0, compiled.shared_bytes)
 
@@ -265,4 +284,4 @@ driver = SimpleNamespace(
     occupancyMaxActiveBlocksPerMultiprocessor=lambda *_: RESIDENT_BLOCKS,
     funcSetAttribute=lambda *_: None,
 )
-memory = SimpleNamespace(OutOfMemoryError=MemoryError)
+memory = SimpleNamespace(OutOfMemoryError=OutOfMemoryError)

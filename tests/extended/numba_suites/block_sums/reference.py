@@ -1,0 +1,2 @@
+def reference(x, sums, **_):
+    return sums + x.sum()
