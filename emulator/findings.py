@@ -124,6 +124,11 @@ class Narrator:
             case Kind.OUT_OF_BOUNDS:
                 unused = "" if found.is_harmful and not found.line_of_use else f". {used}"
                 return f"out of bounds at {here}: {thread} {verb} {place}{extent}{unused}"
+            case Kind.BAD_AXIS:
+                return (
+                    f"out of bounds at {here}: {thread} uses the index {_signed(found.address)}, "
+                    f"and its axis of the array has the length {found.size:,}"
+                )
             case Kind.MISALIGNED:
                 offset = f"{found.address % found.size} past a multiple of {found.size}"
                 access = f"{thread} {verb} {found.size} bytes at {place}"
@@ -200,7 +205,7 @@ class Narrator:
                 others = f", but {self._thread(found.other_thread, None)} waits at {there}"
                 others = others if found.other_line else ""
                 return f"deadlock: {thread} waits at {here}{mask_text}{others}"
-        number = found.address - (found.address >> 63 << 64)
+        number = _signed(found.address)
         mask_text = f"{found.address:#010x}"
         return _PLAIN[kind].format(
             here=here, there=there, thread=thread, number=number, mask=mask_text
@@ -241,9 +246,10 @@ class Narrator:
             return f"{both}, {gaps[Gap(found.gap)]}"
         is_same_warp = found.other_thread // 32 == found.thread // 32
         barrier = "__syncwarp()" if is_same_warp else "__syncthreads()"
-        return (
-            f"{both}, with no {'tl.debug_barrier()' if self.runs_tiles else barrier} between them"
-        )
+        barrier = "tl.debug_barrier()" if self.runs_tiles else barrier
+        is_scatter = found.line == found.other_line and self.memory.holder_of(found.address)
+        advice = ". If both are meant to update it, use an atomic" if is_scatter else ""
+        return f"{both}, with no {barrier} between them{advice}"
 
     def _at(self, index: int) -> str:
         return str(self.kernel.sites[index]) if index else "an unknown line"
@@ -279,6 +285,10 @@ class Narrator:
                 )
             return "local memory", " outside its variables"
         return f"the address {address:#x}", ", which is in no array"
+
+
+def _signed(word: int) -> int:
+    return word - (word >> 63 << 64)
 
 
 def _variable(name: str | None) -> str:

@@ -102,7 +102,7 @@ class Launcher:
         self._printed_characters = 0
         # What the engine's state points to.
         self._arguments = ctypes.create_string_buffer(kernel.argument_bytes)
-        self._allowed = np.zeros(len(kernel.sites), np.uint32)
+        self._allowed = np.zeros(len(kernel.sites), np.uint64)
         self._block_ids = self._touched = np.zeros(0, np.uint32)
         self._memory_version = -1
         self.state = self._new_state()

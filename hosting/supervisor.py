@@ -211,10 +211,10 @@ class Supervisor:
         elif result.exit_code == 0 and not result.launches:
             result.unchecked.append(Unchecked(None, NO_LAUNCH if result.programs else NO_PROGRAM))
         for allowance in self._installation.settings.allowances:
-            if not any(f"({allowance.reason})" in each.message for each in result.findings):
-                message = (
-                    f"nothing needed the allowance of {allowance.finding} ({allowance.reason})"
-                )
+            allowed = (each for each in result.findings if f"({allowance.reason})" in each.message)
+            if not any(allowance.kernel in (None, each.kernel) for each in allowed):
+                what = " in ".join(filter(None, (allowance.finding, allowance.kernel)))
+                message = f"nothing needed the allowance of {what} ({allowance.reason})"
                 result.findings.append(
                     RunFinding(Severity.NOTE, "allowance", message, "", None, [], [])
                 )

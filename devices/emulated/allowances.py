@@ -10,7 +10,7 @@ from gputool.spec.plan import Allowance
 # By the names that `allow` has for them.
 ALLOWABLE = {
     "race": (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.HIDDEN_RACE),
-    "out_of_bounds": (Kind.OUT_OF_BOUNDS, Kind.BAD_INDEX, Kind.PAST_SHARED_MEMORY),
+    "out_of_bounds": (Kind.OUT_OF_BOUNDS, Kind.BAD_INDEX, Kind.BAD_AXIS, Kind.PAST_SHARED_MEMORY),
     "uninitialised": (Kind.UNINITIALISED, Kind.PENDING_COPY, Kind.PARTLY_WRITTEN),
     "divergent_barrier": (Kind.DIVERGENT_BARRIER,),
     "shuffle_mask": (Kind.OWN_LANE_MISSING, Kind.ABSENT_LANE),

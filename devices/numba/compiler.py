@@ -92,15 +92,15 @@ def _with_axis_checks(item_pointer: Any) -> Any:
         boundscheck: bool = False,
     ) -> Any:
         is_for_a_card = builder.module.triple.startswith("nvptx")
-        if is_for_a_card and len(shape) > 1 and _is_an_element(sys._getframe(1)):
+        if is_for_a_card and _is_an_element(sys._getframe(1)):
             report = builder.module.globals.get(OUTSIDE_AXIS) or ir.Function(
-                builder.module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)]), OUTSIDE_AXIS
+                builder.module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3), OUTSIDE_AXIS
             )
             for index, extent in zip(inds, shape, strict=False):
                 least = builder.neg(extent) if wraparound else index.type(0)
                 before = builder.icmp_signed("<", index, least)
                 with builder.if_then(builder.or_(before, builder.icmp_signed(">=", index, extent))):
-                    builder.call(report, [index])
+                    builder.call(report, [index, extent, index.type(len(shape))])
         return item_pointer(
             context, builder, data, shape, strides, layout, inds, wraparound, boundscheck
         )

@@ -1,6 +1,7 @@
 """Matches a Numba kernel with its `kernel.yaml`, and compiles it for the types that this gives."""
 
 import importlib
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -46,6 +47,8 @@ class NumbaKernel:
                 Status.MACHINE_FAILED if isinstance(error, DeviceError) else Status.BUILD_FAILED
             )
             raise KernelFault(status, str(error).rstrip(".")) from None
+        if inspect.isfunction(self._dispatcher):
+            self._dispatcher = self._numba.cuda.jit(self._dispatcher)
         code = self._dispatcher.py_func.__code__
         names = list(code.co_varnames[: code.co_argcount])
         listed = [formal.name for formal in dict(program.entries)[entry]]

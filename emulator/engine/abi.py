@@ -95,11 +95,11 @@ class Role(IntEnum):
 class Kind(IntEnum):
     OUT_OF_BOUNDS, MISALIGNED, INPUT_WRITTEN, UNINITIALISED, PENDING_COPY, RACE = range(6)
     DIVERGENT_BARRIER, BARRIER_AFTER_EXIT, OWN_LANE_MISSING, ABSENT_LANE = range(6, 10)
-    PARTIAL_WARP, BAD_INDEX, BAD_SHIFT, DEADLOCK, ENDLESS_LOOP, OUT_OF_TIME = range(10, 16)
-    ASSERTION, TRAP, TOO_DEEP, EXHAUSTED = range(16, 20)
-    STALE_READ, COPY_OVERWRITTEN, BAD_COPY_SIZE, BAD_BARRIER, STREAM_RACE = range(20, 25)
-    NO_ACQUIRE, UNFENCED_VOLATILE, UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL = range(25, 29)
-    PAST_SHARED_MEMORY, PARTLY_WRITTEN, HIDDEN_RACE = range(29, 32)
+    PARTIAL_WARP, BAD_INDEX, BAD_AXIS, BAD_SHIFT, DEADLOCK, ENDLESS_LOOP = range(10, 16)
+    OUT_OF_TIME, ASSERTION, TRAP, TOO_DEEP, EXHAUSTED, STALE_READ, COPY_OVERWRITTEN = range(16, 23)
+    BAD_COPY_SIZE, BAD_BARRIER, STREAM_RACE, NO_ACQUIRE, UNFENCED_VOLATILE = range(23, 28)
+    UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL, PAST_SHARED_MEMORY, PARTLY_WRITTEN = range(28, 32)
+    HIDDEN_RACE = 32
 
     @property
     def is_fragile(self) -> bool:
@@ -199,10 +199,10 @@ class LaunchState(ctypes.Structure):
         (FitShadow, "fit_shadow"),
         (NameStore, "name_store"),
         (Streams, "streams"),
-        (c_uint64, "steps_to_pause most_steps"),
+        (c_uint64, "steps_to_pause most_steps survivable"),
         (c_uint32, "slots constant_slots lines allocation_count shared_count local_count"),
         (c_uint32, "argument_words first_window host_range_count touched_count"),
-        (c_uint32, "survivable global_granule_bits"),
+        (c_uint32, "global_granule_bits"),
         (c_uint32 * 3, "grid block"),
         (c_uint32, "blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
         (c_uint32, "first_page pages resident_blocks host_threads"),

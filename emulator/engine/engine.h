@@ -193,7 +193,7 @@ typedef struct {
     u32 *touched;
     const Region *shared, *locals;
     // For each line, a bit for each kind of finding that is allowed there.
-    const u32 *allowed;
+    const u64 *allowed;
     // The block that each of this launch's pages of stamps was given to.
     u32 *owners;
     // The blocks to run, in order. Null for all of them, from the first.
@@ -206,10 +206,10 @@ typedef struct {
     Streams streams;
     // After so many steps a thread of the host starts no more blocks, and after so many it stops.
     u64 steps_to_pause, most_steps;
+    // A bit for each kind of fault after which the launch goes on.
+    u64 survivable;
     u32 slots, constant_slots, lines, allocation_count, shared_count, local_count;
     u32 argument_words, first_window, host_range_count, touched_count;
-    // A bit for each kind of fault after which the launch goes on.
-    u32 survivable;
     // No write to global memory is narrower than this.
     u32 global_granule_bits;
     u32 grid[3], block[3], blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;

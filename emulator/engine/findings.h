@@ -15,6 +15,7 @@ enum Kind : u8 {
     ABSENT_LANE,
     PARTIAL_WARP,
     BAD_INDEX,
+    BAD_AXIS,
     BAD_SHIFT,
     DEADLOCK,
     ENDLESS_LOOP,

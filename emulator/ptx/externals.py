@@ -16,11 +16,11 @@ from gputool.source.pruning.clang import UNBUILT
 
 # Numba's code is made to call this. With such a name, an optimised build leaves it out.
 OUTSIDE_AXIS = "__ubsan_handle_outside_axis"
-# Each of clang's checks, its handler here, and the argument that failed it.
+# Each of clang's checks, its handler here, and the arguments that it takes.
 _CHECKS = {
-    "__ubsan_handle_out_of_bounds": ("bad_index", 1),
-    OUTSIDE_AXIS: ("bad_axis", 0),
-    "__ubsan_handle_shift_out_of_bounds": ("bad_shift", 2),
+    "__ubsan_handle_out_of_bounds": ("bad_index", [1]),
+    OUTSIDE_AXIS: ("bad_axis", [0, 1, 2]),
+    "__ubsan_handle_shift_out_of_bounds": ("bad_shift", [2]),
 }
 
 
@@ -92,8 +92,8 @@ def call(
     elif name == "__assertfail":
         stop(builder, Kind.ASSERTION)
     elif name in _CHECKS:
-        handler, index = _CHECKS[name]
-        builder.emit(handler, [_argument(builder, arguments[index], "u64")])
+        handler, places = _CHECKS[name]
+        builder.emit(handler, [_argument(builder, arguments[place], "u64") for place in places])
     elif found := re.search(rf"{UNBUILT}([a-z]+)_(\d+)_", name):
         raise Unbuilt(found[1], int(found[2]))
     else:

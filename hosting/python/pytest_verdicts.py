@@ -73,6 +73,9 @@ class Verdicts:
         self._launches, self._on_the_host = 0, Counter[str]()
         self._unchecked: dict[str, str] = {}
         self._warnings: dict[str, None] = {}
+        # Why a subtest of the test at hand was left unchecked.
+        self._reasons_of_subtests: list[str] = []
+        self._is_calling = False
         OUTBOX.kept = []
 
     @pytest.hookimpl(tryfirst=True)
@@ -80,6 +83,15 @@ class Verdicts:
         OUTBOX.test = item.nodeid
         if session := _session():
             session.start_test(item.nodeid)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, Any]:
+        """A report that is made meanwhile is a subtest's."""
+        self._is_calling = True
+        try:
+            return (yield)
+        finally:
+            self._is_calling = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, Any]:
@@ -120,6 +132,11 @@ class Verdicts:
         faults += [str(each) for each in messages if isinstance(each, InternalError)]
         notes["warnings"] = [_text_of(x) for x in findings if x.severity is Severity.WARNING]
         reasons = [each.reason for each in messages if isinstance(each, Unchecked)]
+        if self._is_calling:
+            self._reasons_of_subtests += reasons
+        else:
+            reasons = reasons or ([] if report.failed else self._reasons_of_subtests)
+            self._reasons_of_subtests = []
         if faults:
             if report.failed and not reasons:
                 report.sections.append(("The test's own failure", str(report.longrepr)))

@@ -71,7 +71,7 @@ class Rivals:
             kind,
             opening.message + rest,
             (*opening.lines, *lines),
-            opening.kernel,
+            opening.kernel or earlier.kernel,
             opening.details,
             opening.detail_lines,
         )

@@ -18,10 +18,12 @@ from gputool.spec.languages.triton import statements
 def _read(described: Described) -> Source:
     last = described.files[-1]
     text, path = (last, described.home / TEXT) if isinstance(last, str) else (read_text(last), last)
-    kernels, needed = statements.numba_kernels_in(statements.parsed(text, path)), []
+    # Some programs only call `cuda.jit` where they launch the function.
+    body, needed = statements.parsed(text, path).body, []
+    kernels = [node.name for node in body if isinstance(node, ast.FunctionDef)]
     for entry in described.entries:
         if entry not in kernels:
-            raise described.error("entry", unknown("@cuda.jit function", entry, kernels))
+            raise described.error("entry", unknown("function", entry, kernels))
         needed.append(statements.needed_for(text, path, entry, keeps_autotune=False))
     imports = local_imports("\n".join(needed), path.resolve(), searches_path=True)
     return Source(line_mark(1, path.name) + text, path, imports=imports)

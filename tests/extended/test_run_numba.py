@@ -11,7 +11,10 @@ EXAMPLE = ROOT / "examples/numba_project/test_smooth.py"
 WRONG = {
     "test_past_an_array": ("out of bounds", "wrong.py:9 (called from wrong.py:14)", "reads x[8]"),
     "test_a_device_array_that_nothing_wrote": ("uninitialised", "reads x[1]", "step[1, 8]"),
-    "test_past_an_axis": ("out of bounds", "the index 4", "its axis"),
+    "test_past_an_axis": ("out of bounds", "the index 4", "has the length 4"),
+    "test_past_a_row": ("out of bounds", "the index 4", "has the length 4"),
+    "test_another_type_than_the_signatures": ("argument type", "float32", "array of float64"),
+    "test_another_layout_than_the_signatures": ("argument type", "`x`", "C-contiguous"),
     "test_no_barrier": ("race", "shared tile", "cuda.syncthreads()"),
     "test_past_a_local_array": ("out of bounds", "own[i] = i"),
 }

@@ -12,11 +12,11 @@ EXAMPLE = ROOT / "examples/cupy_project/test_moving_mean.py"
 WRONG = {
     "test_past_a_raw_array": (
         "out of bounds",
-        "wrong.py:19: thread 7 of block 0 reads x[8]",
+        "wrong.py:21: thread 7 of block 0 reads x[8]",
         "shape (8,)",
     ),
     "test_in_a_text_that_was_put_together": ("race", "count.cu:2: total[0] += x"),
-    "test_a_view_with_gaps": ("out of bounds", "wrong.py:9", "outside the view x"),
+    "test_a_view_with_gaps": ("out of bounds", "wrong.py:11", "outside the view x"),
     "test_empty": ("uninitialised", "reads x[0]"),
     "test_another_type_of_array": ("argument type", "`double* x`", "array of float32"),
     "test_a_python_float": ("argument type", "`float factor`", "numpy.float32(...)"),
@@ -30,17 +30,19 @@ pytestmark = pytest.mark.slow
 
 def test_right_tests_pass_with_no_finding():
     result = run_suite(SUITES / "right.py", "--strict", expect=0)
-    assert [tag for tag, _ in outcomes().values()] == ["passed"] * 13
+    assert [tag for tag, _ in outcomes().values()] == ["passed"] * 14
     assert result["programs"][0]["on_the_host"]["sparse.toarray"] == 1
     assert "ran on NumPy or SciPy, and were not checked" in result["stderr"]
 
 
 def test_a_finding_fails_its_test_and_what_is_lacking_does_not_pass():
-    run_suite(SUITES / "wrong.py", expect=1)
+    result = run_suite(SUITES / "wrong.py", expect=1)
     check_findings(WRONG)
     tag, text = outcomes()["test_what_is_lacking"]
     assert tag == "skipped" and "does not have cupy.cuda.texture.TextureObject" in text
     assert outcomes()["test_right_after_all_that"][0] == "passed"
+    assert outcomes()["test_a_part_is_lacking"][0] == "skipped"
+    assert any("It is not used now" in each["message"] for each in result["findings"])
 
 
 def test_an_allowance_can_name_a_kernel():

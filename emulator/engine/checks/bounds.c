@@ -114,14 +114,31 @@ static void suspect_index(Warp *warp, const Instruction *instruction, u32 lane, 
     warp->suspect = note(warp, instruction, lane, BAD_INDEX, index);
 }
 
+static void suspect_axis(Warp *warp, const Instruction *instruction, u32 lane, u64 index,
+                         u64 extent)
+{
+    Finding found = {.kind = BAD_AXIS, .line = instruction->line, .address = index, .size = extent};
+    warp->suspect = report(warp, lane, found);
+}
+
 // Shared and global arrays are often indexed as if flat. A local one may be split into registers,
 // so each of its indices must be in range.
-static void settle_suspect_index(Warp *warp, bool is_local)
+static void settle_suspect_index(Warp *warp, bool is_harmful)
 {
     Finding *found = &warp->host->findings[warp->suspect];
-    if (is_local && warp->suspect >= FIRST_FINDING) {
+    if (is_harmful && warp->suspect >= FIRST_FINDING) {
         found->is_harmful = true;
         judge(warp->host, found);
     }
     warp->suspect = 0;
+}
+
+// An index past a row of a larger array. One that leaves the memory too gets a better finding.
+RARE bool is_past_a_row(Warp *warp, Access access, const u64 *addresses)
+{
+    const Finding *found = &warp->host->findings[warp->suspect];
+    if (warp->suspect < FIRST_FINDING || found->kind != BAD_AXIS) return false;
+    access.address = addresses[found->thread % 32];
+    locate(warp, &access);
+    return is_inside(access, access.size);
 }

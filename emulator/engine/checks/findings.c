@@ -6,7 +6,7 @@ enum { WARNINGS_END = FINDINGS_END - 32, NOTES_END = WARNINGS_END - 32 };
 
 static bool is_allowed(const LaunchState *launch, const Finding *found)
 {
-    u32 kinds = launch->allowed[found->line];
+    u64 kinds = launch->allowed[found->line];
     if (found->kind == RACE || found->kind == DIVERGENT_BARRIER)
         kinds |= launch->allowed[found->other_line];
     return kinds >> found->kind & 1;

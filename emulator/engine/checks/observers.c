@@ -16,7 +16,8 @@ INLINE void on_request(Warp *warp, Access access, Slot slot, const u64 *addresse
 {
     require_values(warp, access.instruction, slot, access.lanes);
     bool is_local = window_of(addresses[first_lane(access.lanes)]) == LOCAL_WINDOW;
-    if (warp->suspect) settle_suspect_index(warp, is_local);
+    if (warp->suspect)
+        settle_suspect_index(warp, is_local || is_past_a_row(warp, copy_of(access), addresses));
     if (is_local) check_local_alignment(warp, access, addresses);
     if (warp->launch->measures_reach) measure_reach(warp, copy_of(access), addresses);
     count_traffic(warp, access, addresses);

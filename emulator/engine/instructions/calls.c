@@ -20,19 +20,21 @@ HANDLER(print)
     }
 }
 
-// These two are called by checks that the compiler put in. Slots: the index, or the count.
+// These are called by checks that the compiler put in. Slots: the index, or the count.
 HANDLER(bad_index)
 {
     u32 lane = first_lane(lanes);
     suspect_index(warp, instruction, lane, get(warp, instruction->slot[0], lane));
 }
 
-// In Python each index must be within its own axis, wherever the array lies.
+// In Python each index must be within its own axis, wherever the array lies. Slots: the index,
+// the length of its axis, and the number of axes.
 HANDLER(bad_axis)
 {
+    const Slot *slot = instruction->slot;
     u32 lane = first_lane(lanes);
-    suspect_index(warp, instruction, lane, get(warp, instruction->slot[0], lane));
-    settle_suspect_index(warp, true);
+    suspect_axis(warp, instruction, lane, get(warp, slot[0], lane), get(warp, slot[1], lane));
+    if (get(warp, slot[2], lane) > 1) settle_suspect_index(warp, true);
 }
 
 HANDLER(bad_shift)

@@ -86,6 +86,16 @@ def launch(
         raise LaunchFailed(f"the launch of {kernel.name} ended with cudaError{failure}")
 
 
+def report_argument(kernel: CudaKernel, problem: str, severity: Severity) -> None:
+    owner = session()
+    with owner.turn(keeps_order=True):
+        site = owner.reporter.stacks.site(0)
+        if owner.reporter.is_new("argument_type", site, problem):
+            message = f"in the launch of {kernel.name} at {site}, {problem}"
+            lines = (*site.lines[:1], *filter(None, [site.test]))
+            owner.reporter.report(severity, Account("argument_type", message, lines, kernel.name))
+
+
 def _in_three(extents: Sequence[int]) -> tuple[int, ...]:
     return (*map(int, extents), 1, 1, 1)[:3]
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -43,6 +44,8 @@ _OF_THE_HOST = """broadcast_shapes can_cast common_type get_printoptions iscompl
     isrealobj isscalar iterable min_scalar_type ndim result_type set_printoptions shape size"""
 # These take an array for its type, as NumPy does with anything that has a `dtype`.
 _OF_TYPES = ("issubdtype", "promote_types")
+# These call a function of the user's, which takes and gives CuPy's arrays.
+_CALLING_BACK = ("apply_along_axis", "apply_over_axes", "piecewise")
 # NumPy gives a Python number for these.
 _GIVING_ARRAYS = ("allclose", "array_equal", "array_equiv", "count_nonzero")
 _OLDER_NAMES = {
@@ -100,6 +103,17 @@ def _refusing_host_arrays(function: Callable[..., Any], count: int | None) -> Ca
     return call
 
 
+def _calling_back(host: Callable[..., Any]) -> Callable[..., Any]:
+    def for_numpy(given: Any) -> Any:
+        if isinstance(given, list):
+            return list(map(for_numpy, given))
+        if not callable(given):
+            return given
+        return lambda *values, **named: Call().unwrapped(given(*Call().wrapped(values), **named))
+
+    return lambda *arguments, **keywords: host(*map(for_numpy, arguments), **keywords)
+
+
 def in_place_of(host: Any, name: str) -> Any:
     """CuPy's form of something of NumPy's or SciPy's. `name` is as in linalg.norm."""
     if isinstance(host, np.ufunc):
@@ -112,6 +126,8 @@ def in_place_of(host: Any, name: str) -> Any:
         return _without_wrapping(host)
     if name in _GIVING_ARRAYS:
         return on_the_host(lambda *given, **named: np.asarray(host(*given, **named)), name)
+    if name in _CALLING_BACK:
+        return on_the_host(_calling_back(host), name)
     is_arranging = name in _ARRANGING.split()
     function = on_the_host(host, name, waits=not is_arranging, is_counted=not is_arranging)
     if name in _DEVICE_ONLY.split():
@@ -250,12 +266,32 @@ def _broadcast_to(array: Any, shape: Any) -> Any:
     return np.lib.stride_tricks.as_strided(array, view.shape, view.strides)
 
 
+class broadcast:
+    def __init__(self, *given: Any) -> None:
+        self.shape = np.broadcast_shapes(*(getattr(each, "shape", ()) for each in given))
+        self.nd, self.size = len(self.shape), math.prod(self.shape)
+        self.values = tuple(
+            over(_broadcast_to(each._host, self.shape)) if isinstance(each, ndarray) else each
+            for each in given
+        )
+
+
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    """CuPy only asks that `out` has the right size."""
+    if out is None:
+        return np.dot(a, b)
+    out[...] = np.reshape(np.dot(a, b), out.shape)
+    return out
+
+
 # Those that are not simply NumPy's.
 OWN = {
     **{each.__name__: each for each in (array, asarray, from_dlpack, asnumpy, empty, empty_like)},
     **{each.__name__: each for each in (get_array_module, fuse, memoize, clear_memo)},
     **{each.__name__: each for each in (shares_memory, may_share_memory)},
     **{"ndarray": ndarray, "ufunc": ufunc, "flatiter": arrays.flatiter, "asanyarray": asarray},
+    "broadcast": broadcast,
+    "dot": in_place_of(_dot, "dot"),
     "take": on_the_host(arrays.take, "take"),
     "put": on_the_host(_put, "put"),
     "copyto": on_the_host(_copy_to, "copyto", is_counted=False),

@@ -1,5 +1,6 @@
 """Launches a built kernel as CuPy would, and reports the arguments that do not fit it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,17 +14,16 @@ from gputool.hosting.python.arrays.launching import (
     LaunchFailed,
     NamedArray,
     launch,
+    report_argument,
 )
 from gputool.hosting.python.cupy.argument_types import Parameter, mismatch
 from gputool.hosting.python.cupy.arrays import ndarray
 from gputool.hosting.python.cupy.errors import CUDADriverError
 from gputool.hosting.python.cupy.memory import MemoryPointer
 from gputool.hosting.python.cupy.streams import CUDARuntimeError, get_current_stream
-from gputool.hosting.python.session import session
 from gputool.hosting.report import Severity
 from gputool.hosting.server.failures import CallFailed
 from gputool.hosting.server.kernels import CudaKernel
-from gputool.hosting.server.reporter import Account
 
 _OPTING_IN = "first call cudaFuncSetAttribute with cudaFuncAttributeMaxDynamicSharedMemorySize"
 
@@ -87,18 +87,21 @@ class Function:
         if (given := len(arguments)) != (taken := len(self._parameters)):
             problem = f"it has {taken} parameters, and is given {given} arguments"
             # A card never looks at those that are left over.
-            self._report(problem, Severity.FAULT if given < taken else Severity.WARNING)
+            report_argument(
+                self.kernel, problem, Severity.FAULT if given < taken else Severity.WARNING
+            )
             if given < taken:
                 raise CUDADriverError(f"CUDA_ERROR_INVALID_VALUE: {problem}")
-        for parameter, argument in zip(self._parameters, arguments, strict=False):
-            if wrong := mismatch(parameter, argument):
-                self._report(wrong, Severity.FAULT)
+        pairs = zip(self._parameters, arguments, strict=False)
+        for place, (parameter, argument) in enumerate(pairs):
+            if not (wrong := mismatch(parameter, argument)):
+                continue
+            if self._uses(place):
+                report_argument(self.kernel, wrong, Severity.FAULT)
+            else:
+                report_argument(self.kernel, f"{wrong}. It is not used now", Severity.WARNING)
 
-    def _report(self, problem: str, severity: Severity) -> None:
-        owner, name = session(), self.kernel.name
-        with owner.turn(keeps_order=True):
-            site = owner.reporter.stacks.site(0)
-            if owner.reporter.is_new("argument_type", site, problem):
-                message = f"in the launch of {name} at {site}, {problem}"
-                lines = (*site.lines[:1], *filter(None, [site.test]))
-                owner.reporter.report(severity, Account("argument_type", message, lines, name))
+    def _uses(self, place: int) -> bool:
+        name = self.kernel.symbol.name
+        entry = self.kernel.optimised.kernel.globals.module.functions[name]
+        return bool(re.search(rf"_param_{place}\b", entry.text or ""))

@@ -24,6 +24,7 @@ from gputool.hosting.python.arrays.launching import (
     NamedArray,
     launch,
     loaded,
+    report_argument,
     symbol_in,
 )
 from gputool.hosting.python.arrays.storages import array_at
@@ -31,7 +32,9 @@ from gputool.hosting.python.cupy.arrays import ndarray
 from gputool.hosting.python.numba.device import driver_module, pointer_value, stream_of
 from gputool.hosting.python.outbox import settings
 from gputool.hosting.python.session import installation, session
+from gputool.hosting.report import Severity
 from gputool.hosting.server.failures import CallFailed
+from gputool.hosting.server.kernels import CudaKernel
 
 INVALID_VALUE, LAUNCH_FAILED = 1, 719
 # The emulator has no registers to count, and reports so many.
@@ -39,7 +42,6 @@ REGISTERS = 32
 _WORDING = {
     **{f"__{name}": f"cuda.{name}" for name in ("syncthreads", "syncwarp", "threadfence")},
     **{"<<<": "[", ">>>": "]", "third parameter": "fourth number"},
-    "the length that the array is declared with": "its axis of the array",
 }
 _OPTING_IN = " For more, first call"
 
@@ -75,7 +77,7 @@ class Function:
     def launch(
         self, given: Sequence[Any], grid: Any, block: Any, stream: Any, shared_bytes: int
     ) -> None:
-        compiled, passing = self._compiled, _Passing(self._compiled.extensions, stream)
+        compiled, passing = self._compiled, _Passing(self.kernel, self._compiled.extensions, stream)
         for name, kind, value in zip(self._names, compiled.argument_types, given, strict=True):
             passing.add(name, kind, value)
         watcher = None
@@ -126,8 +128,8 @@ class Function:
 class _Passing:
     """What one launch is given."""
 
-    def __init__(self, extensions: Sequence[Any], stream: Any) -> None:
-        self._extensions, self._stream = extensions, stream
+    def __init__(self, kernel: CudaKernel, extensions: Sequence[Any], stream: Any) -> None:
+        self._kernel, self._extensions, self._stream = kernel, extensions, stream
         self.arguments: list[Argument] = []
         self.write_backs: list[Callable[[], object]] = []
 
@@ -138,6 +140,7 @@ class _Passing:
             )
         if isinstance(kind, types.Array):
             array = self._on_the_device(value)
+            self._check(name, kind, array)
             self.arguments += [0, 0, array.size, array.itemsize, NamedArray(name, array)]
             self.arguments += [
                 word.to_bytes(8, "little", signed=True) for word in (*array.shape, *array.strides)
@@ -155,6 +158,27 @@ class _Passing:
             number = np.asarray(value).astype(as_dtype(kind))
             self.arguments += [word.tobytes() for word in number_words(number)]
 
+    def _check(self, name: str, kind: Any, array: Any) -> None:
+        """Numba does not hold an array to the signature that a kernel was given."""
+        if array.ndim != kind.ndim:
+            problem = f"`{name}` is declared with {kind.ndim} axes, and its array has {array.ndim}"
+            report_argument(self._kernel, problem, Severity.FAULT)
+            raise driver_module().CudaAPIError(INVALID_VALUE, problem)
+        if isinstance(kind.dtype, types.Number) and not _is_alike(
+            as_dtype(kind.dtype), array.dtype
+        ):
+            problem = (
+                f"`{name}` is declared with {kind.dtype}, and is given an array of {array.dtype}. "
+                "The kernel takes its bytes for the other type. Convert it with `astype`"
+            )
+        elif array.size and not {"C": array.flags.c_contiguous, "F": array.flags.f_contiguous}.get(
+            kind.layout, True
+        ):
+            problem = f"`{name}` is declared as {kind.layout}-contiguous, and its array is not"
+        else:
+            return
+        report_argument(self._kernel, problem, Severity.FAULT)
+
     def _on_the_device(self, value: Any) -> Any:
         """NumPy's array over its bytes. A host's array is copied there, and back."""
         if isinstance(value, ndarray):
@@ -169,6 +193,11 @@ class _Passing:
             self.write_backs.append(functools.partial(array.copy_to_host, value, self._stream))
         address = pointer_value(array.device_ctypes_pointer)
         return array_at(address, array.shape, array.dtype, array.strides, array)
+
+
+def _is_alike(declared: Any, given: Any) -> bool:
+    are_integers = declared.kind in "biu" and given.kind in "biu"
+    return bool(declared.itemsize == given.itemsize if are_integers else declared == given)
 
 
 def function_of(compiled: Any) -> Function:

@@ -55,3 +55,21 @@ def test_past_a_local_array():
 
 def test_what_is_lacking():
     cuda.to_device(np.ones(8)).get_ipc_handle()
+
+
+def test_past_a_row():
+    @cuda.jit
+    def first_row(x, y):
+        y[cuda.grid(1)] = x[0][cuda.grid(1)]
+
+    first_row[1, 5](np.ones((4, 4)), np.ones(5))
+
+
+def test_another_type_than_the_signatures():
+    cuda.jit("void(float32[:], float32[:])")(step.py_func)[1, 8](np.ones(9), np.ones(8))
+
+
+def test_another_layout_than_the_signatures():
+    cuda.jit("void(float64[::1], float64[:])")(step.py_func)[1, 4](
+        cuda.to_device(np.ones(10))[::2], np.ones(4)
+    )

@@ -141,3 +141,10 @@ def test_streams_that_wait_for_each_other():
     add(x, stream=second)
     add(x)
     assert x.sum() == 3 * 64
+
+
+def test_functions_that_differ_from_numpys():
+    assert cp.broadcast(cp.ones((3, 1)), cp.ones(4)).values[1].shape == (3, 4)
+    doubled = cp.apply_along_axis(lambda row: cp.convolve(cp.ones(2), row), 0, cp.ones(3))
+    assert doubled.tolist() == [1, 2, 2, 1]
+    assert cp.dot(cp.ones(4), cp.ones(4), out=cp.zeros(1)).tolist() == [4]

@@ -1,5 +1,7 @@
 """No assertion here can fail for the fault that its test has."""
 
+import unittest
+
 import cupy as cp
 import numpy as np
 
@@ -66,3 +68,14 @@ def test_what_is_lacking():
 def test_right_after_all_that():
     scale((1,), (8,), (cp.ones(8), y := cp.empty(8), TWO, 8))
     assert np.median(y) == 2
+
+
+class Parts(unittest.TestCase):
+    def test_a_part_is_lacking(self):
+        with self.subTest("texture"):
+            test_what_is_lacking()
+
+
+def test_another_type_that_is_not_used():
+    source = 'extern "C" __global__ void fill(float *unused, float *y) { y[threadIdx.x] = 1; }'
+    cp.RawKernel(source, "fill")((1,), (8,), (cp.ones(8), cp.ones(8, "float32")))
