@@ -4,6 +4,7 @@ The figures are from the CUDA programming guide's table of compute capabilities.
 """
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 WARP_SIZE = 32
@@ -14,6 +15,15 @@ EMULATED_UNITS = 8
 
 def rounded_up(count: int, step: int) -> int:
     return -(-count // step) * step
+
+
+def capability_of(target: str) -> int:
+    """90 for sm_90 or sm_90a."""
+    return int(target.removeprefix("sm_").rstrip("af"))
+
+
+def in_three(extents: Sequence[int]) -> tuple[int, ...]:
+    return (*map(int, extents), 1, 1, 1)[:3]
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,11 @@ class Architecture:
     @property
     def name(self) -> str:
         return f"sm_{self.capability}"
+
+    @property
+    def target(self) -> str:
+        """With the instructions that only this architecture has."""
+        return self.name + "a" * (self.capability >= 90)
 
     @property
     def is_emulated(self) -> bool:
@@ -86,9 +101,10 @@ _TABLE = (
     Architecture(80, warps=64, blocks=32, shared_kib=164, multiprocessors=108, ptx_version=78),
     Architecture(86, warps=48, blocks=16, shared_kib=100, multiprocessors=84, ptx_version=78),
     Architecture(87, warps=48, blocks=16, shared_kib=164),
-    Architecture(89, warps=48, blocks=24, shared_kib=100),
-    Architecture(90, warps=64, blocks=32, shared_kib=228),
-    Architecture(100, warps=64, blocks=32, shared_kib=228),
+    # An L40, an H100 and a B200.
+    Architecture(89, warps=48, blocks=24, shared_kib=100, multiprocessors=142, ptx_version=84),
+    Architecture(90, warps=64, blocks=32, shared_kib=228, multiprocessors=132, ptx_version=86),
+    Architecture(100, warps=64, blocks=32, shared_kib=228, multiprocessors=148, ptx_version=86),
     Architecture(103, warps=64, blocks=32, shared_kib=228),
     Architecture(110, warps=48, blocks=24, shared_kib=228),
     Architecture(120, warps=48, blocks=24, shared_kib=100),
@@ -96,3 +112,10 @@ _TABLE = (
 )
 ARCHITECTURES = {architecture.capability: architecture for architecture in _TABLE}
 DEFAULT_ARCHITECTURE = ARCHITECTURES[80]
+EMULATED = {capability: each for capability, each in ARCHITECTURES.items() if each.is_emulated}
+
+
+def first_emulated(targets: Iterable[str]) -> Architecture:
+    """The earliest of these that is emulated, or else the default."""
+    capabilities = EMULATED.keys() & set(map(capability_of, targets))
+    return EMULATED[min(capabilities)] if capabilities else DEFAULT_ARCHITECTURE

@@ -14,7 +14,7 @@ from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import Unsupported
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.launching import Launcher, LaunchOrder
-from gputool.emulator.limits import check_arguments, check_launch
+from gputool.emulator.limits import check_arguments, check_cluster, check_launch
 from gputool.emulator.memory import AddressSpace, Allocation, Bytes
 from gputool.emulator.module import Module
 from gputool.emulator.ptx.addresses import Linkage
@@ -107,6 +107,7 @@ class Context:
         Raises BadLaunch where a card would refuse it.
         """
         check_launch(order.kernel, order.grid, order.block, order.shared_bytes)
+        check_cluster(order.kernel, order.grid, order.cluster)
         check_arguments(order.kernel, order.arguments)
         launcher = self.launcher(order.kernel)
         launcher.follow(order)

@@ -23,3 +23,15 @@ class BadAddress(Exception):
 
 class BadLaunch(Exception):
     """A card would refuse to launch the kernel in this way."""
+
+
+class NotOnThisArchitecture(BadSource):
+    """An instruction that the emulated architecture lacks, and that another has."""
+
+    def __init__(self, what: str, emulated: str, needed: str) -> None:
+        super().__init__(what, emulated, needed)
+        self.needed, self.where = needed, ""
+
+    def __str__(self) -> str:
+        what, emulated, needed = self.args
+        return f"{self.where}error: {what} is not supported on {emulated}. It needs {needed}"

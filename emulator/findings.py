@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gputool.emulator import causes
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Action, Gap, Kind, Layout
+from gputool.emulator.engine.abi import Action, Cause, Gap, Kind, Layout
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.memory import AddressSpace, Allocation
-from gputool.emulator.ptx.addresses import split
+from gputool.emulator.ptx.addresses import TENSOR_MEMORY, split
 from gputool.emulator.ptx.externals import readable
 from gputool.source.line_marks import Line
 
@@ -35,6 +36,9 @@ _PLAIN = {
 }
 # What ends the message of a race between blocks.
 _GAPS = {
+    Gap.NOT_HANDED_OVER: "and nothing orders the two. That thread must arrive at a barrier or an "
+    "mbarrier after its access, and this one must wait for that. Check each wait's parity",
+    Gap.NO_CLUSTER_BARRIER: "with no cluster.sync() or mbarrier between them",
     Gap.NO_SIGNAL: "with no __threadfence() and atomic between them",
     Gap.NO_RELEASE: "with no __threadfence() between that and the signal that its block then gave",
     Gap.OUTSIDE_RELEASE: "and the fence and signal of its block do not cover that. The access "
@@ -95,7 +99,9 @@ class Narrator:
     def tell(self, found: abi.Finding) -> Finding:
         kind, site = Kind(found.kind), self.kernel.sites[found.line]
         others = site.callers
-        if kind in (*_WITH_OTHER_ACCESS, Kind.DIVERGENT_BARRIER):
+        if kind in (*_WITH_OTHER_ACCESS, Kind.DIVERGENT_BARRIER) or (
+            found.cause and found.other_line
+        ):
             others += self.kernel.sites[found.other_line].lines
         facts = (found.is_harmful, found.is_fault, self._is_in_memory(found))
         return Finding(kind, site.line, others, self._message(kind, found), *facts)
@@ -113,6 +119,17 @@ class Narrator:
         there, used = self._at(found.other_line), "The value is not used"
         if found.line_of_use:
             used = f"The value is used at {self._at(found.line_of_use)}"
+        if found.cause:
+            return causes.MESSAGES[Cause(found.cause)].format(
+                **{"thread": thread, "verb": verb, "place": place, "here": here, "there": there},
+                other=self._thread(found.other_thread, None),
+                doing="reading" if found.other_action == Action.READS else "writing",
+                block=f"block {_coordinates(found.other_block, self.grid)}",
+                own_block=f"block {_coordinates(found.block, self.grid)}",
+                number=f"{found.size - (found.size >> 31 << 32):,}",
+                bits=f"{found.size:#x}",
+                arrivals=found.other_block,
+            )
         if fence := _FENCES_OF_LOCKS.get(Gap(found.gap)):
             return (
                 f"{thread} takes a lock at {here}, and uses memory at {there} with no acquire "
@@ -271,8 +288,12 @@ class Narrator:
                 return _place_in(allocation, name, offset - allocation.shift, size)
             return f"byte {offset} of {name}", ", which was freed"
         window, index, offset = split(address)
-        if window == Layout.SHARED_WINDOW and 0 <= index < len(self.kernel.shared.variables):
-            name, _, nbytes, _ = self.kernel.shared.variables[index]
+        is_shared = window == Layout.SHARED_WINDOW
+        if is_shared and (located := self.kernel.shared.locate(address, self.dynamic_bytes)):
+            (name, _, nbytes, *_), offset = located
+            if name == TENSOR_MEMORY:
+                column, lane = divmod(offset // 4, 128)
+                return f"lane {lane} of column {column} of tensor memory", ", which has 512 columns"
             room = self.dynamic_bytes if nbytes is None else nbytes
             key = " by `shared_memory`" if nbytes is None else ""
             return f"byte {offset} of shared {readable(name)}", f", which has {room:,} bytes{key}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from gputool.emulator.architectures import WARP_SIZE, rounded_up
 from gputool.emulator.engine import abi
-from gputool.emulator.engine.abi import Action, Flag, Layout, Special
+from gputool.emulator.engine.abi import Flag, Layout, Special
 from gputool.emulator.engine.native import Native
 from gputool.emulator.ptx.addresses import Globals
 from gputool.emulator.ptx.code import Code, Instruction, Register, slot_of
@@ -71,14 +71,17 @@ class Kernel:
         self.max_block = module_globals.architecture.max_block_size
         if bounds := re.search(r"\.(?:max|req)ntid([\d\s,]+)", entry.directives):
             self.max_block = math.prod(map(int, re.findall(r"\d{1,9}", bounds[1])))
+        # The shape of its clusters, if it declares one.
+        required = re.search(r"\.reqnctapercluster([\d\s,]+)", entry.directives)
+        self.cluster = tuple(map(int, re.findall(r"\d{1,9}", required[1]))) if required else ()
 
         constants, constants_end, self.slots = builder.code.allocate(self.frame.nbytes)
         self._set_first_values(constants, constants_end)
         code = builder.code.instructions
         for instruction in code:
-            if instruction.action is Action.UPDATES and instruction.slots[1].is_read:
+            if instruction.handler == "atomic" and instruction.slots[1].is_read:
                 instruction.flags |= Flag.RESULT_IS_USED
-        self.traits = traits_of(code)
+        self.traits = traits_of(code, module_globals.module.has_ranks)
         self.variables_read = {pc: each.variable for pc, each in enumerate(code) if each.variable}
         # The lines that do more than jump, which an unoptimised build has for closing braces.
         self.working_lines = {each.line for each in code if each.handler or each.slots}

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputool.emulator import printing
-from gputool.emulator.architectures import Architecture, rounded_up
+from gputool.emulator.architectures import Architecture, in_three, rounded_up
 from gputool.emulator.engine import abi
 from gputool.emulator.engine.abi import Kind, Layout, Origin, Role, Schedule, Stop
 from gputool.emulator.findings import Narrator
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.memory import AddressSpace
-from gputool.emulator.ptx.addresses import extents_end, promised_alignment
+from gputool.emulator.ptx.addresses import FLAT_STEP, extents_end, promised_alignment
 from gputool.emulator.report import Report, Traffic
 from gputool.emulator.stamps import MAX_PAGES, Stamps
 from gputool.source.line_marks import Line
@@ -46,6 +46,8 @@ class LaunchOrder:
     seed: int = 0
     # Set to run only these blocks, and to measure how far into each allocation they reach.
     only_blocks: Sequence[int] = ()
+    # Empty for the kernel's own shape, or for no clusters.
+    cluster: Sequence[int] = ()
 
 
 class _HostThread:
@@ -82,6 +84,18 @@ def _fit_shadow(memory: AddressSpace, index: int, granule_bits: int, groups: int
     except MemoryError:
         return False
     return True
+
+
+def _clusters_with(blocks: Sequence[int], grid: Sequence[int], cluster: Sequence[int]) -> list[int]:
+    """All are given by their indices, in which x runs fastest."""
+    clusters = []
+    for block in blocks:
+        index, step = 0, 1
+        for extent, each in zip(grid, cluster, strict=True):
+            block, place = divmod(block, extent)
+            index, step = index + place // each * step, step * (extent // each)
+        clusters.append(index)
+    return list(dict.fromkeys(clusters))
 
 
 class Launcher:
@@ -145,6 +159,10 @@ class Launcher:
             is_optimised=kernel.is_optimised,
             polls=traits.polls,
             has_signals=traits.has_signals,
+            has_clocks=traits.has_clocks,
+            has_asynchronous_work=traits.has_asynchronous_work,
+            has_flat_addresses=kernel.shared.is_flat,
+            has_ranks=kernel.globals.module.has_ranks,
             orders_partly=traits.orders_partly,
             is_printing=True,
         )
@@ -156,18 +174,24 @@ class Launcher:
         self._static_end, regions = extents_end(static), []
         for extent in variables:
             if extent.nbytes is None:
-                region = abi.Region(start=self._static_end)
+                # Its address is aligned no better than on a card.
+                region = abi.Region(start=self._static_end, declared_alignment=FLAT_STEP)
             else:
                 region = abi.Region(size=extent.nbytes, start=extent.start)
                 neighbours = (other.nbytes or 0 for other in static if other is not extent)
                 region.alignment = promised_alignment(extent.alignment, neighbours)
-            region.role = Role.IN_SHARED
+                region.declared_alignment = min(
+                    max(extent.alignment, region.alignment or 16), FLAT_STEP
+                )
+            region.role, region.address = Role.IN_SHARED, extent.address
             regions.append(region)
         return regions
 
     def follow(self, order: LaunchOrder) -> None:
         """Takes all that an order says, but for its arguments."""
-        self.set_geometry(order.grid, order.block, order.shared_bytes, order.only_blocks)
+        self.set_geometry(
+            order.grid, order.block, order.shared_bytes, order.cluster, order.only_blocks
+        )
         self.set_schedule(order.schedule, order.seed)
         self.state.runs_tiles, self.state.counts_traffic = (
             order.runs_tiles,
@@ -183,24 +207,31 @@ class Launcher:
         grid: Sequence[int],
         block: Sequence[int],
         shared_bytes: int,
+        cluster: Sequence[int] = (),
         only_blocks: Sequence[int] = (),
     ) -> None:
         state, kernel, blocks = self.state, self.kernel, math.prod(grid)
         self.grid, self.block = grid, block
-        state.grid, state.block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
+        state.grid, state.block = in_three(grid), in_three(block)
+        state.cluster = cluster = in_three(cluster or kernel.cluster)
+        state.cluster_size = size = math.prod(cluster)
+        only_clusters = _clusters_with(only_blocks, in_three(grid), cluster)
         state.blocks = min(blocks, 2**32 - 1)
-        state.blocks_to_run = min(len(only_blocks) or blocks, MAX_PAGES)
-        state.pages = self.pages_needed = min(state.blocks_to_run + SPARE_PAGES, MAX_PAGES - 1)
+        state.blocks_to_run = min(len(only_clusters) or blocks // size, MAX_PAGES)
+        state.pages = self.pages_needed = min(
+            size * state.blocks_to_run + SPARE_PAGES, MAX_PAGES - 1
+        )
         state.shared_bytes = self._static_end + rounded_up(shared_bytes, 16)
         state.dynamic_shared_bytes = shared_bytes
         for i, extent in enumerate(kernel.shared.variables):
             if extent.nbytes is None:
                 state.shared[i].size = shared_bytes
-        self._resident_blocks = _resident_blocks(
+        resident = _resident_blocks(
             kernel.globals.architecture, math.prod(block), kernel.shared.static_bytes + shared_bytes
         )
+        self._resident_blocks = resident // size
         state.measures_reach = bool(only_blocks)
-        self._set_block_ids(np.array(only_blocks) if only_blocks else None)
+        self._set_block_ids(np.array(only_clusters) if only_blocks else None)
 
     def set_schedule(self, schedule: Schedule, seed: int) -> None:
         """After the geometry."""
@@ -246,7 +277,13 @@ class Launcher:
     def take_over(self, paused: "Launcher") -> None:
         """Goes on with the launch of another build of the kernel, in place of `start`."""
         self.start(paused._arguments.raw, paused.state.first_page)
-        for name in ("next_block", "pages_used", "has_changed_memory", "streams"):
+        for name in (
+            "next_block",
+            "pages_used",
+            "has_changed_memory",
+            "streams",
+            "overlapped_page",
+        ):
             setattr(self.state, name, getattr(paused.state, name))
 
     def run(self, cores: int, deadline: float | None = None) -> int:

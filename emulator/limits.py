@@ -3,10 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from gputool.emulator.architectures import Architecture
-from gputool.emulator.errors import BadLaunch, BadSource
+from gputool.emulator.architectures import Architecture, in_three
+from gputool.emulator.engine.abi import Layout
+from gputool.emulator.errors import BadLaunch, BadSource, Unsupported
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.ptx.syntax import Variable
+
+# Some cards allow larger clusters, but none promises to.
+PORTABLE_CLUSTER_BLOCKS = 8
 
 
 def _in_kib(nbytes: int) -> str:
@@ -35,6 +39,21 @@ def check_kernel(kernel: Kernel) -> None:
         )
 
 
+def check_cluster(kernel: Kernel, grid: Sequence[int], cluster: Sequence[int]) -> None:
+    """`cluster` is what the launch asks for, if anything."""
+    architecture = kernel.globals.architecture
+    asked, declared = in_three(cluster), in_three(kernel.cluster)
+    if cluster and kernel.cluster and asked != declared:
+        raise BadLaunch(f"the kernel is built for clusters of {declared}, and not of {asked}")
+    shape = asked if cluster else declared
+    if math.prod(shape) > 1 and architecture.capability < 90:
+        raise BadLaunch(f"{architecture.name} has no clusters. They need sm_90")
+    if not 1 <= math.prod(shape) <= Layout.LARGEST_CLUSTER:
+        raise BadLaunch(f"cluster {shape} must have from 1 to {Layout.LARGEST_CLUSTER} blocks")
+    if any(blocks % each for blocks, each in zip(in_three(grid), shape, strict=True)):
+        raise BadLaunch(f"grid {tuple(grid)} is not a whole number of clusters of {shape}")
+
+
 def check_launch(
     kernel: Kernel, grid: Sequence[int], block: Sequence[int], dynamic_shared_bytes: int
 ) -> None:
@@ -58,6 +77,9 @@ def check_launch(
             raise BadLaunch(
                 f"{_in_kib(needed)} of shared memory is past the limit of {_in_kib(limit)}"
             )
+    shared = kernel.shared
+    if shared.is_flat and shared.dynamic_address + dynamic_shared_bytes > shared.tiles_start:
+        raise Unsupported("so many static tiles beside so much dynamic shared memory")
 
 
 def check_arguments(kernel: Kernel, arguments: Sequence[int | bytes]) -> None:

@@ -16,6 +16,7 @@ _OF_CCCL = ("thrust", "cub", "libcudacxx/include")
 _ALLOWABLE = (
     *("race", "out_of_bounds", "uninitialised", "divergent_barrier", "shuffle_mask"),
     *("stream_race", "early_access", "use_after_free", "bad_free", "wrong_pointer", "failed_call"),
+    *("missing_wait", "missing_fence", "absent_block", "fragile_work"),
     *("autotune_side_effect", "configurations_differ", "argument_type"),
 )
 

@@ -263,7 +263,17 @@ class Tolerance(Section):
 
 
 class Allowed(Section):
-    finding: Literal["race", "out_of_bounds", "uninitialised", "divergent_barrier", "shuffle_mask"]
+    finding: Literal[
+        "race",
+        "out_of_bounds",
+        "uninitialised",
+        "divergent_barrier",
+        "shuffle_mask",
+        "missing_wait",
+        "missing_fence",
+        "absent_block",
+        "fragile_work",
+    ]
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     file: str | None = None
     line: int | None = Field(default=None, ge=1)

@@ -12,6 +12,10 @@ ALLOWABLE = {
     "race": (Kind.RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.HIDDEN_RACE),
     "out_of_bounds": (Kind.OUT_OF_BOUNDS, Kind.BAD_INDEX, Kind.BAD_AXIS, Kind.PAST_SHARED_MEMORY),
     "uninitialised": (Kind.UNINITIALISED, Kind.PENDING_COPY, Kind.PARTLY_WRITTEN),
+    "missing_wait": (Kind.MISSING_WAIT,),
+    "missing_fence": (Kind.MISSING_FENCE,),
+    "absent_block": (Kind.ABSENT_BLOCK,),
+    "fragile_work": (Kind.FRAGILE_WORK,),
     "divergent_barrier": (Kind.DIVERGENT_BARRIER,),
     "shuffle_mask": (Kind.OWN_LANE_MISSING, Kind.ABSENT_LANE),
 }

@@ -17,10 +17,12 @@ _STATUSES = {
     Kind.INPUT_WRITTEN: Status.INPUT_CHANGED,
     **dict.fromkeys((Kind.RACE, Kind.DIVERGENT_BARRIER, Kind.PARTIAL_WARP), Status.RACE),
     **dict.fromkeys((Kind.STALE_READ, Kind.COPY_OVERWRITTEN), Status.RACE),
-    **dict.fromkeys((Kind.DEADLOCK, Kind.ENDLESS_LOOP), Status.DEADLOCKED),
+    **dict.fromkeys((Kind.MISSING_WAIT, Kind.MISSING_FENCE, Kind.ABSENT_BLOCK), Status.RACE),
+    **dict.fromkeys((Kind.BAD_MBARRIER, Kind.BAD_PRODUCT), Status.LAUNCH_FAILED),
+    **dict.fromkeys((Kind.DEADLOCK, Kind.ENDLESS_LOOP, Kind.STUCK_MBARRIER), Status.DEADLOCKED),
     Kind.OUT_OF_TIME: Status.HUNG,
     **dict.fromkeys((Kind.ASSERTION, Kind.TRAP, Kind.BAD_BARRIER), Status.LAUNCH_FAILED),
-    Kind.TOO_DEEP: Status.NOT_EMULATED,
+    **dict.fromkeys((Kind.TOO_DEEP, Kind.BEYOND_THE_EMULATOR), Status.NOT_EMULATED),
     Kind.EXHAUSTED: Status.OUT_OF_REACH,
 }
 

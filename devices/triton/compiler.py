@@ -20,11 +20,19 @@ from gputool.spec.languages.triton.versions import import_triton, lacking
 
 # For each argument: its type and what is known of its value, or "constexpr" and its value.
 Specialisation = tuple[tuple[str, Any], ...]
-# The newest that the emulator reads. Stating it also spares Triton asking NVIDIA's assembler.
-EMULATED_PTX_VERSION = 80
 # gputool sets these itself.
 _NOT_THE_USERS = {"arch", "backend_name", "extern_libs", "ptx_version"}
 _BLACKWELL_PTXAS = "TRITON_PTXAS_BLACKWELL_PATH"
+
+
+def emulated_ptx_version(capability: int) -> int:
+    """Stating one spares Triton asking NVIDIA's assembler."""
+    return 80 if capability < 89 else 87
+
+
+def cluster_of(metadata: Mapping[str, Any]) -> tuple[int, ...]:
+    """The blocks that work on one program. Triton 3.4 may spread them along all three axes."""
+    return tuple(metadata.get("cluster_dims") or (metadata.get("num_ctas", 1), 1, 1))
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,8 @@ class Compiler:
         """What Triton's compiler raises about the kernel is passed on."""
         chosen = {"debug": self._function.debug or os.environ.get("TRITON_DEBUG") == "1", **chosen}
         if self._target.is_emulated:
-            return self._run_stages(specialisation, chosen | {"ptx_version": EMULATED_PTX_VERSION})
+            version = emulated_ptx_version(self._target.capability)
+            return self._run_stages(specialisation, chosen | {"ptx_version": version})
         with self._assembler_for_the_driver() as assembler:
             return self._run_stages(specialisation, chosen, assembler)
 

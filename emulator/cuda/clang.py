@@ -46,7 +46,11 @@ _UNFUSED = ("-ffp-contract=off", "-mllvm", "-nvptx-fma-level=0")
 
 
 def target_flags(architecture: Architecture) -> tuple[str, ...]:
-    return f"--cuda-feature=+ptx{architecture.ptx_version}", f"--cuda-gpu-arch={architecture.name}"
+    return (
+        f"--cuda-feature=+ptx{architecture.ptx_version}",
+        f"--cuda-gpu-arch={architecture.target}",
+        f"-D__GT_CAPABILITY={architecture.capability}",
+    )
 
 
 @functools.cache
@@ -70,7 +74,7 @@ def ptx_of(
     with toolchain.cache.workshop() as folder:
         prepared = intermediate.without_checks if is_optimised else with_separate_variables
         (folder / "unit.ll").write_text(prepared(ir), "utf-8")
-        target = (f"--cuda-feature=+ptx{architecture.ptx_version}", f"-march={architecture.name}")
+        target = (f"--cuda-feature=+ptx{architecture.ptx_version}", f"-march={architecture.target}")
         manner = ("-O2" if is_optimised else "-O0", *(() if fuses else _UNFUSED))
         words = ("clang", *_WRITING, *target, *manner, "unit.ll", "-o", "-")
         done = toolchain.run(*words, folder=folder)

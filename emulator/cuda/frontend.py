@@ -84,7 +84,7 @@ class Source:
             preprocess = functools.partial(self._preprocess_if_it_can, folder)
             named = self._options.architectures
             others = differences(
-                architecture.name, text, preprocessed, preprocess, named, self.libraries
+                architecture.target, text, preprocessed, preprocess, named, self.libraries
             )
             self.unchecked = others.unchecked
             # The preprocessed text has every header in it, so no edit to one can be missed.
@@ -107,7 +107,7 @@ class Source:
         if self._options.is_device_by_default:
             unit.make_all_device_functions()
         self._read(unit, folder, [*meaning, *included])
-        ir = (folder / "output").read_text("utf-8", "replace")
+        ir = intermediate.with_cluster_shapes((folder / "output").read_text("utf-8", "replace"))
         ir = intermediate.with_open_variables(intermediate.only_what_is_used(ir), WANTED)
         ir, unasked = intermediate.split_off_constants(ir)
         ir = intermediate.with_a_cards_accesses(ir)

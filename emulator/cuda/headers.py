@@ -42,7 +42,8 @@ _HIP = {
 _STANDARD = "array cfloat climits cstddef cstdint limits tuple type_traits utility"
 # Headers that only bring others, or nothing that the prelude lacks.
 ALIASES = {
-    **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "builtin_types.h"), ()),
+    **dict.fromkeys(("cuda_runtime.h", "cuda_runtime_api.h", "builtin_types.h"), ()),
+    **dict.fromkeys(("cuda.h", "cudaTypedefs.h"), ("gputool_emulator/tensor_map.h",)),
     **dict.fromkeys(("device_launch_parameters.h", "device_functions.h", "driver_types.h"), ()),
     **dict.fromkeys(("vector_types.h", "vector_functions.h", "math_functions.h"), ()),
     **dict.fromkeys(("device_atomic_functions.h", "cuda_device_runtime_api.h"), ()),

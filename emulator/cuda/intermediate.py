@@ -26,6 +26,20 @@ _CHECK = re.compile(r"(?m)^  call void @__ubsan_handle_.*")
 _ESCAPES = re.compile(r"(?:\\[0-9A-F]{2})+")
 
 
+def with_cluster_shapes(ir: str) -> str:
+    """Makes each annotation from `__cluster_dims__` the attribute that LLVM writes to PTX."""
+    marker = re.search(r'(?m)^(@[\w.]+) = .* c"gputool_cluster\\00"', ir)
+    if not marker:
+        return ir
+    annotation = rf"ptr @([\w.$]+), ptr {re.escape(marker[1])}, [^{{}}]*, ptr (@[\w.]+) }}"
+    for kernel, arguments in re.findall(annotation, ir):
+        (values,) = re.findall(rf"(?m)^{re.escape(arguments)} = .*}} {{(.*)}}", ir)
+        shape = ",".join(re.findall(r"i\d+ (\d+)", values))
+        head = rf"(?m)^(define [^\n]*@{re.escape(kernel)}\([^\n]* #\d+)"
+        ir = re.sub(head, rf'\1 "nvvm.cluster_dim"="{shape}"', ir)
+    return re.sub(r'(?m)^@(llvm\.global\.annotations|\.args[\w.]*) = .*"llvm.metadata".*', "", ir)
+
+
 def only_what_is_used(ir: str) -> str:
     """The functions that a variable points to, and those that they call."""
     bodies = {found[1]: found[0] for found in FUNCTION.finditer(ir)}

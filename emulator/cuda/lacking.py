@@ -9,13 +9,7 @@ _UNKNOWN_NAME = re.compile(
 _SHAPES = r"([123]D|Cubemap)(Layered)?"
 # Documented names, in full, so that a misspelt one stays the user's mistake.
 _FAMILIES = {
-    "clusters (sm_90)": (
-        r"this_cluster|cluster_group|__is(Cta|Cluster)Shared|__cluster_dims__|__block_size__"
-        r"|__cluster(Dim|DimIsSpecified|GridDimInClusters|Idx|RelativeBlock(Idx|Rank)|SizeInBlocks)"
-        r"|__cluster_(barrier_(arrive|arrive_relaxed|wait)|map_shared_(rank|multicast))"
-        r"|__cluster_query_shared_rank|__threadfence_cluster|__cvta_generic_to_cluster"
-    ),
-    "TMA (sm_90)": r"(CUtensorMap|cp_async_bulk|fence_proxy_async)\w*|barrier_(arrive|expect)_tx",
+    "this part of clusters": r"__block_size__|__cluster_map_shared_multicast|__cvta_generic_to_cluster",
     "textures": rf"tex{_SHAPES}(fetch|gather|Lod|Grad)?|surf{_SHAPES}(read|write)",
     "cuRAND": r"curand\w*|skipahead(_sequence|_subsequence)?",
     "floats of under 8 bits": r"__nv_fp[46]\w+|__nv_cvt_\w*fp[46]\w*|__NV_E(2M1|2M3|3M2)",
@@ -27,7 +21,7 @@ _FAMILIES = {
         r"|Mem(cpy|set)([23]D)?Async|GetDevice(Count)?|DeviceGet(Attribute|Limit|CacheConfig)"
         r"|Stream(CreateWithFlags|Destroy|WaitEvent|TailLaunch|FireAndForget)|GetParameterBuffer"
         r"|Event(CreateWithFlags|Record|Destroy)|LaunchDevice|Graph(Launch|SetConditional)"
-        r"|GetCurrentGraphExec|GridDependencySynchronize|TriggerProgrammaticLaunchCompletion)"
+        r"|GetCurrentGraphExec)"
     ),
 }
 _FUNCTIONS = (
@@ -50,7 +44,6 @@ _MESSAGES = {
     r"__host__ function 'operator (new|delete)": "`new` and `delete` in a kernel",
     r"no template named '(texture|surface)'": "texture references, which CUDA 12 removed",
     r"PackedTensorAccessor(32|64)?<": "PyTorch's PackedTensorAccessor",
-    r"(?s)call to 'atomicAdd\w*'.*from 'float[24] \*": "atomicAdd of a float2 or a float4 (sm_90)",
 }
 
 

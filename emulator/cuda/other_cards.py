@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from gputool.emulator.architectures import capability_of
 from gputool.source.line_marks import OUTPUT_MARK, Line
 
 # Where the flags name no architecture, these stand for the cards that came since.
 LATER = ("sm_90a", "sm_120a")
 LINES_SHOWN = 5
+_MACROS = """__CUDA_ARCH__ __CUDA_ARCH_SPECIFIC__ __CUDA_ARCH_FAMILY_SPECIFIC__
+    __CUDA_ARCH_FEAT_SM90_ALL __CUDA_ARCH_FEAT_SM100_ALL"""
 # Tests whose answer is the same on sm_80 and on every later card.
 _SAME_FROM_SM_80 = re.compile(
     r"(defined\W*|ifn?def\s+)__CUDA_ARCH__\b"
@@ -27,13 +30,13 @@ class Differences:
 
 
 def macros_for(architecture: str) -> list[str]:
-    number = int(architecture.removeprefix("sm_").rstrip("af"))
+    number = capability_of(architecture)
     macros = [f"__CUDA_ARCH__={10 * number}"]
     if architecture.endswith("a"):
         macros += [f"__CUDA_ARCH_FEAT_SM{number}_ALL", f"__CUDA_ARCH_SPECIFIC__={10 * number}"]
     if architecture.endswith(("a", "f")):
         macros.append(f"__CUDA_ARCH_FAMILY_SPECIFIC__={10 * number}")
-    return ["-U__CUDA_ARCH__", *(f"-D{macro}" for macro in macros)]
+    return [*(f"-U{macro}" for macro in _MACROS.split()), *(f"-D{macro}" for macro in macros)]
 
 
 def _code_by_line(text: str, libraries: tuple[str, ...]) -> dict[Line, list[str]]:
@@ -74,10 +77,10 @@ def differences(
     """`preprocessed` is the source as the `emulated` architecture has it."""
     others = [name for name in named if name != emulated]
     if not named and may_differ_after_sm_80(source):
-        others = list(LATER)
+        others = [name for name in LATER if capability_of(name) > capability_of(emulated)]
     found, ours = Differences(), _code_by_line(preprocessed, libraries) if others else {}
     if named and emulated not in named:
-        found.remarks.append(f"it ran as {emulated}, as {' or '.join(named)} is not emulated")
+        found.remarks.append(f"it ran as {emulated}, and its flags name {' and '.join(named)}")
     # The lines of each architecture that differs, and the first that has those.
     differing: dict[str, str] = {}
     is_built_as_emulated = emulated in named or not named

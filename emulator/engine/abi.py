@@ -13,6 +13,9 @@ class Layout(IntEnum):
     SHARED_WINDOW = 1
     LOCAL_WINDOW = 2
     FIRST_GLOBAL_WINDOW = 4
+    RANK_BIT = 24
+    TENSOR_MEMORY_ADDRESS = 1 << 20
+    LARGEST_CLUSTER = 16
     WIDE = 1 << 30
     ALWAYS = WIDE - 1
     PAGE_BITS = 6
@@ -28,7 +31,8 @@ class Layout(IntEnum):
 
 
 class Special(IntEnum):
-    TID, NTID, CTAID, NCTAID, LANEID, WARPID, DYNAMIC_SHARED, FRAME = 0, 3, 6, 9, 12, 13, 14, 15
+    TID, NTID, CTAID, NCTAID, CLUSTER_NCTAID = range(0, 15, 3)
+    LANEID, WARPID, DYNAMIC_SHARED, CLUSTER_RANK, FRAME = range(15, 20)
 
 
 class Origin(IntEnum):
@@ -36,7 +40,7 @@ class Origin(IntEnum):
 
 
 class Flow(IntEnum):
-    NEXT, BRANCH, EXIT, COLLECTIVE, BARRIER = range(5)
+    NEXT, BRANCH, EXIT, COLLECTIVE, BARRIER, IN_WARPGROUP = range(6)
 
 
 class Space(IntEnum):
@@ -62,6 +66,16 @@ class Flag(IntFlag):
     NONCOHERENT = 1 << 15
     FLUSHES = 1 << 16
     PRIVATE_BARRIER = 1 << 17
+    DROPS = 1 << 18
+    FROM_SHARED = 1 << 19
+    MULTICASTS = 1 << 20
+    IN_PAIRS = 1 << 21
+    ONLY_READS = 1 << 22
+    TRANSPOSES_B = 1 << 23
+    NEGATES_PRODUCT = 1 << 24
+    TO_TENSOR_MEMORY = 1 << 25
+    IS_COPY = 1 << 26
+    IS_ASYNCHRONOUS = 1 << 27
 
 
 class Shuffle(IntEnum):
@@ -85,7 +99,16 @@ class Schedule(IntEnum):
 
 
 class Element(IntEnum):
-    F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4 = range(10)
+    F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4, E4M3, E5M2 = range(12)
+
+
+class MapType(IntEnum):
+    MAP_U8, MAP_U16, MAP_U32, MAP_S32, MAP_U64, MAP_S64, MAP_F16, MAP_F32 = range(8)
+    MAP_F32_FTZ, MAP_F64, MAP_BF16, MAP_TF32, MAP_TF32_FTZ = range(8, 13)
+
+
+class Reduction(IntEnum):
+    ADD, LEAST, GREATEST, AND, OR, XOR, INCREMENT, DECREMENT = range(8)
 
 
 class Role(IntEnum):
@@ -97,9 +120,11 @@ class Kind(IntEnum):
     DIVERGENT_BARRIER, BARRIER_AFTER_EXIT, OWN_LANE_MISSING, ABSENT_LANE = range(6, 10)
     PARTIAL_WARP, BAD_INDEX, BAD_AXIS, BAD_SHIFT, DEADLOCK, ENDLESS_LOOP = range(10, 16)
     OUT_OF_TIME, ASSERTION, TRAP, TOO_DEEP, EXHAUSTED, STALE_READ, COPY_OVERWRITTEN = range(16, 23)
-    BAD_COPY_SIZE, BAD_BARRIER, STREAM_RACE, NO_ACQUIRE, UNFENCED_VOLATILE = range(23, 28)
-    UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL, PAST_SHARED_MEMORY, PARTLY_WRITTEN = range(28, 32)
-    HIDDEN_RACE = 32
+    BAD_COPY_SIZE, BAD_BARRIER, STREAM_RACE, MISSING_WAIT, MISSING_FENCE = range(23, 28)
+    BAD_MBARRIER, STUCK_MBARRIER, ABSENT_BLOCK, BAD_BULK_COPY, BAD_PRODUCT = range(28, 33)
+    BAD_TENSOR_MEMORY, BEYOND_THE_EMULATOR, NO_ACQUIRE, UNFENCED_VOLATILE = range(33, 37)
+    UNPROMISED_ALIGNMENT, MISALIGNED_LOCAL, PAST_SHARED_MEMORY, PARTLY_WRITTEN = range(37, 41)
+    HIDDEN_RACE, FRAGILE_WORK = range(41, 43)
 
     @property
     def is_fragile(self) -> bool:
@@ -110,9 +135,20 @@ class Action(IntEnum):
     READS, WRITES, UPDATES = range(3)
 
 
+class Cause(IntEnum):
+    NO_CAUSE, FOR_MBARRIER, FOR_BULK_READ, FOR_BULK_WRITE, FOR_WARPGROUP = range(5)
+    FOR_TENSOR_PRODUCT, FOR_SUMS, FOR_EARLIER_LAUNCH, NO_PROXY_FENCE, NO_WGMMA_FENCE = range(5, 10)
+    NOT_INITIALISED, NOT_SHARED, BAD_COUNT, TOO_MANY_ARRIVALS, LACKS_ARRIVALS = range(10, 15)
+    LACKS_BYTES, HAS_SPARE_BYTES, NO_SUCH_RANK, NOT_STARTED, HAS_EXITED, EXITS_EARLY = range(15, 21)
+    COPY_AT_EXIT, NO_MAP, OTHER_RANK, MISALIGNED_MAP, BAD_BOX, LARGE_MAP = range(21, 27)
+    MISALIGNED_CORNER, BAD_SIZE, MISALIGNED_TILE, PARTIAL_WARPGROUP, BAD_SHAPE = range(27, 32)
+    BAD_COLUMNS, NO_ROOM, RELINQUISHED, NOT_ALLOCATED, OTHER_LANES, NEVER_FREED = range(32, 38)
+    RARE_MAP, RARE_PRODUCT = range(38, 40)
+
+
 class Gap(IntEnum):
     NO_BARRIER, NO_SIGNAL, NO_RELEASE, OUTSIDE_RELEASE, NARROW_SCOPE, ONLY_VOLATILE = range(6)
-    OUTSIDE_LOCK, LOCK_OF_BLOCK, LOCK_OF_DEVICE = range(6, 9)
+    OUTSIDE_LOCK, LOCK_OF_BLOCK, LOCK_OF_DEVICE, NO_CLUSTER_BARRIER, NOT_HANDED_OVER = range(6, 11)
 
 
 Print = ctypes.CFUNCTYPE(c_int32, pointer, c_uint32, c_uint64, c_uint64)
@@ -145,7 +181,8 @@ class Region(ctypes.Structure):
         (pointer * Layout.GROUPS, "groups"),
         (pointer, "displaced"),
         (c_uint64, "granules reach"),
-        (c_uint32, "start"),
+        (c_uint32, "start address watched_closely_in"),
+        (c_uint16, "declared_alignment"),
         (c_uint8, "alignment granule_bits role"),
         (c_bool * Layout.GROUPS, "is_used"),
         (c_bool, "is_watched is_hosts"),
@@ -179,8 +216,18 @@ class Finding(ctypes.Structure):
         (c_uint64, "address"),
         (c_uint32, "block other_block size pc"),
         (c_uint16, "line other_line line_of_use thread other_thread line_of_store"),
-        (c_uint8, "stored_origin loaded_origin kind action other_action gap"),
+        (c_uint8, "stored_origin loaded_origin kind action other_action gap cause"),
         (c_bool, "is_harmful is_fault"),
+    )
+
+
+class TensorMap(ctypes.Structure):
+    _fields_ = _fields(
+        (c_uint64, "address"),
+        (c_uint64 * 5, "extents strides"),
+        (c_uint16 * 5, "box"),
+        (c_uint8 * 5, "steps"),
+        (c_uint8, "rank type interleave swizzle atomicity fill"),
     )
 
 
@@ -203,13 +250,14 @@ class LaunchState(ctypes.Structure):
         (c_uint32, "slots constant_slots lines allocation_count shared_count local_count"),
         (c_uint32, "argument_words first_window host_range_count touched_count"),
         (c_uint32, "global_granule_bits"),
-        (c_uint32 * 3, "grid block"),
-        (c_uint32, "blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
-        (c_uint32, "first_page pages resident_blocks host_threads"),
+        (c_uint32 * 3, "grid block cluster"),
+        (c_uint32, "cluster_size blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
+        (c_uint32, "first_page pages overlapped_page resident_blocks host_threads"),
         (c_uint32, "groups blocks_to_run seed"),
         (c_uint8, "schedule"),
         (c_bool, "is_optimised measures_reach polls is_printing counts_traffic"),
         (c_bool, "has_signals orders_partly runs_tiles has_one_input"),
+        (c_bool, "has_clocks has_asynchronous_work has_flat_addresses has_ranks"),
         (c_bool, "has_changed_memory is_refitting"),
         (c_uint32, "next_block pages_used shadow_users stop"),
     )
@@ -219,7 +267,7 @@ class HostThread(ctypes.Structure):
     _fields_ = _fields(
         (POINTER(LaunchState), "launch"),
         (POINTER(Finding), "findings"),
-        (pointer, "traffic reached known ordering shared_reads patterns"),
+        (pointer, "traffic reached known ordering shared_reads patterns scratch"),
         (c_uint64, "steps steps_at_fault changes random"),
         (c_uint32, "findings_end"),
         (c_uint32 * 256, "previous_starts"),
@@ -232,11 +280,11 @@ def assertions() -> str:
     enums = (Layout, Special, Origin, Flow, Space, Flag, Shuffle, Vote, Matrix, Stop, Element)
     claims = [
         f"{name} == {int(member)}"
-        for enum in (*enums, Role, Kind, Action, Gap, Schedule)
+        for enum in (*enums, Role, Kind, Action, Gap, Cause, Schedule, MapType, Reduction)
         for name, member in enum.__members__.items()
     ]
     claims += [f"KINDS == {len(Kind)}", "FIRST_FRAGILE == NO_ACQUIRE"]
-    of_memory = (Region, HostRange, Streams, Transfer)
+    of_memory = (Region, HostRange, Streams, Transfer, TensorMap)
     for struct in (Instruction, *of_memory, Finding, Traffic, LaunchState, HostThread):
         claims.append(f"sizeof({struct.__name__}) == {ctypes.sizeof(struct)}")
         claims += [

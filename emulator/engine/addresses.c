@@ -18,6 +18,40 @@ static const HostRange *host_range_at(const LaunchState *launch, u64 address)
     return low ? &launch->host_ranges[low - 1] : nullptr;
 }
 
+INLINE u32 rank_in(u64 address)
+{
+    return (u32)address >> RANK_BIT;
+}
+
+INLINE u64 with_rank(u64 address, u32 rank)
+{
+    return (address & ~((u64)0xff << RANK_BIT)) | (u64)rank << RANK_BIT;
+}
+
+// The block whose shared memory a flat address is in. Null if its cluster has no such rank.
+INLINE Block *owner_of(Warp *warp, u64 address)
+{
+    if (!warp->launch->has_ranks) return warp->block;
+    u32 rank = rank_in(address);
+    return rank < warp->launch->cluster_size ? warp->block->leader->members[rank] : nullptr;
+}
+
+// The one that a flat address is in, or else the one that it is nearest to.
+static Region *variable_at(Warp *warp, u64 address)
+{
+    Block *owner = owner_of(warp, address);
+    Region *nearest = nullptr;
+    u64 offset = address & low_bits(RANK_BIT), least = ~(u64)0;
+    for (u32 i = 0; owner && i < warp->launch->shared_count; ++i) {
+        Region *region = &owner->shared[i];
+        u64 within = offset - region->address;
+        if (within < region->size) return region;
+        u64 distance = MIN(within - region->size, -within);
+        if (distance < least) least = distance, nearest = region;
+    }
+    return nearest;
+}
+
 // Sets the region of an access, and its offset there, from its address.
 INLINE void locate(Warp *warp, Access *access)
 {
@@ -39,8 +73,13 @@ INLINE void locate(Warp *warp, Access *access)
         return;
     }
     if (access->space == GLOBAL) return;
-    if (window == SHARED_WINDOW && variable < launch->shared_count)
+    if (window == SHARED_WINDOW && !LIKELY(!launch->has_flat_addresses)) {
+        access->region = within >> 32 ? nullptr : variable_at(warp, within);
+        if (access->region)
+            access->offset = (within & low_bits(RANK_BIT)) - access->region->address;
+    } else if (window == SHARED_WINDOW && variable < launch->shared_count) {
         access->region = &warp->block->shared[variable];
+    }
     if (window == LOCAL_WINDOW && variable < launch->local_count)
         access->region = (Region *)&launch->locals[variable];
 }

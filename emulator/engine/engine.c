@@ -21,6 +21,9 @@
 #include "checks/convergence.c"
 #include "checks/progress.c"
 #include "checks/traffic.c"
+#include "checks/asynchronous.c"
+#include "checks/lifetimes.c"
+#include "checks/overlap.c"
 #include "checks/observers.c"
 
 // Instructions only execute. They reach memory through these two, which tell the observers.
@@ -34,6 +37,13 @@
 #include "instructions/products.c"
 #include "instructions/matrices.c"
 #include "instructions/calls.c"
+#include "instructions/mbarriers.c"
+#include "instructions/clusters.c"
+#include "instructions/tensor_maps.c"
+#include "instructions/bulk_copies.c"
+#include "instructions/tiles.c"
+#include "instructions/warpgroups.c"
+#include "instructions/tensor_memory.c"
 
 #include "blocks.c"
 #include "scheduler.c"

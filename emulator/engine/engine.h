@@ -1,6 +1,7 @@
 // What the engine's parts share. abi.py has Python's copy of the types that cross over, and the
 // build holds the two to each other.
 #pragma once
+#include "asynchronous.h"
 #include "findings.h"
 #include "numbers.h"
 #include "shadow.h"
@@ -14,6 +15,10 @@ enum {
     SHARED_WINDOW = 1,
     LOCAL_WINDOW = 2,
     FIRST_GLOBAL_WINDOW = 4,
+    // Descriptors and clusters need shared addresses as a card has them. These are flat: the rank
+    // of a block, and then an offset in all of its shared memory.
+    RANK_BIT = 24,
+    TENSOR_MEMORY_ADDRESS = 1 << 20,
 };
 
 // ---- Registers. A slot is 32 lanes of 32 bits, and a 64-bit register takes two.
@@ -36,12 +41,17 @@ INLINE bool has_lane(Lanes lanes, u32 lane)
     return lanes >> lane & 1;
 }
 
-// The first slots. Each of the four vectors has x, y and z.
-enum { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, LANEID = 12, WARPID, DYNAMIC_SHARED, FRAME };
+// The first slots. Each of the five vectors has x, y and z.
+enum { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, CLUSTER_NCTAID = 12 };
+
+enum { LANEID = 15, WARPID, DYNAMIC_SHARED, CLUSTER_RANK, FRAME };
 
 // A value that nothing has rightly written is poison. Using it is a finding, but copying it is not.
 // Its origin is one of the first three of these, or the index of the finding that it came from.
 enum { CLEAN, UNWRITTEN, IN_FLIGHT, FIRST_FINDING, FINDINGS_END = 256 };
+
+// A sum of wgmma has this origin, plus the number of its group, until that has been waited for.
+enum { FIRST_PENDING = FINDINGS_END };
 
 // In global memory the later numbers are those that `name_store` gave, and then this one: a copy
 // from the host ended within this word.
@@ -61,7 +71,7 @@ typedef struct Warp Warp;
 typedef struct Instruction Instruction;
 typedef void (*Handler)(Warp *, const Instruction *, Lanes);
 
-enum Flow : u8 { NEXT, BRANCH, EXIT, COLLECTIVE, BARRIER };
+enum Flow : u8 { NEXT, BRANCH, EXIT, COLLECTIVE, BARRIER, IN_WARPGROUP };
 
 enum Space : u8 { GENERIC, GLOBAL, SHARED };
 
@@ -72,7 +82,7 @@ enum Vote : u8 { NO_VOTE, ALL, ANY, UNIFORM, BALLOT, COUNT };
 // The operands of d = a b + c.
 enum Matrix : u8 { MATRIX_D, MATRIX_A, MATRIX_B, MATRIX_C };
 
-enum Element : u8 { F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4 };
+enum Element : u8 { F16, BF16, TF32, F32, F64, S32, S8, U8, S4, U4, E4M3, E5M2 };
 
 enum Flag {
     NEGATED = 1 << 0,
@@ -100,6 +110,21 @@ enum Flag {
     FLUSHES = 1 << 16,
     // A barrier of the emulator's own, which has a number past a card's.
     PRIVATE_BARRIER = 1 << 17,
+    // An arrival that also lowers the count of each later phase.
+    DROPS = 1 << 18,
+    // A bulk copy's source is in shared memory.
+    FROM_SHARED = 1 << 19,
+    MULTICASTS = 1 << 20,
+    // cta_group::2.
+    IN_PAIRS = 1 << 21,
+    // A wait for bulk copies to have read their sources.
+    ONLY_READS = 1 << 22,
+    TRANSPOSES_B = 1 << 23,
+    NEGATES_PRODUCT = 1 << 24,
+    TO_TENSOR_MEMORY = 1 << 25,
+    // cp.async.
+    IS_COPY = 1 << 26,
+    IS_ASYNCHRONOUS = 1 << 27,
 };
 
 struct Instruction {
@@ -196,7 +221,7 @@ typedef struct {
     const u64 *allowed;
     // The block that each of this launch's pages of stamps was given to.
     u32 *owners;
-    // The blocks to run, in order. Null for all of them, from the first.
+    // The clusters to run, in order. Null for all of them, from the first.
     const u32 *block_ids;
     s32 (*print)(Warp *, u32 lane, u64 format, u64 arguments);
     // Gives an allocation so many groups, and granules no larger than this. False if it cannot.
@@ -212,12 +237,16 @@ typedef struct {
     u32 argument_words, first_window, host_range_count, touched_count;
     // No write to global memory is narrower than this.
     u32 global_granule_bits;
-    u32 grid[3], block[3], blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;
+    // A launch with no clusters has one for each block.
+    u32 grid[3], block[3], cluster[3], cluster_size;
+    u32 blocks, shared_bytes, dynamic_shared_bytes, shared_granule_bits;
     // Stamps go on counting from launch to launch. Those before the first page are an earlier
     // one's.
     u32 first_page, pages;
+    // The first page of the launch before this one, if this may start before that has ended.
+    u32 overlapped_page;
     u32 resident_blocks, host_threads;
-    // How many groups of sharers each granule has, and how many blocks there are to run.
+    // How many groups of sharers each granule has, and how many clusters there are to run.
     u32 groups, blocks_to_run;
     u32 seed;
     enum Schedule schedule;
@@ -228,6 +257,10 @@ typedef struct {
     bool runs_tiles;
     // Whether no other input will be tried, which would show a race that this one hides.
     bool has_one_input;
+    // Clocks are needed for signals, for mbarriers and for clusters.
+    bool has_clocks, has_asynchronous_work, has_flat_addresses;
+    // Whether a block can name another one's shared memory.
+    bool has_ranks;
     bool has_changed_memory, is_refitting;
     // The last is the number of the host's threads that may be using shadow memory.
     u32 next_block, pages_used, shadow_users;
@@ -241,11 +274,13 @@ typedef struct {
     u8 *reached;
     // For each line and kind, the index of its finding.
     u8 *known;
-    // Only for a launch that has signals, and so runs on one thread.
+    // Only for a launch that has clocks. One that has signals runs on one thread.
     Ordering *ordering;
     // Each saves time, and may be null.
     SharedReads *shared_reads;
     TrafficPatterns *patterns;
+    // For the tiles of asynchronous work.
+    u8 *scratch;
     u64 steps, steps_at_fault, changes, random;
     u32 findings_end;
     // By the low bits of an instruction's number: where its last read of global memory began.
@@ -291,7 +326,35 @@ typedef struct Block {
     // A bit for each barrier at which some warp has arrived.
     u64 barriers_in_use;
     Barrier barriers[BARRIERS];
+
+    // The first block of its cluster. Only that has the members, and the cluster's barrier.
+    struct Block *leader, *members[LARGEST_CLUSTER + 1];
+    Clock cluster_gathering, cluster_published;
+    u32 rank, first_stamp;
+    // For each warp of its cluster, the last access to this block's shared memory.
+    Record *visits;
+    Clock known_at_exit;
+    Mbarrier *mbarriers;
+    // The place of each mbarrier that has a channel.
+    const u8 **channels;
+    u32 mbarrier_count, mbarrier_room, channel_count;
+    // Of tensor memory: a bit for each 32 columns.
+    u32 allocated_columns;
+    Record last_allocation;
+    bool has_relinquished;
 } Block;
+
+#define FOR_BLOCKS(block, leader) \
+    for (Block *const *member_ = (leader)->members, *block; (block = *member_); ++member_)
+
+// The mbarrier that a warp last tested in vain.
+typedef struct {
+    u64 address;
+    u16 line, lane;
+} Awaited;
+
+// Lanes rest after so many polls in vain, so that whoever they wait for runs.
+enum { IDLE_POLLS = 4 };
 
 // One lane's cp.async that is under way.
 typedef struct {
@@ -307,7 +370,7 @@ struct Warp {
     u32 (*value)[32];
     Poison *poison;
     // Handlers of arithmetic are built apart from the engine, and call it through this.
-    u32 (*name_origin)(Warp *, const Instruction *, Lanes);
+    u32 (*name_origin)(Warp *, const Instruction *, Lanes, bool is_pending);
     LaunchState *launch;
     HostThread *host;
     Block *block;
@@ -330,6 +393,19 @@ struct Warp {
     u32 suspect;
     Lanes lock_holders;
     Lock locks[32];
+    Lanes at_product;
+
+    // The rest is only for a launch that has clocks, and is zero when a block starts.
+    Awaited awaited;
+    Lanes at_cluster_barrier, owes_cluster_wait, bulk_lanes;
+    // The last record that a clock was found to cover, and that clock.
+    Record covered;
+    Clock covering;
+    Record last_bulk_read;
+    Groups bulk_groups[32], product_groups;
+    // A fingerprint of the first sums of each of its latest products.
+    u32 products, sums_left[GROUPS_KEPT];
+    enum FenceNeed fence_need;
 };
 
 // ---- Reading and writing registers
@@ -417,13 +493,22 @@ INLINE bool is_uniform(Warp *warp, Slot slot, Lanes lanes)
     return !(lanes & ~lanes_with(warp->value[slot], warp->value[slot][first_lane(lanes)]));
 }
 
-// Where the poison in these lanes of a slot came from, or CLEAN.
-INLINE u32 origin_of(Warp *warp, const Instruction *instruction, Slot slot, Lanes lanes)
+// Where the poison in these lanes of a slot came from, or CLEAN. An instruction that only `moves`
+// a value may take the sums of a wgmma that is under way, as a card would not need the move.
+INLINE u32 origin_for(Warp *warp, const Instruction *instruction, Slot slot, Lanes lanes,
+                      bool moves)
 {
     Poison *poison = poison_of(warp, slot);
     Lanes poisoned = lanes & poison->lanes;
     if (LIKELY(!poisoned)) return CLEAN;
-    return poison->origin ? poison->origin : warp->name_origin(warp, instruction, poisoned);
+    bool is_pending = poison->origin >= FIRST_PENDING;
+    if (is_pending ? moves : poison->origin) return poison->origin;
+    return warp->name_origin(warp, instruction, poisoned, is_pending);
+}
+
+INLINE u32 origin_of(Warp *warp, const Instruction *instruction, Slot slot, Lanes lanes)
+{
+    return origin_for(warp, instruction, slot, lanes, false);
 }
 
 // ---- Lanes that wait in a collective or at a barrier may each be at another instruction.

@@ -29,6 +29,16 @@ enum Kind : u8 {
     BAD_COPY_SIZE,
     BAD_BARRIER,
     STREAM_RACE,
+    // Each of these has a cause, and so has FRAGILE_WORK.
+    MISSING_WAIT,
+    MISSING_FENCE,
+    BAD_MBARRIER,
+    STUCK_MBARRIER,
+    ABSENT_BLOCK,
+    BAD_BULK_COPY,
+    BAD_PRODUCT,
+    BAD_TENSOR_MEMORY,
+    BEYOND_THE_EMULATOR,
     // These are fragile: forbidden, but apt to work on a card.
     NO_ACQUIRE,
     UNFENCED_VOLATILE,
@@ -37,6 +47,7 @@ enum Kind : u8 {
     PAST_SHARED_MEMORY,
     PARTLY_WRITTEN,
     HIDDEN_RACE,
+    FRAGILE_WORK,
     KINDS,
     FIRST_FRAGILE = NO_ACQUIRE,
 };
@@ -57,6 +68,60 @@ enum Gap : u8 {
     // These two have no other thread: a lock is taken with no acquire of that scope.
     LOCK_OF_BLOCK,
     LOCK_OF_DEVICE,
+    NO_CLUSTER_BARRIER,
+    // The later access is that of asynchronous work.
+    NOT_HANDED_OVER,
+};
+
+// What is wrong with asynchronous work, or in a cluster. causes.py has the words for each.
+enum Cause : u8 {
+    NO_CAUSE,
+    // What has not been waited for.
+    FOR_MBARRIER,
+    FOR_BULK_READ,
+    FOR_BULK_WRITE,
+    FOR_WARPGROUP,
+    FOR_TENSOR_PRODUCT,
+    FOR_SUMS,
+    FOR_EARLIER_LAUNCH,
+    // Fences.
+    NO_PROXY_FENCE,
+    NO_WGMMA_FENCE,
+    // mbarriers.
+    NOT_INITIALISED,
+    NOT_SHARED,
+    BAD_COUNT,
+    TOO_MANY_ARRIVALS,
+    LACKS_ARRIVALS,
+    LACKS_BYTES,
+    HAS_SPARE_BYTES,
+    // The lives of blocks.
+    NO_SUCH_RANK,
+    NOT_STARTED,
+    HAS_EXITED,
+    EXITS_EARLY,
+    COPY_AT_EXIT,
+    // Bulk copies.
+    NO_MAP,
+    OTHER_RANK,
+    MISALIGNED_MAP,
+    BAD_BOX,
+    LARGE_MAP,
+    MISALIGNED_CORNER,
+    BAD_SIZE,
+    MISALIGNED_TILE,
+    // Products, and tensor memory.
+    PARTIAL_WARPGROUP,
+    BAD_SHAPE,
+    BAD_COLUMNS,
+    NO_ROOM,
+    RELINQUISHED,
+    NOT_ALLOCATED,
+    OTHER_LANES,
+    NEVER_FREED,
+    // What the emulator lacks.
+    RARE_MAP,
+    RARE_PRODUCT,
 };
 
 typedef struct {
@@ -77,6 +142,7 @@ typedef struct {
     enum Kind kind;
     enum Action action, other_action;
     enum Gap gap;
+    enum Cause cause;
     // Whether it could change a result, and whether it also was not allowed.
     bool is_harmful, is_fault;
 } Finding;

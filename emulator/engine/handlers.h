@@ -48,11 +48,3 @@ static inline u32 nth_set_bit(u32 mask, u32 base, s32 offset)
         if (mask >> base & 1 && !(offset -= step)) return base;
     return -1;
 }
-
-// An mbarrier's 64 bits: the arrivals still due, those that each phase needs, and the phase.
-INLINE u64 arrived(u64 state, u64 count, bool drops)
-{
-    u64 due = (state - count) & 0xfffff, needed = (state >> 20 & 0xfffff) - (drops ? count : 0),
-        phase = state >> 63;
-    return (due ? due : needed) | needed << 20 | (due ? phase : !phase) << 63;
-}

@@ -151,6 +151,39 @@ INLINE void keep_in_flight(Warp *warp, Access access, u32 lane, u64 address)
     on_still_in_flight(warp, at_address(warp, access, lane, address));
 }
 
+// ---- Work that moves its bytes at once, and that the observers take to last until it is waited
+// for. Each byte has an origin.
+// True if all are clean.
+INLINE bool read_asynchronously(Warp *warp, Sweep *sweep, Access access, u8 *bytes, u8 *origins)
+{
+    u32 refusal = on_asynchronous_access(warp, sweep, access);
+    if (LIKELY(refusal == CLEAN)) {
+        __builtin_memcpy(bytes, access.region->bytes + access.offset, access.size);
+        return load_origins(warp, access, origins);
+    }
+    __builtin_memset(bytes, 0xff, access.size);
+    __builtin_memset(origins, refusal, access.size);
+    return false;
+}
+
+// `origins` is null if all are clean.
+INLINE void write_asynchronously(Warp *warp, Sweep *sweep, Access access, const u8 *bytes,
+                                 const u8 *origins)
+{
+    access.new_bytes = bytes;
+    if (on_asynchronous_access(warp, sweep, access) != CLEAN) return;
+    if (access.region->role != READ_ONLY) copy_in(warp, access, bytes);
+    after_asynchronous_write(warp, access, origins);
+}
+
+// For bytes that a write is about to be observed for.
+INLINE void peek_with_origins(Warp *warp, Access access, u8 *bytes, u8 *origins)
+{
+    if (!is_inside(access, access.size)) return;
+    copy_out(warp, access, bytes);
+    load_origins(warp, access, origins);
+}
+
 // For printf, and so unobserved. False if the address is not in memory.
 EXPORT bool peek(Warp *warp, u32 lane, u64 address, u32 size, u8 *bytes)
 {

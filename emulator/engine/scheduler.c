@@ -2,9 +2,8 @@
 #include "engine.h"
 
 enum {
-    // Lanes rest after so many backward branches, or polls in vain, so that a lock's holder runs.
+    // Lanes rest after so many backward branches, so that a lock's holder runs.
     TURNS = 2000,
-    IDLE_POLLS = 4,
     // Instructions that still run after a fault, to see what else there is to say.
     GRACE = 100000,
     // After so many rounds a block lets others run, however it goes about waiting for them.
@@ -89,6 +88,7 @@ INLINE enum Pause run_group(Warp *warp, Lanes group, u32 pc, u32 rival)
         set_pc(warp, lanes, flow == BRANCH ? instruction->offset : pc);
         if (flow == COLLECTIVE) enter_collective(warp, instruction, lanes);
         if (flow == BARRIER) enter_barrier(warp, instruction, lanes);
+        if (flow == IN_WARPGROUP) enter_warpgroup(warp, instruction, lanes);
         if (flow == EXIT) exit_lanes(warp, lanes);
         return must_rest ? RESTS : GOES_ON;
     }
@@ -116,33 +116,41 @@ static void run_warp(Warp *warp)
         resting |= group;
         warp->turns = 0;
         if (warp->idle_polls <= IDLE_POLLS) continue;
-        warp->block->is_polling = true;
+        warp->block->leader->is_polling = true;
         warp->idle_polls = 0;
     }
     warp->turns = 0;
 }
 
-// ---- A block
+// ---- A cluster, which in most launches is one block
 INLINE enum Stop stop_of(const LaunchState *launch)
 {
     return __atomic_load_n(&launch->stop, __ATOMIC_RELAXED);
 }
 
-static void run_round(Block *block)
+static void run_round(Block *leader)
 {
-    for (Lanes left = block->live_warps; left;) {
-        u32 index = next_warp(block->host, left);
-        left &= ~(1u << index);
-        run_warp(&block->warps[index]);
+    HostThread *host = leader->host;
+    FOR_BLOCKS(block, leader) {
+        for (Lanes left = block->live_warps; left;) {
+            u32 index = next_warp(host, left);
+            left &= ~(1u << index);
+            run_warp(&block->warps[index]);
+        }
     }
-    HostThread *host = block->host;
     on_round_end(host);
     if (host->steps > host->launch->most_steps && stop_of(host->launch) == RUNNING)
         __atomic_store_n(&host->launch->stop, TIMED_OUT, __ATOMIC_RELAXED);
 }
 
-// Until it ends or fails, or gives another block a turn. True if it may be waiting for one.
-static bool run_block(Block *block)
+static void report_endless_loop(Block *leader)
+{
+    bool has_clocks = leader->host->launch->has_clocks;
+    if (!has_clocks || !report_stuck_mbarrier(leader)) report_standstill(leader, ENDLESS_LOOP);
+}
+
+// Until it ends or fails, or gives another cluster a turn. True if it may be waiting for one.
+static bool run_cluster(Block *block)
 {
     HostThread *host = block->host;
     LaunchState *launch = host->launch;
@@ -150,7 +158,7 @@ static bool run_block(Block *block)
         u64 steps_before = host->steps;
         block->is_polling = false;
         run_round(block);
-        if (!block->live_warps) return false;
+        if (!first_live_block(block)) return false;
         if (host->has_fault && host->steps > host->steps_at_fault + GRACE) return false;
 
         enum Stop stop = stop_of(launch);
@@ -160,7 +168,7 @@ static bool run_block(Block *block)
         if (stop != RUNNING || !has_moved) return false;
 
         look_for_cycle(block);
-        if (block->is_stuck && !launch->polls) report_standstill(block, ENDLESS_LOOP);
+        if (block->is_stuck && !launch->polls) report_endless_loop(block);
         if (block->is_stuck) return true;
         if (launch->polls && (block->is_polling || ++block->rounds >= PATIENT_ROUNDS)) {
             block->rounds = 0;
@@ -204,7 +212,7 @@ static bool claim_block(LaunchState *launch, u32 *id)
     return true;
 }
 
-// Takes blocks until there are none left. Those that wait for others queue up, as many as a card
+// Takes clusters until there are none left. Those that wait for others queue up, as many as a card
 // would hold at once. After a pause, another call goes on with the launch. False if memory ran out.
 EXPORT bool work(HostThread *host)
 {
@@ -212,32 +220,36 @@ EXPORT bool work(HostThread *host)
     Queue waiting = {}, spare = {};
     host->random = launch->seed;
     bool has_memory = on_work_start(host), is_waiting = false;
+    host->scratch =
+        launch->has_asynchronous_work ? calloc(1, MAX(2 * LARGEST_TILE, sizeof(Factors))) : nullptr;
+    has_memory &= host->scratch || !launch->has_asynchronous_work;
     while (has_memory && !host->has_fault && stop_of(launch) != FAULTED) {
         if (host->steps > launch->steps_to_pause && !waiting.count) break;
         Block *block;
         u32 id, room = launch->resident_blocks;
         if (!is_waiting) room = MIN(room, launch->schedule == SHUFFLED ? INTERLEAVED_BLOCKS : room);
         if (waiting.count < room && claim_block(launch, &id)) {
-            block = spare.count ? take_first(&spare) : new_block(host);
+            block = spare.count ? take_first(&spare) : new_cluster(host);
             has_memory = block != nullptr;
             if (!has_memory) break;
-            start_block(block, id);
+            start_cluster(block, id);
             if (stop_of(launch) == TIMED_OUT) report_standstill(block, OUT_OF_TIME);
         } else if (!waiting.count) {
             break;
         } else if (launch->host_threads == 1 && is_waiting && all_stuck(waiting.first)) {
-            report_standstill(waiting.first, ENDLESS_LOOP);
+            report_endless_loop(waiting.first);
             break;
         } else {
             block = take_first(&waiting);
         }
-        is_waiting = run_block(block);
+        is_waiting = run_cluster(block);
         on_block_pause(block);
-        append(block->live_warps ? &waiting : &spare, block);
+        append(first_live_block(block) ? &waiting : &spare, block);
     }
+    free(host->scratch);
     on_work_end(host);
     if (host->has_fault || !has_memory) __atomic_store_n(&launch->stop, FAULTED, __ATOMIC_RELAXED);
-    while (spare.count) free_block(take_first(&spare));
-    while (waiting.count) free_block(take_first(&waiting));
+    while (spare.count) free_cluster(take_first(&spare));
+    while (waiting.count) free_cluster(take_first(&waiting));
     return has_memory;
 }

@@ -11,6 +11,9 @@ enum Manner {
     SAME_VALUE,
     // Several threads wrote this value, in no order.
     AGREED,
+    // Of asynchronous work. The record's thread is a channel, or the thread whose group it is in.
+    IN_CHANNEL,
+    IN_BULK_GROUP,
     // The PTX ISA calls the rest strong.
     VOLATILE_ACCESS,
     ATOMIC_ACCESS,
@@ -22,7 +25,7 @@ typedef struct {
     // Zero where there has been no access.
     u32 stamp;
     u32 thread : 10, line : 15, action : 2, manner : 3, is_block_scoped : 1;
-    // Whether a strong write has a fence before it, and so may be a signal.
+    // Whether a strong write has a fence before it, and so may be a signal. Also set for cp.async.
     u32 is_fenced : 1;
 } __attribute__((aligned(8))) Record;
 
@@ -64,6 +67,11 @@ typedef struct {
     u64 reach;
     // Where it starts: in shared or local memory, or past the middle of an allocation's window.
     u32 start;
+    // That of a shared variable, where addresses are flat.
+    u32 address;
+    // One past the first page of the last launch in which asynchronous work touched it.
+    u32 watched_closely_in;
+    u16 declared_alignment;
     // The alignment of its start on a card, or 0 if that is enough for any access.
     u8 alignment;
     u8 granule_bits;

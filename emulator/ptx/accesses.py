@@ -1,18 +1,18 @@
 """Loads, stores, atomics and fences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from gputool.emulator.engine.abi import Action, Flag, Space
 from gputool.emulator.ptx import arithmetic, formulas
 from gputool.emulator.ptx.builder import Builder
-from gputool.emulator.ptx.code import Register
 from gputool.emulator.ptx.floats import flushed
 from gputool.emulator.ptx.formulas import Formula
 from gputool.emulator.ptx.local_memory import load_local, store_local
 from gputool.emulator.ptx.moves import Operands
 from gputool.emulator.ptx.opcodes import BITS, Opcode
 
-_SPACES = {"global": Space.GLOBAL, "shared": Space.SHARED, "shared::cta": Space.SHARED}
+_SPACES = {"global": Space.GLOBAL}
+_SPACES |= dict.fromkeys(("shared", "shared::cta", "shared::cluster"), Space.SHARED)
 _SPACES |= dict.fromkeys(
     ("", "local", "const", "param", "param::entry", "param::func"), Space.GENERIC
 )
@@ -44,7 +44,7 @@ def space_of(opcode: Opcode) -> Space:
 
 
 def order_of(opcode: Opcode) -> int:
-    is_local = opcode.take("cta", "gpu", "sys") == "cta"
+    is_local = opcode.take("cta", "cluster", "gpu", "sys") == "cta"
     return _ORDERS[opcode.take(*_ORDERS)] | (Flag.BLOCK_SCOPE if is_local else 0)
 
 
@@ -83,30 +83,6 @@ def _transfer(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     )
 
 
-def update(
-    builder: Builder,
-    formula: Formula,
-    address: str,
-    result: Register,
-    sources: Sequence[Register],
-    space: Space,
-    flags: int,
-) -> None:
-    base, offset = builder.address(address)
-    unused = [builder.code.constant(0)] * (2 - len(sources))
-    builder.emit(
-        "atomic",
-        [builder.register(base, "u64"), result, *sources, *unused],
-        [result],
-        flags=flags | Flag.ATOMIC,
-        combine=formulas.combiner(formula),
-        action=Action.UPDATES,
-        offset=offset,
-        space=space,
-        size=BITS[formula.result_types["d"]] // 8,
-    )
-
-
 def _atomic(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     kind = opcode.type(*(kind for kind in _STORABLE if BITS[kind] > 8))
     space, flags = space_of(opcode), order_of(opcode)
@@ -122,15 +98,37 @@ def _atomic(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     else:
         formula = arithmetic.formula_of(f"{operation}.{kind}")
     result, address, *values = operands if opcode.mnemonic == "atom" else ("_", *operands)
-    sources = [builder.source(values[i], kind) for i in range(len(names) - 1)]
     flags |= Flag.SWAPS if operation == "cas" else 0
     flags |= Flag.REPLACES if operation == "exch" else 0
-    update(builder, formula, address, builder.target(result), sources, space, flags)
+    count, size = int((opcode.take("v2", "v4", "v8") or "v1")[1]), BITS[kind] // 8
+    results = builder.parts(result) if result != "_" else ["_"] * count
+    (base, offset), third = builder.address(address), values[1] if operation == "cas" else "0"
+    # Each element of a vector is atomic by itself.
+    for i, (name, value) in enumerate(zip(results, builder.parts(values[0]), strict=True)):
+        slots = [builder.register(base, "u64"), builder.target(name)]
+        builder.emit(
+            "atomic",
+            [*slots, builder.source(value, kind), builder.source(third, kind)],
+            slots[1:],
+            flags=flags | Flag.ATOMIC,
+            combine=formulas.combiner(formula),
+            action=Action.UPDATES,
+            offset=offset + i * size,
+            space=space,
+            size=size,
+        )
 
 
 def _fence(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    if opcode.take("proxy"):
+        # Those of tensor maps and of aliases order nothing that the emulator keeps apart.
+        if opcode.take("async", "async::generic"):
+            builder.emit("proxy_fence")
+        opcode.ignore("")
+        return
     flags = _FENCES[opcode.take(*_FENCES)]
-    is_local = opcode.need("cta", "gl", "gpu", "sys") == "cta"
+    opcode.ignore("mbarrier_init", "sync_restrict::")
+    is_local = opcode.need("cta", "cluster", "gl", "gpu", "sys") == "cta"
     builder.emit("fence", flags=flags | (Flag.BLOCK_SCOPE if is_local else 0))
 
 

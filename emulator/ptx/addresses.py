@@ -21,6 +21,12 @@ MIDDLE = 1 << Layout.VARIABLE_BITS - 1
 MAX_SHARED_VARIABLES = 2 ** (32 - Layout.VARIABLE_BITS) - 2
 MAX_GLOBAL_BYTES = 2**31
 WIDEST_ACCESS = 16
+# Flat addresses. The dynamic memory comes first, after what the driver keeps. Static variables lie
+# apart, so that a stray index leaves its own: tiles below the end of what a descriptor can name,
+# and smaller ones above it.
+FIRST_FLAT_ADDRESS, FLAT_STEP, DESCRIBED_END = 1024, 1024, 2**18
+SMALLEST_TILE = 256
+TENSOR_MEMORY, TENSOR_MEMORY_BYTES = "tensor memory", 128 * 512 * 4
 
 
 class Extent(NamedTuple):
@@ -31,6 +37,7 @@ class Extent(NamedTuple):
     # None for the dynamic shared memory.
     nbytes: int | None
     alignment: int
+    address: int
 
 
 def variable_address(index: int) -> int:
@@ -114,8 +121,12 @@ class Globals:
 class SharedMemory:
     """One kernel's. All its `extern` arrays are the same memory, which comes last."""
 
+    is_flat: bool
+    dynamic_address: int
     variables: list[Extent] = field(default_factory=list)
     static_bytes: int = 0
+    # The flat address of the lowest static tile.
+    tiles_start: int = DESCRIBED_END
     _addresses: dict[object, int] = field(default_factory=dict)
 
     def address(self, variable: Variable, owner: object) -> int:
@@ -123,15 +134,57 @@ class SharedMemory:
         if (key := None if is_dynamic else (owner, variable.name)) not in self._addresses:
             if len(self.variables) == MAX_SHARED_VARIABLES:
                 raise Unsupported(f"over {MAX_SHARED_VARIABLES} shared variables")
-            self._addresses[key] = variable_address(len(self.variables))
-            start = sum(rounded_up(variable.nbytes or 0, 16) for variable in self.variables)
             nbytes = None if is_dynamic else variable.nbytes
-            self.variables.append(Extent(variable.name, start, nbytes, variable.alignment))
+            self._addresses[key] = self._new_address(nbytes)
+            self._add(variable.name, nbytes, variable.alignment, self._addresses[key])
             if not is_dynamic:
                 self.static_bytes = (
                     rounded_up(self.static_bytes, variable.alignment) + variable.nbytes
                 )
         return self._addresses[key]
+
+    def _new_address(self, nbytes: int | None) -> int:
+        if not self.is_flat:
+            return variable_address(len(self.variables))
+        if nbytes is None:
+            return self.dynamic_address
+        if nbytes < SMALLEST_TILE:
+            address = DESCRIBED_END + FLAT_STEP * (1 + len(self.variables))
+            if address + FLAT_STEP >= Layout.TENSOR_MEMORY_ADDRESS:
+                raise Unsupported(f"over {len(self.variables)} shared variables")
+            return address
+        self.tiles_start = max(self.tiles_start - rounded_up(nbytes + 1, FLAT_STEP), 0)
+        return self.tiles_start
+
+    def _add(self, name: str, nbytes: int | None, alignment: int, address: int) -> None:
+        start = sum(rounded_up(variable.nbytes or 0, 16) for variable in self.variables)
+        self.variables.append(Extent(name, start, nbytes, alignment, address))
+
+    def add_tensor_memory(self) -> None:
+        if all(variable.name != TENSOR_MEMORY for variable in self.variables):
+            self._add(TENSOR_MEMORY, TENSOR_MEMORY_BYTES, 16, Layout.TENSOR_MEMORY_ADDRESS)
+
+    def dynamic_address_on_a_card(self) -> int:
+        """As far as its alignment goes: it follows the static variables there."""
+        dynamic = [variable for variable in self.variables if variable.nbytes is None]
+        if not (self.is_flat and dynamic):
+            return self.dynamic_address
+        offset = rounded_up(self.static_bytes, max(dynamic[0].alignment, WIDEST_ACCESS))
+        return FIRST_FLAT_ADDRESS + offset % FLAT_STEP
+
+    def locate(self, address: int, dynamic_bytes: int) -> tuple[Extent, int] | None:
+        """The variable that an address is in or has strayed from, and the offset from its start."""
+        if not self.is_flat:
+            _, index, offset = split(address)
+            return (self.variables[index], offset) if 0 <= index < len(self.variables) else None
+        within = address % 2**Layout.RANK_BIT
+
+        def distance(variable: Extent) -> int:
+            nbytes = dynamic_bytes if variable.nbytes is None else variable.nbytes
+            return max(variable.address - within, within - variable.address - nbytes + 1, 0)
+
+        nearest = min(self.variables, key=distance, default=None)
+        return nearest and (nearest, within - nearest.address)
 
 
 def extents_end(variables: Sequence[Extent]) -> int:

@@ -12,7 +12,10 @@ _COMPOSERS = {**integers.COMPOSERS, **comparisons.COMPOSERS, "cvt": conversions.
 @functools.lru_cache(4096)
 def formula_of(text: str, has_two_results: bool = False) -> Formula:
     opcode = Opcode(text)
-    if opcode.mnemonic in floats.MNEMONICS and {*opcode.types} & {*floats.FLOATS}:
+    if opcode.mnemonic in floats.MNEMONICS and {*opcode.types} & {
+        *floats.FLOATS,
+        floats.PAIR_OF_FLOATS,
+    }:
         formula = floats.compose(opcode)
     elif opcode.mnemonic == "setp":
         formula = comparisons.set_predicates(opcode, has_two_results)

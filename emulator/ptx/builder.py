@@ -15,6 +15,7 @@ from gputool.emulator.ptx.frame import Frame
 from gputool.emulator.ptx.literals import literal_bits, whole_number
 from gputool.emulator.ptx.opcodes import BITS
 from gputool.emulator.ptx.syntax import NAME, Variable, split_operands
+from gputool.emulator.ptx.targets import check_target
 
 _SPECIAL: dict[str, int] = {
     f"%{vector.lower()}.{axis}": Special[vector] + i
@@ -23,6 +24,23 @@ _SPECIAL: dict[str, int] = {
 }
 _SPECIAL |= {"%laneid": Special.LANEID, "%warpid": Special.WARPID}
 _SPECIAL["%dynamic_smem_size"] = Special.DYNAMIC_SHARED
+_CLUSTER_SHAPE = [Special.CLUSTER_NCTAID + axis for axis in range(3)]
+# Each is worked out from these special registers.
+_OF_CLUSTERS: dict[str, tuple[str, list[int]]] = {
+    "%cluster_ctarank": ("d = a;", [Special.CLUSTER_RANK]),
+    "%cluster_nctarank": ("d = a * b * c;", _CLUSTER_SHAPE),
+    "%is_explicit_cluster": ("d = a * b * c > 1;", _CLUSTER_SHAPE),
+    **{f"%cluster_nctaid.{axis}": ("d = a;", [_CLUSTER_SHAPE[i]]) for i, axis in enumerate("xyz")},
+    **{
+        f"%{name}.{axis}": (statement, [vector + i, _CLUSTER_SHAPE[i]])
+        for i, axis in enumerate("xyz")
+        for name, statement, vector in (
+            ("cluster_ctaid", "d = a % b;", Special.CTAID),
+            ("clusterid", "d = a / b;", Special.CTAID),
+            ("nclusterid", "d = a / b;", Special.NCTAID),
+        )
+    },
+}
 _LANE_MASKS = {
     f"%lanemask_{name}": tuple(
         sum(test(bit, lane) << bit for bit in range(32)) for lane in range(32)
@@ -33,10 +51,15 @@ _LANE_MASKS = {
 _FIXED = {"%smid": 0, "%nsmid": EMULATED_UNITS, "%gridid": 1, "WARP_SZ": WARP_SIZE}
 _SUM = re.compile(rf"({NAME}(?:\.[xyzw])?)\s*(?:([-+].*)|\[(.*)\])?", re.DOTALL)
 _ADD = Formula("u64 d", "u64 a, u64 b", "d = a + b;")
+_IN_OWN_BLOCK = Formula("u64 d", "u32 a, u32 b", "d = a | b << RANK_BIT;")
 _NOT = Formula("pred d", "pred a", "d = !a;")
 
 # A register, or a number that is known already, such as the address of a variable.
 Value = Register | int
+
+
+class _SharedAddress(int):
+    """That of a variable, without the rank of its block."""
 
 
 @dataclass
@@ -65,8 +88,8 @@ class Scope:
 class Builder:
     """Malformed operands raise ValueError."""
 
-    def __init__(self, module_globals: Globals) -> None:
-        self.globals, self.shared, self.frame = module_globals, SharedMemory(), Frame()
+    def __init__(self, module_globals: Globals, shared: SharedMemory) -> None:
+        self.globals, self.shared, self.frame = module_globals, shared, Frame()
         self.code, self.scope, self._carry = Code(), Scope(), Register(False)
         # Of the instruction at hand.
         self.line, self.is_negated = 0, False
@@ -80,11 +103,21 @@ class Builder:
         if variable.space in ("local", "param"):
             scope.values[variable.name] = self.frame.push(variable.nbytes, variable.alignment)
         elif variable.space == "shared":
-            scope.values[variable.name] = self.shared.address(variable, owner)
+            scope.values[variable.name] = _SharedAddress(self.shared.address(variable, owner))
         elif variable.space != "reg":
             scope.values[variable.name] = self.globals.address(variable)
 
     def named(self, name: str) -> Value | None:
+        value = self._named(name)
+        if not isinstance(value, _SharedAddress):
+            return value
+        if not self.globals.module.has_ranks:
+            return int(value)
+        sources = [self.code.constant(int(value)), self.code.fixed(Special.CLUSTER_RANK)]
+        self.apply(_IN_OWN_BLOCK, [own := Register(True)], sources)
+        return own
+
+    def _named(self, name: str) -> Value | None:
         if (value := self.scope.values.get(name)) is not None:
             return value
         if found := self.scope.owner(name):
@@ -99,13 +132,19 @@ class Builder:
         if in_module := self.globals.module.variables.get(name):
             is_shared = in_module.space == "shared"
             return (
-                self.shared.address(in_module, None)
+                _SharedAddress(self.shared.address(in_module, None))
                 if is_shared
                 else self.globals.address(in_module)
             )
         if name in self.globals.module.functions:
             return self.globals.function_address(name)
-        if re.match(r"%(n?cluster|is_explicit|envreg|pm\d|total_smem|aggr_smem)", name):
+        if name in _OF_CLUSTERS:
+            check_target(name, self.globals.architecture.capability)
+            expression, specials = _OF_CLUSTERS[name]
+            formula = Formula("u32 d", formulas.typed("u32", "abc"[: len(specials)]), expression)
+            self.apply(formula, [result := Register(False)], list(map(self.code.fixed, specials)))
+            return result
+        if re.match(r"%(envreg|pm\d|total_smem|aggr_smem)", name):
             raise Unsupported(f"the register `{name}`")
         if name == "%nwarpid":
             return self.globals.architecture.warps
@@ -188,10 +227,11 @@ class Builder:
         if abs(offset := self._displacement(found)) >= 2**63:
             raise ValueError("its offset is too large")
         # Naming a shared variable gives a generic address, whose low half is its shared one.
-        is_shared = isinstance(base, int) and any(
-            variable.name == found[1] for variable in self.shared.variables
-        )
+        is_shared = isinstance(self._named(found[1]), _SharedAddress)
         return self.displaced(base, SHARED_BASE if is_shared else 0), offset
+
+    def whole_address(self, text: str) -> Register:
+        return self.register(self.displaced(*self.address(text)), "u64")
 
     def fold(self, name: str, value: Value) -> bool:
         """Makes a register a constant, if this is all that ever writes it."""

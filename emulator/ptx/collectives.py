@@ -6,6 +6,7 @@ from gputool.emulator.architectures import WARP_SIZE
 from gputool.emulator.engine.abi import Flag, Flow, Layout, Shuffle, Vote
 from gputool.emulator.ptx import arithmetic, formulas
 from gputool.emulator.ptx.builder import Builder
+from gputool.emulator.ptx.clusters import meet_in_cluster
 from gputool.emulator.ptx.code import Register
 from gputool.emulator.ptx.literals import whole_number
 from gputool.emulator.ptx.moves import Operands
@@ -34,6 +35,9 @@ def _barrier(builder: Builder, opcode: Opcode, operands: Operands) -> None:
         opcode.need("sync")
         (mask,) = operands
         builder.emit("sync_warp", [builder.source(mask, "b32")], flow=Flow.COLLECTIVE)
+        return
+    if opcode.take("cluster"):
+        meet_in_cluster(builder, opcode)
         return
     opcode.take("cta")
     flags = Flag.ALIGNED if opcode.take("aligned") or opcode.mnemonic == "bar" else 0
@@ -96,6 +100,12 @@ def _reduce(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     builder.emit("reduce", slots, [result], Flow.COLLECTIVE, combine=formulas.combiner(formula))
 
 
+def _elect(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+    mask, (targets,) = _with_mask(builder, opcode, operands)
+    results = builder.targets(targets, 2)
+    builder.emit("elect", [mask, *results], results, Flow.COLLECTIVE)
+
+
 def _active_mask(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     opcode.type("b32")
     (target,) = operands
@@ -108,5 +118,6 @@ INSTRUCTIONS: dict[str, Callable[[Builder, Opcode, Operands], None]] = {
     "vote": _vote,
     "match": _match,
     "redux": _reduce,
+    "elect": _elect,
     "activemask": _active_mask,
 }

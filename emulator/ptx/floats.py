@@ -4,6 +4,7 @@ from gputool.emulator.ptx.formulas import ROUNDINGS, Formula, typed
 from gputool.emulator.ptx.opcodes import Opcode
 
 FLOATS = ("f32", "f64", "f16", "f16x2", "bf16", "bf16x2")
+PAIR_OF_FLOATS = "f32x2"
 SMALLEST_NORMAL = {"f64": "0x1p-1022", "f32": "0x1p-126", "bf16": "0x1p-126", "f16": "0x1p-14"}
 _ROUNDED = {
     "add": "{a} + {b}",
@@ -46,7 +47,27 @@ def flushed(value: str, kind: str) -> str:
     return f"FLUSHED({value}, {SMALLEST_NORMAL[kind]})"
 
 
+def _of_pairs(opcode: Opcode) -> Formula:
+    """sm_100's arithmetic on two floats at once."""
+    if opcode.mnemonic not in ("add", "sub", "mul", "fma"):
+        raise opcode.unknown()
+    template, flushes = _ROUNDED[opcode.mnemonic], opcode.take("ftz")
+    sources, statement = "abc" if opcode.mnemonic == "fma" else "ab", "d = 0;"
+    for shift in (0, 32):
+        halves = {name: f"as_f32({name} >> {shift})" for name in sources}
+        value = template.format(
+            **{n: flushed(x, "f32") if flushes else x for n, x in halves.items()}
+        )
+        result = flushed("x", "f32") if flushes else "x"
+        statement += f" {{ f32 x = {value}; d |= (u64)bits_f32({result}) << {shift}; }}"
+    return Formula(
+        "b64 d", typed("b64", sources), statement, ROUNDINGS[opcode.take(*ROUNDINGS) or "rn"]
+    )
+
+
 def compose(opcode: Opcode) -> Formula:
+    if opcode.types == [PAIR_OF_FLOATS]:
+        return _of_pairs(opcode)
     kind, name = opcode.type(*FLOATS), opcode.mnemonic
     element, template = kind.removesuffix("x2"), _ROUNDED.get(name) or _OTHERS[name]
     is_small = element not in ("f32", "f64")

@@ -23,6 +23,8 @@ class Formula:
     # The lanes of the results that are poisoned, where that is not those of any source. `a_poison`
     # has those of a, and `a_set` those in which a is not zero.
     poison: str = ""
+    # Whether it only moves bits, which a card would mostly not need to.
+    moves: bool = False
 
     @functools.cached_property
     def result_types(self) -> dict[str, str]:
@@ -84,9 +86,12 @@ def handler(formula: Formula, wide: tuple[bool, ...]) -> str:
         lines.append(f"Lanes {name}_set = 0;")
         lines.append(f"EACH_LANE {name}_set |= (u32)({name}_lanes[lane] != 0) << lane;")
     lines.append(f"poisoned &= {formula.poison or anywhere};")
+    moves = int(formula.moves)
     lines += [
-        f"if (!origin) origin = origin_of(warp, instruction, {slot[n]}, poisoned);" for n in sources
+        f"if (!origin) origin = origin_for(warp, instruction, {slot[name]}, poisoned, {moves});"
+        for name in sources
     ]
+    lines.append("if (!origin) poisoned = 0;")
     lines.append("}")
     # The poison comes first, so that no vector has to be saved across its call.
     lines += [f"void *{name}_target = slot_at(warp, {slot[name]});" for name in results]
@@ -116,15 +121,17 @@ def packing(parts: int, bits: int) -> Formula:
     names = "abce"[:parts]
     joined = " | ".join(f"(u64){name} << {i * bits}" for i, name in enumerate(names))
     poison = " & ".join(f"{name}_poison" for name in names)
-    return Formula(f"b{parts * bits} d", typed(f"b{bits}", names), f"d = {joined};", poison=poison)
+    return Formula(
+        f"b{parts * bits} d", typed(f"b{bits}", names), f"d = {joined};", poison=poison, moves=True
+    )
 
 
 def unpacking(parts: int, bits: int) -> Formula:
     names = "defg"[:parts]
     statement = " ".join(f"{name} = a >> {i * bits};" for i, name in enumerate(names))
-    return Formula(typed(f"b{bits}", names), f"b{parts * bits} a", statement)
+    return Formula(typed(f"b{bits}", names), f"b{parts * bits} a", statement, moves=True)
 
 
 @functools.cache
 def move(kind: str) -> Formula:
-    return Formula(f"{kind} d", f"{kind} a", "d = a;")
+    return Formula(f"{kind} d", f"{kind} a", "d = a;", moves=True)

@@ -16,7 +16,9 @@ from gputool.emulator.ptx.opcodes import BITS, Opcode
 
 @functools.cache
 def _extraction(kind: str, shift: int) -> Formula:
-    return Formula(f"{'s' if kind[0] == 's' else 'b'}{BITS[kind]} d", "b32 a", f"d = a >> {shift};")
+    return Formula(
+        f"{'s' if kind[0] == 's' else 'b'}{BITS[kind]} d", "b32 a", f"d = a >> {shift};", moves=True
+    )
 
 
 @functools.cache

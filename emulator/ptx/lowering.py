@@ -8,23 +8,29 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gputool.emulator.engine.abi import Flow, Kind
-from gputool.emulator.errors import BadSource, Unsupported
+from gputool.emulator.errors import BadSource, NotOnThisArchitecture, Unsupported
 from gputool.emulator.ptx import (
     accesses,
     arithmetic,
+    bulk_copies,
+    clusters,
     collectives,
     copies,
     externals,
     local_memory,
     matrices,
+    mbarriers,
     moves,
+    tensor_memory,
+    warpgroups,
 )
-from gputool.emulator.ptx.addresses import Globals
+from gputool.emulator.ptx.addresses import FIRST_FLAT_ADDRESS, Globals, SharedMemory
 from gputool.emulator.ptx.builder import Builder, Scope
 from gputool.emulator.ptx.code import Label, Register
 from gputool.emulator.ptx.formulas import Formula
 from gputool.emulator.ptx.opcodes import Opcode
 from gputool.emulator.ptx.syntax import NAME, Function, Statement, split_operands
+from gputool.emulator.ptx.targets import IN_SOFTWARE, check_target
 from gputool.source.line_marks import Line
 
 _INSTRUCTIONS = {
@@ -34,6 +40,11 @@ _INSTRUCTIONS = {
     **copies.INSTRUCTIONS,
     **local_memory.INSTRUCTIONS,
     **matrices.INSTRUCTIONS,
+    **mbarriers.INSTRUCTIONS,
+    **bulk_copies.INSTRUCTIONS,
+    **clusters.INSTRUCTIONS,
+    **warpgroups.INSTRUCTIONS,
+    **tensor_memory.INSTRUCTIONS,
 }
 # A function that calls itself is unrolled to the first of these depths at which it takes no more
 # than so many instructions.
@@ -78,22 +89,33 @@ def lower(
     module_globals: Globals, entry: Function, is_users: Callable[[str], bool], sites: Sequence[Site]
 ) -> "Lowering":
     """The `sites` of another build of the kernel keep their indices."""
-    for depth in RECURSION_DEPTHS[:-1]:
-        with contextlib.suppress(_RecursionTooLong):
-            return Lowering(module_globals, entry, is_users, sites, depth)
-    return Lowering(module_globals, entry, is_users, sites, RECURSION_DEPTHS[-1])
+
+    def with_dynamic_memory_at(address: int) -> Lowering:
+        def to_depth(depth: int) -> Lowering:
+            builder = Builder(module_globals, SharedMemory(module_globals.module.is_flat, address))
+            return Lowering(builder, entry, is_users, sites, depth)
+
+        for depth in RECURSION_DEPTHS[:-1]:
+            with contextlib.suppress(_RecursionTooLong):
+                return to_depth(depth)
+        return to_depth(RECURSION_DEPTHS[-1])
+
+    lowering = with_dynamic_memory_at(FIRST_FLAT_ADDRESS)
+    # That depends on the static variables, which are only known now.
+    address = lowering.builder.shared.dynamic_address_on_a_card()
+    return lowering if address == FIRST_FLAT_ADDRESS else with_dynamic_memory_at(address)
 
 
 class Lowering:
     def __init__(
         self,
-        module_globals: Globals,
+        builder: Builder,
         entry: Function,
         is_users: Callable[[str], bool],
         sites: Sequence[Site],
         recursion_depth: int,
     ) -> None:
-        self.builder, self._is_users = Builder(module_globals), functools.cache(is_users)
+        self.builder, self._is_users = builder, functools.cache(is_users)
         # The engine knows a site by its index, which it calls a line.
         self.sites = list(sites) or [Site(Line("", 0))]
         self._site_indices = {site: index for index, site in enumerate(self.sites)}
@@ -151,6 +173,9 @@ class Lowering:
                     else error
                 )
                 raise BadSource(f"{self._where()}bad PTX `{statement}`: {reason}") from None
+            except NotOnThisArchitecture as error:
+                error.where = error.where or self._where()
+                raise
             except Unsupported as error:
                 is_placed = len(error.args) > 1
                 raise error if is_placed else type(error)(error.args[0], self._where()) from None
@@ -209,8 +234,14 @@ class Lowering:
                 builder.guard, builder.is_negated = builder.predicate(guard.lstrip("!")), is_negated
             elif bool(condition) == is_negated:
                 return
-        mnemonic = text.partition(".")[0]
-        if mnemonic in _INSTRUCTIONS:
+        check_target(text, builder.globals.architecture.capability)
+        mnemonic, text = text.partition(".")[0], text.removesuffix(IN_SOFTWARE)
+        if text.startswith(("st.async", "red.async")):
+            bulk_copies.store_asynchronously(builder, opcode := Opcode(text), operands)
+            opcode.finish()
+        elif mnemonic in ("min", "max") and len(operands) == 4:
+            self._of_three(text, operands)
+        elif mnemonic in _INSTRUCTIONS:
             _INSTRUCTIONS[mnemonic](builder, opcode := Opcode(text), operands)
             opcode.finish()
         elif mnemonic in ("bra", "brx", "call", "ret", "exit", "trap", "brkpt"):
@@ -222,6 +253,13 @@ class Lowering:
                 arithmetic.formula_of(text, bool(operands) and "|" in operands[0]), operands
             )
         builder.guard, builder.is_negated = None, False
+
+    def _of_three(self, text: str, operands: Sequence[str]) -> None:
+        """sm_100's min and max of three floats."""
+        builder, formula = self.builder, arithmetic.formula_of(text)
+        a, b, c = (builder.source(operand, "f32") for operand in operands[1:])
+        builder.apply(formula, [of_two := Register(False)], [a, b])
+        builder.apply(formula, [builder.target(operands[0])], [of_two, c])
 
     def _folds(self, text: str, operands: Sequence[str]) -> bool:
         """So that the address of a local variable stays known."""

@@ -16,7 +16,8 @@ _FACTORS = {
     "f16": (("f16", "f32"), ("m16n8k8", "m16n8k16"), _WMMA_SHAPES),
     "bf16": (("f32",), ("m16n8k8", "m16n8k16"), _WMMA_SHAPES),
     "tf32": (("f32",), ("m16n8k4", "m16n8k8"), ("m16n16k8",)),
-    "f64": (("f64",), ("m8n8k4",), ("m8n8k4",)),
+    "f64": (("f64",), ("m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"), ("m8n8k4",)),
+    **dict.fromkeys(("e4m3", "e5m2"), (("f16", "f32"), ("m16n8k16", "m16n8k32"), ())),
     **dict.fromkeys(("s8", "u8"), (("s32",), ("m8n8k16", "m16n8k16", "m16n8k32"), _WMMA_SHAPES)),
     **dict.fromkeys(("s4", "u4"), (("s32",), ("m8n8k32", "m16n8k32", "m16n8k64"), ())),
 }
@@ -34,7 +35,7 @@ def _register_count(opcode: Opcode, shape: tuple[int, ...], operand: int, kind: 
     return (m * n, m * k, n * k, m * n)[operand] // 32 // max(32 // BITS[kind], 1)
 
 
-def _registers(
+def registers_in(
     builder: Builder, text: str, count: int, kind: str, is_result: bool
 ) -> list[Register]:
     if len(parts := builder.parts(text)) != count:
@@ -42,7 +43,7 @@ def _registers(
     return [builder.target(part) if is_result else builder.source(part, kind) for part in parts]
 
 
-def _together(
+def together(
     builder: Builder,
     opcode: Opcode,
     handler: str,
@@ -76,10 +77,10 @@ def _multiply(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     opcode.take("rn")
     counts = tuple(_register_count(opcode, shape, i, kind) for i, kind in enumerate(kinds))
     groups = enumerate(zip(operands, counts, kinds, strict=True))
-    slots = [register for i, group in groups for register in _registers(builder, *group, i == 0)]
+    slots = [register for i, group in groups for register in registers_in(builder, *group, i == 0)]
     types = tuple(Element[kind.upper()] for kind in kinds)
     details: dict[str, int | tuple[int, ...]] = {"shape": shape, "type": types, "registers": counts}
-    _together(builder, opcode, "multiply_matrices", slots, slots[: counts[0]], flags, details)
+    together(builder, opcode, "multiply_matrices", slots, slots[: counts[0]], flags, details)
 
 
 def _warp_matrix(builder: Builder, opcode: Opcode, operands: Operands) -> None:
@@ -101,7 +102,7 @@ def _warp_matrix(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     is_by_columns = opcode.need("row", "col") == "col"
     values, address = operands[:2] if is_load else operands[:2][::-1]
     count = _register_count(opcode, shape, operand, kind)
-    registers = _registers(builder, values, count, kind, is_load)
+    registers = registers_in(builder, values, count, kind, is_load)
     m, n, k = shape
     packed = ((m, n), (m, k), (k, n), (m, n))[operand][not is_by_columns]
     stride = builder.source(operands[2] if len(operands) > 2 else str(packed), "u32")
@@ -116,25 +117,28 @@ def _warp_matrix(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     slots = [builder.register(base, "u64"), stride, *registers]
     handler = "load_fragment" if is_load else "store_fragment"
     moves = Action.READS if is_load else Action.WRITES
-    return _together(builder, opcode, handler, slots, registers * is_load, flags, details, moves)
+    return together(builder, opcode, handler, slots, registers * is_load, flags, details, moves)
 
 
-def _load_matrices(builder: Builder, opcode: Opcode, operands: Operands) -> None:
+def _move_matrices(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     opcode.type("b16")
     opcode.need("m8n8")
-    count, (targets, address) = int(opcode.need("x1", "x2", "x4")[1]), operands
-    results, (base, offset) = (
-        _registers(builder, targets, count, "b32", True),
-        builder.address(address),
-    )
+    count, is_load = int(opcode.need("x1", "x2", "x4")[1]), opcode.mnemonic == "ldmatrix"
+    values, address = operands if is_load else operands[::-1]
+    registers = registers_in(builder, values, count, "b32", is_load)
+    base, offset = builder.address(address)
     flags = Flag.TRANSPOSED if opcode.take("trans") else 0
     details: dict[str, int | tuple[int, ...]] = {
         "count": count,
         "offset": offset,
         "space": space_of(opcode),
     }
-    slots = [builder.register(base, "u64"), *results]
-    _together(builder, opcode, "load_matrices", slots, results, flags, details, Action.READS)
+    slots = [builder.register(base, "u64"), *registers]
+    if is_load:
+        together(builder, opcode, "load_matrices", slots, registers, flags, details, Action.READS)
+    else:
+        details["size"] = 4
+        together(builder, opcode, "store_matrices", slots, [], flags, details, Action.WRITES)
 
 
 def _transpose(builder: Builder, opcode: Opcode, operands: Operands) -> None:
@@ -143,12 +147,12 @@ def _transpose(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     opcode.need("trans")
     target, source = operands
     slots = [builder.target(target), builder.source(source, "b32")]
-    _together(builder, opcode, "transpose_matrix", slots, slots[:1], 0, {})
+    together(builder, opcode, "transpose_matrix", slots, slots[:1], 0, {})
 
 
 INSTRUCTIONS: dict[str, Callable[[Builder, Opcode, Operands], None]] = {
     "mma": _multiply,
     "wmma": _warp_matrix,
-    "ldmatrix": _load_matrices,
+    **dict.fromkeys(("ldmatrix", "stmatrix"), _move_matrices),
     "movmatrix": _transpose,
 }

@@ -11,6 +11,7 @@ from gputool.emulator.ptx.opcodes import BITS, Opcode
 
 Operands = Sequence[str]
 _MOVABLE = [kind for kind, bits in BITS.items() if bits in (1, 8, 16, 32, 64)]
+_SHARED = ("shared", "shared::cta", "shared::cluster")
 _CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
 
 
@@ -45,7 +46,7 @@ def _move(builder: Builder, opcode: Opcode, operands: Operands) -> None:
 def _convert_address(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     """Only shared addresses differ from generic ones."""
     kind, is_from_generic, (target, source) = opcode.type("u64", "u32"), opcode.take("to"), operands
-    space = opcode.need("global", "local", "const", "param", "shared", "shared::cta")
+    space = opcode.need("global", "local", "const", "param", "param::entry", *_SHARED)
     value = builder.value(source, kind)
     base = 0 if is_from_generic else SHARED_BASE
     if not space.startswith("shared"):
@@ -53,14 +54,15 @@ def _convert_address(builder: Builder, opcode: Opcode, operands: Operands) -> No
     elif isinstance(value, int):
         assign(builder, target, base + value % 2**32, kind)
     else:
-        builder.compute(Formula(f"{kind} d", "u32 a", f"d = {base}ull + a;"), operands)
+        formula = Formula(f"{kind} d", "u32 a", f"d = {base}ull + a;")
+        builder.apply(formula, [builder.target(target)], [value])
 
 
 def _is_in_space(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     windows = {
         "global": f">= {Layout.FIRST_GLOBAL_WINDOW}",
         "local": f"== {Layout.LOCAL_WINDOW}",
-        **dict.fromkeys(("shared", "shared::cta"), f"== {Layout.SHARED_WINDOW}"),
+        **dict.fromkeys(_SHARED, f"== {Layout.SHARED_WINDOW}"),
     }
     test = windows[opcode.need(*windows)]
     builder.compute(Formula("pred d", "u64 a", f"d = a >> WINDOW_BITS {test};"), operands)

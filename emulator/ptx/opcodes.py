@@ -5,14 +5,16 @@ from gputool.emulator.errors import Unsupported
 BITS = {f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)}
 BITS |= {"pred": 1, "b128": 128, "f16": 16, "bf16": 16, "tf32": 32, "f32": 32, "f64": 64}
 BITS |= {"f16x2": 32, "bf16x2": 32, "e4m3x2": 16, "e5m2x2": 16, "s4": 4, "u4": 4}
+BITS |= {"e4m3": 8, "e5m2": 8, "f32x2": 64}
 
-_NEWER = {
-    "wgmma": "wgmma (sm_90)",
-    "bulk": "TMA (sm_90)",
-    "tensormap": "TMA (sm_90)",
-    "cluster": "clusters (sm_90)",
-    "shared::cluster": "clusters (sm_90)",
-    "mapa": "clusters (sm_90)",
+_FEATURES = {
+    "sp": "sparse products",
+    "block_scale": "block-scaled products",
+    "im2col": "TMA's im2col mode",
+    "im2col_no_offs": "TMA's im2col mode",
+    "tile::gather4": "TMA's gather and scatter",
+    "tile::scatter4": "TMA's gather and scatter",
+    "clusterlaunchcontrol": "cluster launch control",
     "tex": "textures",
     "tld4": "textures",
     "suld": "surfaces",
@@ -56,5 +58,5 @@ class Opcode:
             raise self.unknown()
 
     def unknown(self) -> Unsupported:
-        feature = next((_NEWER[part] for part in self.text.split(".") if part in _NEWER), None)
+        feature = next(filter(None, map(_FEATURES.get, self.text.split("."))), None)
         return Unsupported(f"{feature}: `{self.text}`" if feature else f"`{self.text[:80]}`")

@@ -33,6 +33,8 @@ _STATEMENT = re.compile(
 _OPERAND = re.compile(r"(?:\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,])+")
 _DECLARED = re.compile(rf"\s*({NAME})\s*(?:<\s*(\d+)\s*>)?((?:\s*\[\s*\w*\s*\])*)\s*(?:,|$)")
 _ATTRIBUTES = re.compile(r"(?:\s*\.(?:align\s+\w+|attribute\s*\([^)]*\)|[\w:]+))+")
+_OF_RANKS = re.compile(r"\b(mapa|getctarank)\.|multicast::|cta_group::2|barrier\.cluster|%cluster")
+_OF_TILES = re.compile(r"\b(wgmma|tcgen05)\.|\.async\.bulk|\b(st|red)\.async")
 _SPACES = ("reg", "param", "local", "shared", "global", "const")
 
 
@@ -108,6 +110,10 @@ class Module:
     variables: dict[str, Variable] = field(default_factory=dict)
     # Of its target.
     capability: int = 0
+    # Whether a block may name another one's shared memory, and whether that or a descriptor needs
+    # shared addresses as a card has them.
+    has_ranks: bool = False
+    is_flat: bool = False
 
 
 def parse(text: str) -> Module:
@@ -117,6 +123,9 @@ def parse(text: str) -> Module:
         raise Unsupported("32-bit addresses")
     if target := re.search(r"\.target\s+sm_(\d{1,4})", text):
         module.capability = int(target[1])
+    if module.capability >= 90:
+        module.has_ranks = bool(_OF_RANKS.search(text))
+        module.is_flat = module.has_ranks or bool(_OF_TILES.search(text))
     at, end = 0, len(text.rstrip())
     while at < end:
         found = _TOP_LEVEL.match(text, at) or _refuse(text, at)

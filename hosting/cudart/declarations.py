@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import cffi
 
-HEADERS = ("cuda_gl_interop.h", "cublasLt.h", "curand.h")
+HEADERS = ("cuda_gl_interop.h", "cublasLt.h", "curand.h", "cuda.h")
 MARK = "gt_forwarded"
 # With these the preprocessor leaves plain declarations, and marks the functions.
 FLAGS = (f"-D__GT_API={MARK}", "-D__GT_ONLY_DECLARATIONS", "-D__attribute__(x)=")

@@ -50,7 +50,6 @@ LACKING = (
     Library(
         "the driver API",
         r"cu[A-Z][a-z]\w+|CU[a-z]\w+|CU_\w+|CUDA_(ERROR|MEMCPY|ARRAY)\w+",
-        "cudaTypedefs.h",
-        "cuda",
+        files="cuda",
     ),
 )

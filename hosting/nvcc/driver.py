@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gputool.emulator.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE, Architecture
+from gputool.emulator.architectures import Architecture, first_emulated
 from gputool.emulator.cache import Cache
 from gputool.emulator.cuda.options import Options, options_of
 from gputool.emulator.errors import ToolchainError, Unsupported
@@ -31,9 +31,8 @@ _ARITHMETIC = ("-std", "-ftz", "-fmad", "-use_fast_math", "-prec-div", "-prec-sq
 
 def _architecture(options: Options) -> Architecture:
     """The one that the user chose, or else the first that the flags name and that is emulated."""
-    emulated = {each.name: each for each in ARCHITECTURES.values() if each.is_emulated}
-    names = (os.environ.get(layout.ARCHITECTURE_VARIABLE), *sorted(options.architectures))
-    return next((emulated[name] for name in names if name in emulated), DEFAULT_ARCHITECTURE)
+    chosen = os.environ.get(layout.ARCHITECTURE_VARIABLE)
+    return first_emulated([chosen] if chosen else options.architectures)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gputool.emulator.architectures import Architecture
+from gputool.emulator.architectures import Architecture, capability_of
 from gputool.emulator.cuda import clang, intermediate, other_cards
 from gputool.emulator.cuda.options import Options
-from gputool.emulator.errors import Unsupported
+from gputool.emulator.errors import NotOnThisArchitecture, Unsupported
+from gputool.emulator.ptx.targets import check_specific_target
 from gputool.emulator.toolchain import Toolchain, digest
 from gputool.hosting.layout import Toolkit
 from gputool.hosting.nvcc import precompiled, relocatable
@@ -96,13 +97,18 @@ class Compiler:
         ]
 
     @property
-    def _compiled_for(self) -> int:
+    def _target(self) -> str:
         """A card runs the code for the latest architecture that is not later than its own."""
-        named = (int(re.sub(r"\D", "", name)) for name in self.options.architectures)
         fitting = (
-            each for each in named if OLDEST_CAPABILITY <= each <= self.architecture.capability
+            name
+            for name in self.options.architectures
+            if OLDEST_CAPABILITY <= capability_of(name) <= self.architecture.capability
         )
-        return max(fitting, default=self.architecture.capability)
+        return max(fitting, key=lambda x: (capability_of(x), x), default=self.architecture.target)
+
+    @property
+    def _compiled_for(self) -> int:
+        return capability_of(self._target)
 
     def _defines_nvcc(self, source: str) -> bool:
         """CMake goes by it to choose the flags that it passes."""
@@ -111,7 +117,7 @@ class Compiler:
 
     def _common_words(self, source: str) -> list[str]:
         command, named = self.command, self.options.architectures
-        has_no_volta = all(int(re.sub(r"\D", "", name)) < VOLTA for name in named)
+        has_no_volta = all(capability_of(name) < VOLTA for name in named)
         return [
             *(*_BOTH, *clang.target_flags(self.architecture)),
             *(self.options.standard or ["-std=c++17"]),
@@ -181,7 +187,7 @@ class Compiler:
 
     @property
     def _device_words(self) -> tuple[str, ...]:
-        macros = other_cards.macros_for(f"sm_{self._compiled_for}")
+        macros = other_cards.macros_for(self._target)
         return *_DEVICE, *self.options.arithmetic, *macros
 
     def _on_device(self, source: str, *words: str | Path) -> str:
@@ -226,9 +232,12 @@ class Compiler:
             log = self._on_device(source, *ready_made, "-MMD", "-MF", used, "-o", output)
         except BuildFailed as failure:
             raise self._explained(source, failure, libraries) from None
-        ir, unasked = intermediate.split_off_constants(
-            intermediate.with_absolute_files(output.read_text("utf-8", "replace"))
-        )
+        ir = intermediate.with_cluster_shapes(output.read_text("utf-8", "replace"))
+        ir, unasked = intermediate.split_off_constants(intermediate.with_absolute_files(ir))
+        try:
+            check_specific_target(ir, self._target)
+        except NotOnThisArchitecture as error:
+            raise BuildFailed(f"{source}: {error}\n") from None
         if command.is_relocatable:
             ir = relocatable.with_one_name_for_statics(ir)
         others = other_cards.Differences()
@@ -282,14 +291,14 @@ class Compiler:
 
     def _differences(self, source: str, libraries: tuple[str, ...]) -> other_cards.Differences:
         return other_cards.differences(
-            f"sm_{self._compiled_for}",
+            self._target,
             "__CUDA_ARCH__",
             self._preprocessed(source, ()) or "",
             lambda flags: self._preprocessed(source, flags),
             [
                 name
                 for name in self.options.architectures
-                if int(re.sub(r"\D", "", name)) >= self._compiled_for
+                if capability_of(name) >= self._compiled_for
             ],
             libraries,
         )

@@ -20,13 +20,19 @@ from gputool.hosting.server.timeline import Stream
 from gputool.hosting.server.traces import Traces
 
 _NAMES = {kind: name for name, kinds in ALLOWABLE.items() for kind in kinds}
-_NAMES |= dict.fromkeys((Kind.DEADLOCK, Kind.ENDLESS_LOOP), "hang")
+_NAMES |= dict.fromkeys((Kind.DEADLOCK, Kind.ENDLESS_LOOP, Kind.STUCK_MBARRIER), "hang")
 _NAMES |= {Kind.BARRIER_AFTER_EXIT: "divergent_barrier"}
 # The address of these is one in memory.
 _OF_MEMORY = (
     *(Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.UNINITIALISED, Kind.RACE, Kind.STALE_READ),
     *(Kind.STREAM_RACE, Kind.NO_ACQUIRE, Kind.UNFENCED_VOLATILE, Kind.PARTLY_WRITTEN),
-    Kind.HIDDEN_RACE,
+    *(
+        Kind.HIDDEN_RACE,
+        Kind.MISSING_WAIT,
+        Kind.MISSING_FENCE,
+        Kind.BAD_BULK_COPY,
+        Kind.FRAGILE_WORK,
+    ),
 )
 # An address below this comes from a null pointer.
 NEAR_NULL = 2**20

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gputool.emulator.context import Context
 from gputool.emulator.errors import BadLaunch, TooLarge
 from gputool.emulator.launching import Launcher
-from gputool.emulator.limits import check_launch
+from gputool.emulator.limits import PORTABLE_CLUSTER_BLOCKS, check_cluster, check_launch
 from gputool.hosting.report import KernelSummary
 from gputool.hosting.server.failures import CallFailed, require
 from gputool.hosting.server.modules import Modules, Symbol
@@ -36,6 +36,9 @@ class ProgramKernel:
         # For each launch that changed nothing, the heap's count of changes then.
         self.idle: dict[object, int] = {}
         self.accepted: object = None
+        # As cudaFuncSetAttribute has set them.
+        self.required_cluster: Extents = ()
+        self.most_cluster_blocks = PORTABLE_CLUSTER_BLOCKS
         # For a language with other words than CUDA's: those, for its findings.
         self.wording: Mapping[str, str] = {}
 
@@ -56,9 +59,16 @@ class ProgramKernel:
             text = text.replace(cudas, own)
         return text
 
-    def check(self, grid: Extents, block: Extents, shared_bytes: int, is_cooperative: bool) -> None:
+    def check(
+        self,
+        grid: Extents,
+        block: Extents,
+        shared_bytes: int,
+        is_cooperative: bool,
+        cluster: Extents = (),
+    ) -> None:
         """Raises CallFailed where a card would refuse the launch."""
-        if self.accepted == (asked := (grid, block, shared_bytes, is_cooperative)):
+        if self.accepted == (asked := (grid, block, shared_bytes, is_cooperative, cluster)):
             return
         architecture = self.built.globals.architecture
         try:
@@ -75,6 +85,7 @@ class ProgramKernel:
             f"{self.most_dynamic_bytes:,}. For more, first call cudaFuncSetAttribute with "
             "cudaFuncAttributeMaxDynamicSharedMemorySize",
         )
+        self._check_cluster(grid, cluster)
         if is_cooperative:
             room = architecture.resident_blocks(
                 math.prod(block), self.built.shared.static_bytes + shared_bytes
@@ -85,6 +96,18 @@ class ProgramKernel:
             )
             require(math.prod(grid) <= room, reason, "CooperativeLaunchTooLarge")
         self.accepted = asked
+
+    def _check_cluster(self, grid: Extents, cluster: Extents) -> None:
+        try:
+            check_cluster(self.built, grid, cluster)
+        except BadLaunch as error:
+            raise CallFailed("InvalidClusterSize", str(error)) from None
+        require(
+            (blocks := math.prod(cluster or self.built.cluster)) <= self.most_cluster_blocks,
+            f"its clusters have {blocks} blocks. For over {PORTABLE_CLUSTER_BLOCKS}, first call "
+            "cudaFuncSetAttribute with cudaFuncAttributeNonPortableClusterSizeAllowed",
+            "InvalidClusterSize",
+        )
 
 
 class CudaKernel(ProgramKernel):
@@ -131,6 +154,10 @@ class Launch(NamedTuple):
     # As the kernel has `packed` them.
     arguments: bytes
     is_cooperative: bool = False
+    # Empty for the kernel's own shape.
+    cluster: Extents = ()
+    # Whether it may start before the launch before it has ended.
+    overlaps: bool = False
 
     def in_account(self, account: Account, stacks: Stacks) -> Account:
         site = stacks.site(self.call.stack)

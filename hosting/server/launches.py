@@ -29,9 +29,12 @@ IDLE_LAUNCHES_KEPT = 1024
 _ENDINGS = {
     Kind.ASSERTION: "Assert",
     **dict.fromkeys((Kind.TRAP, Kind.BAD_BARRIER), "LaunchFailure"),
-    **dict.fromkeys((Kind.DEADLOCK, Kind.ENDLESS_LOOP), "LaunchTimeout"),
+    **dict.fromkeys((Kind.DEADLOCK, Kind.ENDLESS_LOOP, Kind.STUCK_MBARRIER), "LaunchTimeout"),
+    **dict.fromkeys(
+        (Kind.BAD_MBARRIER, Kind.BAD_BULK_COPY, Kind.BAD_PRODUCT), "IllegalInstruction"
+    ),
 }
-_BEYOND_REACH = (Kind.OUT_OF_TIME, Kind.TOO_DEEP, Kind.EXHAUSTED)
+_BEYOND_REACH = (Kind.OUT_OF_TIME, Kind.TOO_DEEP, Kind.EXHAUSTED, Kind.BEYOND_THE_EMULATOR)
 _SURVIVABLE = sum(1 << kind for kind in Kind if kind not in (*_ENDINGS, *_BEYOND_REACH))
 _RUNNING = int(Stop.RUNNING)
 
@@ -100,7 +103,9 @@ class Launches:
             self._report_plain_launch(launch)
         launcher = self._first_launcher(launch)
         operation = timeline.begin(launch.call, stream, launcher.pages_needed)
-        if kernel.idle.get(launch[2:6]) == self._heap.changes and not timeline.has_rivals:
+        overlapped_page = timeline.last_launch_in(stream) if launch.overlaps else 0
+        is_alone = not (timeline.has_rivals or overlapped_page)
+        if kernel.idle.get(launch[2:]) == self._heap.changes and is_alone:
             kernel.summary.repeats += 1
             timeline.end(operation)
             return
@@ -108,7 +113,7 @@ class Launches:
         first_page = timeline.order.first_page
         after = self.observer and self.observer(launch)
         launcher.start(launch.arguments, first_page)
-        launcher.state.streams = timeline.order
+        launcher.state.streams, launcher.state.overlapped_page = timeline.order, overlapped_page
         try:
             used = self._run_blocks(launch, launcher)
         finally:
@@ -133,7 +138,7 @@ class Launches:
         return self._shaped(kernel.first if steps < UNOPTIMISED_STEPS else kernel.optimised, launch)
 
     def _shaped(self, launcher: Launcher, launch: Launch) -> Launcher:
-        if self._geometries.get(launcher) != (geometry := launch[2:5]):
+        if self._geometries.get(launcher) != (geometry := (*launch[2:5], launch.cluster)):
             if launcher not in self._geometries:
                 launcher.state.survivable = _SURVIVABLE
                 # Several of Triton's threads rightly store one element.
@@ -143,7 +148,10 @@ class Launches:
                 )
             self._geometries[launcher] = geometry
             launcher.set_geometry(
-                without_ones(launch.grid), without_ones(launch.block), launch.shared_bytes
+                without_ones(launch.grid),
+                without_ones(launch.block),
+                launch.shared_bytes,
+                launch.cluster,
             )
             if self._settings.seed:
                 launcher.set_schedule(Schedule.SHUFFLED, abs(self._settings.seed))
@@ -214,7 +222,7 @@ class Launches:
             idle = launch.kernel.idle
             if len(idle) == IDLE_LAUNCHES_KEPT:
                 idle.clear()
-            idle[launch[2:6]] = self._heap.changes
+            idle[launch[2:]] = self._heap.changes
 
     def _may_wait_for_others(
         self, found: abi.Finding, launcher: Launcher, uses_hosts_memory: bool
@@ -224,14 +232,14 @@ class Launches:
         return uses_hosts_memory or self._timeline.has_several_streams
 
     def _budget_is_spent(self, launch: Launch, launcher: Launcher, place: str) -> str:
-        blocks = launcher.state.blocks_to_run
+        blocks, each = launcher.state.blocks_to_run, launcher.state.cluster_size
         started, site = (
             min(launcher.state.next_block, blocks),
             self._reporter.stacks.site(launch.call.stack),
         )
         how_far = (
             f"in launch {self.count:,}: {launch.kernel.name}{launch.geometry} at {site} had "
-            f"started {started:,} of its {blocks:,} blocks{place}"
+            f"started {started * each:,} of its {blocks * each:,} blocks{place}"
         )
         if self._is_abandoned:
             return f"the program was ended {how_far}"

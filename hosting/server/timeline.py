@@ -134,6 +134,11 @@ class Timeline:
         stream.pending.append(operation)
         self._busy[stream.number] = stream
 
+    def last_launch_in(self, stream: Stream) -> int:
+        """Its first page, if the stream's last work is a launch that may be running. Else 0."""
+        last = stream.pending[-1] if stream.pending else None
+        return max(last.first_page - self._earlier_pages, 0) if last and last.kernel else 0
+
     def operation_at(self, page: int) -> Operation:
         """For a page that the engine has found to be a rival's."""
         stream = self._streams[int(self._stream_of_page[page])]

@@ -21,6 +21,24 @@ template <unsigned _Threads = 1024, unsigned = 0> struct block_tile_memory {};
 __GT thread_block this_thread_block() { return {}; }
 template <class _Memory> __GT thread_block this_thread_block(_Memory &) { return {}; }
 
+struct cluster_group {
+    struct arrival_token {};
+    __GT arrival_token barrier_arrive() { __cluster_barrier_arrive(); return {}; }
+    __GT void barrier_wait(arrival_token && = {}) { __cluster_barrier_wait(); }
+    __GT void sync() { barrier_wait(barrier_arrive()); }
+    __GT unsigned block_rank() { return __clusterRelativeBlockRank(); }
+    __GT unsigned num_blocks() { return __clusterSizeInBlocks(); }
+    __GT unsigned thread_rank() { return block_rank() * __block_threads() + __rank_in_block(); }
+    __GT unsigned num_threads() { return num_blocks() * __block_threads(); }
+    __GT unsigned size() { return num_threads(); }
+    __GT dim3 block_index() { return __clusterRelativeBlockIdx(); }
+    __GT dim3 dim_blocks() { return __clusterDim(); }
+    __GT dim3 dim_threads() { return {dim_blocks().x * blockDim.x, dim_blocks().y * blockDim.y, dim_blocks().z * blockDim.z}; }
+    __GT unsigned query_shared_rank(const void *_at) { return __cluster_query_shared_rank(_at); }
+    template <class _T> __GT _T *map_shared_rank(_T *_own, int _rank) { return (_T *)__cluster_map_shared_rank((const void *)_own, _rank); }
+};
+__GT cluster_group this_cluster() { return {}; }
+
 // Arrivals at the grid's barrier. Each sync adds 2^31 in all, so that the top bit tells the phase.
 static __device__ unsigned __grid_arrivals;
 
@@ -34,6 +52,10 @@ struct grid_group {
     __GT dim3 block_index() { return blockIdx; }
     __GT dim3 dim_blocks() { return gridDim; }
     __GT dim3 group_dim() { return gridDim; }
+    __GT dim3 dim_clusters() { return __clusterGridDimInClusters(); }
+    __GT dim3 cluster_index() { return __clusterIdx(); }
+    __GT unsigned long long num_clusters() { return num_blocks() / __clusterSizeInBlocks(); }
+    __GT unsigned long long cluster_rank() { return cluster_index().x + dim_clusters().x * (cluster_index().y + (unsigned long long)dim_clusters().y * cluster_index().z); }
     __GT void sync()
     {
         __barrier_sync(0);

@@ -14,7 +14,7 @@ enum __nv_fp8_interpretation_t { __NV_E4M3, __NV_E5M2 };
 __GT __nv_fp8x2_storage_t __nv_cvt_float2_to_fp8x2(float2 _a, __GT_CONVERTING)
 {
     unsigned short _d;
-#define __GT_PACK(opcode) asm(opcode ".f32 %0, %1, %2;" : "=h"(_d) : "f"(_a.y), "f"(_a.x))
+#define __GT_PACK(opcode) asm(opcode ".f32.gputool_software %0, %1, %2;" : "=h"(_d) : "f"(_a.y), "f"(_a.x))
     if (_kind == __NV_E4M3 && _how) __GT_PACK("cvt.rn.satfinite.e4m3x2");
     else if (_kind == __NV_E4M3) __GT_PACK("cvt.rn.e4m3x2");
     else if (_how) __GT_PACK("cvt.rn.satfinite.e5m2x2");
@@ -24,8 +24,8 @@ __GT __nv_fp8x2_storage_t __nv_cvt_float2_to_fp8x2(float2 _a, __GT_CONVERTING)
 __GT __half2_raw __nv_cvt_fp8x2_to_halfraw2(__nv_fp8x2_storage_t _a, __nv_fp8_interpretation_t _kind)
 {
     unsigned _d;
-    if (_kind == __NV_E4M3) asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(_d) : "h"(_a));
-    else asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(_d) : "h"(_a));
+    if (_kind == __NV_E4M3) asm("cvt.rn.f16x2.e4m3x2.gputool_software %0, %1;" : "=r"(_d) : "h"(_a));
+    else asm("cvt.rn.f16x2.e5m2x2.gputool_software %0, %1;" : "=r"(_d) : "h"(_a));
     return __builtin_bit_cast(__half2_raw, _d);
 }
 __GT __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t _a, __nv_fp8_interpretation_t _kind) { return {__nv_cvt_fp8x2_to_halfraw2(_a, _kind).x}; }

@@ -24,6 +24,12 @@ RARE u32 report_bad_access(Warp *warp, Access access)
         .action = access.action,
         .is_harmful = !is_a_little_past_shared(warp, access),
     };
+    bool is_remote = window_of(access.address) == SHARED_WINDOW && warp->launch->has_ranks;
+    if (is_remote && rank_in(access.address) < LARGEST_CLUSTER && !owner_of(warp, access.address)) {
+        found.kind = ABSENT_BLOCK;
+        found.cause = NO_SUCH_RANK;
+        found.size = rank_in(access.address);
+    }
     if (!found.is_harmful && access.region->start + access.offset >= warp->launch->shared_bytes)
         note(warp, access.instruction, access.lane, PAST_SHARED_MEMORY, access.address);
     return report(warp, access.lane, found);
@@ -96,6 +102,20 @@ static void check_alignment(Warp *warp, Access access, u64 address, u32 needed, 
     if (address % needed) report_alignment(warp, access, MISALIGNED, address, needed);
     else if (address % documented)
         report_alignment(warp, access, UNPROMISED_ALIGNMENT, address, documented);
+}
+
+// Of a bulk copy. False if it must be dropped.
+static bool check_tile_alignment(Warp *warp, Access access, u32 alignment)
+{
+    if (access.address % alignment) {
+        refuse(warp, access.instruction, access.lane, BAD_BULK_COPY, MISALIGNED_TILE,
+               access.address, alignment);
+        return false;
+    }
+    if (access.region && access.region->role == IN_SHARED &&
+        access.region->declared_alignment < alignment)
+        report_alignment(warp, access, UNPROMISED_ALIGNMENT, access.address, alignment);
+    return true;
 }
 
 RARE void measure_reach(Warp *warp, Access access, const u64 *addresses)

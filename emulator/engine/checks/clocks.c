@@ -10,7 +10,13 @@ enum {
     // A block has an entry for each of its threads, for each warp, and for itself.
     FIRST_WARP_ENTRY = 1024,
     BLOCK_ENTRY = FIRST_WARP_ENTRY + 32,
-    ENTRY_BITS = 11,
+    // Then one for each channel, and two for each thread's bulk groups: their reads and writes.
+    FIRST_CHANNEL_ENTRY,
+    FIRST_BULK_ENTRY = 2048,
+    ENTRY_BITS = 12,
+    // With asynchronous work, a clock has one more level. This branch of it has the writes that a
+    // proxy fence has come after.
+    PROXIED = 1,
     // Past a gigabyte or so in one table, the launch is left unchecked.
     MOST_ENTRIES = 1 << 25,
 };
@@ -39,13 +45,20 @@ struct Ordering {
     bool is_full;
 };
 
-static Ordering *new_ordering(u32 blocks)
+static Ordering *new_ordering(const LaunchState *launch)
 {
     Ordering *ordering = calloc(1, sizeof *ordering);
     if (!ordering) return nullptr;
-    u32 key_bits = ENTRY_BITS + 32 - __builtin_clz(blocks);
-    ordering->top_level = (key_bits - 1) / BRANCH_BITS;
+    u32 key_bits = ENTRY_BITS + 32 - __builtin_clz(launch->blocks);
+    ordering->top_level = (key_bits - 1) / BRANCH_BITS + launch->has_asynchronous_work;
     return ordering;
+}
+
+// Once nothing refers to any clock.
+static void forget_clocks(Ordering *ordering)
+{
+    ordering->node_count = ordering->spills.count = 0;
+    ordering->joined[0] = ordering->joined[1] = 0;
 }
 
 static void free_ordering(Ordering *ordering)

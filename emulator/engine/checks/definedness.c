@@ -1,9 +1,13 @@
 // Follows poison through memory, and reports it where it is used.
 #include "engine.h"
 
-// For a register or a local variable that nothing has written.
-static u32 name_origin(Warp *warp, const Instruction *instruction, Lanes lanes)
+// For a register or a local variable that nothing has written, or that wgmma is still writing.
+static u32 name_origin(Warp *warp, const Instruction *instruction, Lanes lanes, bool is_pending)
 {
+    // An optimiser may move arithmetic past the wait, and a card's assembler then moves it back.
+    if (is_pending && !warp->launch->is_optimised)
+        refuse(warp, instruction, first_lane(lanes), MISSING_WAIT, FOR_SUMS, 0, 0);
+    if (is_pending) return CLEAN;
     Finding found = {.kind = UNINITIALISED, .line = instruction->line};
     found.pc = instruction - warp->launch->instructions;
     return report(warp, first_lane(lanes), found);
@@ -28,6 +32,13 @@ INLINE void require_values(Warp *warp, const Instruction *instruction, Slot slot
     u32 origin = origin_of(warp, instruction, slot, lanes);
     if (LIKELY(origin == CLEAN)) return;
     use_poison(warp, instruction, first_lane(lanes & poison_of(warp, slot)->lanes), origin);
+}
+
+// An operand that steers its instruction.
+INLINE u64 checked_value(Warp *warp, const Instruction *instruction, u32 index, u32 lane)
+{
+    require_values(warp, instruction, instruction->slot[index], 1u << lane);
+    return get(warp, instruction->slot[index], lane);
 }
 
 // For poison in shared or global memory, of which the last byte read has the origin `last`.
@@ -127,6 +138,41 @@ INLINE void store_origin(Warp *warp, Access access, u32 at, u32 origin)
     u32 granules = size >> region->granule_bits;
     origins[0] = granules ? origin : CLEAN;
     for (u32 i = 1; i < granules; ++i) origins[i] = origin;
+}
+
+// ---- For asynchronous work, which has an origin for each byte
+RARE void name_loaded_origins(Warp *warp, Access access, u8 *origins)
+{
+    u32 previous = CLEAN, named = CLEAN;
+    for (u32 at = 0; at < access.size; ++at) {
+        u32 origin = access.region->origins[granule_of(access, at)];
+        if (origin != previous) named = name_loaded_origin(warp, access, at, origin, origin);
+        previous = origin;
+        origins[at] = named;
+    }
+}
+
+// True if all are clean.
+INLINE bool load_origins(Warp *warp, Access access, u8 *origins)
+{
+    const u8 *stored = access.region->origins;
+    u8 any = CLEAN;
+    for (u64 i = granule_of(access, 0); stored && i <= granule_of(access, access.size - 1); ++i)
+        any |= stored[i];
+    if (any) name_loaded_origins(warp, copy_of(access), origins);
+    else __builtin_memset(origins, CLEAN, access.size);
+    return !any;
+}
+
+// `origins` is null if all are clean.
+INLINE void store_origins(Warp *warp, Access access, const u8 *origins)
+{
+    if (!access.region->origins) return;
+    u64 first = granule_of(access, 0), granules = granule_of(access, access.size - 1) - first + 1;
+    __builtin_memset(access.region->origins + first, CLEAN, granules);
+    access.element_size = 1 << access.region->granule_bits;
+    for (u32 at = 0; origins && at < access.size; at += access.element_size)
+        if (origins[at]) store_origin(warp, access, at, origins[at]);
 }
 
 // For an atomic. Returns the origin of the old value.

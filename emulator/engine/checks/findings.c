@@ -7,7 +7,7 @@ enum { WARNINGS_END = FINDINGS_END - 32, NOTES_END = WARNINGS_END - 32 };
 static bool is_allowed(const LaunchState *launch, const Finding *found)
 {
     u64 kinds = launch->allowed[found->line];
-    if (found->kind == RACE || found->kind == DIVERGENT_BARRIER)
+    if (found->kind == RACE || found->kind == DIVERGENT_BARRIER || found->cause)
         kinds |= launch->allowed[found->other_line];
     return kinds >> found->kind & 1;
 }
@@ -68,4 +68,15 @@ RARE u32 fault(Warp *warp, const Instruction *instruction, u32 lane, enum Kind k
     Finding found = {.kind = kind, .line = instruction->line, .address = address};
     found.is_harmful = true;
     return report(warp, lane, found);
+}
+
+// `number` is the size, count or index that its cause speaks of.
+RARE void refuse(Warp *warp, const Instruction *instruction, u32 lane, enum Kind kind,
+                   enum Cause cause, u64 address, u32 number)
+{
+    Finding found = {.kind = kind, .cause = cause, .line = instruction->line};
+    found.address = address;
+    found.size = number;
+    found.is_harmful = kind < FIRST_FRAGILE;
+    report(warp, lane, found);
 }

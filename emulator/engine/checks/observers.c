@@ -38,6 +38,7 @@ INLINE void on_alignment_needed(Warp *warp, Access access, u64 address, u32 need
 INLINE bool on_global_request(Warp *warp, const Request *request)
 {
     if (!is_shadow_fit(warp->launch, request->region, request->size | request->start)) return false;
+    if (!LIKELY(!warp->launch->overlapped_page)) return false;
     if (request->region->is_hosts) on_request_to_host_memory(warp, request);
     return !warp->launch->streams.known || follows_other_streams(warp, request);
 }
@@ -48,6 +49,7 @@ INLINE bool on_whole_read(Warp *warp, const Request *request, u32 size)
     const Region *region = request->region;
     if (region->role != IN_SHARED && !on_global_request(warp, request)) return false;
     if (!region->written) return true;
+    if (is_watched_closely(warp->launch, region)) return false;
     if (region->is_used[UPDATERS] || request->instruction->flags & NONCOHERENT) return false;
     if (!is_all_clean(request, size)) return false;
     if (region->role == IN_SHARED && warp->host->shared_reads) return defer_read(warp, request);
@@ -62,6 +64,7 @@ INLINE bool on_whole_write(Warp *warp, const Request *request)
     const Region *region = request->region;
     if (region->role != IN_SHARED && !on_global_request(warp, request)) return false;
     if (!region->written || has_strong_sharers(region)) return false;
+    if (is_watched_closely(warp->launch, region)) return false;
     if (warp->launch->orders_partly && region->is_used[READERS]) return false;
     catch_up_on_reads(warp, region, request->start, request->end, true);
     return true;
@@ -99,20 +102,29 @@ INLINE void before_recording(Warp *warp, Access access)
     catch_up_on_reads(warp, access.region, start, start + access.size, access.action != READS);
 }
 
-// Returns CLEAN, or the finding for which the access must be dropped.
-INLINE u32 on_access(Warp *warp, Access access)
+// Returns CLEAN, or the finding for which the access must be dropped. `work` is the record of
+// asynchronous work, and otherwise empty.
+INLINE u32 on_access_by(Warp *warp, Access access, Record work)
 {
     u32 refusal = check_bounds(warp, access);
     if (!LIKELY(refusal == CLEAN)) return refusal;
     if (access.region->role >= IN_SHARED) {
         before_recording(warp, access);
+        if (!LIKELY(!warp->launch->has_ranks) && access.region->role == IN_SHARED)
+            note_visit(warp, copy_of(access), work);
         return CLEAN;
     }
     if (!LIKELY(is_shadow_fit(warp->launch, access.region, access.size | access.offset)))
         refusal = fit_shadow(warp, copy_of(access));
     if (access.region->is_hosts && refusal == CLEAN)
         on_access_to_host_memory(warp, copy_of(access));
+    if (may_overlap(warp, access.lane) && refusal == CLEAN) check_overlap(warp, copy_of(access));
     return refusal;
+}
+
+INLINE u32 on_access(Warp *warp, Access access)
+{
+    return on_access_by(warp, access, (Record){});
 }
 
 // Gives the origin of each element.
@@ -124,7 +136,7 @@ INLINE void after_read(Warp *warp, Access access, const u8 *bytes, u32 *origins)
         watch_poll(warp, copy_of(access));
         if (has_lane(warp->lock_holders, access.lane))
             note_volatile_read_under_lock(warp, copy_of(access));
-        if (warp->host->ordering) receive_signal(warp, copy_of(access));
+        if (warp->launch->has_signals) receive_signal(warp, copy_of(access));
     } else if (is_watched_for_races(access)) {
         racy = watch_read(warp, access);
     }
@@ -162,7 +174,7 @@ INLINE void after_write(Warp *warp, Access access, Granules changed)
     if (changed || access.instruction->flags & ATOMIC) note_new_value(warp, access.region);
     if (access.instruction->flags & ATOMIC) watch_update(warp, copy_of(access), false);
     else record_write(warp, access, changed);
-    if (is_strong(access) && warp->host->ordering) send_signal(warp, copy_of(access));
+    if (is_strong(access) && warp->launch->has_signals) send_signal(warp, copy_of(access));
 }
 
 // Returns the origin of the old value.
@@ -185,14 +197,13 @@ INLINE void after_update(Warp *warp, Access access, u64 old, u64 new)
     if (has_changed) note_new_value(warp, access.region);
     if (has_changed) note_change(warp);
     else if (is_used) note_poll(warp, access, old);
-    if (is_used && warp->host->ordering) receive_signal(warp, copy_of(access));
+    if (is_used && warp->launch->has_signals) receive_signal(warp, copy_of(access));
     if (is_used && !has_changed) watch_poll(warp, copy_of(access));
     else watch_update(warp, copy_of(access), is_used);
     // No thread can tell that an update which changed nothing has been made, so none may rely on
-    // it. An mbarrier can: it waits for the copies that are attached to it in this way.
-    bool is_signal = has_changed || (flags & RELEASES && access.region->role == IN_SHARED);
-    if (warp->host->ordering && is_signal) send_signal(warp, copy_of(access));
-    if (!warp->host->ordering || !has_changed) return;
+    // it.
+    if (!warp->launch->has_signals || !has_changed) return;
+    send_signal(warp, copy_of(access));
     if (has_lane(warp->lock_holders, access.lane) && free_lock(warp, copy_of(access), &new)) return;
     if (flags & SWAPS) take_lock(warp, copy_of(access), old);
 }
@@ -220,7 +231,84 @@ INLINE void on_still_in_flight(Warp *warp, Access access)
     store_origin(warp, access, 0, IN_FLIGHT);
 }
 
+// ---- Bulk copies, wgmma and tcgen05
+// Returns CLEAN, or the finding for which the access must be dropped.
+INLINE u32 on_asynchronous_access(Warp *warp, Sweep *sweep, Access access)
+{
+    if (access.region && access.region->role == IN_LOCAL)
+        return report_bad_access(warp, copy_of(access));
+    u32 refusal = on_access_by(warp, access, sweep->record);
+    if (refusal != CLEAN) return refusal;
+    if (access.new_bytes && access.region->role == READ_ONLY)
+        check_unchanged(warp, copy_of(access), access.new_bytes);
+    if (is_watched_for_streams(warp, access)) watch_streams(warp, copy_of(access));
+    if (is_watched_for_races(access) && !is_the_compilers(warp, access))
+        watch_asynchronously(warp, sweep, access);
+    return CLEAN;
+}
+
+INLINE void after_asynchronous_write(Warp *warp, Access access, const u8 *origins)
+{
+    store_origins(warp, access, origins);
+    note_change(warp);
+    note_new_value(warp, access.region);
+}
+
+// False if the copy must be dropped.
+INLINE bool on_tile_address(Warp *warp, Access access, u32 alignment)
+{
+    return check_tile_alignment(warp, access, alignment);
+}
+
+// Of tensor memory.
+static void on_freeing(Warp *warp, Access access)
+{
+    Sweep sweep = {record_of(warp, access), warp, .warp_count = 1};
+    if (on_asynchronous_access(warp, &sweep, access) != CLEAN) return;
+    u32 granules = access.size >> access.region->granule_bits;
+    __builtin_memset(access.region->origins + granule_of(access, 0), UNWRITTEN, granules);
+}
+
+// For the mbarrier of a copy, whose own accesses are its visits.
+#define NO_VISIT ((Record){.stamp = ~0u})
+
+// False if no mbarrier can be there.
+static bool on_barrier_access(Warp *warp, Access access, Record work)
+{
+    if (check_bounds(warp, access) != CLEAN) return false;
+    if (access.region->role != IN_SHARED) {
+        refuse(warp, access.instruction, access.lane, BAD_MBARRIER, NOT_SHARED, access.address, 0);
+        return false;
+    }
+    if (warp->launch->has_ranks && work.stamp != NO_VISIT.stamp) note_visit(warp, access, work);
+    return true;
+}
+
+INLINE void on_barrier_use(Warp *warp, Access access, Record initialised)
+{
+    if (!is_ordered(warp, access, initialised))
+        report_conflict(warp, copy_of(access), granule_of(access, 0), initialised);
+}
+
+INLINE void on_proxy_fence(Warp *warp, Lanes lanes)
+{
+    order_by_proxy_fence(warp, lanes);
+}
+
+INLINE void on_dependency_wait(Warp *warp, Lanes lanes)
+{
+    wait_for_earlier_launch(warp, lanes);
+}
+
 // ---- Control
+// After the lanes, and perhaps the warp, have ceased to be live.
+INLINE void on_exit(Warp *warp, Lanes lanes)
+{
+    if (LIKELY(!warp->launch->has_asynchronous_work && !warp->launch->has_ranks)) return;
+    note_exit(warp, lanes);
+    if (!warp->block->live_warps && !warp->launch->runs_tiles) check_nothing_outlives(warp);
+}
+
 INLINE void on_guard(Warp *warp, const Instruction *instruction, Lanes lanes)
 {
     require_values(warp, instruction, instruction->guard, lanes);
@@ -283,8 +371,8 @@ static bool on_work_start(HostThread *host)
     start_using_shadow(launch);
     host->shared_reads = new_shared_reads(launch);
     host->patterns = launch->counts_traffic ? calloc(1, sizeof *host->patterns) : nullptr;
-    host->ordering = launch->has_signals ? new_ordering(launch->blocks) : nullptr;
-    return host->ordering || !launch->has_signals;
+    host->ordering = launch->has_clocks ? new_ordering(launch) : nullptr;
+    return host->ordering || !launch->has_clocks;
 }
 
 static void on_work_end(HostThread *host)
@@ -301,9 +389,12 @@ INLINE void on_round_end(HostThread *host)
     let_shadow_be_fitted(host->launch);
 }
 
-INLINE void on_block_start(Block *block)
+INLINE void on_cluster_start(HostThread *host)
 {
-    forget_shared_accesses(block->host->shared_reads);
+    const LaunchState *launch = host->launch;
+    // Otherwise an earlier cluster may still be running, or have left a signal.
+    if (host->ordering && !launch->polls && !launch->has_signals) forget_clocks(host->ordering);
+    forget_shared_accesses(host->shared_reads);
 }
 
 // When it has ended, or gives another block a turn.

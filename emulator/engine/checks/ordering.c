@@ -34,15 +34,44 @@ INLINE u32 block_of(const LaunchState *launch, u32 stamp)
 }
 
 // ---- Questions
+// Shared memory still has the records of the block that last used its place on the host.
+INLINE bool is_current(Warp *warp, const Region *region, Record record)
+{
+    return record.stamp >= (region->role == IN_SHARED ? warp->block->leader->first_stamp : 1);
+}
+
 INLINE bool is_of_this_block(Warp *warp, const Region *region, Record record)
 {
-    return region->role == IN_SHARED || block_of(warp->launch, record.stamp) == warp->block->id;
+    if (region->role == IN_SHARED &&
+        (LIKELY(!warp->launch->has_ranks) || !is_current(warp, region, record)))
+        return true;
+    return block_of(warp->launch, record.stamp) == warp->block->id;
+}
+
+INLINE bool is_asynchronous(Record record)
+{
+    return record.manner == IN_CHANNEL || record.manner == IN_BULK_GROUP;
+}
+
+INLINE u32 entry_of_work(Record record)
+{
+    if (record.manner == IN_CHANNEL) return FIRST_CHANNEL_ENTRY + record.thread;
+    return FIRST_BULK_ENTRY + 2 * record.thread + (record.action != READS);
+}
+
+// Whether a stamp alone may not tell that an access to it has ended.
+INLINE bool is_watched_closely(const LaunchState *launch, const Region *region)
+{
+    if (LIKELY(!launch->has_clocks)) return false;
+    if (launch->has_ranks && region->role == IN_SHARED) return true;
+    return region->watched_closely_in == launch->first_page + 1;
 }
 
 // By program order and barriers alone.
 INLINE bool is_synchronised(Warp *warp, Access access, Record record)
 {
     if (!record.stamp) return true;
+    if (!LIKELY(!is_asynchronous(record))) return !is_current(warp, access.region, record);
     if (!is_of_this_block(warp, access.region, record)) return false;
     if (record.stamp < warp->block->last_barrier) return true;
     u32 other_warp = record.thread / 32, other_lane = record.thread % 32;
@@ -51,15 +80,32 @@ INLINE bool is_synchronised(Warp *warp, Access access, Record record)
     return record.stamp < warp->synced || record.stamp < warp->joined[access.lane][other_lane];
 }
 
-RARE bool covers(Warp *warp, Clock clock, Record record)
+// `half` is added to each key.
+static bool is_in_clock(Warp *warp, Clock clock, Record record, u64 half)
 {
-    if (!clock) return false;
     const Ordering *ordering = warp->host->ordering;
     u32 block = block_of(warp->launch, record.stamp);
+    if (is_asynchronous(record))
+        return record.stamp < time_in(ordering, clock, key_of(block, entry_of_work(record)));
     u32 entries[] = {BLOCK_ENTRY, FIRST_WARP_ENTRY + record.thread / 32, record.thread};
     for (u32 i = 0; i < 3; ++i)
-        if (record.stamp < time_in(ordering, clock, key_of(block, entries[i]))) return true;
+        if (record.stamp < time_in(ordering, clock, half + key_of(block, entries[i]))) return true;
     return false;
+}
+
+INLINE bool is_same_record(Record first, Record second)
+{
+    return __builtin_bit_cast(u64, first) == __builtin_bit_cast(u64, second);
+}
+
+static __attribute__((noinline)) bool covers(Warp *warp, Clock clock, Record record)
+{
+    if (!clock) return false;
+    if (clock == warp->covering && is_same_record(record, warp->covered)) return true;
+    if (!is_in_clock(warp, clock, record, 0)) return false;
+    warp->covering = clock;
+    warp->covered = record;
+    return true;
 }
 
 INLINE bool is_ordered(Warp *warp, Access access, Record record)
@@ -156,7 +202,7 @@ INLINE enum Scope reach_of(Access access)
 
 INLINE u32 audience_of(Warp *warp, enum Scope scope)
 {
-    return scope == BLOCK_WIDE ? warp->block->id + 1 : 0;
+    return scope == BLOCK_WIDE ? warp->block->leader->id + 1 : 0;
 }
 
 // For a strong read.

@@ -31,10 +31,17 @@ INLINE u64 mixed(u64 hash, u64 word)
     return (hash ^ word ^ hash >> 29) * 0x9e3779b97f4a7c15;
 }
 
-// Equal for equal states of the block's threads.
-static u64 fingerprint(const Block *block)
+// Null once all of a cluster's blocks have exited.
+INLINE Block *first_live_block(Block *leader)
 {
-    u64 hash = 0;
+    FOR_BLOCKS(block, leader)
+        if (block->live_warps) return block;
+    return nullptr;
+}
+
+// Equal for equal states of the block's threads.
+static u64 fingerprint(const Block *block, u64 hash)
+{
     for (const Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
         const u64 *words = (const u64 *)warp->value;
         for (u64 i = 0; i < 16 * (u64)warp->launch->slots; ++i) hash = mixed(hash, words[i]);
@@ -45,7 +52,8 @@ static u64 fingerprint(const Block *block)
     return hash;
 }
 
-// If its threads are as they once were, and memory has not changed, it cannot get on by itself.
+// For a cluster. If its threads are as they once were, and memory has not changed, it cannot get on
+// by itself.
 static void look_for_cycle(Block *block)
 {
     if (block->changes_seen != block->host->changes) {
@@ -56,7 +64,8 @@ static void look_for_cycle(Block *block)
     if (++block->quiet_rounds % QUIET_ROUNDS || block->is_stuck) return;
     // Brent's method: each sample is compared with the one at the last power of two.
     u32 samples = block->quiet_rounds / QUIET_ROUNDS;
-    u64 now = fingerprint(block);
+    u64 now = 0;
+    FOR_BLOCKS(member, block) now = fingerprint(member, now);
     block->is_stuck = samples > 1 && now == block->fingerprint;
     if (__builtin_popcount(samples) == 1) block->fingerprint = now;
 }
@@ -95,9 +104,9 @@ static void add_other_waiter(Finding *found, Warp *warp, u32 lane)
     }
 }
 
-static void report_standstill(Block *block, enum Kind kind)
+static void report_standstill(Block *leader, enum Kind kind)
 {
-    Warp *warp = most_telling_warp(block);
+    Warp *warp = most_telling_warp(first_live_block(leader));
     Lanes lanes = ready_lanes(warp);
     if (!lanes) lanes = warp->in_collective ? warp->in_collective : warp->live;
     u32 lane = first_lane(lanes);

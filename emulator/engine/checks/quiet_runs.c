@@ -78,6 +78,7 @@ INLINE Record plain_record(Warp *warp, const Request *request, u32 lane)
         .thread = warp->index * 32 + lane,
         .line = request->instruction->line,
         .action = request->action,
+        .is_fenced = (request->instruction->flags & IS_COPY) != 0,
     };
 }
 

@@ -24,6 +24,7 @@ INLINE Record record_of(Warp *warp, Access access)
         .thread = warp->index * 32 + access.lane,
         .line = access.instruction->line,
         .action = access.action,
+        .is_fenced = (flags & IS_COPY) != 0,
     };
     if (LIKELY(!is_strong(access))) return record;
     record.manner = flags & SWAPS    ? COMPARE_AND_SWAP
@@ -80,10 +81,26 @@ static enum Gap gap_between(Warp *warp, Access access, Record earlier)
         !is_of_this_block(warp, access.region, earlier))
         return NARROW_SCOPE;
     if (are_strong) return ONLY_VOLATILE;
+    if (access.instruction->flags & IS_ASYNCHRONOUS && access.region->role == IN_SHARED)
+        return NOT_HANDED_OVER;
     if (is_of_this_block(warp, access.region, earlier)) return NO_BARRIER;
+    if (access.region->role == IN_SHARED) return NO_CLUSTER_BARRIER;
     if (has_release_from(warp, access.lane, block_of(warp->launch, earlier.stamp)))
         return OUTSIDE_RELEASE;
     return was_signalled_after(warp, earlier) ? NO_RELEASE : NO_SIGNAL;
+}
+
+// Triton orders all accesses to its shared memory itself.
+INLINE bool is_the_compilers(Warp *warp, Access access)
+{
+    return warp->launch->runs_tiles && access.region->role == IN_SHARED;
+}
+
+static enum Cause wait_for(Record work)
+{
+    if (work.manner == IN_BULK_GROUP) return work.action == READS ? FOR_BULK_READ : FOR_BULK_WRITE;
+    if (work.thread >= FIRST_BARRIER_CHANNEL) return FOR_MBARRIER;
+    return work.thread >= FIRST_TENSOR_CHANNEL ? FOR_TENSOR_PRODUCT : FOR_WARPGROUP;
 }
 
 // Returns the origin of what a read gets, where only the use of that value is a fault.
@@ -92,13 +109,20 @@ RARE u32 report_conflict(Warp *warp, Access access, u64 granule, Record earlier)
     // Another thread of the host may just have stored the same value.
     if (earlier.manner == SAME_VALUE && access.new_bytes && !changes(access, granule)) return CLEAN;
     Finding found = finding_on(warp, RACE, access, granule, earlier);
+    if (is_the_compilers(warp, access)) return CLEAN;
+    if (is_asynchronous(earlier)) {
+        found.kind = MISSING_WAIT;
+        found.cause = wait_for(earlier);
+        found.is_harmful = true;
+        report(warp, access.lane, found);
+        return CLEAN;
+    }
     found.gap = gap_between(warp, access, earlier);
     if (warp->launch->runs_tiles && found.other_block == warp->block->id) {
-        // The compiler orders its own shared memory and a warp's lanes. It lets spare threads load
-        // an element, and then drop it. A load that came first is judged in another order.
+        // The compiler orders a warp's lanes. It lets spare threads load an element, and then drop
+        // it. A load that came first is judged in another order.
         bool was_a_load = earlier.action == READS || earlier.manner == SAME_VALUE;
-        if (access.region->role == IN_SHARED || earlier.thread / 32 == warp->index || was_a_load)
-            return CLEAN;
+        if (earlier.thread / 32 == warp->index || was_a_load) return CLEAN;
         if (access.action == READS) return report(warp, access.lane, found);
     }
     bool is_released = awaits_acquire(warp, access.lane, earlier);

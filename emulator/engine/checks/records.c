@@ -51,14 +51,15 @@ INLINE enum Distance distance(Warp *warp, Access access, Record record)
 // ---- Lists. Where blocks cannot be ordered, each keeps its own, and only until its next barrier.
 INLINE SpillPool *pool_for(Warp *warp, const Region *region)
 {
-    Ordering *ordering = warp->host->ordering;
-    return ordering && region->role != IN_SHARED ? &ordering->spills : &warp->block->spills;
+    bool spans_blocks =
+        region->role == IN_SHARED ? warp->launch->has_ranks : warp->launch->has_signals;
+    return spans_blocks ? &warp->host->ordering->spills : &warp->block->spills;
 }
 
 static u32 first_spill(Warp *warp, const Region *region, enum Group group, u64 granule)
 {
     Record entry = member_of(warp, region, group, SPILLED, granule);
-    if (!entry.stamp) return 0;
+    if (!is_current(warp, region, entry)) return 0;
     if (pool_for(warp, region) == &warp->block->spills) {
         bool is_recent = entry.stamp >= warp->block->last_barrier;
         if (!is_recent || !is_of_this_block(warp, region, entry)) return 0;
@@ -79,7 +80,9 @@ RARE void spill(Warp *warp, Access access, enum Group group, u64 granule, Record
     u32 first = first_spill(warp, access.region, group, granule);
     Lanes lane = 1u << record.thread % 32;
     record.thread &= ~31u;
-    if (first && !__builtin_memcmp(&pool->spills[first].record, &record, sizeof record)) {
+    // After asynchronous work, many granules may have one list.
+    bool is_its_own = first && !is_watched_closely(warp->launch, access.region);
+    if (is_its_own && is_same_record(pool->spills[first].record, record)) {
         pool->spills[first].lanes |= lane;
         if (warp->block->settled_spills == first) warp->block->settled_spills = 0;
         return;

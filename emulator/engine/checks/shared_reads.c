@@ -31,7 +31,8 @@ static SharedReads *new_shared_reads(const LaunchState *launch)
 {
     u32 words = (launch->shared_bytes >> PIECE_BITS) / 64 + 1;
     SharedReads *reads = nullptr;
-    if (!launch->orders_partly) reads = calloc(1, sizeof *reads + 2 * words * sizeof(u64));
+    if (!launch->orders_partly && launch->cluster_size == 1)
+        reads = calloc(1, sizeof *reads + 2 * words * sizeof(u64));
     if (!reads) return nullptr;
     reads->words = words;
     reads->read = (u64 *)(reads + 1);

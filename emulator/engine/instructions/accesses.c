@@ -9,11 +9,25 @@ INLINE void put_element(Warp *warp, const Instruction *instruction, u32 i, Lanes
     put_lanes(warp, instruction->slot[1 + i], lanes, values);
 }
 
+// An unoptimised build keeps the sums of wgmma in local memory. False if these are no such sums.
+INLINE bool move_pending(Warp *warp, Slot target, Slot source, Lanes lanes)
+{
+    Poison poison = *poison_of(warp, source);
+    if (LIKELY(poison.origin < FIRST_PENDING) || lanes & ~poison.lanes || source & WIDE)
+        return false;
+    put_words(warp, target, lanes, warp->value[source]);
+    set_poison(warp, target, lanes, lanes, poison.origin);
+    return true;
+}
+
 INLINE bool load_local_together(Warp *warp, Access access, const u64 *addresses, u32 count)
 {
     u32 size = access.element_size, slots = size == 8 ? 2 : 1;
     Slot first = common_local_slot(warp, access, addresses);
     if (!first) return false;
+    if (size == 4 && count == 1 &&
+        move_pending(warp, access.instruction->slot[1], first, access.lanes))
+        return true;
     for (Slot slot = first; slot < first + count * slots; ++slot)
         if (poison_of(warp, slot)->lanes & access.lanes) return false;
     for (u32 i = 0; i < count; ++i) {
@@ -63,9 +77,12 @@ INLINE void store_local_together(Warp *warp, Access access, Slot first, u32 coun
 INLINE Lanes store_together(Warp *warp, Access access, const u64 *addresses, u32 count)
 {
     const Slot *elements = access.instruction->slot + 1;
+    Slot local = common_local_slot(warp, access, addresses);
+    if (local && access.size == 4 && count == 1 &&
+        move_pending(warp, local, elements[0], access.lanes))
+        return 0;
     for (u32 i = 0; i < count; ++i)
         if (poison_of(warp, elements[i])->lanes & access.lanes) return access.lanes;
-    Slot local = common_local_slot(warp, access, addresses);
     if (local) {
         store_local_together(warp, access, local, count);
         return 0;
@@ -109,7 +126,9 @@ static void store_each_lane(Warp *warp, const Instruction *instruction, Lanes la
         u32 origins[MOST_ELEMENTS];
         for (u32 i = 0; i < count; ++i) {
             set_element_at(bytes, i, size, get(warp, instruction->slot[1 + i], lane));
-            origins[i] = origin_of(warp, instruction, instruction->slot[1 + i], 1u << lane);
+            bool is_local = window_of(addresses[lane]) == LOCAL_WINDOW;
+            origins[i] =
+                origin_for(warp, instruction, instruction->slot[1 + i], 1u << lane, is_local);
         }
         write_memory(warp, access, lane, addresses[lane], bytes, origins);
     }
@@ -176,4 +195,9 @@ HANDLER(atomic)
 HANDLER(fence)
 {
     on_fence(warp, instruction, lanes);
+}
+
+HANDLER(proxy_fence)
+{
+    on_proxy_fence(warp, lanes);
 }

@@ -55,7 +55,7 @@ INLINE void arrive(Warp *warp, const Instruction *instruction, u32 id, u32 threa
 // A warp arrives once all its live lanes are at the same barrier.
 static void settle_barrier(Warp *warp)
 {
-    if (!warp->live || warp->at_barrier != warp->live) return;
+    if (!warp->live || warp->at_barrier != warp->live || warp->at_product) return;
     u32 first = first_lane(warp->live), id = operand(warp, first, BARRIER_ID) % BARRIERS, votes = 0;
     FOR_LANES(lane, warp->live) {
         if (operand(warp, lane, BARRIER_ID) % BARRIERS != id) return;
@@ -88,8 +88,9 @@ static void exit_lanes(Warp *warp, Lanes lanes)
     block->has_exits = true;
     settle_collectives(warp);
     settle_barrier(warp);
+    if (!warp->live) block->live_warps &= ~(1u << warp->index);
+    on_exit(warp, lanes);
     if (warp->live) return;
-    block->live_warps &= ~(1u << warp->index);
     for (u64 left = block->barriers_in_use; left; left &= left - 1) {
         Barrier *barrier = &block->barriers[__builtin_ctzll(left)];
         if (is_complete(block, barrier)) open_barrier(block, barrier);

@@ -115,22 +115,18 @@ HANDLER(wait_for_copies)
     keep_copies(warp, kept);
 }
 
-// These two take an mbarrier's shared address, and its state, whose top bit is the phase.
-INLINE u32 phase_of(Warp *warp, const Instruction *instruction, u32 lane)
-{
-    return get(warp, instruction->slot[1], lane) >> 63;
-}
-
-// The lanes' copies so far will be done when this phase is.
+// The lanes' copies so far will be done when a phase is. Slots: the mbarrier, and the token of an
+// arrival in that phase.
 HANDLER(attach_copies)
 {
     for (Copy *copy = warp->copies; copy < warp->copies + warp->copy_count; ++copy) {
         if (copy->barrier || !has_lane(lanes, copy->lane)) continue;
         copy->barrier = (u32)get(warp, instruction->slot[0], copy->lane);
-        copy->phase = phase_of(warp, instruction, copy->lane);
+        copy->phase = get(warp, instruction->slot[1], copy->lane) >> 63;
     }
 }
 
+// Until some thread has seen a phase end, the copies of that phase need not have landed.
 static void land_attached(Block *block, u32 barrier, u32 current_phase)
 {
     for (Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
@@ -141,18 +137,5 @@ static void land_attached(Block *block, u32 barrier, u32 current_phase)
             else warp->copies[kept++] = copy;
         }
         keep_copies(warp, kept);
-    }
-}
-
-// The third slot says whether a lane has seen a phase end. Until some thread has, the copies of
-// that phase need not have landed.
-HANDLER(complete_copies)
-{
-    u32 previous = 0;
-    FOR_LANES(lane, lanes) {
-        u32 barrier = get(warp, instruction->slot[0], lane);
-        if (barrier == previous || !get(warp, instruction->slot[2], lane)) continue;
-        land_attached(warp->block, barrier, phase_of(warp, instruction, lane));
-        previous = barrier;
     }
 }

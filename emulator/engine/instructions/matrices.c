@@ -1,10 +1,10 @@
-// Moves matrices for the tensor cores: ldmatrix, movmatrix, and wmma's loads and stores.
+// Moves matrices for the tensor cores: ldmatrix, stmatrix, movmatrix, and wmma's loads and stores.
 #include "engine.h"
 
 // Of each row, and what the programming guide asks of the first.
 enum { WMMA_ROW_ALIGNMENT = 16, WMMA_ALIGNMENT = 32 };
 
-// ---- ldmatrix and movmatrix, on 8 x 8 matrices of 16-bit elements
+// ---- ldmatrix, stmatrix and movmatrix, on 8 x 8 matrices of 16-bit elements
 INLINE void transpose(u16 matrix[8][8])
 {
     typedef u16 Whole __attribute__((ext_vector_type(64), aligned(2), may_alias));
@@ -56,6 +56,31 @@ HANDLER(load_matrices)
             }
         }
     }
+}
+
+// Slots: the mask, the address, and the matrices.
+HANDLER(store_matrices)
+{
+    Access access = access_of(instruction, low_bits(8 * instruction->count), WRITES, 4, 4);
+    LINED_UP u64 addresses[32];
+    start_request(warp, access, instruction->slot[1], addresses);
+    for (u32 matrix = 0; matrix < instruction->count; ++matrix) {
+        Slot slot = instruction->slot[2 + matrix];
+        LINED_UP u16 values[8][8];
+        EACH_LANE set_element_at((u8 *)values, lane, 4, get(warp, slot, lane));
+        bool is_transposed = instruction->flags & TRANSPOSED;
+        if (is_transposed) transpose(values);
+        for (u32 row = 0, lane = 8 * matrix; row < 8; ++row, ++lane) {
+            u32 origins[4];
+            for (u32 pair = 0; pair < 4; ++pair) {
+                u32 holder = is_transposed ? 8 * pair + row / 2 : 4 * row + pair;
+                origins[pair] = origin_of(warp, instruction, slot, 1u << holder);
+            }
+            write_memory(warp, access, lane, addresses[lane], (u8 *)values[row], origins);
+        }
+    }
+    // The lane that names a row does not hold it, so this joins the warp.
+    on_warp_sync(warp, lanes);
 }
 
 // Slots: the mask, the result, and the matrix.

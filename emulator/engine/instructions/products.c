@@ -30,6 +30,8 @@ INLINE f64 decode(enum Element type, u64 bits)
     case F32: return as_f32(bits);
     case F64: return as_f64(bits);
     case S32: return (s32)bits;
+    case E4M3: return from_e4m3((u8)bits);
+    case E5M2: return from_e5m2((u8)bits);
     case S8: return (s8)bits;
     case U8: return (u8)bits;
     case S4: return (s8)(bits << 4) >> 4;

@@ -76,6 +76,8 @@ template <class _T> __GT_OVERLOAD cudaFuncSetCacheConfig(_T *_kernel, cudaFuncCa
 template <class _T> __GT_OVERLOAD cudaFuncSetSharedMemConfig(_T *_kernel, cudaSharedMemConfig _banks) { return cudaFuncSetSharedMemConfig(__GT_KERNEL, _banks); }
 
 // ---- Occupancy
+template <class _T> __GT_OVERLOAD cudaOccupancyMaxActiveClusters(int *_clusters, _T *_kernel, const cudaLaunchConfig_t *_how) { return cudaOccupancyMaxActiveClusters(_clusters, __GT_KERNEL, _how); }
+template <class _T> __GT_OVERLOAD cudaOccupancyMaxPotentialClusterSize(int *_blocks, _T *_kernel, const cudaLaunchConfig_t *_how) { return cudaOccupancyMaxPotentialClusterSize(_blocks, __GT_KERNEL, _how); }
 template <class _T> __GT_OVERLOAD cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *_blocks, _T _kernel, int _threads, size_t _shared)
 {
     return cudaOccupancyMaxActiveBlocksPerMultiprocessor(_blocks, __GT_KERNEL, _threads, _shared);

@@ -5,6 +5,11 @@
 
 #define __GT_CUDA __GT_API __GT_CHECKED cudaError_t
 
+// ---- The driver's functions. client/driver.cpp has the first two.
+__GT_C cudaError_t cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags, enum cudaDriverEntryPointQueryResult *result __GT_DEFAULT(0));
+__GT_C cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version, unsigned long long flags, enum cudaDriverEntryPointQueryResult *result __GT_DEFAULT(0));
+__GT_CUDA __cudaRefuseEntryPoint(const char *name, size_t length);
+
 // ---- Errors
 __GT_CUDA cudaGetLastError(void);
 __GT_CUDA cudaPeekAtLastError(void);
@@ -117,6 +122,8 @@ __GT_CUDA cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent
 __GT_C __GT_CHECKED cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared, cudaStream_t stream);
 __GT_CUDA cudaLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared, cudaStream_t stream);
 __GT_CUDA cudaLaunchKernelExC(const cudaLaunchConfig_t *configuration, const void *kernel, void **arguments);
+__GT_CUDA cudaOccupancyMaxActiveClusters(int *clusters, const void *kernel, const cudaLaunchConfig_t *configuration);
+__GT_CUDA cudaOccupancyMaxPotentialClusterSize(int *blocks, const void *kernel, const cudaLaunchConfig_t *configuration);
 __GT_CUDA cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel);
 __GT_CUDA cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value);
 __GT_CUDA cudaFuncSetCacheConfig(const void *kernel, enum cudaFuncCache preference);

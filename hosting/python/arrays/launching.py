@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
+from gputool.emulator.architectures import in_three
 from gputool.emulator.engine.abi import Action
 from gputool.hosting.nvcc.image import Image
 from gputool.hosting.python import views
@@ -69,7 +70,7 @@ def launch(
 ) -> None:
     """Raises CallFailed where a card would refuse it."""
     owner = session()
-    process, grid, block = owner.process, _in_three(geometry.grid), _in_three(geometry.block)
+    process, grid, block = owner.process, in_three(geometry.grid), in_three(geometry.block)
     with owner.turn(keeps_order=Stream.are_followed):
         process.call = LAUNCH
         kernel.check(grid, block, geometry.shared_bytes, geometry.is_cooperative)
@@ -94,10 +95,6 @@ def report_argument(kernel: CudaKernel, problem: str, severity: Severity) -> Non
             message = f"in the launch of {kernel.name} at {site}, {problem}"
             lines = (*site.lines[:1], *filter(None, [site.test]))
             owner.reporter.report(severity, Account("argument_type", message, lines, kernel.name))
-
-
-def _in_three(extents: Sequence[int]) -> tuple[int, ...]:
-    return (*map(int, extents), 1, 1, 1)[:3]
 
 
 class _Passed:

@@ -271,7 +271,7 @@ class ndarray(OnDevice):
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         from gputool.hosting.python.cupy.functions import counterpart_of
 
-        if not all(issubclass(kind, ndarray) for kind in types):
+        if not all(issubclass(kind, ndarray) or kind is np.ndarray for kind in types):
             return NotImplemented
         counterpart = counterpart_of(function)
         return counterpart(*arguments, **keywords) if counterpart else NotImplemented

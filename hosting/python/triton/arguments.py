@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputool.emulator.errors import Unsupported
+from gputool.emulator.tensor_maps import SWIZZLES, TYPE_NAMES, Tiling
 from gputool.hosting.python.session import Session
 from gputool.hosting.python.views import View
 from gputool.hosting.server.heap import Buffer
@@ -58,7 +59,15 @@ def _sides() -> Any:
 class Arguments:
     """Those of one launch."""
 
-    def __init__(self, owner: Session, parameters: Sequence[Parameter], given: Any) -> None:
+    def __init__(
+        self,
+        owner: Session,
+        parameters: Sequence[Parameter],
+        given: Any,
+        descriptors: Sequence[Any],
+    ) -> None:
+        """`descriptors` is what Triton has chosen for the tensor map of each, if they have maps."""
+        chosen = iter(descriptors)
         self._tensors, self.parameters, self.given = owner.tensors, parameters, given
         self.values: list[int | bytes] = []
         self.views: list[View] = []
@@ -70,6 +79,9 @@ class Arguments:
                 value = value[index]
             if parameter.type[0] == "*":
                 self.values.append(self._pointer(parameter, value))
+            elif parameter.type.startswith("tensordesc") and descriptors:
+                tensor_map = self._tensor_map(parameter, value, next(chosen))
+                self.values += [tensor_map, *value.shape, *value.strides]
             elif parameter.type.startswith("tensordesc"):
                 self.values += self._descriptor(parameter, value)
             else:
@@ -81,6 +93,27 @@ class Arguments:
         flags = [descriptor.padding == "nan"] if hasattr(descriptor, "padding") else []
         flags += [descriptor.round_f32_to_tf32] if hasattr(descriptor, "round_f32_to_tf32") else []
         return [self._pointer(parameter, descriptor.base), *extents, *flags, *extents]
+
+    def _tensor_map(self, parameter: Parameter, descriptor: Any, chosen: dict[str, Any]) -> bytes:
+        if chosen["fp4_padded"] or chosen.get("is_im2col"):
+            raise Unsupported("tensor descriptors of 4-bit floats, or for im2col")
+        is_rounded = getattr(descriptor, "round_f32_to_tf32", False)
+        tiling = Tiling(
+            "tfloat32" if is_rounded else TYPE_NAMES[chosen["elem_type"]],
+            list(descriptor.shape)[::-1],
+            [stride * chosen["elem_size"] for stride in descriptor.strides[:-1]][::-1],
+            chosen["block_size"][::-1],
+            SWIZZLES[chosen["swizzle"]],
+            fills_with_nan=getattr(descriptor, "padding", "") == "nan",
+        )
+        address = self._pointer(parameter, descriptor.base)
+        if flaw := tiling.flaw(address):
+            raise RuntimeError(f"Triton Error [CUDA]: invalid argument: {parameter.name} {flaw}")
+        return tiling.encoded(address)
+
+    def add_scratch(self, tensor: Any) -> None:
+        """Where a kernel keeps the tensor maps that it makes."""
+        self.values.append(self._pointer(Parameter("Triton's scratch", "*i8", ()), tensor))
 
     def _scalar(self, parameter: Parameter, value: Any) -> int | bytes:
         if pack := _FLOATS.get(parameter.type):

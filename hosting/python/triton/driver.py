@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gputool.devices.triton.compiler import EMULATED_PTX_VERSION
+from gputool.devices.triton.compiler import emulated_ptx_version
 from gputool.devices.triton.kernels import NEEDS_ANOTHER_CARD
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE, WARP_SIZE, Architecture
 from gputool.hosting.python.outbox import OUTBOX, settings
@@ -74,8 +74,8 @@ def _stop_at_ptx(backend: Any) -> None:
     parse_options = backend.parse_options
 
     def for_the_emulator(self: Any, given: dict[str, Any]) -> Any:
-        # A stated version also spares Triton asking NVIDIA's assembler.
-        options = parse_options(self, given | {"ptx_version": EMULATED_PTX_VERSION})
+        version = emulated_ptx_version(self.target.arch)
+        options = parse_options(self, given | {"ptx_version": version})
         # libdevice is NVIDIA's. Without it, its functions stay calls, which the emulator has.
         object.__setattr__(options, "extern_libs", ())
         return options

@@ -2,13 +2,17 @@
 
 import contextlib
 import functools
+import importlib
+import math
+import operator
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gputool.devices.triton.compiler import cluster_of
 from gputool.emulator.architectures import WARP_SIZE
-from gputool.emulator.errors import Unsupported
+from gputool.emulator.engine.abi import Layout
 from gputool.hosting.python import views
 from gputool.hosting.python.outbox import settings
 from gputool.hosting.python.session import Session, session
@@ -45,6 +49,7 @@ class Binary:
         launcher.state.runs_tiles = True
         kernel = process.launches.kernels[id(self)] = ProgramKernel(self.name, launcher)
         kernel.most_dynamic_bytes = self.shared_bytes
+        kernel.most_cluster_blocks = Layout.LARGEST_CLUSTER
         return kernel
 
 
@@ -52,6 +57,7 @@ class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self.source, self.metadata = source, metadata
         self._parameters = parameters_of(source.signature)
+        self._cluster = cluster_of(metadata._asdict())
 
     def __call__(
         self,
@@ -68,30 +74,46 @@ class Launcher:
     ) -> None:
         if enter_hook:
             enter_hook(launch_metadata)
-        grid, owner, torch = (int(x), int(y), int(z)), session(), sys.modules.get("torch")
+        grid: tuple[int, ...] = (int(x), int(y), int(z))
+        owner, torch = session(), sys.modules.get("torch")
         if all(grid):
+            grid = tuple(map(operator.mul, grid, self._cluster))
+            scratch = self._new_scratch(math.prod(grid), stream)
             # Some libraries replace PyTorch's operators with kernels, so none is called here.
             plainly = torch._C.DisableTorchFunction() if torch else contextlib.nullcontext()
             with plainly, owner.turn():
-                self._launch(owner, binary, grid, given)
+                self._launch(owner, binary, grid, given, scratch)
         if exit_hook:
             exit_hook(launch_metadata)
 
-    def _launch(self, owner: Session, binary: Binary, grid: tuple[int, ...], given: Any) -> None:
+    def _new_scratch(self, blocks: int, stream: Any) -> Any:
+        """From the allocator that the program has given Triton. None if the kernel needs none."""
+        if not (nbytes := getattr(self.metadata, "global_scratch_size", 0)):
+            return None
+        allocator = importlib.import_module("triton.runtime._allocation")._allocator
+        allocate = allocator.get() if hasattr(allocator, "get") else allocator
+        return allocate(blocks * nbytes, self.metadata.global_scratch_align, stream)
+
+    def _launch(
+        self, owner: Session, binary: Binary, grid: tuple[int, ...], given: Any, scratch: Any
+    ) -> None:
         process = owner.process
         process.call, launches = LAUNCH, process.launches
-        if getattr(self.metadata, "global_scratch_size", 0):
-            raise Unsupported("Triton's TMA")
-        kernel, arguments = binary.kernel, Arguments(owner, self._parameters, given)
+        descriptors = getattr(self.metadata, "tensordesc_meta", None) or ()
+        kernel, arguments = binary.kernel, Arguments(owner, self._parameters, given, descriptors)
+        if scratch is not None:
+            arguments.add_scratch(scratch)
         block = (self.metadata.num_warps * WARP_SIZE, 1, 1)
         try:
-            kernel.check(grid, block, binary.shared_bytes, False)
+            kernel.check(grid, block, binary.shared_bytes, False, self._cluster)
         except CallFailed as error:
             raise RuntimeError(f"Triton Error [CUDA]: invalid argument: {error}") from None
-        # Null pointers follow the kernel's own arguments, for TMA and profiling to use.
+        # Null pointers follow the kernel's own arguments, for scratch and profiling that are not used.
         hidden = [0] * (len(kernel.built.parameters) - len(arguments.values))
         packed = kernel.built.packed([*arguments.values, *hidden])
-        launch = Launch(LAUNCH, kernel, grid, block, binary.shared_bytes, packed)
+        overlaps = bool(getattr(self.metadata, "launch_pdl", False))
+        geometry = (grid, block, binary.shared_bytes)
+        launch = Launch(LAUNCH, kernel, *geometry, packed, False, self._cluster, overlaps)
         with contextlib.ExitStack() as watchers:
             watchers.enter_context(
                 views.watching(owner, launch, arguments.views, arguments.indirect)

@@ -11,6 +11,7 @@ from gputool.hosting.server.calls import (
     launches,
     random_numbers,
     streams,
+    tensor_maps,
     textures,
 )
 from gputool.hosting.server.calls.table import HANDLERS
@@ -27,5 +28,6 @@ __all__ = [
     "launches",
     "random_numbers",
     "streams",
+    "tensor_maps",
     "textures",
 ]

@@ -54,6 +54,7 @@ def properties_of(architecture: Architecture) -> dict[str, Any]:
         "name": f"gputool's emulator ({architecture.name})".encode(),
         "major": architecture.capability // 10,
         "minor": architecture.capability % 10,
+        "clusterLaunch": int(architecture.capability >= 90),
         "multiProcessorCount": EMULATED_UNITS,
         "warpSize": WARP_SIZE,
         "totalGlobalMem": DEVICE_BYTES,

@@ -1,12 +1,15 @@
 """Launches, and what can be asked of a kernel."""
 
 import functools
+import math
 import struct
 from typing import Any
 
 import numpy as np
 
-from gputool.emulator.errors import Unsupported
+from gputool.emulator.architectures import EMULATED_UNITS
+from gputool.emulator.engine.abi import Layout
+from gputool.emulator.limits import PORTABLE_CLUSTER_BLOCKS
 from gputool.hosting.server.calls.table import handles
 from gputool.hosting.server.connection import Request
 from gputool.hosting.server.failures import require
@@ -18,6 +21,7 @@ from gputool.hosting.server.process import Process
 _LAUNCH = struct.Struct("<Q6I3Q")
 # The emulator does not know how many a card's compiler would use.
 REGISTERS = 32
+_CLUSTER_WIDTH = "cudaFuncAttributeRequiredClusterWidth"
 
 
 def _gathered(process: Process, kernel: ProgramKernel, pointers: int) -> bytes:
@@ -31,7 +35,9 @@ def _launching(process: Process, launch: Launch) -> Work:
     process.kernel = launch.kernel.name
     if translate := process.launches.translate:
         launch = launch._replace(arguments=translate(launch.arguments))
-    launch.kernel.check(launch.grid, launch.block, launch.shared_bytes, launch.is_cooperative)
+    if launch.kernel.required_cluster and not launch.cluster:
+        launch = launch._replace(cluster=launch.kernel.required_cluster)
+    launch.kernel.check(*launch[2:5], launch.is_cooperative, launch.cluster)
     return Work("Kernel", functools.partial(process.launches.run, launch))
 
 
@@ -42,12 +48,12 @@ def launching(
     block: Extents,
     shared: int,
     pointers: int,
-    is_cooperative: bool = False,
+    **attributes: Any,
 ) -> Work:
     kernel = process.launches.kernel_at(address)
     arguments = _gathered(process, kernel, pointers)
     return _launching(
-        process, Launch(process.call, kernel, grid, block, shared, arguments, is_cooperative)
+        process, Launch(process.call, kernel, grid, block, shared, arguments, **attributes)
     )
 
 
@@ -78,7 +84,8 @@ def launch_cooperatively(
     stream: int,
 ) -> None:
     process.submit(
-        process.stream(stream), launching(process, address, grid, block, shared, pointers, True)
+        process.stream(stream),
+        launching(process, address, grid, block, shared, pointers, is_cooperative=True),
     )
 
 
@@ -86,26 +93,31 @@ def extents_of(dim3: Any) -> Extents:
     return dim3.x, dim3.y, dim3.z
 
 
+def _attributes_of(process: Process, how: Any) -> dict[str, Any]:
+    """Those that matter here, by their names in `Launch`."""
+    host, found = process.host, dict[str, Any]()
+    for attribute in host.get(host.number(how.attrs), "cudaLaunchAttribute", how.numAttrs):
+        match process.interface.name_of("cudaLaunchAttributeID", attribute.id):
+            case "cudaLaunchAttributeClusterDimension":
+                found["cluster"] = extents_of(attribute.val.clusterDim)
+            case "cudaLaunchAttributeCooperative":
+                found["is_cooperative"] = bool(attribute.val.cooperative)
+            case "cudaLaunchAttributeProgrammaticStreamSerialization":
+                is_able = process.context.architecture.capability >= 90
+                is_allowed = attribute.val.programmaticStreamSerializationAllowed
+                found["overlaps"] = is_able and bool(is_allowed)
+    return found
+
+
 @handles("cudaLaunchKernelExC")
 def launch_with_attributes(
     process: Process, configuration: int, address: int, pointers: int
 ) -> None:
-    host, is_cooperative = process.host, False
-    owner = host.get(configuration, "cudaLaunchConfig_t")
+    owner = process.host.get(configuration, "cudaLaunchConfig_t")
     how = owner[0]
-    attributes = host.get(host.number(how.attrs), "cudaLaunchAttribute", how.numAttrs)
-    for attribute in attributes:
-        name = process.interface.name_of("cudaLaunchAttributeID", attribute.id)
-        if name == "cudaLaunchAttributeClusterDimension" and extents_of(
-            attribute.val.clusterDim
-        ) != (1, 1, 1):
-            raise Unsupported("clusters (sm_90)")
-        is_cooperative |= name == "cudaLaunchAttributeCooperative" and bool(
-            attribute.val.cooperative
-        )
     geometry = (extents_of(how.gridDim), extents_of(how.blockDim), how.dynamicSmemBytes)
-    work = launching(process, address, *geometry, pointers, is_cooperative)
-    process.submit(process.stream(host.number(how.stream)), work)
+    work = launching(process, address, *geometry, pointers, **_attributes_of(process, how))
+    process.submit(process.stream(process.host.number(how.stream)), work)
 
 
 @handles("cudaFuncGetAttributes")
@@ -136,6 +148,14 @@ def set_attribute(process: Process, address: int, attribute: int, value: int) ->
             f"{architecture.name}, not {value:,}",
         )
         kernel.most_dynamic_bytes, kernel.accepted = value, None
+    elif attribute == process.interface.number("cudaFuncAttributeNonPortableClusterSizeAllowed"):
+        kernel = process.launches.kernel_at(address)
+        kernel.most_cluster_blocks = Layout.LARGEST_CLUSTER if value else PORTABLE_CLUSTER_BLOCKS
+        kernel.accepted = None
+    elif 0 <= (axis := attribute - process.interface.number(_CLUSTER_WIDTH)) < 3:
+        kernel = process.launches.kernel_at(address)
+        cluster = kernel.required_cluster or (1, 1, 1)
+        kernel.required_cluster = (*cluster[:axis], value, *cluster[axis + 1 :])
 
 
 @handles("cudaFuncSetCacheConfig", "cudaFuncSetSharedMemConfig")
@@ -167,3 +187,18 @@ def available_shared(
     process.host.put_word(
         result, next((n for n in sizes if _resident(process, kernel, threads, n) >= blocks), 0)
     )
+
+
+@handles("cudaOccupancyMaxActiveClusters")
+def active_clusters(process: Process, result: int, address: int, configuration: int) -> None:
+    kernel = process.launches.kernel_at(address)
+    owner = process.host.get(configuration, "cudaLaunchConfig_t")
+    how = owner[0]
+    cluster = _attributes_of(process, how).get("cluster") or kernel.built.cluster
+    blocks = _resident(process, kernel, math.prod(extents_of(how.blockDim)), how.dynamicSmemBytes)
+    process.host.put(result, "int", blocks * EMULATED_UNITS // max(math.prod(cluster), 1))
+
+
+@handles("cudaOccupancyMaxPotentialClusterSize")
+def largest_cluster(process: Process, result: int, address: int, configuration: int) -> None:
+    process.host.put(result, "int", process.launches.kernel_at(address).most_cluster_blocks)

@@ -1,4 +1,4 @@
-// cuda::barrier, cuda::pipeline and cuda::memcpy_async for shared memory, over sm_80's instructions.
+// cuda::barrier, cuda::pipeline and cuda::memcpy_async for shared memory.
 // A copy of libcu++ in the user's `include` takes their place.
 #pragma once
 #include <cooperative_groups.h>
@@ -6,7 +6,34 @@
 namespace cuda {
 enum thread_scope { thread_scope_system, thread_scope_device, thread_scope_block, thread_scope_thread };
 
+// One that several blocks can use is a word of memory: its phase, the arrivals that each phase
+// needs, and those that are still due.
 template <thread_scope _Scope> struct barrier {
+    typedef unsigned long long arrival_token;
+    mutable arrival_token __state;
+
+    friend __GT_MEMBER void init(barrier *_own, ptrdiff_t _count) { _own->__state = (arrival_token)_count << 32 | _count; }
+    __GT_MEMBER arrival_token __arrive(arrival_token _count, arrival_token _dropped)
+    {
+        __threadfence();
+        arrival_token _left = atomicAdd(&__state, -(_dropped << 32 | _count)) - (_dropped << 32 | _count);
+        __threadfence();
+        if (!(unsigned)_left) atomicAdd(&__state, 1ull << 63 | (_left >> 32 & 0x7fffffff));
+        return _left;
+    }
+    __GT_MEMBER arrival_token arrive(ptrdiff_t _count = 1) { return __arrive(_count, 0); }
+    __GT_MEMBER void wait(arrival_token _token) const
+    {
+        while (!((atomicAdd(&__state, 0ull) ^ _token) >> 63)) {}
+        __threadfence();
+    }
+    __GT_MEMBER void wait_parity(bool _phase) const { wait((arrival_token)_phase << 63); }
+    __GT_MEMBER void arrive_and_wait() { wait(arrive()); }
+    __GT_MEMBER void arrive_and_drop() { __arrive(1, 1); }
+    __GT_MEMBER void __take_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+};
+
+template <> struct barrier<thread_scope_block> {
     typedef unsigned long long arrival_token;
     arrival_token __state;
 
@@ -102,3 +129,5 @@ template <class _Size, class _Until> __GT void memcpy_async(void *_to, const voi
     memcpy_async(cooperative_groups::this_thread(), _to, _from, _bytes, _until);
 }
 }
+
+#include "bulk_copies.h"

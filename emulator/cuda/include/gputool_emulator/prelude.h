@@ -5,8 +5,14 @@
 
 #define __CUDACC__ 1
 #define __CUDACC_VER_MAJOR__ 12
+// Libraries use sm_100 only with the first release that had it.
+#if __GT_CAPABILITY >= 100
+#define __CUDACC_VER_MINOR__ 8
+#define CUDA_VERSION 12080
+#else
 #define __CUDACC_VER_MINOR__ 4
 #define CUDA_VERSION 12040
+#endif
 #define CUDART_VERSION CUDA_VERSION
 #define __CUDA_RUNTIME_H__
 
@@ -27,8 +33,12 @@
 #define __builtin_align__(bytes) __align__(bytes)
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #define __maxnreg__(count)
-// An error that names it, by which a kernel with clusters is refused.
-#define __cluster_dims__(...) __align__(__cluster_dims__)
+// clang drops its own attribute for this. intermediate.py takes the annotation.
+#ifdef __CUDA_ARCH__
+#define __cluster_dims__(...) __attribute__((annotate("gputool_cluster", ##__VA_ARGS__)))
+#else
+#define __cluster_dims__(...)
+#endif
 #define CUDARTAPI
 #define CUDART_CB
 
@@ -57,4 +67,5 @@ typedef unsigned long ulong;
 #include "dpx.h"
 #include "atomics.h"
 #include "ordered_atomics.h"
+#include "clusters.h"
 #include "c_library.h"

@@ -1,0 +1,197 @@
+// Watches the accesses of bulk copies, wgmma and tcgen05.mma. Their bytes move at once. Their
+// records say that they may have done so at any time until someone has waited for them.
+#include "engine.h"
+
+// ---- Channels
+static Record channel_record(Warp *warp, const Instruction *instruction, u32 channel)
+{
+    return (Record){
+        .stamp = tick(warp->block),
+        .thread = channel,
+        .line = instruction->line,
+        .manner = IN_CHANNEL,
+    };
+}
+
+// A thread's bulk groups are a channel of its own.
+static Record bulk_group_record(Warp *warp, const Instruction *instruction, u32 lane)
+{
+    Record record = channel_record(warp, instruction, 32 * warp->index + lane);
+    record.manner = IN_BULK_GROUP;
+    warp->bulk_lanes |= 1u << lane;
+    return warp->last_bulk_read = record;
+}
+
+static u32 channel_for(Warp *warp, const Instruction *instruction, const Mbarrier *barrier)
+{
+    Block *block = warp->block;
+    u32 index = 0;
+    while (index < block->channel_count && block->channels[index] != barrier->place) ++index;
+    if (index == BARRIER_CHANNELS) fault(warp, instruction, index = 0, EXHAUSTED, 0);
+    else if (index == block->channel_count)
+        block->channels[block->channel_count++] = barrier->place;
+    return FIRST_BARRIER_CHANNEL + index;
+}
+
+// The clock that knows of this work, and of all before it in its channel.
+static Clock completion_of(Warp *warp, Record record)
+{
+    u64 key = key_of(block_of(warp->launch, record.stamp), entry_of_work(record));
+    return advanced(warp->host->ordering, 0, key, record.stamp + 1);
+}
+
+static void acquire(Warp *warp, Lanes lanes, Clock clock)
+{
+    FOR_LANES(lane, lanes)
+        warp->views[lane].acquired =
+            joined(warp->host->ordering, warp->views[lane].acquired, clock);
+}
+
+// All that comes before this instruction of these lanes.
+static Clock release_of(Warp *warp, Lanes lanes)
+{
+    Clock clock = progress_of(warp, lanes), previous = 0;
+    FOR_LANES(lane, lanes) {
+        if (warp->views[lane].acquired == previous) continue;
+        clock = joined(warp->host->ordering, clock, previous = warp->views[lane].acquired);
+    }
+    return clock;
+}
+
+// ---- Proxy fences. A clock has a second half, with the plain writes that such a fence has passed
+// on.
+static void order_by_proxy_fence(Warp *warp, Lanes lanes)
+{
+    Ordering *ordering = warp->host->ordering;
+    if (!warp->launch->has_asynchronous_work) return;
+    Clock progress = progress_of(warp, lanes), before = 0, after = 0;
+    FOR_LANES(lane, lanes) {
+        Clock *acquired = &warp->views[lane].acquired;
+        if (!after || *acquired != before) {
+            Clock known = joined(ordering, before = *acquired, progress);
+            if (!known) return;
+            ClockNode halves = {.branch[PROXIED] = ordering->nodes[known].branch[0]};
+            after = joined(ordering, before, new_clock(ordering, halves));
+        }
+        *acquired = after;
+    }
+}
+
+static void check_proxy_fence(Warp *warp, Access access, u64 granule, Record write)
+{
+    const Ordering *ordering = warp->host->ordering;
+    Clock acquired = warp->views[access.lane].acquired;
+    u64 half = (u64)PROXIED << BRANCH_BITS * ordering->top_level;
+    if (is_the_compilers(warp, access) || is_in_clock(warp, acquired, write, half)) return;
+    // CUTLASS's own kernels go from cp.async to wgmma with no fence.
+    bool is_of_a_copy = write.manner == PLAIN && write.is_fenced;
+    Finding found =
+        finding_on(warp, is_of_a_copy ? FRAGILE_WORK : MISSING_FENCE, access, granule, write);
+    found.cause = NO_PROXY_FENCE;
+    found.is_harmful = !is_of_a_copy;
+    report(warp, access.lane, found);
+}
+
+// ---- Accesses
+typedef struct {
+    Record written, readers[PLANES];
+} History;
+
+// One piece of work's way over memory. Neighbours mostly have one history, which is judged once.
+typedef struct {
+    Record record;
+    // The warps that must each come after what it conflicts with.
+    Warp *warps;
+    u32 warp_count;
+    const Region *region;
+    enum Action action;
+    History before, after;
+} Sweep;
+
+INLINE History history_of(const Region *region, u64 granule)
+{
+    History history = {.written = region->written[granule]};
+    for (enum Plane plane = LATEST; plane < PLANES; ++plane)
+        history.readers[plane] = *place_in(region, READERS, plane, granule);
+    return history;
+}
+
+static bool is_of_same_channel(Warp *warp, Record earlier, Record now)
+{
+    if (!earlier.stamp || earlier.manner != now.manner || earlier.thread != now.thread)
+        return false;
+    return block_of(warp->launch, earlier.stamp) == warp->block->id;
+}
+
+static void check_history(Warp *warp, Access access, u64 granule, Record now)
+{
+    // The products of tcgen05 follow each other, and tensor memory has no proxies.
+    bool is_tensor_memory = access.region->address == TENSOR_MEMORY_ADDRESS;
+    Record write = fetch_record(warp, &access.region->written[granule]);
+    if (!is_ordered(warp, access, write)) {
+        if (!is_tensor_memory || !is_of_same_channel(warp, write, now))
+            report_conflict(warp, access, granule, write);
+    } else if (access.action == READS && is_current(warp, access.region, write)) {
+        if (!is_asynchronous(write) && !is_tensor_memory)
+            check_proxy_fence(warp, access, granule, write);
+    }
+    check_group(warp, access, UPDATERS, granule);
+    if (access.action == READS) return;
+    Record reader = member_of(warp, access.region, READERS, LATEST, granule);
+    if (!is_tensor_memory || !is_of_same_channel(warp, reader, now))
+        check_group(warp, access, READERS, granule);
+    check_group(warp, access, POLLERS, granule);
+}
+
+// It takes the place of its channel's earlier read, as it cannot end before that one.
+static void join_readers(Warp *warp, Access access, u64 granule, Record now)
+{
+    Region *region = access.region;
+    region->is_used[READERS] = true;
+    Record latest = member_of(warp, region, READERS, LATEST, granule);
+    if (!is_of_same_channel(warp, latest, now)) {
+        if (!is_of_same_channel(warp, member_of(warp, region, READERS, FARTHEST, granule), now))
+            return join_group(warp, access, READERS, granule, now);
+        put_record(place_in(region, READERS, FARTHEST, granule), latest);
+    }
+    put_record(place_in(region, READERS, LATEST, granule), now);
+}
+
+RARE void judge_granule(Warp *warp, Sweep *sweep, Access access, u64 granule)
+{
+    Region *region = access.region;
+    Record now = sweep->record;
+    now.action = sweep->action = access.action;
+    sweep->before = history_of(region, granule);
+    for (u32 i = 0; i < sweep->warp_count; ++i)
+        check_history(&sweep->warps[i], access, granule, now);
+    if (access.action == READS) {
+        join_readers(warp, access, granule, now);
+    } else {
+        put_record(&region->written[granule], now);
+        for (enum Group group = READERS; group < GROUPS; ++group)
+            clear_group(warp, region, group, granule);
+    }
+    sweep->after = history_of(region, granule);
+    sweep->region = has_strong_sharers(region) ? nullptr : region;
+    region->watched_closely_in = warp->launch->first_page + 1;
+}
+
+INLINE void watch_asynchronously(Warp *warp, Sweep *sweep, Access access)
+{
+    Region *region = access.region;
+    if (sweep->action != access.action) sweep->region = nullptr;
+    FOR_GRANULES(granule, access)
+    {
+        History history = history_of(region, granule);
+        if (!LIKELY(sweep->region == region &&
+                    !__builtin_memcmp(&history, &sweep->before, sizeof history))) {
+            judge_granule(warp, sweep, copy_of(access), granule);
+            continue;
+        }
+        if (access.action != READS) put_record(&region->written[granule], sweep->after.written);
+        for (enum Plane plane = LATEST; plane < PLANES; ++plane)
+            if (!is_same_record(history.readers[plane], sweep->after.readers[plane]))
+                put_record(place_in(region, READERS, plane, granule), sweep->after.readers[plane]);
+    }
+}
