@@ -27,6 +27,8 @@ MESSAGES = {
     "before the barrier",
     Cause.NO_WGMMA_FENCE: "the wgmma at {here} has no wgmma.fence before it. One is needed before "
     "the first product, and after any other instruction has written the sums",
+    Cause.NO_BARRIER_IN_WARPGROUP: "the wgmma at {here} reads {place}, and {other} copied it at "
+    "{there}. Add a barrier after the wait for that copy",
     Cause.NOT_INITIALISED: "{thread} uses an mbarrier at {here}, and no mbarrier.init has made one "
     "at {place}",
     Cause.NOT_SHARED: "{thread} uses {place} as an mbarrier at {here}, and that is not shared "

@@ -22,6 +22,9 @@ _ASM_WITH_OPERANDS = re.compile(
     r'\b(?:asm|__asm|__asm__)\b[\s\w]{0,40}\((?:[\s\\]*"(?:[^"\\\n]|\\.)*")+(?=[\s\\]*:)'
 )
 _LAUNCH = re.compile(r"(?<!operator)(?<!operator )(<\s*<\s*<)([^;\"]{1,1000}?)(>\s*>\s*>)(?=\s*\()")
+# clang wants dynamic shared memory to be an array. The indent tells one that is in a function.
+_DYNAMIC_OBJECT = re.compile(r"(?m)^([ \t]+extern\s+__shared__\s[^;\[\]\n]*[\w>*])[ \t]+(\w+)\s*;")
+_OPERANDS_WITH_NO_COMMA = re.compile(r'("[=+]?[rlhfdn]"\s*\([^()\n]*\))(?=\s*"[=+]?[rlhfdn]"\s*\()')
 _OLD_STANDARDS = {"c++03": "199711L", "c++11": "201103L", "c++14": "201402L"}
 
 
@@ -77,6 +80,8 @@ def _with_closed_chevrons(text: str) -> str:
 
 def in_clangs_syntax(text: str) -> str:
     """Rewrites what only nvcc would take, and keeps each line where it was."""
+    text = _DYNAMIC_OBJECT.sub(r"\1 \2_[]; auto &\2 = *\2_;", text)
+    text = _OPERANDS_WITH_NO_COMMA.sub(r"\1,", text)
     return _with_closed_chevrons(_with_escaped_registers(text))
 
 

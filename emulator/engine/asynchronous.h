@@ -19,7 +19,8 @@ enum {
 // A copy whose bytes an mbarrier has yet to count.
 typedef struct {
     Record record;
-    u32 bytes;
+    // And the round in which it was started.
+    u32 bytes, round;
 } Landing;
 
 // Its 64 bits of memory are opaque, so its state is kept here.
@@ -36,7 +37,7 @@ typedef struct {
     u32 landing_count, landing_room;
 } Mbarrier;
 
-enum { LARGEST_CLUSTER = 16, GROUPS_KEPT = 8 };
+enum { LARGEST_CLUSTER = 16, VISITS_EACH_BLOCK = 2 * 32, GROUPS_KEPT = 8 };
 
 // The groups of asynchronous work that a thread or a warp has committed.
 typedef struct {

@@ -330,8 +330,9 @@ typedef struct Block {
     // The first block of its cluster. Only that has the members, and the cluster's barrier.
     struct Block *leader, *members[LARGEST_CLUSTER + 1];
     Clock cluster_gathering, cluster_published;
-    u32 rank, first_stamp;
-    // For each warp of its cluster, the last access to this block's shared memory.
+    u32 rank, first_stamp, rounds_run;
+    // For each warp of its cluster, the last access to this block's shared memory, and the last
+    // arrival at one of its mbarriers.
     Record *visits;
     Clock known_at_exit;
     Mbarrier *mbarriers;

@@ -87,6 +87,7 @@ enum Cause : u8 {
     // Fences.
     NO_PROXY_FENCE,
     NO_WGMMA_FENCE,
+    NO_BARRIER_IN_WARPGROUP,
     // mbarriers.
     NOT_INITIALISED,
     NOT_SHARED,

@@ -138,6 +138,7 @@ static void run_round(Block *leader)
             run_warp(&block->warps[index]);
         }
     }
+    ++leader->rounds_run;
     on_round_end(host);
     if (host->steps > host->launch->most_steps && stop_of(host->launch) == RUNNING)
         __atomic_store_n(&host->launch->stop, TIMED_OUT, __ATOMIC_RELAXED);

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from gputool.emulator.engine.abi import Layout
 from gputool.emulator.ptx import formulas
-from gputool.emulator.ptx.addresses import SHARED_BASE
+from gputool.emulator.ptx.addresses import LOCAL_BASE, SHARED_BASE
 from gputool.emulator.ptx.builder import Builder, Value
 from gputool.emulator.ptx.formulas import Formula
 from gputool.emulator.ptx.opcodes import BITS, Opcode
@@ -49,7 +49,12 @@ def _convert_address(builder: Builder, opcode: Opcode, operands: Operands) -> No
     space = opcode.need("global", "local", "const", "param", "param::entry", *_SHARED)
     value = builder.value(source, kind)
     base = 0 if is_from_generic else SHARED_BASE
-    if not space.startswith("shared"):
+    if space.startswith("param") and not is_from_generic and isinstance(value, int):
+        assign(builder, target, value | LOCAL_BASE, kind)
+    elif space.startswith("param") and not is_from_generic:
+        # Triton keeps only 32 bits of a parameter's address.
+        builder.compute(Formula("u64 d", "u64 a", f"d = a | {LOCAL_BASE}ull;"), operands)
+    elif not space.startswith("shared"):
         assign(builder, target, value, kind)
     elif isinstance(value, int):
         assign(builder, target, base + value % 2**32, kind)

@@ -39,7 +39,9 @@ _DROPPED_RESULTS_WARNING = re.compile(
     r"(?m)^.*warning: ignoring return value.*\n(?: .*\n|.*: note: .*\n)*"
 )
 _ONLY_FOR_NVCC = re.compile(
-    r"(?m)^(.+):\d+:\d+: error: (?:invalid % escape|.*\n.*(?:<<\s+<|<\s+<<|>>\s+>|>\s+>>))"
+    r"(?m)^(.+):\d+:\d+: error: (?:invalid % escape|.* cannot be 'extern'"
+    r'|expected .*\n.*"[=+]?[rlhfdn]"\s*\('
+    r"|.*\n.*(?:<<\s+<|<\s+<<|>>\s+>|>\s+>>))"
 )
 _MANAGED = re.compile(r'(?m)^@([\w.$]+) = (.*), section "gputool_managed"')
 # Kernels for cards before this use functions that the headers lack, or define some that they have.

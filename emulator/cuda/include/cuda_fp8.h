@@ -96,3 +96,12 @@ template <class _T> __GT _T __gt_saturated(float _a)
     };
 __GT_FP8(e4m3, __NV_E4M3)
 __GT_FP8(e5m2, __NV_E5M2)
+
+#if __GT_CAPABILITY >= 100
+// libcu++ names these from CUDA 12.8 on. A kernel that calls one is refused.
+struct __nv_fp8_e8m0 { __nv_fp8_storage_t __x; };
+__host__ __device__ __nv_fp8_storage_t __nv_cvt_float_to_e8m0(float, __nv_saturation_t, int);
+__host__ __device__ __nv_fp8_storage_t __nv_cvt_double_to_e8m0(double, __nv_saturation_t, int);
+__host__ __device__ __nv_fp8_storage_t __nv_cvt_bfloat16raw_to_e8m0(__nv_bfloat16_raw, __nv_saturation_t, int);
+__host__ __device__ __nv_bfloat16_raw __nv_cvt_e8m0_to_bf16raw(__nv_fp8_storage_t);
+#endif

@@ -9,10 +9,20 @@ struct accumulator;
 struct row_major;
 struct col_major;
 namespace precision { struct tf32; }
+// CUTLASS names these. There are no loads or products for them.
+namespace experimental {
+namespace precision { struct s4; struct u4; struct b1; }
+enum bmmaBitOp { bmmaBitOpXOR = 1, bmmaBitOpAND };
+enum bmmaAccumulateOp { bmmaAccumulateOpPOPC = 1 };
+}
+template <class... _All> __device__ void bmma_sync(_All &&...);
 enum layout_t { mem_row_major, mem_col_major };
 
 template <class _T> struct __stored { typedef _T type; };
 template <> struct __stored<precision::tf32> { typedef float type; };
+template <> struct __stored<experimental::precision::s4> { typedef int type; };
+template <> struct __stored<experimental::precision::u4> { typedef unsigned type; };
+template <> struct __stored<experimental::precision::b1> { typedef unsigned type; };
 
 template <class _Use, int _M, int _N, int _K, class _T, class _Layout = void> struct __align__(8) fragment {
     typedef _T element_type;

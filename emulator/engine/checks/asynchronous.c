@@ -77,18 +77,29 @@ static void order_by_proxy_fence(Warp *warp, Lanes lanes)
     }
 }
 
+INLINE bool is_of_a_copy(Record write)
+{
+    return write.manner == PLAIN && write.is_fenced;
+}
+
+static void report_fragile(Warp *warp, Access access, u64 granule, Record write, enum Cause cause)
+{
+    Finding found = finding_on(warp, FRAGILE_WORK, access, granule, write);
+    found.cause = cause;
+    report(warp, access.lane, found);
+}
+
 static void check_proxy_fence(Warp *warp, Access access, u64 granule, Record write)
 {
     const Ordering *ordering = warp->host->ordering;
     Clock acquired = warp->views[access.lane].acquired;
     u64 half = (u64)PROXIED << BRANCH_BITS * ordering->top_level;
-    if (is_the_compilers(warp, access) || is_in_clock(warp, acquired, write, half)) return;
+    if (is_in_clock(warp, acquired, write, half)) return;
     // CUTLASS's own kernels go from cp.async to wgmma with no fence.
-    bool is_of_a_copy = write.manner == PLAIN && write.is_fenced;
-    Finding found =
-        finding_on(warp, is_of_a_copy ? FRAGILE_WORK : MISSING_FENCE, access, granule, write);
+    if (is_of_a_copy(write)) return report_fragile(warp, access, granule, write, NO_PROXY_FENCE);
+    Finding found = finding_on(warp, MISSING_FENCE, access, granule, write);
     found.cause = NO_PROXY_FENCE;
-    found.is_harmful = !is_of_a_copy;
+    found.is_harmful = true;
     report(warp, access.lane, found);
 }
 
@@ -123,13 +134,23 @@ static bool is_of_same_channel(Warp *warp, Record earlier, Record now)
     return block_of(warp->launch, earlier.stamp) == warp->block->id;
 }
 
+// A card's wgmma waits for its four warps, though the PTX ISA does not say so. CuTe's tutorial
+// relies on that for its cp.async.
+static bool is_copy_of_own_warpgroup(Warp *warp, Access access, Record write)
+{
+    if (access.instruction->flow != IN_WARPGROUP || !is_of_a_copy(write)) return false;
+    return is_of_this_block(warp, access.region, write) && write.thread / 128 == warp->index / 4;
+}
+
 static void check_history(Warp *warp, Access access, u64 granule, Record now)
 {
     // The products of tcgen05 follow each other, and tensor memory has no proxies.
     bool is_tensor_memory = access.region->address == TENSOR_MEMORY_ADDRESS;
     Record write = fetch_record(warp, &access.region->written[granule]);
     if (!is_ordered(warp, access, write)) {
-        if (!is_tensor_memory || !is_of_same_channel(warp, write, now))
+        if (is_copy_of_own_warpgroup(warp, access, write))
+            report_fragile(warp, access, granule, write, NO_BARRIER_IN_WARPGROUP);
+        else if (!is_tensor_memory || !is_of_same_channel(warp, write, now))
             report_conflict(warp, access, granule, write);
     } else if (access.action == READS && is_current(warp, access.region, write)) {
         if (!is_asynchronous(write) && !is_tensor_memory)

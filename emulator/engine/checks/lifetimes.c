@@ -2,12 +2,18 @@
 // exited.
 #include "engine.h"
 
-RARE void report_absence(Warp *warp, Access access, enum Cause cause, const Block *owner)
+// A last arrival at an mbarrier, which nothing waits for, mostly comes in time and changes nothing.
+INLINE enum Kind kind_of_late(Record visit)
 {
-    Finding found = {.kind = ABSENT_BLOCK, .cause = cause, .line = access.instruction->line};
+    return visit.action == UPDATES && !was_strong(visit) ? FRAGILE_WORK : ABSENT_BLOCK;
+}
+
+RARE void report_absence(Warp *warp, Access access, enum Kind kind, enum Cause cause, const Block *owner)
+{
+    Finding found = {.kind = kind, .cause = cause, .line = access.instruction->line};
     found.address = access.address;
     found.other_block = owner->id;
-    found.is_harmful = true;
+    found.is_harmful = kind != FRAGILE_WORK;
     report(warp, access.lane, found);
 }
 
@@ -16,13 +22,14 @@ static void note_visit(Warp *warp, Access access, Record record)
 {
     Block *owner = owner_of(warp, access.address);
     if (owner == warp->block) return;
-    Clock acquired = warp->views[access.lane].acquired;
-    if (!time_in(warp->host->ordering, acquired, key_of(owner->id, BLOCK_ENTRY)))
-        report_absence(warp, access, NOT_STARTED, owner);
-    else if (!owner->live_warps) report_absence(warp, access, HAS_EXITED, owner);
     if (!record.stamp) record = record_of(warp, access);
     record.action = access.action;
-    owner->visits[32 * warp->block->rank + warp->index] = record;
+    enum Kind kind = kind_of_late(record);
+    Clock acquired = warp->views[access.lane].acquired;
+    if (!time_in(warp->host->ordering, acquired, key_of(owner->id, BLOCK_ENTRY)))
+        report_absence(warp, access, ABSENT_BLOCK, NOT_STARTED, owner);
+    else if (!owner->live_warps) report_absence(warp, access, kind, HAS_EXITED, owner);
+    owner->visits[VISITS_EACH_BLOCK * warp->block->rank + 2 * warp->index + (kind == FRAGILE_WORK)] = record;
 }
 
 static void note_exit(Warp *warp, Lanes lanes)
@@ -45,10 +52,10 @@ static void report_at_exit(Warp *warp, enum Kind kind, enum Cause cause, Record 
 static void check_nothing_outlives(Warp *warp)
 {
     Block *block = warp->block;
-    for (u32 i = 0; warp->launch->has_ranks && i < 32 * warp->launch->cluster_size; ++i) {
+    for (u32 i = 0; warp->launch->has_ranks && i < VISITS_EACH_BLOCK * warp->launch->cluster_size; ++i) {
         Record visit = block->visits[i];
         if (visit.stamp && !covers(warp, block->known_at_exit, visit))
-            report_at_exit(warp, ABSENT_BLOCK, EXITS_EARLY, visit);
+            report_at_exit(warp, kind_of_late(visit), EXITS_EARLY, visit);
     }
     for (u32 i = 0; i < block->warp_count; ++i) {
         Record read = block->warps[i].last_bulk_read;

@@ -70,6 +70,13 @@ static void land_copies(Warp *warp, Mbarrier *barrier)
         barrier->landings[i] = barrier->landings[i + landed];
 }
 
+// A copy takes long enough on a card for each warp to have seen the phase before.
+INLINE bool may_land(Warp *warp, const Mbarrier *barrier)
+{
+    if (barrier->arrivals_due || !barrier->landing_count) return false;
+    return warp->block->leader->rounds_run - barrier->landings->round >= 2;
+}
+
 static void add_landing(Warp *warp, const Instruction *instruction, Mbarrier *barrier,
                         Landing landing)
 {
@@ -80,6 +87,7 @@ static void add_landing(Warp *warp, const Instruction *instruction, Mbarrier *ba
         barrier->landings = larger;
         barrier->landing_room = room;
     }
+    landing.round = warp->block->leader->rounds_run;
     barrier->landings[barrier->landing_count++] = landing;
     note_change(warp);
 }
@@ -190,7 +198,7 @@ HANDLER(test_mbarrier)
         bool is_new = address != previous;
         if (is_new) barrier = barrier_at(warp, instruction, lane, previous = address, (Record){});
         u32 phase = checked_value(warp, instruction, 1, lane) & 1;
-        if (barrier && barrier->phase == phase && !barrier->arrivals_due)
+        if (barrier && barrier->phase == phase && may_land(warp, barrier))
             land_copies(warp, barrier);
         // After a finding the thread goes on, as there is nothing that it could wait for.
         bool has_ended = !barrier || barrier->phase != phase;

@@ -11,6 +11,7 @@ typedef int CUdevice;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct CUlaunchAttribute_st { unsigned long long opaque[9]; } CUlaunchAttribute;
 #define CUDAAPI
 
 typedef enum CUtensorMapDataType_enum {

@@ -9,6 +9,14 @@
 #if __GT_CAPABILITY >= 100
 #define __CUDACC_VER_MINOR__ 8
 #define CUDA_VERSION 12080
+// CUTLASS sets these itself only for nvcc.
+#define CUTLASS_ARCH_MMA_SM100_SUPPORTED 1
+#if __CUDA_ARCH__ == 1000
+#define CUTLASS_ARCH_MMA_SM100_ENABLED 1
+#endif
+#ifdef __CUDA_ARCH_FEAT_SM100_ALL
+#define CUTLASS_ARCH_MMA_SM100A_ENABLED 1
+#endif
 #else
 #define __CUDACC_VER_MINOR__ 4
 #define CUDA_VERSION 12040
