@@ -10,9 +10,11 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from gputool import arguments
+from gputool.devices.emulated.choice import architecture_for, architecture_named
+from gputool.devices.runtimes import RUNTIMES
 from gputool.diagnostics.blas import ExtraPaths
 from gputool.fleet.cluster import open_fleet
-from gputool.fleet.selection import DeviceNames
+from gputool.fleet.selection import DeviceNames, parse_names
 from gputool.kernels import Target, find_kernel, listed
 from gputool.messages.errors import UsageError, check_positive
 from gputool.probes.dispatch import catalogue_kernels_in, note_what_was_missed, verify_on
@@ -27,6 +29,14 @@ from gputool.profiles.storage import make_folder
 from gputool.spec.given import Inputs
 from gputool.spec.plan import Value
 from gputool.spec.scalars import as_held
+
+
+def _with_the_emulator(device: DeviceNames) -> DeviceNames:
+    emulators = [name for name, runtime in RUNTIMES.items() if runtime.emulates]
+    backends = {name.partition(":")[0] for name in parse_names(device)}
+    if backends and backends.isdisjoint(emulators):
+        raise UsageError("`arch=` names the card to emulate. Leave it out for a real device.")
+    return device or emulators
 
 
 def verify(
@@ -52,6 +62,7 @@ def verify(
     save: str | os.PathLike[str] | None = None,
     inputs: Inputs | None = None,
     max_time: float | None = None,
+    arch: str | None = None,
 ) -> VerifyResult:
     """Compares kernels with their references. A kernel that fails is a result, not an exception.
 
@@ -60,6 +71,7 @@ def verify(
     true only if it passed. Each failure's arrays go into a file in the folder `save`.
     `inputs` are arrays, or .npy files, to use in place of generated ones. They give the sizes.
     After `max_time` seconds it stops, and lists what it left out as unchecked.
+    `arch`, such as "sm_90", is the card to emulate. The default is what the kernels need.
     """
     check_positive(timeout=timeout, max_time=max_time)
     deadline = time.time() + (max_time or math.inf)
@@ -94,9 +106,14 @@ def verify(
     effort = THOROUGH if thorough else WHOLE_CATALOGUE if list(targets) == ["all"] else USUAL
     settings = Settings(seed, effort, strict, timeout, case, held, bool(folder), deadline)
     which = path or ("sample" if kernels or variant or parameters else "in use")
+    architecture = architecture_named(arch) or architecture_for(r.variants for r in requests)
+    if arch:
+        device = _with_the_emulator(device)
     with open_fleet(scheduler, device, blas, every=True, timed=False) as fleet:
         result = fleet.before_canaries(
-            lambda: verify_on(fleet, requests, settings, which, sanitize, progress, folder),
+            lambda: verify_on(
+                fleet, requests, settings, which, sanitize, progress, folder, architecture
+            ),
             # Past the deadline there is no time for a canary, unless a kernel would get the blame.
             lambda found: found.passed or (settings.seconds_left <= 0 and not found.failures),
         )

@@ -75,6 +75,7 @@ def run(
     """
     from gputool.cli import terminal
     from gputool.cli.views import run as view
+    from gputool.devices.emulated.choice import architecture_named
     from gputool.hosting import options, running
     from gputool.hosting.settings import Settings
 
@@ -89,7 +90,7 @@ def run(
         if capture:
             storage.make_folder(capture)
     settings = Settings(
-        architecture=options.architecture_named(arch),
+        architecture=architecture_named(arch),
         flags=[*options.include_flags(include or ()), *(f"-D{macro}" for macro in define or ())],
         budget=options.budget_of(budget),
         allowances=options.read_allowances(allow),

@@ -43,6 +43,12 @@ def verify(
         typer.Option(metavar="DIR", help="Write each failure's arrays to an .npz file here."),
     ] = None,
     device: options.Device = None,
+    arch: Annotated[
+        str | None,
+        typer.Option(
+            metavar="sm_90", help="The card to emulate. [default: sm_80, or what the kernel needs]"
+        ),
+    ] = None,
     timeout: options.Timeout = None,
     blas: options.Blas = None,
     scheduler: options.Scheduler = None,
@@ -81,6 +87,7 @@ def verify(
             strict=strict,
             sanitize=sanitize,
             device=device,
+            arch=arch,
             timeout=timeout,
             blas=blas or (),
             scheduler=scheduler,

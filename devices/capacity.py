@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.status import KernelFault, Status
+from gputool.emulator.architectures import PORTABLE_CLUSTER_BLOCKS
 from gputool.spec.dtypes import Element, rows_of
 from gputool.spec.plan import Array, Launch, Plan
 
@@ -48,6 +49,7 @@ def storage_obstacle(arrays: Sequence[Array], device: DeviceInfo) -> str | None:
 
 def check_plan(plan: Plan, device: DeviceInfo) -> None:
     check_types((formal.dtype for _, formals in plan.program.entries for formal in formals), device)
+    _check_clusters(plan)
     if obstacle := storage_obstacle(plan.arrays, device):
         raise KernelFault(Status.PAST_CAPACITY, obstacle)
     for launch in plan.launches:
@@ -57,6 +59,13 @@ def check_plan(plan: Plan, device: DeviceInfo) -> None:
         if items > (device.max_grid_items or items):
             problem = f"{items:,} work-items along an axis are past the limit of "
             raise KernelFault(Status.PAST_CAPACITY, f"{problem}{device.max_grid_items:,}")
+
+
+def _check_clusters(plan: Plan) -> None:
+    blocks = max((math.prod(launch.cluster) for launch in plan.launches), default=1)
+    if blocks > PORTABLE_CLUSTER_BLOCKS:
+        problem = f"a cluster of {blocks} blocks is past the limit of {PORTABLE_CLUSTER_BLOCKS}"
+        raise KernelFault(Status.PAST_CAPACITY, problem)
 
 
 def check_block(launch: Launch, device: DeviceInfo) -> None:

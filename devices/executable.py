@@ -56,7 +56,7 @@ def run_steps(steps: list[Step]) -> Any:
 
 
 def _run_holding(step: Step, buffers: list[Buffer]) -> Any:
-    """A struct has only the addresses of its buffers, which would not keep them alive."""
+    """A struct or a tensor map has only addresses, which would not keep its buffers alive."""
     return step()
 
 
@@ -154,6 +154,7 @@ class Executable:
 
     def _bind_launches(self, plan: Plan, values: dict[str, Any]) -> Binding:
         targets = self._set_pointers(plan, values) if plan.pointers else []
+        targets += self._encode_tensor_maps(plan, values) if plan.tensor_maps else []
         drains = self._house(plan, values) if self._images or self._program.symbols else []
         steps = [self._step(launch, values) for launch in plan.launches]
         if targets:
@@ -170,6 +171,15 @@ class Executable:
                 values[name], pointers, lambda array: address_of(values[array])
             )
         return [values[pointer.array] for listed in plan.pointers.values() for pointer in listed]
+
+    def _encode_tensor_maps(self, plan: Plan, values: dict[str, Any]) -> list[Buffer]:
+        """Adds them to `values`. Returns the buffers that they name."""
+        encode, buffers = self._builds[0].encode, []
+        assert encode, "check_plan refuses this"
+        for tensor_map in plan.tensor_maps:
+            buffers.append(buffer := values[tensor_map.array.name])
+            values[tensor_map.name] = encode(tensor_map, buffer)
+        return buffers
 
     def _step(self, launch: Launch, values: Mapping[str, Any]) -> Step:
         fixed = _fixed_arguments(launch)

@@ -1,6 +1,5 @@
 """What a back end provides. tests/devices/test_conformance.py holds each of them to this."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -10,17 +9,13 @@ from gputool.devices.checking import Checking
 from gputool.devices.resources import Resources
 from gputool.devices.runtimes import RUNTIMES, Runtime
 from gputool.devices.status import KernelFault, Status
-from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
+from gputool.emulator.architectures import capability_of
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Program, TensorMap
 
 Buffer = Any
 # Queues one launch. The arguments are buffers, NumPy scalars, `LocalBytes`, what a `Residence`
 # passes, and Python numbers, which take the type of their parameter.
 Launcher = Callable[[Launch, Sequence[Any]], None]
-
-
-def capability_of(architecture: str) -> int:
-    found = re.match(r"sm_(\d+)", architecture)
-    return int(found[1]) if found else 0
 
 
 @dataclass(frozen=True)
@@ -50,6 +45,8 @@ class Built:
     prepare: Callable[[Launch, Sequence[Any]], Callable[[], None]] | None = None
     # Where a struct may hold pointers: the address that a kernel has for a buffer.
     address_of: Callable[[Buffer], int] | None = None
+    # Where there is TMA: the CUtensorMap over a buffer.
+    encode: Callable[[TensorMap, Buffer], Any] | None = None
 
 
 @dataclass(frozen=True)

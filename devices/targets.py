@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from gputool.devices.capacity import check_resources
 from gputool.devices.compilers import amd, nvidia
-from gputool.devices.protocol import DeviceInfo, capability_of
+from gputool.devices.protocol import DeviceInfo
 from gputool.devices.resources import Resources, most_of
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.triton.compiler import Target
 from gputool.devices.triton.kernels import TritonKernel
 from gputool.devices.triton.resources import resources_of
-from gputool.emulator.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
+from gputool.emulator.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE, capability_of
 from gputool.messages.errors import UsageError, unknown
 from gputool.spec.plan import Plan
 

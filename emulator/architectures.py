@@ -4,6 +4,7 @@ The figures are from the CUDA programming guide's table of compute capabilities.
 """
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ WARP_SIZE = 32
 # The emulator reports this many multiprocessors, whatever the card has. Grids that are sized by
 # the device then have several blocks, and are still quick to run.
 EMULATED_UNITS = 8
+# TMA came with clusters. Some cards allow larger clusters than this, but none promises to.
+FIRST_WITH_CLUSTERS, PORTABLE_CLUSTER_BLOCKS = 90, 8
 
 
 def rounded_up(count: int, step: int) -> int:
@@ -18,8 +21,9 @@ def rounded_up(count: int, step: int) -> int:
 
 
 def capability_of(target: str) -> int:
-    """90 for sm_90 or sm_90a."""
-    return int(target.removeprefix("sm_").rstrip("af"))
+    """90 for sm_90 or sm_90a. 0 for one that is not NVIDIA's."""
+    found = re.match(r"sm_(\d+)", target)
+    return int(found[1]) if found else 0
 
 
 def in_three(extents: Sequence[int]) -> tuple[int, ...]:

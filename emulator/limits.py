@@ -3,14 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from gputool.emulator.architectures import Architecture, in_three
+from gputool.emulator.architectures import FIRST_WITH_CLUSTERS, Architecture, in_three
 from gputool.emulator.engine.abi import Layout
 from gputool.emulator.errors import BadLaunch, BadSource, Unsupported
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.ptx.syntax import Variable
-
-# Some cards allow larger clusters, but none promises to.
-PORTABLE_CLUSTER_BLOCKS = 8
 
 
 def _in_kib(nbytes: int) -> str:
@@ -46,7 +43,7 @@ def check_cluster(kernel: Kernel, grid: Sequence[int], cluster: Sequence[int]) -
     if cluster and kernel.cluster and asked != declared:
         raise BadLaunch(f"the kernel is built for clusters of {declared}, and not of {asked}")
     shape = asked if cluster else declared
-    if math.prod(shape) > 1 and architecture.capability < 90:
+    if math.prod(shape) > 1 and architecture.capability < FIRST_WITH_CLUSTERS:
         raise BadLaunch(f"{architecture.name} has no clusters. They need sm_90")
     if not 1 <= math.prod(shape) <= Layout.LARGEST_CLUSTER:
         raise BadLaunch(f"cluster {shape} must have from 1 to {Layout.LARGEST_CLUSTER} blocks")

@@ -47,27 +47,32 @@ class Tiling:
 
     def flaw(self, address: int = 0) -> str | None:
         """What the driver needs, and this lacks."""
-        row_bytes = self.box[0] * _TYPES[self.type][1] if self.box else 0
-        odd = [x for x in self.byte_strides if x % ALIGNMENT_BYTES or not 0 <= x < MAX_STRIDE_BYTES]
-        needs = {
-            f"from 1 to {MAX_AXES} axes, not {len(self.extents)}": 1
-            <= len(self.extents)
-            <= MAX_AXES,
-            f"an address that is a multiple of 16, not {address:#x}": not address % ALIGNMENT_BYTES,
-            "extents from 1 to 2**32": all(1 <= extent <= MAX_EXTENT for extent in self.extents),
-            f"strides that are multiples of 16 bytes, below 2**40, not {odd[:1] and odd[0]}": not odd,
-            f"a box with sides from 1 to {MAX_BOX_EXTENT}": all(
-                1 <= side <= MAX_BOX_EXTENT for side in self.box
-            ),
-            f"a box whose rows are multiples of 16 bytes, not {row_bytes}": not row_bytes % 16,
-            f"a swizzle of 0, 32, 64 or 128 bytes, not {self.swizzle}": self.swizzle in SWIZZLES,
-            f"a box whose rows fit its swizzle of {self.swizzle} bytes, not {row_bytes}": (
-                row_bytes <= (self.swizzle or row_bytes)
-            ),
-            f"element strides from 1 to {MAX_STEP}": all(1 <= x <= MAX_STEP for x in self.steps),
-            "floats, in order to fill with NaN": "float" in self.type or not self.fills_with_nan,
-        }
-        return next((f"needs {need}" for need, is_met in needs.items() if not is_met), None)
+        if not 1 <= len(self.extents) <= MAX_AXES:
+            return f"needs from 1 to {MAX_AXES} axes, not {len(self.extents)}"
+        if address % ALIGNMENT_BYTES:
+            return f"needs an address that is a multiple of 16, not {address:#x}"
+        if not all(1 <= extent <= MAX_EXTENT for extent in self.extents):
+            return "needs extents from 1 to 2**32"
+        for stride in self.byte_strides:
+            if stride % ALIGNMENT_BYTES or not 0 <= stride < MAX_STRIDE_BYTES:
+                return f"needs strides that are multiples of 16 bytes, below 2**40, not {stride:,}"
+        if self.fills_with_nan and "float" not in self.type:
+            return "needs floats, in order to fill with NaN"
+        return self._flaw_of_box()
+
+    def _flaw_of_box(self) -> str | None:
+        row_bytes, swizzle = self.box[0] * _TYPES[self.type][1], self.swizzle
+        if not all(1 <= side <= MAX_BOX_EXTENT for side in self.box):
+            return f"needs a box with sides from 1 to {MAX_BOX_EXTENT}"
+        if row_bytes % ALIGNMENT_BYTES:
+            return f"needs a box whose rows are multiples of 16 bytes, not {row_bytes}"
+        if swizzle not in SWIZZLES:
+            return f"needs a swizzle of 0, 32, 64 or 128 bytes, not {swizzle}"
+        if swizzle and row_bytes > swizzle:
+            return f"needs a box whose rows fit its swizzle of {swizzle} bytes, not {row_bytes}"
+        if not all(1 <= step <= MAX_STEP for step in self.steps):
+            return f"needs element strides from 1 to {MAX_STEP}"
+        return None
 
     def encoded(self, address: int) -> bytes:
         """It must have no flaw."""

@@ -1,13 +1,11 @@
 """Reads the options of a run that are more than a number."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
-from gputool.emulator.architectures import ARCHITECTURES, Architecture
 from gputool.hosting.settings import DEFAULT_BUDGET
-from gputool.messages.errors import DeviceError, UsageError, unknown
+from gputool.messages.errors import UsageError
 from gputool.spec.plan import Allowance
 
 MAX_ALLOW_BYTES, MAX_ALLOW_VALUES = 2**20, 50_000
@@ -31,19 +29,6 @@ def budget_of(text: str | None) -> int:
             f"`budget=` is '{text}'. Write a number of warp instructions, such as 5e9."
         )
     return number
-
-
-def architecture_named(name: str | None) -> Architecture | None:
-    if not name:
-        return None
-    known = {architecture.name: architecture for architecture in ARCHITECTURES.values()}
-    number = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d)[af]?", name.strip().lower())
-    if not number or not (architecture := known.get(f"sm_{number[1]}{number[2]}")):
-        raise UsageError(unknown("architecture", name, known))
-    if not architecture.is_emulated:
-        emulated = " and ".join(each.name for each in known.values() if each.is_emulated)
-        raise DeviceError(f"the emulator does not have {architecture.name}. It has {emulated}.")
-    return architecture
 
 
 def include_flags(folders: Sequence[Path]) -> Iterator[str]:

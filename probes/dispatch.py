@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from gputool.devices.emulated.choice import as_architecture
+from gputool.emulator.architectures import Architecture
 from gputool.fleet.handles import DeviceHandle, Fleet, Unchecked, taking_turns
 from gputool.kernels import catalogue_names
 from gputool.messages.commands import DEFINED, command_line
@@ -28,15 +30,18 @@ def verify_on(
     sanitized: bool,
     progress: Progress | None,
     folder: Path | None,
+    architecture: Architecture,
 ) -> VerifyResult:
     """`which` configurations: those in a profile, a "sample", or those "in use".
 
-    Each failure's arrays are saved in `folder`.
+    Each failure's arrays are saved in `folder`. An emulator becomes the `architecture`.
     """
     handles: dict[str, DeviceHandle] = {}
     planners: dict[str, JobPlanner] = {}
     for request in requests:
         for handle in fleet.handles(request.languages):
+            if handle.device.is_emulated:
+                handle.device = as_architecture(handle.device, architecture)
             if request.has_sizes:
                 for problem in request.problems:
                     check_fits(problem, handle)

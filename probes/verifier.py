@@ -17,6 +17,7 @@ from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.supervisor import Cancelled
+from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.fleet.handles import Unchecked
 from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation, explain, merged
@@ -133,6 +134,8 @@ class Verifier:
     ) -> tuple[VerifyResult, list[Arrays | None]]:
         """Also the arrays of each failure, if they are to be saved."""
         self._device_id, self._sanitized = device.id, sanitized
+        is_other = device.is_emulated and device.architecture != DEFAULT_ARCHITECTURE.name
+        self._other_architecture = device.architecture if is_other else None
         # Found first, so that a missing tool does not show only after minutes of checking.
         second_passes = self._sanitizer_passes(device, jobs) if sanitized else []
         self._total = len(jobs) + sum(len(second.jobs) for second in second_passes)
@@ -250,7 +253,7 @@ class Verifier:
         if second_opinion and status not in (Status.RACE, Status.BAD_ACCESS):
             found.hint = f"This shows only under {second_opinion.name}."
         timeout = int(timeout) if timeout and not timeout % 1 else timeout
-        rerun = {"device": self._device_id, "timeout": timeout}
+        rerun = {"device": self._device_id, "arch": self._other_architecture, "timeout": timeout}
         failure = Failure.of(found, self.label, {**rerun, "sanitize": bool(second_opinion)})
         self._reported[found.run.job.variant].append(status)
         (self._result.failures if status.is_failure else self._result.warnings).append(failure)

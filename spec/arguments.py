@@ -1,11 +1,11 @@
 """Checks the arguments, scalars and scratch arrays of a `kernel.yaml`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gputool.messages.errors import unknown
+from gputool.messages.errors import UsageError, unknown
 from gputool.spec import schema
 from gputool.spec.dtypes import Element
 from gputool.spec.expressions import Expression
@@ -17,6 +17,7 @@ from gputool.spec.pointers import pointers_in, without_pointers
 from gputool.spec.scalars import leaves, mapped
 from gputool.spec.scope import Scope
 from gputool.spec.structs import LANES, Types, has_pointers, is_vector
+from gputool.spec.tensor_maps import TensorMapRule
 
 # The key that asks for each kind of memory, and what to do in a language that lacks it.
 _INSTEAD = {
@@ -37,6 +38,8 @@ def memory_of(item: schema.Argument) -> Memory:
 
 def check_languages(scope: Scope, item: schema.Argument, languages: Collection[Language]) -> None:
     memory = memory_of(item)
+    if item.is_tensor_map and not any(language.has_tensor_maps for language in languages):
+        raise _lacks_tensor_maps(scope)
     if not any(language.has(memory) for language in languages):
         key, advice = _INSTEAD[memory]
         others = sorted(name for name, language in LANGUAGES.items() if language.has(memory))
@@ -83,6 +86,31 @@ def _pointers(
         problem = f"each value of {name} must have the same pointers"
         raise scope.error("value", f"{problem}. For others, add a struct and a launch with `when`.")
     return first
+
+
+def _lacks_tensor_maps(scope: Scope) -> UsageError:
+    able = (name for name, language in LANGUAGES.items() if language.has_tensor_maps)
+    return scope.error("type", f"only {' or '.join(able)} has tensor maps. Pass the array itself.")
+
+
+def tensor_map(
+    scope: Scope, item: schema.Typed, arrays: Mapping[str, ArrayArgument], language: Language
+) -> TensorMapRule:
+    assert item.array and item.box
+    if not language.has_tensor_maps:
+        raise _lacks_tensor_maps(scope)
+    if item.array not in arrays:
+        raise scope.error("array", unknown("array", item.array, arrays))
+    array = arrays[item.array]
+    if array.memory is not Memory.GLOBAL:
+        raise scope.error("array", f"{array.name} is a {array.memory}. Make it a plain array.")
+    if not isinstance(array.type, str) and (array.type.names or array.type.kind == "c"):
+        raise scope.error("array", f"{array.name} must hold real numbers or integers.")
+    if len(item.box) != len(array.shape):
+        problem = f"give an extent for each of the {len(array.shape)} axes of {array.name}"
+        raise scope.error("box", f"{problem}, in the order of its `shape`.")
+    box, swizzle = scope.many("box", item.box), scope.one("swizzle", item.swizzle)
+    return TensorMapRule(item.name, array.name, box, swizzle)
 
 
 def scratch(scope: Scope, item: schema.Scratch, types: Types) -> ArrayArgument:

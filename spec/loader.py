@@ -36,7 +36,7 @@ MAX_SPEC_VALUES = 50_000
 # As a `reference`, it stands for the results of the default configuration.
 DEFAULT_REFERENCE = "default"
 # Lists that stand for one value, and so replace an inherited one instead of adding to it.
-_REPLACED = {"block", "grid", "suits", "dtypes", "launches", "source"}
+_REPLACED = {"block", "grid", "cluster", "suits", "dtypes", "launches", "source"}
 
 
 def load_spec(path: Path, backends: Collection[str], target: str | None = None) -> KernelSpec:
@@ -243,11 +243,11 @@ class _Loader:
     def arguments(
         self, scope: Scope, types: Types, languages: Collection[Language]
     ) -> tuple[ScalarArgument | ArrayArgument, ...]:
-        """Local arrays are left to the variants."""
+        """Local arrays and tensor maps are left to the variants."""
         listed = []
         for i, item in enumerate(self.kernel.arguments):
             arguments.check_languages(place := scope.inside(f"arguments[{i}]"), item, languages)
-            if item.role != "local":
+            if item.role != "local" and not item.is_tensor_map:
                 listed.append(arguments.argument(place, item, self.kernel, types))
         return tuple(listed)
 

@@ -20,6 +20,7 @@ from gputool.spec.languages.python.functions import PythonFunction
 from gputool.spec.languages.python.imports import LocalModule
 from gputool.spec.plan import Allowance, Memory, Pointer, Value, assignments
 from gputool.spec.scalars import Tree
+from gputool.spec.tensor_maps import TensorMapRule
 
 # What a variant's expressions may know about the device.
 DEVICE_NAMES = ("device_units", "device_vector_bytes", "device_shared_bytes", "device_capability")
@@ -70,6 +71,7 @@ class LaunchRule:
     when: Expression
     defines: Mapping[str, Expression]
     cooperative: bool | None
+    cluster: tuple[Expression, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,10 @@ class Variant:
     launches: tuple[LaunchRule, ...]
     # Of each struct that its launches use, the pointers that are not null.
     pointers: Mapping[str, tuple[Pointer, ...]]
+    # Those that its launches take.
+    tensor_maps: tuple[TensorMapRule, ...]
+    # The earliest of NVIDIA's architectures that it runs on, as 90. Else 0.
+    least_capability: int
     tolerance: schema.Tolerance
     finite_only: bool
     allowed: tuple[Allowance, ...]

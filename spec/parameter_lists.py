@@ -1,4 +1,4 @@
-"""Which of a variant's arguments its launches take, and which they reach through a struct."""
+"""Which of a variant's arguments its launches take, and which they reach through another."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from gputool.spec.languages.table import LANGUAGES
 from gputool.spec.model import ArrayArgument, LaunchRule, ScalarArgument
 from gputool.spec.plan import Memory, Pointer
 from gputool.spec.structs import has_pointers
+from gputool.spec.tensor_maps import TensorMapRule
 
 Arguments = Sequence[ScalarArgument | ArrayArgument]
 
@@ -19,12 +20,18 @@ def is_passed(memory: Memory, language: Language) -> bool:
     return not (memory is Memory.SYMBOL and language.has(memory))
 
 
-def default_list(passable: Sequence[str], arguments: Arguments, language: Language) -> list[str]:
+def default_list(
+    passable: Sequence[str],
+    arguments: Arguments,
+    tensor_maps: Sequence[TensorMapRule],
+    language: Language,
+) -> list[str]:
     """What a launch takes if it lists nothing. A Python function gets every array by name."""
     if language.is_function:
         return list(passable)
     scalars = (item for item in arguments if isinstance(item, ScalarArgument))
     targets = {pointer.array for scalar in scalars for pointer in scalar.pointers}
+    targets |= {tensor_map.array for tensor_map in tensor_maps}
     return [name for name in passable if name not in targets]
 
 

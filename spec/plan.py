@@ -180,6 +180,22 @@ class Pointer:
 
 
 @dataclass(frozen=True)
+class TensorMap:
+    name: str
+    array: Array
+    # In the order of the array's shape.
+    box: tuple[int, ...]
+    # In bytes, or 0.
+    swizzle: int
+
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        shape, itemsize = self.array.shape, np.dtype(self.array.dtype).itemsize
+        contiguous = (itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return self.array.byte_strides or tuple(contiguous)
+
+
+@dataclass(frozen=True)
 class Launch:
     entry: str
     arguments: tuple[str, ...]
@@ -194,6 +210,8 @@ class Launch:
     cooperative: bool | None = None
     # For a language whose kernels are told their arrays' shapes: those arrays.
     layouts: tuple[Array, ...] = ()
+    # The blocks of a cluster along each axis. Empty leaves that to the source.
+    cluster: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -217,6 +235,8 @@ class Plan:
     # For each struct among the scalars, the pointers to set once the arrays have addresses.
     pointers: Mapping[str, tuple[Pointer, ...]] = field(default_factory=dict)
     conditions: Conditions = Conditions()  # noqa: RUF009 - it is frozen
+    # Each is encoded once its array has an address.
+    tensor_maps: tuple[TensorMap, ...] = ()
 
 
 def span_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

@@ -1,6 +1,7 @@
 """Works out the program and the launches for one problem and one configuration."""
 
 import functools
+import operator
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -23,6 +24,7 @@ from gputool.spec.model import (
 )
 from gputool.spec.plan import Formal, Launch, Memory, Plan, Program, Value
 from gputool.spec.problem import Problem
+from gputool.spec.tensor_maps import TENSOR_MAP
 
 
 def unmet_requirement(
@@ -64,6 +66,7 @@ def make_plan(
     arrays = variant.scratch + variant.local_arrays
     language = variant.language
     formals = _formals(problem, (*variant.scalars, *arrays), language)
+    formals |= {rule.name: Formal(rule.name, TENSOR_MAP, False) for rule in variant.tensor_maps}
     local_bytes = {
         local_array.name: problem.array(local_array, names).nbytes
         for local_array in variant.local_arrays
@@ -86,11 +89,8 @@ def make_plan(
             constants = language.constants(variant.source, names, defined)
         if language.block_size:
             block = (language.block_size(defined), 1, 1)[: len(block)]
-        launches.append(
-            Launch(
-                entry, rule.arguments, block, grid, shared, local, build, rule.cooperative, layouts
-            )
-        )
+        how = rule.cooperative, layouts, _cluster(rule, grid, names)
+        launches.append(Launch(entry, rule.arguments, block, grid, shared, local, build, *how))
     (text, entries), *others = (
         (header + variant.source, tuple(wanted))
         for header, wanted in (builds or {header_of(variant, macros): {}}).items()
@@ -121,10 +121,20 @@ def make_plan(
         keywords,
         problem.aliases,
         problem.spec.fills_outputs,
-        problem.spec.any_alignment,
+        problem.spec.any_alignment and not variant.tensor_maps,
         variant.allowed,
         variant.pointers,
+        tensor_maps=tuple(rule.evaluated(in_memory, names) for rule in variant.tensor_maps),
     )
+
+
+def _cluster(rule: LaunchRule, grid: tuple[int, ...], names: Mapping[str, Any]) -> tuple[int, ...]:
+    if not rule.cluster:
+        return ()
+    cluster = (*(extent.integer(names) for extent in rule.cluster), 1, 1)[:3]
+    if min(cluster) < 1 or any(map(operator.mod, (*grid, 1, 1), cluster)):
+        raise OutOfRange(f"{rule.entry} would launch grid {grid} in clusters of {cluster}")
+    return cluster
 
 
 def _geometry(

@@ -15,12 +15,14 @@ from pydantic import (
     model_validator,
 )
 
+from gputool.emulator.tensor_maps import MAX_AXES
 from gputool.messages.errors import unknown
 from gputool.source.files import SourceText
 from gputool.spec.dtypes import DTYPES
 from gputool.spec.expressions import QUOTE_IT
 from gputool.spec.languages.table import check_language_name
 from gputool.spec.plan import Value
+from gputool.spec.tensor_maps import TENSOR_MAP_TYPE
 
 MAX_VALUES, MAX_SIZES = 4096, 24
 GENERIC_TYPES = ("real", "accumulator")
@@ -188,9 +190,32 @@ class InPlace(Section):
     when: Formula
 
 
-class Argument(Section):
+class Typed(Section):
+    """An argument or a variant's scalar. Only a tensor map has the last three keys."""
+
     name: Name
     type: str
+    array: Name | None = None
+    box: Annotated[OneOrMore[Formula], Field(min_length=1, max_length=MAX_AXES)] | None = None
+    swizzle: Formula = 0
+
+    @property
+    def is_tensor_map(self) -> bool:
+        return self.type == TENSOR_MAP_TYPE
+
+    @model_validator(mode="after")
+    def _keys_of_a_tensor_map(self) -> "Typed":
+        given, own = self.model_fields_set - {"name", "type"}, {"array", "box", "swizzle"}
+        if not self.is_tensor_map and given & own:
+            raise ValueError(f"`{min(given & own)}` is for the type {TENSOR_MAP_TYPE}. Remove it.")
+        if self.is_tensor_map and not {"array", "box"} <= given <= own:
+            raise ValueError(
+                "a tensor map has an `array`, a `box`, and at most a `swizzle` besides."
+            )
+        return self
+
+
+class Argument(Typed):
     value: Annotated[OneOrMore[Tree], Field(min_length=1)] | None = None
     shape: OneOrMore[Formula] | None = None
     role: Literal["in", "out", "inout", "local"] | None = None
@@ -204,6 +229,8 @@ class Argument(Section):
 
     @model_validator(mode="after")
     def _scalar_or_array(self) -> "Argument":
+        if self.is_tensor_map:
+            return self
         if (self.value is None) == (self.shape is None):
             raise ValueError("give either `value` (a scalar) or `shape` and `role` (an array).")
         if self.shape is not None and self.role is None:
@@ -235,10 +262,14 @@ class Scratch(Section):
     initial: Formula | None = None
 
 
-class Scalar(Section):
-    name: Name
-    type: str
-    value: Tree
+class Scalar(Typed):
+    value: Tree = None
+
+    @model_validator(mode="after")
+    def _has_a_value(self) -> "Scalar":
+        if self.value is None and not self.is_tensor_map:
+            raise ValueError("a scalar needs a `value`. Add it.")
+        return self
 
 
 class LaunchSection(Section):
@@ -247,10 +278,17 @@ class LaunchSection(Section):
     grid: Geometry | None = None
     shared_memory: Formula = 0
     cooperative: bool | None = None
+    cluster: Geometry | None = None
     # Inner lists are spliced in, so that launches can share a YAML anchor.
     arguments: Annotated[list[Passed], BeforeValidator(_spliced)] | None = None
     when: Formula = 1
     defines: dict[Name, Formula] = {}
+
+
+def _architecture(name: str) -> str:
+    if not re.fullmatch(r"sm_\d{2,3}[af]?", name):
+        raise ValueError(f"'{name}' is no architecture. Write it as sm_90.")
+    return name
 
 
 class Tolerance(Section):
@@ -301,6 +339,7 @@ class Implementation(Section):
     requires: OneOrMore[Formula] = []
     defines: dict[Name, Formula] = {}
     flags: OneOrMore[str] = []
+    arch: Annotated[str, AfterValidator(_architecture)] | None = None
     scratch: list[Scratch] = []
     scalars: list[Scalar] = []
     entry: Entry | None = None
@@ -308,6 +347,7 @@ class Implementation(Section):
     grid: Geometry | None = None
     shared_memory: Formula = 0
     cooperative: bool | None = None
+    cluster: Geometry | None = None
     launches: list[LaunchSection] = []
     tolerance: Tolerance | None = None
     finite_only: bool = False

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from gputool.emulator.architectures import FIRST_WITH_CLUSTERS, capability_of
 from gputool.messages.errors import unknown
 from gputool.source.files import TEXT, SourceText
 from gputool.source.line_marks import files_in
@@ -22,6 +23,7 @@ from gputool.spec.parameter_lists import Arguments, default_list, is_passed, poi
 from gputool.spec.plan import Allowance, Memory, Value
 from gputool.spec.scope import Scope
 from gputool.spec.structs import Types
+from gputool.spec.tensor_maps import TensorMapRule
 
 # These do not change what a configuration computes, or how fast.
 _UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters", "allow"}
@@ -83,13 +85,14 @@ class VariantLoader:
         scalars = tuple(
             arguments.scalar(scope.inside(f"scalars[{i}]"), scalar, [scalar.value], types)
             for i, scalar in enumerate(item.scalars)
+            if not scalar.is_tensor_map
         )
         scratch = tuple(
             arguments.scratch(scope.inside(f"scratch[{i}]"), array, types)
             for i, array in enumerate(item.scratch)
         )
         private: Arguments = (*scalars, *scratch)
-        private_names = [argument.name for argument in private]
+        private_names = [each.name for each in item.scalars] + [each.name for each in item.scratch]
         scope.check_unique(
             "scratch", [*(argument.name for argument in kernel.arguments), *private_names]
         )
@@ -97,8 +100,10 @@ class VariantLoader:
             argument.name
             for argument in kernel.arguments
             if is_passed(arguments.memory_of(argument), language)
+            and (language.has_tensor_maps or not argument.is_tensor_map)
         ] + private_names
-        default = default_list(passable, [*self.listed, *private], language)
+        tensor_maps = self._tensor_maps(scope, item, scratch, language)
+        default = default_list(passable, [*self.listed, *private], tensor_maps, language)
         only = schema.LaunchSection.model_construct(shared_memory=item.shared_memory)
         launches = [
             (scope.inside(f"launches[{i}]"), launch) for i, launch in enumerate(item.launches)
@@ -113,6 +118,12 @@ class VariantLoader:
         source_hash, trial_hash = self._hashes(item, source.hashed_text or source.text, *watched)
         released_text = source.released_text or source.text
         released_hashes = self._hashes(item, released_text, watches_imports=False)
+        used_maps = tuple(
+            each for each in tensor_maps if any(each.name in rule.arguments for rule in rules)
+        )
+        needs_sm_90 = bool(used_maps) or any(rule.cluster for rule in rules)
+        least = max(capability_of(item.arch or ""), FIRST_WITH_CLUSTERS * needs_sm_90)
+        requires = [*item.requires, *([f"device_capability >= {least}"] if least else [])]
         searched = [f"-I{folder}" for folder in source.searched]
         return Variant(
             name=item.name,
@@ -124,7 +135,7 @@ class VariantLoader:
             parameters={name: tuple(values) for name, values in item.parameters.items()},
             derived=derived,
             constraints=scope.many("constraints", item.constraints),
-            requires=scope.many("requires", item.requires),
+            requires=scope.many("requires", requires),
             defines=scope.macros(item.defines),
             flags=(*source.flags, *searched),
             written_flags=(*item.flags, *searched),
@@ -139,6 +150,8 @@ class VariantLoader:
             scalars=scalars,
             launches=tuple(rules),
             pointers=pointers_of([*self.listed, *private], rules, language),
+            tensor_maps=used_maps,
+            least_capability=least,
             tolerance=item.tolerance or schema.Tolerance(),
             finite_only=item.finite_only,
             allowed=tuple(_allowance(scope, allowed, source) for allowed in item.allow),
@@ -174,6 +187,23 @@ class VariantLoader:
         dtype = arguments.element_type(scope, item.type, self.types, is_array=False)
         shape = scope.many("shape", item.shape or ())
         return ArrayArgument(item.name, dtype, shape, "local", memory=Memory.LOCAL)
+
+    def _tensor_maps(
+        self, scope: Scope, item: schema.Implementation, scratch: Arguments, language: Language
+    ) -> list[TensorMapRule]:
+        """A variant whose language has none takes the arrays in place of the kernel's own."""
+        places: list[tuple[Scope, schema.Typed]] = [
+            (Scope(f"{self.path}: arguments[{i}].", scope.names), argument)
+            for i, argument in enumerate(self.kernel.arguments)
+            if language.has_tensor_maps
+        ]
+        places += [(scope.inside(f"scalars[{i}]"), scalar) for i, scalar in enumerate(item.scalars)]
+        arrays = {x.name: x for x in (*self.listed, *scratch) if isinstance(x, ArrayArgument)}
+        return [
+            arguments.tensor_map(place, written, arrays, language)
+            for place, written in places
+            if written.is_tensor_map
+        ]
 
     def _described(
         self,
@@ -269,6 +299,9 @@ def _launch(
     cooperative = variant.cooperative if written.cooperative is None else written.cooperative
     if cooperative and not language.has_cooperative_launch:
         raise scope.error("cooperative", f"{language} has no cooperative launch. Remove it.")
+    cluster = written.cluster or variant.cluster or []
+    if cluster and not language.has_clusters:
+        raise scope.error("cluster", f"{language} has no such key for clusters. Remove it.")
     for name in written.arguments or ():
         if name not in passable and (name.isidentifier() or language.is_function):
             raise scope.error("arguments", unknown("argument", name, passable))
@@ -283,4 +316,5 @@ def _launch(
         when=scope.one("when", written.when),
         defines=scope.macros(written.defines),
         cooperative=cooperative,
+        cluster=scope.many("cluster", cluster),
     )

@@ -9,9 +9,9 @@ from gputool.devices.compilers import grid_sync, nvidia_flags, nvidia_headers
 from gputool.devices.compilers.nvcc import find_nvcc, with_nvcc
 from gputool.devices.compilers.rtc import Attempt, RuntimeCompiler
 from gputool.devices.compilers.signatures import build_failure, name_expressions, signature_checks
-from gputool.devices.protocol import capability_of
 from gputool.devices.resources import Binary, from_ptxas
 from gputool.devices.status import KernelFault
+from gputool.emulator.architectures import capability_of
 from gputool.messages.errors import DeviceError
 from gputool.source.nvcc import as_nvcc_sees_it
 from gputool.source.pruning.nvrtc import DeviceCode, errors_in, has_host_code
@@ -48,7 +48,10 @@ class _Nvrtc:
 
     def __init__(self, program: Program, architecture: str) -> None:
         self._program = program
-        target, self._output = nvidia_flags.target_for(architecture, program.flags), "CUBIN"
+        target, self._output = (
+            nvidia_flags.target_for(architecture, program.flags, program.text),
+            "CUBIN",
+        )
         if capability_of(architecture) > (newest := max(capabilities())):
             # The driver compiles that for a card which is newer than NVRTC.
             target, self._output = f"compute_{newest}", "PTX"
@@ -120,7 +123,7 @@ def _by_nvcc(program: Program, architecture: str) -> Attempt | None:
     """It can fail for want of a host's header that the kernel has no need of."""
     if not (nvcc := find_nvcc(nvrtc().version)):
         return None
-    target = nvidia_flags.target_for(architecture, program.flags)
+    target = nvidia_flags.target_for(architecture, program.flags, program.text)
     options = [*nvidia_flags.for_nvcc(program.flags), f"-arch={target}", "--ptxas-options=-v"]
     text = program.text + signature_checks(program)
     return with_nvcc(nvcc, text, options, name_expressions(program))

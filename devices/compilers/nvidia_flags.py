@@ -31,7 +31,12 @@ def for_nvrtc(flags: Sequence[str]) -> list[str]:
     ]
 
 
-def target_for(architecture: str, flags: Sequence[str]) -> str:
-    """sm_90a where the flags ask for that and the card is an sm_90, as wgmma needs."""
+_NEEDS_SPECIFIC = re.compile(r"wgmma|tcgen05|setmaxnreg|__CUDA_ARCH_(FEAT|SPECIFIC)|cut(e|lass)/")
+
+
+def target_for(architecture: str, flags: Sequence[str], text: str = "") -> str:
+    """sm_90a for an sm_90, if the flags ask for that, or name nothing and the text needs it."""
     named = named_architectures(parse_flags(flags))
+    if not named and architecture in ("sm_90", "sm_100") and _NEEDS_SPECIFIC.search(text):
+        return f"{architecture}a"
     return next((name for name in named if name[:-1] == architecture), architecture)

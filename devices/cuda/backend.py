@@ -1,7 +1,6 @@
 """The CUDA and HIP back ends. CuPy is built for one or the other, and has one API for both."""
 
 import contextlib
-import dataclasses
 import functools
 import math
 import re
@@ -17,6 +16,7 @@ from gputool.devices.abilities import TensorTaker
 from gputool.devices.capacity import check_resources, idle_pool_bytes
 from gputool.devices.compilers import amd, nvidia
 from gputool.devices.compilers.signatures import SIZE_OF
+from gputool.devices.cuda import tensor_maps
 from gputool.devices.numba.kernels import NumbaKernel, cubin_of
 from gputool.devices.protocol import Buffer, Built, DeviceInfo, Launcher, Residence
 from gputool.devices.resources import Binary, Resources
@@ -27,12 +27,13 @@ from gputool.devices.triton.kernels import TritonKernel, no_residence
 from gputool.devices.triton.resources import resources_of
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.messages.errors import UsageError
-from gputool.spec.plan import Array, Bytes, Formal, Launch, Program
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Program, TensorMap
 
 # A CUDA kernel must opt into more shared memory than this.
 DEFAULT_SHARED_BYTES = DEFAULT_ARCHITECTURE.static_shared_bytes
 # Of CUfunction_attribute, which HIP numbers alike. Setting the last one does that.
 MAX_BLOCK_SIZE, STATIC_SHARED, MAX_DYNAMIC_SHARED = 0, 1, 8
+CLUSTER_EXTENTS = (11, 12, 13)
 # AMD's dispatch packet counts work-items in 32 bits.
 HIP_GRID_ITEMS = 2**32 - 1
 WATCHDOG = "the watchdog of a card that drives a display ended the launch"
@@ -161,7 +162,12 @@ class CupyBackend(TensorTaker):
             resources=lambda launch: binary.at(launch, self.info.capability),
             alignment_bytes=32 if has_wide_accesses else 16,
             address_of=lambda buffer: buffer.data.ptr,
+            encode=self._encode,
         )
+
+    def _encode(self, tensor_map: TensorMap, buffer: Buffer) -> np.generic:
+        with self.current():
+            return tensor_maps.encoded(tensor_map, buffer.data.ptr)
 
     def _fill_symbol(
         self, module: Any, binary: Binary, formal: Formal, array: Array, buffer: Buffer
@@ -195,6 +201,10 @@ class CupyBackend(TensorTaker):
 
         def run(launch: Launch, arguments: Sequence[Any]) -> None:
             with self._current(Status.LAUNCH_FAILED):
+                # CuPy's launch takes no cluster, so the function is told.
+                for attribute, extent in zip(CLUSTER_EXTENTS, launch.cluster, strict=False):
+                    if driver.funcGetAttribute(attribute, function.ptr) != extent:
+                        driver.funcSetAttribute(function.ptr, attribute, extent)
                 function(
                     launch.grid,
                     launch.block,
@@ -238,8 +248,9 @@ class CupyBackend(TensorTaker):
             specialisation, passed = kernels[launch.entry].specialise(arguments, addresses)
             compiled, launcher = loaded(launch.entry, specialisation)
             latest[launch] = compiled
-            whole = dataclasses.replace(launch, shared_memory=compiled.shared_bytes)
-            return functools.partial(launcher, whole, compiled.with_scratch(passed))
+            whole = compiled.whole_launch(launch)
+            scratch = [self.allocate(nbytes)] if (nbytes := compiled.scratch_bytes(whole)) else []
+            return functools.partial(launcher, whole, compiled.with_scratch(passed, *scratch))
 
         def resources(launch: Launch) -> Resources | None:
             if launch not in latest:

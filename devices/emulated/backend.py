@@ -21,6 +21,7 @@ from gputool.devices.emulated.builds import (
     toolchain,
     translated_errors,
 )
+from gputool.devices.emulated.choice import as_architecture
 from gputool.devices.emulated.findings import first_faults, observation_of, overflow_fault
 from gputool.devices.emulated.runs import Run
 from gputool.devices.numba.compiler import without_a_driver
@@ -35,15 +36,15 @@ from gputool.emulator.architectures import (
     ARCHITECTURES,
     DEFAULT_ARCHITECTURE,
     EMULATED_UNITS,
-    Architecture,
 )
 from gputool.emulator.context import Context
 from gputool.emulator.launching import LaunchOrder
-from gputool.spec.plan import Array, Bytes, Formal, Launch, Plan, Program
+from gputool.spec.plan import Array, Bytes, Formal, Launch, Plan, Program, TensorMap
+from gputool.spec.tensor_maps import TENSOR_MAP, tiling_of
 
 
-def describe(backend: str, architecture: Architecture) -> DeviceInfo:
-    return dataclasses.replace(
+def list_devices(backend: str) -> list[DeviceInfo]:
+    emulator = dataclasses.replace(
         cpu.list_devices(backend)[0],
         id=f"{backend}:0",
         backend=backend,
@@ -51,19 +52,10 @@ def describe(backend: str, architecture: Architecture) -> DeviceInfo:
         kind="gpu",
         vendor="gputool",
         driver=f"emulated on {platform.machine()}",
-        runtime=f"PTX {architecture.ptx_version / 10}",
-        architecture=architecture.name,
         compute_units=EMULATED_UNITS,
         fp16=True,
-        shared_bytes=architecture.block_shared_bytes,
-        max_block_size=architecture.max_block_size,
-        max_block=architecture.max_block,
-        max_grid=architecture.max_grid,
     )
-
-
-def list_devices(backend: str) -> list[DeviceInfo]:
-    return [describe(backend, DEFAULT_ARCHITECTURE)]
+    return [as_architecture(emulator, DEFAULT_ARCHITECTURE)]
 
 
 def open_device(info: DeviceInfo) -> "EmulatedBackend":
@@ -85,6 +77,11 @@ def _passed(value: Any) -> int | bytes:
     return np.array(value, np.float32 if isinstance(value, float) else np.int64).tobytes()
 
 
+def _encoded(tensor_map: TensorMap, watched: _Watched) -> np.generic:
+    value: np.generic = np.frombuffer(tiling_of(tensor_map).encoded(watched.address), TENSOR_MAP)[0]
+    return value
+
+
 class EmulatedBackend(cpu.HostBackend, Observer):
     """Launches run when they are waited for, which is when a worker's time limit counts."""
 
@@ -94,6 +91,7 @@ class EmulatedBackend(cpu.HostBackend, Observer):
         self._run = Run()
         # An argument has the same address in every run, as a variable may keep a pointer to it.
         self._addresses: dict[str, int] = {}
+        self._scratch: list[int] = []
 
     @functools.cached_property
     def _context(self) -> Context:
@@ -107,7 +105,7 @@ class EmulatedBackend(cpu.HostBackend, Observer):
         build = build_cuda(self._context, program)
         launchers = dict.fromkeys(build.kernels, functools.partial(self._enqueue, build))
         house = functools.partial(self._fill_symbol, build)
-        return Built(launchers, house, address_of=lambda watched: watched.address)
+        return Built(launchers, house, address_of=lambda watched: watched.address, encode=_encoded)
 
     def _triton_launcher(self, program: Program, entry: str) -> Launcher:
         target = Target(self.info.capability, is_emulated=True, cache=toolchain().cache)
@@ -123,10 +121,19 @@ class EmulatedBackend(cpu.HostBackend, Observer):
             specialisation, passed = kernel.specialise(arguments, addresses)
             compiled, build = built(specialisation)
             names = kernel.names_passed(specialisation, launch.arguments)
-            launch = dataclasses.replace(launch, arguments=names)
-            self._enqueue(build, launch, compiled.with_scratch(passed))
+            launch = compiled.whole_launch(dataclasses.replace(launch, arguments=names))
+            self._enqueue(
+                build, launch, compiled.with_scratch(passed, self._new_scratch(compiled, launch))
+            )
 
         return launcher
+
+    def _new_scratch(self, compiled: Compiled, launch: Launch) -> np.uint64:
+        """It lasts as long as the run."""
+        if not (nbytes := compiled.scratch_bytes(launch)):
+            return np.uint64(0)
+        self._scratch.append(self._context.allocate(nbytes, "Triton's scratch"))
+        return np.uint64(self._scratch[-1])
 
     def _numba_launcher(self, program: Program, entry: str) -> Launcher:
         import_numba()
@@ -179,6 +186,8 @@ class EmulatedBackend(cpu.HostBackend, Observer):
 
     def unwatch(self) -> None:
         self._queue.clear()
+        while self._scratch:
+            self._context.free(self._scratch.pop())
         while self._run.addresses:
             name, address = self._run.addresses.popitem()
             self._run.reach[name] = self._context.memory.reach_of(address)

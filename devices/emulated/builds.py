@@ -28,7 +28,7 @@ from gputool.emulator.engine.native import Native
 from gputool.emulator.errors import BadLaunch, BadSource, TooLarge, ToolchainError, Unsupported
 from gputool.emulator.kernel import Kernel
 from gputool.emulator.launching import LaunchOrder
-from gputool.emulator.limits import check_launch
+from gputool.emulator.limits import check_cluster, check_launch
 from gputool.emulator.module import Module
 from gputool.emulator.ptx.externals import Unbuilt, readable
 from gputool.emulator.toolchain import Toolchain
@@ -54,8 +54,7 @@ class Build:
     unchecked: str | None = None
     # The entries that sync their grid.
     syncing: Collection[str] = ()
-    # For Triton: what its compiler needs for itself, and that it deals a block's work to threads.
-    shared_bytes: int = 0
+    # For Triton: that its compiler deals a block's work to threads.
     runs_tiles: bool = False
 
     @property
@@ -69,13 +68,20 @@ class Build:
         """Raises KernelFault where a card would refuse the launch."""
         kernel = self.kernels[launch.entry]
         grid_sync.check_cooperative(launch, launch.entry in self.syncing)
-        dynamic = launch.shared_memory + self.shared_bytes
         with translated_errors(self.program):
-            check_launch(kernel, launch.grid, launch.block, dynamic)
+            check_launch(kernel, launch.grid, launch.block, launch.shared_memory)
+            check_cluster(kernel, launch.grid, launch.cluster)
         lines = {line for site in kernel.sites for line in site.lines} if allowed else ()
         kinds = {line: allowed_kinds(allowed, line) for line in lines}
         return LaunchOrder(
-            kernel, launch.grid, launch.block, arguments, dynamic, self.runs_tiles, kinds
+            kernel,
+            launch.grid,
+            launch.block,
+            arguments,
+            launch.shared_memory,
+            self.runs_tiles,
+            kinds,
+            cluster=launch.cluster,
         )
 
     def changed_variables(self) -> set[str]:
@@ -171,9 +177,7 @@ def build_triton(context: Context, kernel: TritonKernel, entry: str, compiled: C
     with translated_errors(kernel.program):
         module = context.load(compiled.ptx, True, kernel.is_users)
         kernels = {entry: module.kernel(compiled.name)}
-    return Build(
-        kernel.program, module, kernels, shared_bytes=compiled.shared_bytes, runs_tiles=True
-    )
+    return Build(kernel.program, module, kernels, runs_tiles=True)
 
 
 def build_numba(context: Context, program: Program, entry: str, compiled: Any) -> Build:

@@ -1,9 +1,12 @@
 """Runs the stages of Triton's compiler. `triton.compile` would need its driver and a card."""
 
 import contextlib
+import dataclasses
 import importlib
 import inspect
 import json
+import math
+import operator
 import os
 import re
 import warnings
@@ -13,15 +16,18 @@ from typing import Any
 
 import numpy as np
 
+from gputool.emulator.architectures import WARP_SIZE, in_three
 from gputool.emulator.cache import Cache
 from gputool.emulator.toolchain import digest
 from gputool.messages.errors import DeviceError
 from gputool.spec.languages.triton.versions import import_triton, lacking
+from gputool.spec.plan import Launch
 
 # For each argument: its type and what is known of its value, or "constexpr" and its value.
 Specialisation = tuple[tuple[str, Any], ...]
 # gputool sets these itself.
 _NOT_THE_USERS = {"arch", "backend_name", "extern_libs", "ptx_version"}
+NULL = np.uint64(0)
 _BLACKWELL_PTXAS = "TRITON_PTXAS_BLACKWELL_PATH"
 
 
@@ -56,9 +62,28 @@ class Compiled:
     cubin: bytes = b""
     assembler: str = ""
 
-    def with_scratch(self, arguments: Sequence[Any]) -> list[Any]:
-        """Null pointers follow the kernel's own arguments, for TMA and profiling to use."""
-        return [*arguments, *[np.uint64(0)] * (self.metadata["parameters"] - len(arguments))]
+    def whole_launch(self, launch: Launch) -> Launch:
+        """With what the compiler adds: shared memory, specialised warps and a cluster's blocks."""
+        cluster = cluster_of(self.metadata)
+        grid = tuple(map(operator.mul, in_three(launch.grid), cluster))
+        is_clustered = math.prod(cluster) > 1
+        return dataclasses.replace(
+            launch,
+            block=(WARP_SIZE * self.metadata["num_warps"], *launch.block[1:]),
+            grid=grid if is_clustered else launch.grid,
+            shared_memory=self.shared_bytes,
+            cluster=cluster if is_clustered else (),
+        )
+
+    def scratch_bytes(self, whole: Launch) -> int:
+        """For the tensor maps that it makes."""
+        return math.prod(whole.grid) * int(self.metadata.get("global_scratch_size", 0))
+
+    def with_scratch(self, arguments: Sequence[Any], scratch: Any = NULL) -> list[Any]:
+        """Pointers follow the kernel's own arguments: to that, and a null one for profiling."""
+        return [*arguments, scratch, *[NULL] * self.metadata["parameters"]][
+            : self.metadata["parameters"]
+        ]
 
 
 def _call(function: Callable[..., Any], **offered: Any) -> Any:
@@ -167,7 +192,11 @@ class Compiler:
             lowered = code
             for name, stage in stages.items():
                 lowered = outputs[name] = stage(lowered, metadata)
-            plain = {key: x for key, x in metadata.items() if isinstance(x, int | str)}
+            plain = {
+                key: x
+                for key, x in metadata.items()
+                if isinstance(x, int | str) or key == "cluster_dims"
+            }
             return json.dumps([outputs["ptx"], plain])
 
         if cache := self._target.cache:

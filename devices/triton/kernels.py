@@ -162,21 +162,13 @@ class TritonKernel:
         # Any options that heuristics chose follow the arguments.
         count = len(self._function.params)
         options = self._options | dict(specialisation[count:])
-        if options.get("num_ctas", 1) != 1:
-            problem = "num_ctas above 1 needs clusters (sm_90), which gputool cannot launch"
-            raise KernelFault(Status.NOT_EMULATED, problem)
         with _as_faults(), loading.aimed_at(self._target.capability):
             try:
-                compiled = self._compiler.compile(specialisation[:count], options)
+                return self._compiler.compile(specialisation[:count], options)
             except (DeviceError, MemoryError):
                 raise
             except Exception as error:
                 raise self._failure(error) from None
-        metadata = compiled.metadata
-        if metadata.get("global_scratch_size") or metadata["num_warps"] != options["num_warps"]:
-            problem = "gputool cannot launch Triton's TMA or its warp specialisation"
-            raise KernelFault(Status.NOT_EMULATED, problem)
-        return compiled
 
     def _failure(self, error: BaseException) -> Exception:
         """Triton counts lines from the `def`, and puts the cause last."""

@@ -9,7 +9,7 @@ _UNKNOWN_NAME = re.compile(
 _SHAPES = r"([123]D|Cubemap)(Layered)?"
 # Documented names, in full, so that a misspelt one stays the user's mistake.
 _FAMILIES = {
-    "this part of clusters": r"__block_size__|__cluster_map_shared_multicast|__cvta_generic_to_cluster",
+    "part of clusters": r"__(block_size__|cluster_map_shared_multicast|cvta_generic_to_cluster)",
     "textures": rf"tex{_SHAPES}(fetch|gather|Lod|Grad)?|surf{_SHAPES}(read|write)",
     "cuRAND": r"curand\w*|skipahead(_sequence|_subsequence)?",
     "floats of under 8 bits": r"__nv_fp[46]\w+|__nv_cvt_\w*fp[46]\w*|__NV_E(2M1|2M3|3M2)",

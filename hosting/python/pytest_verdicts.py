@@ -36,11 +36,12 @@ def _with_flags(text: str) -> str:
 
 def _enter_a_run(given: Any) -> None:
     """Does for this process and its children what `gputool run` would have."""
+    from gputool.devices.emulated.choice import architecture_named
     from gputool.hosting import environment, options
 
     try:
         settings = Settings(
-            architecture=options.architecture_named(given.gputool_arch),
+            architecture=architecture_named(given.gputool_arch),
             budget=options.budget_of(given.gputool_budget),
             allowances=options.read_allowances(given.gputool_allow and Path(given.gputool_allow)),
             strict=given.gputool_strict,

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from gputool.emulator.architectures import PORTABLE_CLUSTER_BLOCKS
 from gputool.emulator.context import Context
 from gputool.emulator.errors import BadLaunch, TooLarge
 from gputool.emulator.launching import Launcher
-from gputool.emulator.limits import PORTABLE_CLUSTER_BLOCKS, check_cluster, check_launch
+from gputool.emulator.limits import check_cluster, check_launch
 from gputool.hosting.report import KernelSummary
 from gputool.hosting.server.failures import CallFailed, require
 from gputool.hosting.server.modules import Modules, Symbol

@@ -45,6 +45,17 @@ variants:
     extends: ../include/gemm_packed.yaml
     scratch:
       - {name: wide_y, type: float32, shape: ["(real_bytes == 2) * m * n"]}
+  - name: warpgroups
+    extends: ../include/gemm_warpgroups.yaml
+    source: warpgroups.gpu
+    scalars:
+      - {name: x_map, type: tensor_map, array: x, box: [BLOCK_M, 64], swizzle: 128}
+      - {name: weights_map, type: tensor_map, array: weights, box: [64, 64], swizzle: 128}
+      - {name: y_map, type: tensor_map, array: y, box: [16, 64], swizzle: 128}
+    launches:
+      - entry: dense_warpgroups
+        arguments: [m, n, k, x_map, weights_map, bias, y_map]
+        grid: ["CLUSTER * min(tiles_in_matrix, device_units // CLUSTER)"]
   - name: tensor_core
     extends: ../include/gemm_tensor_core.yaml
     requires: [real_bytes == 2]

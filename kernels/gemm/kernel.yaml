@@ -44,6 +44,18 @@ variants:
     scratch:
       - {name: wide_c, type: float32, shape: ["(real_bytes == 2) * batch * m * n"]}
 
+  - name: warpgroups
+    extends: ../include/gemm_warpgroups.yaml
+    source: warpgroups.gpu
+    scalars:
+      - {name: a_map, type: tensor_map, array: a, box: [1, BLOCK_M, 64], swizzle: 128}
+      - {name: b_map, type: tensor_map, array: b, box: [1, 64, 64], swizzle: 128}
+      - {name: c_map, type: tensor_map, array: c, box: [1, 16, 64], swizzle: 128}
+    launches:
+      - entry: gemm_warpgroups
+        arguments: [batch, m, n, k, alpha, beta, a_map, b_map, c_map, c]
+        grid: ["CLUSTER * min(batch * tiles_in_matrix, device_units // CLUSTER)"]
+
   - name: tensor_core
     extends: ../include/gemm_tensor_core.yaml
     <<: *blocked

@@ -82,7 +82,7 @@ def _twisted_cases(plan: CasePlan, job: Job, settings: Settings) -> list[Case]:
     else:
         bases = [min(candidates, key=lambda case: case.problem.work)]
     twists = [Twist.REVERSED, Twist.SHUFFLED, Twist.SPLIT]
-    if job.problem.spec.any_alignment:
+    if job.problem.spec.any_alignment and not job.variant.tensor_maps:
         twists.append(Twist.MISALIGNED)
     if job.variant.autotuning:
         twists.append(Twist.AUTOTUNED)

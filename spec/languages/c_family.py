@@ -76,6 +76,8 @@ CUDA = Language(
     memories=frozenset({Memory.SYMBOL}),
     has_templates=True,
     has_cooperative_launch=True,
+    has_clusters=True,
+    has_tensor_maps=True,
     has_pointers_in_structs=True,
     dialect=_CUDA,
     predefined_macros=(
@@ -91,6 +93,8 @@ HIP = dataclasses.replace(
     spell=_spelt_in_hip,
     dialect=_HIP,
     endings=(".hip",),
+    has_clusters=False,
+    has_tensor_maps=False,
     predefined_macros=("__HIPCC__ 1", *_CPP_MACROS),
 )
 PORTABLE = Language(

@@ -84,6 +84,8 @@ class Language:
     is_portable: bool = False
     has_templates: bool = False
     has_cooperative_launch: bool = False
+    has_clusters: bool = False
+    has_tensor_maps: bool = False
     # Whether a struct that is passed by value may hold the addresses of arrays.
     has_pointers_in_structs: bool = False
     # Whether a kernel is told the shape and the strides of each array.

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputool.devices.emulated import backend as emulated
 from gputool.devices.emulated.builds import new_context
+from gputool.devices.emulated.choice import as_architecture
 from gputool.devices.executable import Executable
 from gputool.devices.status import KernelFault, Status
 from gputool.emulator.architectures import ARCHITECTURES
@@ -36,7 +37,9 @@ def run_cuda(body, before="", block=64, grid=1, shared=0, x=X, y=None, allowed=(
     arrays = (Array("x", x.dtype, x.shape, "in"), Array("y", y.dtype, y.shape, "out"))
     launch = Launch("k", ("x", "y"), (block,), (grid,), shared)
     plan = Plan(program, arrays, {}, (launch,), allowed=allowed, conditions=conditions)
-    backend = emulated.open_device(emulated.describe("emu", ARCHITECTURES[sm]))
+    backend = emulated.open_device(
+        as_architecture(emulated.list_devices("emu")[0], ARCHITECTURES[sm])
+    )
     Executable(backend, program).run(plan, {"x": span_bytes(x.copy()), "y": span_bytes(y)})
     return y, backend.observation(False)
 

@@ -108,7 +108,7 @@ class Launcher:
             kernel.check(grid, block, binary.shared_bytes, False, self._cluster)
         except CallFailed as error:
             raise RuntimeError(f"Triton Error [CUDA]: invalid argument: {error}") from None
-        # Null pointers follow the kernel's own arguments, for scratch and profiling that are not used.
+        # Null pointers follow the kernel's own arguments, for unused scratch and profiling.
         hidden = [0] * (len(kernel.built.parameters) - len(arguments.values))
         packed = kernel.built.packed([*arguments.values, *hidden])
         overlaps = bool(getattr(self.metadata, "launch_pdl", False))

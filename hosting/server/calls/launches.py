@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gputool.emulator.architectures import EMULATED_UNITS
+from gputool.emulator.architectures import EMULATED_UNITS, PORTABLE_CLUSTER_BLOCKS
 from gputool.emulator.engine.abi import Layout
-from gputool.emulator.limits import PORTABLE_CLUSTER_BLOCKS
 from gputool.hosting.server.calls.table import handles
 from gputool.hosting.server.connection import Request
 from gputool.hosting.server.failures import require
