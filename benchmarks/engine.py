@@ -46,6 +46,8 @@ WORK = {
     "reduce, by shuffles": ("reduce", "gpu", "float32", None),
     "a tree of barriers, 2^21": ("tree", "default", None, None),
 }
+# No release has it, so it is held to today's mma GEMM.
+WGMMA, MMA = "wgmma GEMM, 512^3", "mma GEMM, 512^3"
 
 
 def tree_sum():
@@ -62,11 +64,15 @@ def tree_sum():
 def measure(name):
     """With whichever gputool this process has. Returns seconds and MiB."""
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    kernel, variant, dtype, sizes = WORK[name]
+    kernel, variant, dtype, sizes = WORK[MMA if name == WGMMA else name]
     spec, (device,) = (
         tree_sum() if kernel == "tree" else find_kernel(kernel),
         list_backend(RUNTIMES["emu"]),
     )
+    if name == WGMMA:
+        from gputool.devices.emulated.choice import architecture_named, as_architecture
+
+        variant, device = "warpgroups", as_architecture(device, architecture_named("sm_90"))
     configuration = Configuration(variant, spec.variants[variant].first_values)
     plan = make_plan(Problem.create(spec, dtype, None, sizes), configuration, device.facts)
     executable, rng = Executable(open_backend(device), plan.program), np.random.default_rng(0)
@@ -103,6 +109,12 @@ def main(release):
             f"{now_mib:.0f} MiB: {before_s / now_s:.1f}x",
             flush=True,
         )
+    commands = [[sys.executable, __file__, "--measure", name] for name in (MMA, WGMMA)]
+    rounds = [
+        [json.loads(subprocess.check_output(each)) for each in commands] for _ in range(ROUNDS)
+    ]
+    (mma_s, _), (wgmma_s, wgmma_mib) = np.min(rounds, axis=0)
+    print(f"{WGMMA:26}{wgmma_s:.3f} s in {wgmma_mib:.0f} MiB: {wgmma_s / mma_s:.2f} of mma's time")
 
 
 if __name__ == "__main__":

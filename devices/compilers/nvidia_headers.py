@@ -54,6 +54,8 @@ def _exists(name: str, folders: Iterable[str]) -> bool:
 def stand_in(name: str) -> str:
     if name in PYTORCH:
         return f"#include <{PYTORCH[name]}>\n"
+    if name == "cuda.h":
+        return (OURS / "gputool_emulator/tensor_map.h").read_text("utf-8")
     if name in PYTORCH.values():
         return (OURS / name).read_text("utf-8")
     lines = [f"#include <{STANDARD}>"] if is_standard(name) else []

@@ -256,7 +256,7 @@ class LaunchState(ctypes.Structure):
         (c_uint32, "groups blocks_to_run seed"),
         (c_uint8, "schedule"),
         (c_bool, "is_optimised measures_reach polls is_printing counts_traffic"),
-        (c_bool, "has_signals orders_partly runs_tiles has_one_input"),
+        (c_bool, "has_signals orders_partly runs_tiles user_orders_tiles has_one_input"),
         (c_bool, "has_clocks has_asynchronous_work has_flat_addresses has_ranks"),
         (c_bool, "has_changed_memory is_refitting"),
         (c_uint32, "next_block pages_used shadow_users stop"),

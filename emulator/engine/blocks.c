@@ -44,7 +44,8 @@ static Block *new_block(HostThread *host, u32 rank)
     u64 for_warp = sizeof(Warp) + (u64)launch->slots * (128 + sizeof(Poison)) + 2 * CACHE_LINE;
     u64 for_shared = launch->shared_count * sizeof(Region) + launch->shared_bytes +
                      granules * (1 + planes * sizeof(Record));
-    u64 for_visits = launch->has_ranks ? VISITS_EACH_BLOCK * launch->cluster_size * sizeof(Record) : 0;
+    u64 for_visits =
+        launch->has_ranks ? VISITS_EACH_BLOCK * launch->cluster_size * sizeof(Record) : 0;
     u64 for_channels = launch->has_asynchronous_work ? BARRIER_CHANNELS * sizeof(u8 *) : 0;
     u64 for_block = sizeof(Block) + for_visits + for_channels + 10 * CACHE_LINE;
     Block *block = calloc(1, for_block + warps * for_warp + for_shared);
@@ -93,7 +94,8 @@ static void start_clocks(Block *block)
     block->mbarrier_count = block->channel_count = block->allocated_columns = 0;
     block->has_relinquished = false;
     if (launch->has_ranks)
-        __builtin_memset(block->visits, 0, VISITS_EACH_BLOCK * launch->cluster_size * sizeof(Record));
+        __builtin_memset(block->visits, 0,
+                         VISITS_EACH_BLOCK * launch->cluster_size * sizeof(Record));
     for (Warp *warp = block->warps; warp < block->warps + block->warp_count; ++warp) {
         __builtin_memset(warp->views, 0, sizeof warp->views);
         __builtin_memset(&warp->awaited, 0, sizeof *warp - __builtin_offsetof(Warp, awaited));

@@ -254,7 +254,7 @@ typedef struct {
     // Whether fences can order two threads, and whether anything can order only some of a block.
     bool has_signals, orders_partly;
     // Whether a compiler dealt each block's work to its threads, as Triton does.
-    bool runs_tiles;
+    bool runs_tiles, user_orders_tiles;
     // Whether no other input will be tried, which would show a race that this one hides.
     bool has_one_input;
     // Clocks are needed for signals, for mbarriers and for clusters.

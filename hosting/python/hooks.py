@@ -1,5 +1,6 @@
 """Prepares each library as the program imports it. Every Python of a run loads this."""
 
+import copy
 import importlib
 import importlib.util
 import os
@@ -52,6 +53,8 @@ class _Finder:
             # The import then fails as it would have, which the program may expect.
             sys.stderr.write(f"gputool: {sys.executable} has no PyTorch. Install `torch` there.\n")
         if spec and spec.loader:
+            # pytest has one loader for all modules.
+            spec.loader = copy.copy(spec.loader)
             execute = spec.loader.exec_module
 
             def execute_and_prepare(module: ModuleType) -> None:
@@ -63,7 +66,9 @@ class _Finder:
 
 
 def install() -> None:
-    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+    # pytest puts a finder first, which takes every module if `python_files` is *.py.
+    sys.meta_path.sort(key=lambda finder: not isinstance(finder, _Finder))
+    if isinstance(sys.meta_path[0], _Finder):
         return
     imported = [name for name in _PREPARED_BY if name in sys.modules]
     sys.meta_path.insert(0, _Finder())

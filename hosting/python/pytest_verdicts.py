@@ -51,7 +51,6 @@ def _enter_a_run(given: Any) -> None:
         os.environ.update(environment.variables_for(environment.prepared_installation(settings)))
     except GputoolError as error:
         raise pytest.UsageError(f"gputool: {_with_flags(str(error))}") from None
-    hooks.install()
 
 
 def _session() -> Any:
@@ -190,4 +189,5 @@ class Verdicts:
 def started(options: Any) -> Verdicts:
     if layout.SETTINGS_VARIABLE not in os.environ:
         _enter_a_run(options)
+    hooks.install()
     return Verdicts()

@@ -23,9 +23,9 @@ def gputool_run(*words, expect=None, **how):
 
 
 @functools.cache
-def built(name):
+def built(name, *flags):
     program = Path(tempfile.mkdtemp(), name)
-    result = gputool_run("nvcc", PROGRAMS / f"{name}.cu", "-o", program)
+    result = gputool_run("nvcc", *flags, PROGRAMS / f"{name}.cu", "-o", program)
     assert result["returncode"] == 0, result["stderr"]
     return program
 

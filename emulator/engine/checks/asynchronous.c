@@ -198,21 +198,42 @@ RARE void judge_granule(Warp *warp, Sweep *sweep, Access access, u64 granule)
     region->watched_closely_in = warp->launch->first_page + 1;
 }
 
+// Does for `count` granules what was last done for one. False unless all have that one's history.
+INLINE bool repeat_judgement(const Sweep *sweep, Region *region, u64 first, u32 count)
+{
+    u64 *written = (u64 *)region->written + first, differences = 0;
+    for (u32 i = 0; i < count; ++i)
+        differences |= written[i] ^ bits_of_record(sweep->before.written);
+    for (enum Plane plane = LATEST; plane < PLANES; ++plane) {
+        const u64 *readers = (const u64 *)place_in(region, READERS, plane, first);
+        for (u32 i = 0; i < count; ++i)
+            differences |= readers[i] ^ bits_of_record(sweep->before.readers[plane]);
+    }
+    if (differences) return false;
+    if (sweep->action != READS)
+        for (u32 i = 0; i < count; ++i) written[i] = bits_of_record(sweep->after.written);
+    for (enum Plane plane = LATEST; plane < PLANES; ++plane) {
+        u64 *readers = (u64 *)place_in(region, READERS, plane, first),
+            after = bits_of_record(sweep->after.readers[plane]);
+        if (after != bits_of_record(sweep->before.readers[plane]))
+            for (u32 i = 0; i < count; ++i) readers[i] = after;
+    }
+    return true;
+}
+
 INLINE void watch_asynchronously(Warp *warp, Sweep *sweep, Access access)
 {
     Region *region = access.region;
     if (sweep->action != access.action) sweep->region = nullptr;
-    FOR_GRANULES(granule, access)
-    {
-        History history = history_of(region, granule);
-        if (!LIKELY(sweep->region == region &&
-                    !__builtin_memcmp(&history, &sweep->before, sizeof history))) {
-            judge_granule(warp, sweep, copy_of(access), granule);
+    u64 granule = granule_of(access, 0), end = granule_of(access, access.size - 1) + 1;
+    while (granule < end) {
+        bool is_known = sweep->region == region;
+        if (LIKELY(is_known && end - granule >= 4 && repeat_judgement(sweep, region, granule, 4))) {
+            granule += 4;
             continue;
         }
-        if (access.action != READS) put_record(&region->written[granule], sweep->after.written);
-        for (enum Plane plane = LATEST; plane < PLANES; ++plane)
-            if (!is_same_record(history.readers[plane], sweep->after.readers[plane]))
-                put_record(place_in(region, READERS, plane, granule), sweep->after.readers[plane]);
+        if (!is_known || !repeat_judgement(sweep, region, granule, 1))
+            judge_granule(warp, sweep, copy_of(access), granule);
+        ++granule;
     }
 }

@@ -156,9 +156,11 @@ RARE void name_loaded_origins(Warp *warp, Access access, u8 *origins)
 INLINE bool load_origins(Warp *warp, Access access, u8 *origins)
 {
     const u8 *stored = access.region->origins;
-    u8 any = CLEAN;
-    for (u64 i = granule_of(access, 0); stored && i <= granule_of(access, access.size - 1); ++i)
-        any |= stored[i];
+    u64 first = granule_of(access, 0), count = granule_of(access, access.size - 1) + 1 - first;
+    u32 any = CLEAN;
+    if (stored && count == 4) any = element_at(stored + first, 0, 4);
+    else
+        for (u64 i = 0; stored && i < count; ++i) any |= stored[first + i];
     if (any) name_loaded_origins(warp, copy_of(access), origins);
     else __builtin_memset(origins, CLEAN, access.size);
     return !any;

@@ -8,7 +8,8 @@ INLINE enum Kind kind_of_late(Record visit)
     return visit.action == UPDATES && !was_strong(visit) ? FRAGILE_WORK : ABSENT_BLOCK;
 }
 
-RARE void report_absence(Warp *warp, Access access, enum Kind kind, enum Cause cause, const Block *owner)
+RARE void report_absence(Warp *warp, Access access, enum Kind kind, enum Cause cause,
+                           const Block *owner)
 {
     Finding found = {.kind = kind, .cause = cause, .line = access.instruction->line};
     found.address = access.address;
@@ -29,7 +30,9 @@ static void note_visit(Warp *warp, Access access, Record record)
     if (!time_in(warp->host->ordering, acquired, key_of(owner->id, BLOCK_ENTRY)))
         report_absence(warp, access, ABSENT_BLOCK, NOT_STARTED, owner);
     else if (!owner->live_warps) report_absence(warp, access, kind, HAS_EXITED, owner);
-    owner->visits[VISITS_EACH_BLOCK * warp->block->rank + 2 * warp->index + (kind == FRAGILE_WORK)] = record;
+    owner
+        ->visits[VISITS_EACH_BLOCK * warp->block->rank + 2 * warp->index + (kind == FRAGILE_WORK)] =
+        record;
 }
 
 static void note_exit(Warp *warp, Lanes lanes)
@@ -52,7 +55,8 @@ static void report_at_exit(Warp *warp, enum Kind kind, enum Cause cause, Record 
 static void check_nothing_outlives(Warp *warp)
 {
     Block *block = warp->block;
-    for (u32 i = 0; warp->launch->has_ranks && i < VISITS_EACH_BLOCK * warp->launch->cluster_size; ++i) {
+    for (u32 i = 0; warp->launch->has_ranks && i < VISITS_EACH_BLOCK * warp->launch->cluster_size;
+         ++i) {
         Record visit = block->visits[i];
         if (visit.stamp && !covers(warp, block->known_at_exit, visit))
             report_at_exit(warp, kind_of_late(visit), EXITS_EARLY, visit);

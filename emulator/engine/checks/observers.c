@@ -110,7 +110,9 @@ INLINE u32 on_access_by(Warp *warp, Access access, Record work)
     if (!LIKELY(refusal == CLEAN)) return refusal;
     if (access.region->role >= IN_SHARED) {
         before_recording(warp, access);
-        if (!LIKELY(!warp->launch->has_ranks) && access.region->role == IN_SHARED)
+        bool is_shared = access.region->role == IN_SHARED;
+        if (!LIKELY(!warp->launch->has_ranks) && is_shared &&
+            rank_in(access.address) != warp->block->rank)
             note_visit(warp, copy_of(access), work);
         return CLEAN;
     }
@@ -242,7 +244,7 @@ INLINE u32 on_asynchronous_access(Warp *warp, Sweep *sweep, Access access)
     if (access.new_bytes && access.region->role == READ_ONLY)
         check_unchanged(warp, copy_of(access), access.new_bytes);
     if (is_watched_for_streams(warp, access)) watch_streams(warp, copy_of(access));
-    if (is_watched_for_races(access) && !is_the_compilers(warp, access))
+    if (is_watched_for_races(access) && !is_the_compilers(warp, access, true))
         watch_asynchronously(warp, sweep, access);
     return CLEAN;
 }

@@ -90,10 +90,12 @@ static enum Gap gap_between(Warp *warp, Access access, Record earlier)
     return was_signalled_after(warp, earlier) ? NO_RELEASE : NO_SIGNAL;
 }
 
-// Triton orders all accesses to its shared memory itself.
-INLINE bool is_the_compilers(Warp *warp, Access access)
+// Triton orders all accesses to its shared memory itself. In Gluon, asynchronous ones are the
+// user's.
+INLINE bool is_the_compilers(Warp *warp, Access access, bool is_asynchronous)
 {
-    return warp->launch->runs_tiles && access.region->role == IN_SHARED;
+    if (!warp->launch->runs_tiles || access.region->role != IN_SHARED) return false;
+    return !is_asynchronous || !warp->launch->user_orders_tiles;
 }
 
 static enum Cause wait_for(Record work)
@@ -109,7 +111,8 @@ RARE u32 report_conflict(Warp *warp, Access access, u64 granule, Record earlier)
     // Another thread of the host may just have stored the same value.
     if (earlier.manner == SAME_VALUE && access.new_bytes && !changes(access, granule)) return CLEAN;
     Finding found = finding_on(warp, RACE, access, granule, earlier);
-    if (is_the_compilers(warp, access)) return CLEAN;
+    bool is_of_work = is_asynchronous(earlier) || access.instruction->flags & IS_ASYNCHRONOUS;
+    if (is_the_compilers(warp, access, is_of_work)) return CLEAN;
     if (is_asynchronous(earlier)) {
         found.kind = MISSING_WAIT;
         found.cause = wait_for(earlier);
@@ -118,7 +121,8 @@ RARE u32 report_conflict(Warp *warp, Access access, u64 granule, Record earlier)
         return CLEAN;
     }
     found.gap = gap_between(warp, access, earlier);
-    if (warp->launch->runs_tiles && found.other_block == warp->block->id) {
+    if (warp->launch->runs_tiles && found.other_block == warp->block->id &&
+        access.region->role != IN_SHARED) {
         // The compiler orders a warp's lanes. It lets spare threads load an element, and then drop
         // it. A load that came first is judged in another order.
         bool was_a_load = earlier.action == READS || earlier.manner == SAME_VALUE;

@@ -206,7 +206,8 @@ static Mbarrier *start_on_barrier(Bulk *copy, u64 address)
     u32 channel = channel_for(copy->warp, copy->instruction, barrier);
     copy->sweep.record = channel_record(copy->warp, copy->instruction, channel);
     copy->sweep.region = nullptr;
-    add_landing(copy->warp, copy->instruction, barrier, (Landing){copy->sweep.record, .bytes = copy->size});
+    add_landing(copy->warp, copy->instruction, barrier,
+                (Landing){copy->sweep.record, .bytes = copy->size});
     return barrier;
 }
 

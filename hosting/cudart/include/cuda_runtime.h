@@ -62,7 +62,7 @@ __GT_LAUNCHES(cudaLaunchKernel)
 __GT_LAUNCHES(cudaLaunchCooperativeKernel)
 
 template <class... _Formal, class... _Actual>
-static inline cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *_configuration, void (*_kernel)(_Formal...), _Actual &&..._actual)
+__GT_CHECKED static inline cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *_configuration, void (*_kernel)(_Formal...), _Actual &&..._actual)
 {
     return [&](_Formal... _formal) {
         void *_arguments[] = {(void *)__builtin_addressof(_formal)..., nullptr};

@@ -57,6 +57,7 @@ class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self.source, self.metadata = source, metadata
         self._parameters = parameters_of(source.signature)
+        self._is_gluon = type(source).__name__.startswith("Gluon")
         self._cluster = cluster_of(metadata._asdict())
 
     def __call__(
@@ -101,6 +102,7 @@ class Launcher:
         process.call, launches = LAUNCH, process.launches
         descriptors = getattr(self.metadata, "tensordesc_meta", None) or ()
         kernel, arguments = binary.kernel, Arguments(owner, self._parameters, given, descriptors)
+        kernel.first.state.user_orders_tiles = self._is_gluon
         if scratch is not None:
             arguments.add_scratch(scratch)
         block = (self.metadata.num_warps * WARP_SIZE, 1, 1)
