@@ -215,6 +215,12 @@ HANDLER(test_mbarrier)
     else if (has_lane(lanes, warp->awaited.lane)) warp->awaited.address = 0;
 }
 
+// One that has all its arrivals, or has copies, is more likely the cause. Others wait behind it.
+INLINE u32 blame_for(const Mbarrier *barrier)
+{
+    return 2 * !barrier->arrivals_due + (barrier->landing_count > 0);
+}
+
 // For a cluster that cannot get on. False if none of its warps waits for an mbarrier.
 static bool report_stuck_mbarrier(Block *leader)
 {
@@ -227,8 +233,7 @@ static bool report_stuck_mbarrier(Block *leader)
             Access access =
                 barrier_access(warp, warp->launch->instructions, 0, warp->awaited.address);
             const Mbarrier *barrier = barrier_in(owner_of(warp, access.address), access);
-            // One that has all its arrivals is the cause, and others only wait behind it.
-            if (!worst || (worst->arrivals_due && !barrier->arrivals_due))
+            if (!worst || blame_for(barrier) > blame_for(worst))
                 stuck = warp, worst = barrier;
         }
     }
