@@ -61,7 +61,12 @@ def unnoticed_mismatches(plan, target):
 def main():
     wanted, root = {}, Path(__file__).parent.parent
     specs = find_kernels(
-        ["all", root / "examples/cuda_histogram", root / "tests/fixtures/cuda_template"]
+        [
+            "all",
+            root / "examples/cuda_histogram",
+            root / "examples/cuda_tma",
+            root / "tests/fixtures/cuda_template",
+        ]
     )
     for spec in specs:
         for variant in (

@@ -26,7 +26,8 @@ LOG_WIDTH = 80
 # Without a terminal, progress that is not news is printed at most this often.
 QUIET_S = 10.0
 _KEYWORDS = "baselines|blas|case|device|max_time|max_trials|replay|require|sanitize|scheduler|sizes"
-_KEYWORDS += "|architectures|budget|configs|entry|inputs|kernel|parameters|stored|strategy|timeout"
+_KEYWORDS += "|arch|architectures|budget|configs|entry|inputs|kernel|parameters|stored|strategy"
+_KEYWORDS += "|timeout"
 _KEYWORD = re.compile(rf"`({_KEYWORDS})=(?:'([\w:]+)')?`")
 
 

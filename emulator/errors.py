@@ -30,8 +30,11 @@ class NotOnThisArchitecture(BadSource):
 
     def __init__(self, what: str, emulated: str, needed: str) -> None:
         super().__init__(what, emulated, needed)
-        self.needed, self.where = needed, ""
+        self.where = ""
 
     def __str__(self) -> str:
         what, emulated, needed = self.args
-        return f"{self.where}error: {what} is not supported on {emulated}. It needs {needed}"
+        advice = "" if needed == f"{emulated}a" else ", which `arch=` can name"
+        return (
+            f"{self.where}error: {what} is not supported on {emulated}. It needs {needed}{advice}"
+        )

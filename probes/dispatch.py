@@ -40,8 +40,7 @@ def verify_on(
     planners: dict[str, JobPlanner] = {}
     for request in requests:
         for handle in fleet.handles(request.languages):
-            if handle.device.is_emulated:
-                handle.device = as_architecture(handle.device, architecture)
+            handle.device = as_architecture(handle.device, architecture)
             if request.has_sizes:
                 for problem in request.problems:
                     check_fits(problem, handle)

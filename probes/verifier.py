@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gputool.devices.checking import Method
 from gputool.devices.discovery import compiles_for_cpu
+from gputool.devices.emulated.choice import chosen_architecture
 from gputool.devices.machine import allowed_cores
 from gputool.devices.protocol import DeviceInfo
 from gputool.devices.runtimes import RUNTIMES
@@ -17,7 +18,6 @@ from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.supervisor import Cancelled
-from gputool.emulator.architectures import DEFAULT_ARCHITECTURE
 from gputool.fleet.handles import Unchecked
 from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation, explain, merged
@@ -134,8 +134,7 @@ class Verifier:
     ) -> tuple[VerifyResult, list[Arrays | None]]:
         """Also the arrays of each failure, if they are to be saved."""
         self._device_id, self._sanitized = device.id, sanitized
-        is_other = device.is_emulated and device.architecture != DEFAULT_ARCHITECTURE.name
-        self._other_architecture = device.architecture if is_other else None
+        self._other_architecture = chosen_architecture(device)
         # Found first, so that a missing tool does not show only after minutes of checking.
         second_passes = self._sanitizer_passes(device, jobs) if sanitized else []
         self._total = len(jobs) + sum(len(second.jobs) for second in second_passes)

@@ -42,9 +42,18 @@ def architecture_for(kernels: Iterable[Sequence[Variant]]) -> Architecture:
     return EMULATED[max(wanted, default=DEFAULT_ARCHITECTURE.capability)]
 
 
-def as_architecture(emulator: DeviceInfo, architecture: Architecture) -> DeviceInfo:
+def chosen_architecture(device: DeviceInfo) -> str | None:
+    """What `arch=` must be in order to get this device again."""
+    is_other = device.is_emulated and device.architecture != DEFAULT_ARCHITECTURE.name
+    return device.architecture if is_other else None
+
+
+def as_architecture(device: DeviceInfo, architecture: Architecture) -> DeviceInfo:
+    """Any other device than the emulator stays as it is."""
+    if not device.is_emulated:
+        return device
     return dataclasses.replace(
-        emulator,
+        device,
         runtime=f"PTX {architecture.ptx_version / 10}",
         architecture=architecture.name,
         shared_bytes=architecture.block_shared_bytes,

@@ -4,10 +4,10 @@ import functools
 from pathlib import Path
 
 import gputool.source
-from gputool.emulator.architectures import Architecture
+from gputool.emulator.architectures import FIRST_WITH_CLUSTERS, Architecture
 from gputool.emulator.cuda import intermediate
 from gputool.emulator.cuda.variables import with_separate_variables
-from gputool.emulator.errors import BadSource, ToolchainError, Unsupported
+from gputool.emulator.errors import BadSource, NotOnThisArchitecture, ToolchainError, Unsupported
 from gputool.emulator.toolchain import Toolchain, digest, digest_of_files
 
 # The folders of headers that a user supplies, and that are not the user's own code.
@@ -71,6 +71,8 @@ def remembered_ptx(
 def ptx_of(
     toolchain: Toolchain, architecture: Architecture, ir: str, is_optimised: bool, fuses: bool
 ) -> str:
+    if architecture.capability < FIRST_WITH_CLUSTERS and '"nvvm.cluster_dim"' in ir:
+        raise NotOnThisArchitecture("`__cluster_dims__`", architecture.name, "sm_90")
     with toolchain.cache.workshop() as folder:
         prepared = intermediate.without_checks if is_optimised else with_separate_variables
         (folder / "unit.ll").write_text(prepared(ir), "utf-8")

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gputool.emulator.architectures import Architecture
+from gputool.emulator.architectures import Architecture, capability_of
 from gputool.emulator.cuda import clang, headers, intermediate
 from gputool.emulator.cuda.lacking import lacking_feature
 from gputool.emulator.cuda.options import options_of
 from gputool.emulator.cuda.other_cards import differences, macros_for
 from gputool.emulator.errors import BadSource, Unsupported
+from gputool.emulator.ptx.targets import check_specific_target
 from gputool.emulator.toolchain import Toolchain, digest
 from gputool.source.line_marks import OUTPUT_MARK, unescaped
 from gputool.source.nvcc import as_nvcc_sees_it, in_clangs_syntax
@@ -61,6 +62,9 @@ class Source:
         self._toolchain, self._options = toolchain, options_of(flags)
         self._architecture, self.fuses = architecture, self._options.fuses
         self._reading = (*_DEVICE, *clang.target_flags(architecture))
+        named = self._options.architectures
+        own = (name for name in named if capability_of(name) == architecture.capability)
+        self._target = max(own, default=architecture.target)
         # Findings name the user's line that called into these.
         sound = tuple(map(str, headers.folders(toolchain)))
         searched = self._options.folders
@@ -82,9 +86,8 @@ class Source:
                 name for name in listed if not (folder / name.replace("\\ ", " ")).exists()
             ]
             preprocess = functools.partial(self._preprocess_if_it_can, folder)
-            named = self._options.architectures
             others = differences(
-                architecture.target, text, preprocessed, preprocess, named, self.libraries
+                self._target, text, preprocessed, preprocess, named, self.libraries
             )
             self.unchecked = others.unchecked
             # The preprocessed text has every header in it, so no edit to one can be missed.
@@ -92,6 +95,7 @@ class Source:
             self._key = digest(*depends_on, clang.version_of_the_code())
             translate = functools.partial(self._translate, preprocessed, sound, folder)
             read = _Read(*json.loads(toolchain.cache.remembered(f"{self._key}.ll", translate)))
+        check_specific_target(read.ir, self._target)
         self.ir, self.removal_errors = read.ir, read.removal_errors
         self.remarks = [*self._options.remarks, *others.remarks, *read.notes]
         if self.missing_headers:
@@ -121,7 +125,14 @@ class Source:
             *options.standard,
             *(f"-I{x}" for x in options.folders),
         ]
-        words = ("-E", *headers.flags(self._toolchain), *user_flags, *flags, *_LISTING, "source.cu")
+        words = (
+            "-E",
+            *headers.flags(self._toolchain),
+            *user_flags,
+            *(flags or macros_for(self._target)),
+            *_LISTING,
+            "source.cu",
+        )
         done = self._toolchain.run("clang", *self._reading, *words, "-o", "unit.cu", folder=folder)
         if done.returncode:
             raise BadSource(done.stderr.strip())

@@ -60,9 +60,9 @@ def test_a_finding_quotes_its_line_and_can_be_allowed(cuda):
 
 def test_one_configuration_that_is_refused_leaves_the_kernel_unchecked(cuda):
     body = "if (i < n) y[i] = 2 * x[i];\n#if BLOCK == 32\n"
-    body += 'asm volatile("wgmma.fence.sync.aligned;");\n#endif'
+    body += 'asm volatile("wobble;");\n#endif'
     result = run_json("verify", cuda(body, parameters={"BLOCK": [64, 32]}), *ONE_CASE, expect=3)
-    assert "wgmma" in result["unchecked"][0]["reason"] and not result["failures"]
+    assert "wobble" in result["unchecked"][0]["reason"] and not result["failures"]
 
 
 def test_a_variable_that_is_not_reset_fails_in_one_case(cuda):

@@ -62,9 +62,9 @@ def verdict_on(*arguments, **how):
     return Seen("fragile" if warnings else "clean", warnings, y, notes)
 
 
-def run_ptx(text, *arrays, block=32, grid=1, deadline=math.inf):
+def run_ptx(text, *arrays, block=32, grid=1, deadline=math.inf, sm=80):
     """Runs the entry `k` on the arrays, in place."""
-    context, report = new_context(), Report()
+    context, report = new_context(ARCHITECTURES[sm]), Report()
     kernel = context.load(text).kernel("k")
     addresses = [context.adopt(Allocation("a", span_bytes(array))) for array in arrays]
     arguments = [*addresses, *[b""] * len(kernel.parameters)][: len(kernel.parameters)]

@@ -38,5 +38,5 @@ def test_as_many_blocks_are_resident_as_on_the_real_card(sm, blocks):
 
 
 def test_an_architecture_that_is_only_built_for_is_refused():
-    with pytest.raises(Unsupported, match="sm_90"):
-        new_context(ARCHITECTURES[90])
+    with pytest.raises(Unsupported, match="sm_120"):
+        new_context(ARCHITECTURES[120])

@@ -210,20 +210,20 @@ def test_what_cuda_refuses_is_the_users_mistake():
     assert [error for error in errors.values() if error and lacking_feature(error)] == []
 
 
-def test_a_kernel_whose_head_has_what_is_missing_is_refused_by_name():
-    with pytest.raises(KernelFault, match="does not have clusters") as caught:
+def test_a_kernel_with_clusters_names_the_architecture_that_has_them():
+    with pytest.raises(KernelFault, match=r"`__cluster_dims__` .* It needs sm_90") as caught:
         run_cuda("y[t] = 1;", "__cluster_dims__(2, 1, 1)")
-    assert caught.value.status is Status.NOT_EMULATED
+    assert caught.value.status is Status.BUILD_FAILED
 
 
 def test_a_documented_function_that_is_missing_is_named():
     named = {
         "tex3DLod<float>(0, 1, 2, 3, 4)": "textures, for `tex3DLod`",
-        "__cluster_barrier_wait()": "clusters",
+        "__cluster_map_shared_multicast(0, 1)": "clusters",
         "__fadd2_rn(a<float2>(), a<float2>())": "`__fadd2_rn`",
         "__nv_fp8_e8m0 scale": "e8m0",
-        "atomicAdd(a<float4 *>(), a<float4>())": "float4 (sm_90)",
-        "cudaGridDependencySynchronize()": "the runtime API",
+        "atomicAdd(a<float4 *>(), a<float4>())": "float4 before sm_90",
+        "cudaGetCurrentGraphExec()": "the runtime API",
         "__isConstant(a<void *>())": "`__isConstant`",
     }
     for statement, error in errors_of(named).items():

@@ -317,7 +317,7 @@ def test_opcodes(family):
         table, wrong = np.zeros((len(cases), 5, COUNT), np.uint64), []
         for row, columns in zip(table, inputs, strict=True):
             row[: len(columns)] = [column.view(f"u{column.itemsize}") for column in columns]
-        assert not run_ptx(program(cases), table, block=COUNT).findings
+        assert not run_ptx(program(cases), table, block=COUNT, sm=89).findings
         for (opcode, result, _, reference), columns, row in zip(cases, inputs, table, strict=True):
             dtype, want = TYPES[result], reference(*columns)
             if isinstance(want, list) and result not in FLOATS:

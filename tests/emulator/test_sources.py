@@ -57,7 +57,7 @@ def test_an_overload_that_does_not_build_is_not_replaced_by_another():
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        ('asm volatile("wgmma.fence.sync.aligned;");', "wgmma"),
+        ('asm volatile("tex.1d.v4.f32.s32 {_, _, _, _}, [0, {0}];");', "textures"),
         ('asm volatile("add.wobbly.f32 %0, %0, %0;" : "+f"(y[t]));', "add.wobbly.f32"),
         ("y[t] = tex1Dfetch<float>(0, t);", "tex1Dfetch"),
         ("y[t] = *(float *)malloc(4);", "malloc"),

@@ -87,7 +87,7 @@ def test_a_box_is_the_slice_with_zeros_outside_and_then_swizzled(drawn):
     assert not faults
     places = np.ix_(*(start + np.arange(side) for start, side in zip(corner, box, strict=True)))
     is_inside = functools.reduce(
-        np.logical_and, ((0 <= at) & (at < n) for at, n in zip(places, tensor.shape, strict=True))
+        np.logical_and, ((at >= 0) & (at < n) for at, n in zip(places, tensor.shape, strict=True))
     )
     clipped = tuple(at.clip(0, n - 1) for at, n in zip(places, tensor.shape, strict=True))
     pieces = np.where(is_inside, tensor[clipped], 0).astype(tensor.dtype).view("V16").ravel()

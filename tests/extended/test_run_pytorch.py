@@ -116,3 +116,8 @@ def test_a_python_without_gputool_is_named():
     Path("torch.py").touch()
     result = gputool_run("bare/bin/python", "-c", "import torch", expect=3)
     assert "has no gputool" in result["unchecked"][0]["reason"]
+
+
+def test_descriptors_work_on_sm_90_even_if_pytest_rewrites_every_module():
+    words = (*PYTEST, "-o", "python_files=*.py", "descriptors.py")
+    assert gputool_run("--arch", "sm_90", *words, expect=0)["launches"] == 1

@@ -166,11 +166,11 @@ def test_files_get_their_macros_folders_arguments_and_architecture():
             "the function `malloc`",
         ),
         (
-            "-arch=sm_90",
+            "-arch=sm_120",
             "__global__ void k() {\n#if __CUDA_ARCH__ >= 900\n__trap();\n#endif\n}\nint main() { "
             "k<<<1, 1>>>(); }",
             3,
-            "sm_90 builds other code than sm_80 at a.cu:3",
+            "sm_120 builds other code than sm_80 at a.cu:3",
         ),
         ("", "int main() { cudaMemcopy(0, 0, 0, 0); }", 1, "undeclared identifier 'cudaMemcopy'"),
     ],

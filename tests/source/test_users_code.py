@@ -152,11 +152,12 @@ LEFT_OUT = "builds other code than sm_80 at kernel.cl:7, and that code was left 
 @pytest.mark.parametrize(
     ("body", "flags", "code", "said"),
     [
-        ("if (i < n) y[i] = 2 * x[i];", ["-arch=sm_90"], 0, "ran as sm_80, as sm_90 is not"),
-        (LATER, ["-arch", "sm_90"], 3, f"UNCHECKED emu:0: twice: sm_90 {LEFT_OUT}"),
+        ("if (i < n) y[i] = 2 * x[i];", ["-arch=sm_120"], 0, "sm_80, and its flags name sm_120"),
+        (LATER, ["-arch", "sm_120"], 3, f"UNCHECKED emu:0: twice: sm_120 {LEFT_OUT}"),
+        (LATER, ["-arch", "sm_90"], 1, "--arch sm_90"),
         (LATER, BOTH, 0, f"note twice: sm_90 {LEFT_OUT}"),
         (LATER, [], 0, f"note twice: sm_90a {LEFT_OUT}"),
-        ("#if __CUDA_ARCH__ < 900\n#error old\n#endif", ["-arch=sm_90"], 3, "not have sm_90"),
+        ("#if __CUDA_ARCH__ < 900\n#error old\n#endif", ["-arch=sm_120"], 3, "not have sm_120"),
         ("if (i < n) y[i] = 2 * x[i];", ["-odd-flag"], 0, "does not follow the flag -odd-flag"),
     ],
 )
