@@ -24,7 +24,7 @@ def bench(
         bool, typer.Option("--crossovers", help="Time a range of sizes, and store which way wins.")
     ] = False,
     measure: Annotated[
-        bool, typer.Option("--measure", help="Measure the device's limits first.")
+        bool, typer.Option("--measure", help="Measure the device's peak rates first.")
     ] = False,
     max_time: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds for each size. [default: 6]")

@@ -23,7 +23,7 @@ def build(
     size: options.Size = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compile for a GPU that need not be here, and show what it would use.
+    """Compile for a GPU that you need not have, and show register use.
 
     It builds each variant's default, and gives its registers, spills, shared memory and
     occupancy. One that does not build is exit 1.

@@ -10,7 +10,7 @@ from gputool.cli import options
 
 def detect(
     measure: Annotated[
-        bool, typer.Option("--measure", help="Measure and store each device's limits.")
+        bool, typer.Option("--measure", help="Measure and store each device's peak rates.")
     ] = False,
     require: Annotated[
         list[str] | None,

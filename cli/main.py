@@ -27,6 +27,7 @@ from gputool.cli import (
 )
 from gputool.cli import run as run_command
 from gputool.cli.failures import exit_with
+from gputool.cli.help import CommandsByJob
 from gputool.cli.streams import guard_streams
 from gputool.messages.errors import UsageError
 
@@ -37,6 +38,7 @@ LEAST_ADDRESS_SPACE, ROOMY_ADDRESS_SPACE = 2**28, 2**32
 
 # Plain help: Rich's takes longer to import than all the rest together.
 app = typer.Typer(
+    cls=CommandsByJob,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -73,19 +75,20 @@ def main(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Detect compute devices, tune kernels on them, and verify the results.
+    """Find faults in GPU kernels, tune them, and say what is broken on a machine.
 
     \b
     Examples:
-      gputool detect
-      gputool tune gemm -o tuned.yaml
-      gputool verify gemm --profile tuned.yaml
-      gputool verify my_kernel/kernel.yaml
       gputool run make test
+      gputool run pytest tests/
+      gputool verify my_kernel/
+      gputool tune gemm -o tuned.yaml
+      gputool detect
 
     \b
     Exit codes: 0 passed, 1 a check failed, 2 bad usage or input,
-    3 device not usable, 70 a fault in gputool, 130 interrupted.
+    3 something could not be checked or a device is not usable,
+    70 a fault in gputool, 130 interrupted.
     """
 
 

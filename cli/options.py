@@ -41,6 +41,8 @@ Input = Annotated[
 ]
 Seed = Annotated[int, Option(metavar="N", help="Seeds every random choice.")]
 Profile = Annotated[Path | None, Option(metavar="FILE", help="A profile that `tune` wrote.")]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
+Sarif = Annotated[Path | None, Option(metavar="FILE", help="Write the findings as SARIF.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Blas = Annotated[
     list[Path] | None, Option(metavar="PATH", help="Also use this BLAS library, or folder of them.")

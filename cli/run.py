@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from gputool.cli.options import Junit, Sarif
+
 # All that follows the command's first word is the command's.
 SETTINGS = {"allow_interspersed_args": False}
 INTERRUPTED = 130
@@ -58,12 +60,14 @@ def run(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the result as JSON.")
     ] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    junit: Junit = None,
+    sarif: Sarif = None,
 ) -> None:
-    """Run a CUDA program or PyTorch tests on the CPU, and check their kernels.
+    """Check a CUDA program or a project's GPU tests, with no GPU.
 
-    The command and its children find a stand-in nvcc first on PATH. Their kernels run on the
-    emulator, even beside a card. Options stand before the files or the command.
+    It takes .cu files, or any command that builds and runs CUDA, Triton, CuPy or Numba kernels.
+    The kernels run on the emulator, even if the machine has a GPU. Put gputool's options before
+    the files or the command.
 
     \b
     Examples:
@@ -74,18 +78,20 @@ def run(
       gputool run pytest tests/
     """
     from gputool.cli import terminal
+    from gputool.cli.views import annotations
     from gputool.cli.views import run as view
+    from gputool.cli.views.sarif import to_sarif
     from gputool.devices.emulated.choice import architecture_named
     from gputool.hosting import options, running
     from gputool.hosting.settings import Settings
 
-    if report or junit or capture:
+    if report or junit or sarif or capture:
         from gputool.profiles import storage
 
         inputs = [Path(word) for word in command if word.endswith((".cu", ".cpp", ".c"))] + (
             [allow] if allow else []
         )
-        for output in filter(None, (report, junit)):
+        for output in filter(None, (report, junit, sarif)):
             storage.check_output(output, inputs)
         if capture:
             storage.make_folder(capture)
@@ -105,4 +111,9 @@ def run(
         storage.replace_file(report, terminal.as_json(view.to_report(result)))
     if junit:
         storage.replace_file(junit, view.to_junit(result))
+    if sarif:
+        unchecked = [str(each) for each in result.unchecked]
+        storage.replace_file(sarif, to_sarif(annotations.of_run(result), unchecked, emulated=True))
+    if annotations.is_on_github():
+        annotations.show_on_github(annotations.of_run(result))
     raise typer.Exit(INTERRUPTED if result.is_interrupted else result.exit_code)

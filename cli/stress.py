@@ -16,7 +16,7 @@ def stress(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Load a device, and check every result exactly.
+    """Put a device under load, and check every result exactly.
 
     It writes and reads back memory patterns, and repeats GEMM. One mismatch is exit 1.
 

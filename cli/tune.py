@@ -60,7 +60,7 @@ def tune(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find a kernel's fastest right configuration.
+    """Find a kernel's fastest correct configuration.
 
     The winner is verified and stored in a profile. For a span of sizes, a few configurations are
     stored, each with the sizes that it serves. Every trial is kept, so the same command resumes a

@@ -37,7 +37,8 @@ def verify(
         float | None,
         typer.Option(metavar="S", help="Stop after this long, and list the rest as unchecked."),
     ] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    junit: options.Junit = None,
+    sarif: options.Sarif = None,
     save: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write each failure's arrays to an .npz file here."),
@@ -54,24 +55,26 @@ def verify(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compare a device's results with a CPU reference.
+    """Check one kernel against a CPU reference, at many sizes.
 
     With --profile it checks exactly the stored configurations. With no kernel it checks the
     whole catalogue as it is in use: is this machine computing correctly?
 
     \b
     Examples:
+      gputool verify my_kernel/
       gputool verify
       gputool verify gemm --profile tuned.yaml
       gputool verify my_kernel/ --sanitize --junit results.xml
     """
     options.start_workers_early(context)
     from gputool.cli import terminal
+    from gputool.cli.views import annotations
     from gputool.cli.views.verify import show_verification
     from gputool.profiles.storage import check_output, replace_file
 
-    if junit:
-        check_output(junit)
+    for output in filter(None, (junit, sarif)):
+        check_output(output)
     scalars: Any = options.parse_values("--scalar", scalar)
     with terminal.working():
         result = gputool.verify(
@@ -100,4 +103,13 @@ def verify(
         from gputool.cli.views.junit import to_junit
 
         replace_file(junit, to_junit(result))
+    if sarif:
+        from gputool.cli.views.sarif import to_sarif
+
+        unchecked = [f"{lost.device}: {lost.reason}" for lost in result.unchecked]
+        unchecked += [] if result.cases or result.failures else ["no case could be run"]
+        findings = annotations.of_verification(result)
+        replace_file(sarif, to_sarif(findings, unchecked, bool(result.emulated)))
+    if annotations.is_on_github():
+        annotations.show_on_github(annotations.of_verification(result))
     raise typer.Exit(0 if result.passed else 3 if result.unchecked and not result.failures else 1)

@@ -66,6 +66,9 @@ class Unchecked:
     program: str | None
     reason: str
 
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.program, self.reason)))
+
 
 class TestFailure:
     """A test has failed by itself, and not for what was left unchecked."""

@@ -11,6 +11,7 @@ from gputool.devices.observations import LineTraffic
 from gputool.devices.status import Status
 from gputool.fleet.handles import Unchecked
 from gputool.messages.commands import Always, command_line
+from gputool.spec.location import locate
 from gputool.spec.model import ONLY_VARIANT, describe_configuration
 from gputool.spec.plan import Value, assignments
 
@@ -67,6 +68,9 @@ class Failure:
     printed: str = ""
     # The file with its arrays.
     saved: str | None = None
+    # The source line that the message names, or else the kernel's first.
+    file: str | None = None
+    line: int | None = None
 
     @classmethod
     def of(cls, found: "Explanation", device: str, rerun: Mapping[str, object]) -> "Failure":
@@ -94,6 +98,7 @@ class Failure:
             seed=Always(case.seed) if case.twist.is_an_order else case.seed,
             strict=status.is_mild,
         )
+        place = locate(problem.spec.variant(configuration.variant), run.outcome.message)
         return cls(
             kernel=problem.spec.name,
             kind=status.kind,
@@ -111,6 +116,8 @@ class Failure:
             configurations=len({run.job.configuration for run in group}),
             map=found.map,
             printed=run.outcome.printed,
+            file=place.file if place else None,
+            line=place.number if place else None,
         )
 
     @property

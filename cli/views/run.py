@@ -95,8 +95,7 @@ def show_summary(result: RunResult) -> None:
     _show_some(texts, NOTES_SHOWN, "dim")
     _show_kernels(result)
     _show_captured(result)
-    unchecked = [": ".join(filter(None, (each.program, each.reason))) for each in result.unchecked]
-    _show_some([f"UNCHECKED {text}." for text in unchecked], UNCHECKED_SHOWN, "yellow")
+    _show_some([f"UNCHECKED {each}." for each in result.unchecked], UNCHECKED_SHOWN, "yellow")
     if result.programs:
         note(CAVEAT, "dim")
     failures = sum(map(result.fails, result.findings))

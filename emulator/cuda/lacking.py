@@ -44,7 +44,7 @@ _MESSAGES = {
     r"__host__ function 'operator (new|delete)": "`new` and `delete` in a kernel",
     r"no template named '(texture|surface)'": "texture references, which CUDA 12 removed",
     r"PackedTensorAccessor(32|64)?<": "PyTorch's PackedTensorAccessor",
-    r"(?s)call to 'atomicAdd\w*'.*from 'float[24] \*": "atomicAdd of a float2 or a float4 before sm_90",
+    r"(?s)call to 'atomicAdd\w*'.*from 'float[24] \*": "atomicAdd of a vector before sm_90",
 }
 
 

@@ -1,4 +1,4 @@
-"""Triton's code for sm_90 and sm_100 is proven on cards, so a right product confirms our layouts."""
+"""Triton's code for sm_90 and sm_100 is proven on cards, so right products confirm our layouts."""
 
 from pathlib import Path
 
