@@ -52,6 +52,24 @@ def test_help_has_examples_and_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+def test_help_lists_every_command_under_a_job_and_each_has_an_example():
+    listed = re.findall(
+        r"(?m)^  (\w+)  +[A-Z]", run("--help").stdout.partition("Check kernels:")[2]
+    )
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+    assert all(f"  gputool {name}" in run(name, "--help").stdout for name in listed)
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert not anchor or anchor in anchors, (page, file, anchor)
+
+
 def test_kernels_lists_the_catalogue():
     listed = {kernel["name"]: kernel for kernel in run_json("kernels")["kernels"]}
     assert len(listed) == 18 and {"naive", "packed"} < set(listed["gemm"]["variants"])
