@@ -12,7 +12,7 @@ MESSAGES = {
     "other threads need a barrier after that",
     Cause.FOR_BULK_WRITE: _EARLY + "copy at {there} may still be writing it. The thread that "
     "started the copy needs cp.async.bulk.commit_group and a cp.async.bulk.wait_group without "
-    ".read, and other threads need a barrier after that",
+    ".read, and other threads need a barrier after that. Other blocks must keep to other bytes",
     Cause.FOR_WARPGROUP: _EARLY + "wgmma at {there} may still be reading it. Its warpgroup needs "
     "wgmma.commit_group and wgmma.wait_group before it frees the tile",
     Cause.FOR_TENSOR_PRODUCT: _EARLY + "tcgen05.mma at {there} may still be {doing} it. Follow "
@@ -23,14 +23,14 @@ MESSAGES = {
     "may still be {doing} it, as this launch allows programmatic stream serialization. Call "
     "cudaGridDependencySynchronize (griddepcontrol.wait) first",
     Cause.NO_PROXY_FENCE: "{thread} has the async proxy read {place} at {here}, and {other} wrote "
-    "it at {there} with no proxy fence between them. Add fence.proxy.async after the write, and "
-    "before the barrier",
+    "it at {there} with no proxy fence for that memory between them. Add fence.proxy.async after "
+    "the write, and before the barrier",
     Cause.NO_WGMMA_FENCE: "the wgmma at {here} has no wgmma.fence before it. One is needed before "
     "the first product, and after any other instruction has written the sums",
     Cause.NO_BARRIER_IN_WARPGROUP: "the wgmma at {here} reads {place}, and {other} copied it at "
     "{there}. Add a barrier after the wait for that copy",
     Cause.NOT_INITIALISED: "{thread} uses an mbarrier at {here}, and no mbarrier.init has made one "
-    "at {place}",
+    "at {place}. Follow the init with a barrier, or with cluster.sync() if other blocks use it",
     Cause.NOT_SHARED: "{thread} uses {place} as an mbarrier at {here}, and that is not shared "
     "memory",
     Cause.BAD_COUNT: "{thread} gives an mbarrier the count {number} at {here}. It must be from 1 "
@@ -55,7 +55,8 @@ MESSAGES = {
     Cause.COPY_AT_EXIT: "{own_block} may exit while the copy at {here} still uses its shared "
     "memory. Wait for the copy first",
     Cause.NO_MAP: "the copy at {here} is given no tensor map that it can use. Pass one from "
-    "cuTensorMapEncodeTiled, as a `const __grid_constant__` parameter or in global memory",
+    "cuTensorMapEncodeTiled, as a `const __grid_constant__` parameter or in global memory, and "
+    "check that call's result",
     Cause.OTHER_RANK: "the copy at {here} has another number of coordinates than its tensor map, "
     "which has {number} axes",
     Cause.MISALIGNED_MAP: "the tensor map of the copy at {here} is misaligned. Its address, its "
@@ -66,6 +67,8 @@ MESSAGES = {
     "bytes past the end of that array. Give it the array's own sizes and strides",
     Cause.MISALIGNED_CORNER: "the box of the copy at {here} starts at column {number}, which is no "
     "multiple of 16 bytes",
+    Cause.NEGATIVE_CORNER: "the box of the store at {here} has a negative coordinate on axis "
+    "{number}. Only a load may start outside the tensor",
     Cause.BAD_SIZE: "the bulk copy at {here} has {number} bytes. It needs a multiple of 16 that "
     "fits in shared memory",
     Cause.MISALIGNED_TILE: "misaligned at {here}: the copy of {thread} uses {place}, whose address "
@@ -81,9 +84,11 @@ MESSAGES = {
     Cause.RELINQUISHED: "{thread} allocates tensor memory at {here}, after "
     "tcgen05.relinquish_alloc_permit",
     Cause.NOT_ALLOCATED: "{thread} uses tensor memory at {here} from column {number}, and not all "
-    "of that is allocated",
+    "of that is allocated. If it has been freed, add a barrier before tcgen05.dealloc",
     Cause.OTHER_LANES: "{thread} uses tensor memory at {here} from lane {number}. Warp w reaches "
     "only the 32 lanes from 32 * (w % 4)",
+    Cause.HIGH_LANES: "{thread} uses tensor memory at {here} from lane {number}, and each block "
+    "has only 128. The lane is taken modulo 128",
     Cause.NEVER_FREED: "{own_block} exits with the tensor memory that it allocated at {here}. Free "
     "it with tcgen05.dealloc",
     Cause.RARE_MAP: "the emulator does not have interleaved tensor maps, or swizzles of over 16 "

@@ -259,7 +259,7 @@ class Launcher:
         state = self.state
         self._arguments.raw = arguments
         state.first_page, state.owners = first_page, self._stamps.owners_address
-        state.next_block = state.pages_used = state.touched_count = 0
+        state.next_block = state.pages_used = state.touched_count = state.has_early_dependents = 0
         state.stop, state.has_changed_memory = _RUNNING, False
         if self._memory_version != self._memory.version:
             self._point_to_memory()

@@ -1,7 +1,6 @@
 """Works out the program and the launches for one problem and one configuration."""
 
 import functools
-import operator
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -89,7 +88,7 @@ def make_plan(
             constants = language.constants(variant.source, names, defined)
         if language.block_size:
             block = (language.block_size(defined), 1, 1)[: len(block)]
-        how = rule.cooperative, layouts, _cluster(rule, grid, names)
+        how = rule.cooperative, layouts, _cluster(rule, names)
         launches.append(Launch(entry, rule.arguments, block, grid, shared, local, build, *how))
     (text, entries), *others = (
         (header + variant.source, tuple(wanted))
@@ -128,12 +127,12 @@ def make_plan(
     )
 
 
-def _cluster(rule: LaunchRule, grid: tuple[int, ...], names: Mapping[str, Any]) -> tuple[int, ...]:
+def _cluster(rule: LaunchRule, names: Mapping[str, Any]) -> tuple[int, ...]:
     if not rule.cluster:
         return ()
     cluster = (*(extent.integer(names) for extent in rule.cluster), 1, 1)[:3]
-    if min(cluster) < 1 or any(map(operator.mod, (*grid, 1, 1), cluster)):
-        raise OutOfRange(f"{rule.entry} would launch grid {grid} in clusters of {cluster}")
+    if min(cluster) < 1:
+        raise OutOfRange(f"{rule.entry} would launch clusters of {cluster}")
     return cluster
 
 

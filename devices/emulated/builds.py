@@ -70,7 +70,10 @@ class Build:
         grid_sync.check_cooperative(launch, launch.entry in self.syncing)
         with translated_errors(self.program):
             check_launch(kernel, launch.grid, launch.block, launch.shared_memory)
+        try:
             check_cluster(kernel, launch.grid, launch.cluster)
+        except BadLaunch as error:
+            raise KernelFault(Status.PAST_LIMIT, f"a card would refuse it: {error}") from None
         lines = {line for site in kernel.sites for line in site.lines} if allowed else ()
         kinds = {line: allowed_kinds(allowed, line) for line in lines}
         return LaunchOrder(

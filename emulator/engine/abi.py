@@ -141,9 +141,10 @@ class Cause(IntEnum):
     NO_BARRIER_IN_WARPGROUP, NOT_INITIALISED, NOT_SHARED, BAD_COUNT = range(10, 14)
     TOO_MANY_ARRIVALS, LACKS_ARRIVALS, LACKS_BYTES, HAS_SPARE_BYTES, NO_SUCH_RANK = range(14, 19)
     NOT_STARTED, HAS_EXITED, EXITS_EARLY, COPY_AT_EXIT, NO_MAP, OTHER_RANK = range(19, 25)
-    MISALIGNED_MAP, BAD_BOX, LARGE_MAP, MISALIGNED_CORNER, BAD_SIZE, MISALIGNED_TILE = range(25, 31)
-    PARTIAL_WARPGROUP, BAD_SHAPE, BAD_COLUMNS, NO_ROOM, RELINQUISHED, NOT_ALLOCATED = range(31, 37)
-    OTHER_LANES, NEVER_FREED, RARE_MAP, RARE_PRODUCT = range(37, 41)
+    MISALIGNED_MAP, BAD_BOX, LARGE_MAP, MISALIGNED_CORNER, NEGATIVE_CORNER = range(25, 30)
+    BAD_SIZE, MISALIGNED_TILE, PARTIAL_WARPGROUP, BAD_SHAPE, BAD_COLUMNS, NO_ROOM = range(30, 36)
+    RELINQUISHED, NOT_ALLOCATED, OTHER_LANES, HIGH_LANES, NEVER_FREED = range(36, 41)
+    RARE_MAP, RARE_PRODUCT = range(41, 43)
 
 
 class Gap(IntEnum):
@@ -252,8 +253,8 @@ class LaunchState(ctypes.Structure):
         (c_uint32, "global_granule_bits"),
         (c_uint32 * 3, "grid block cluster"),
         (c_uint32, "cluster_size blocks shared_bytes dynamic_shared_bytes shared_granule_bits"),
-        (c_uint32, "first_page pages overlapped_page resident_blocks host_threads"),
-        (c_uint32, "groups blocks_to_run seed"),
+        (c_uint32, "first_page pages overlapped_page has_early_dependents"),
+        (c_uint32, "resident_blocks host_threads groups blocks_to_run seed"),
         (c_uint8, "schedule"),
         (c_bool, "is_optimised measures_reach polls is_printing counts_traffic"),
         (c_bool, "has_signals orders_partly runs_tiles user_orders_tiles has_one_input"),

@@ -16,11 +16,12 @@ enum {
     BARRIER_CHANNELS = 512,
 };
 
-// A copy whose bytes an mbarrier has yet to count.
+// A copy whose bytes an mbarrier has yet to count. A tcgen05.commit counts as a copy of one byte.
 typedef struct {
     Record record;
     // And the round in which it was started.
     u32 bytes, round;
+    bool is_commit;
 } Landing;
 
 // Its 64 bits of memory are opaque, so its state is kept here.

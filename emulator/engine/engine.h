@@ -245,6 +245,8 @@ typedef struct {
     u32 first_page, pages;
     // The first page of the launch before this one, if this may start before that has ended.
     u32 overlapped_page;
+    // Whether it has let the next launch start, before it has waited for that earlier one.
+    u32 has_early_dependents;
     u32 resident_blocks, host_threads;
     // How many groups of sharers each granule has, and how many clusters there are to run.
     u32 groups, blocks_to_run;

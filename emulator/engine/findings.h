@@ -109,6 +109,7 @@ enum Cause : u8 {
     BAD_BOX,
     LARGE_MAP,
     MISALIGNED_CORNER,
+    NEGATIVE_CORNER,
     BAD_SIZE,
     MISALIGNED_TILE,
     // Products, and tensor memory.
@@ -119,6 +120,7 @@ enum Cause : u8 {
     RELINQUISHED,
     NOT_ALLOCATED,
     OTHER_LANES,
+    HIGH_LANES,
     NEVER_FREED,
     // What the emulator lacks.
     RARE_MAP,

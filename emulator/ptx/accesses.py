@@ -123,7 +123,9 @@ def _fence(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     if opcode.take("proxy"):
         # Those of tensor maps and of aliases order nothing that the emulator keeps apart.
         if opcode.take("async", "async::generic"):
-            builder.emit("proxy_fence")
+            named = opcode.take("global", "shared::cta", "shared::cluster")
+            space = Space[named.partition("::")[0].upper() or "GENERIC"]
+            builder.emit("proxy_fence", space=space)
         opcode.ignore("")
         return
     flags = _FENCES[opcode.take(*_FENCES)]

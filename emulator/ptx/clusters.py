@@ -42,8 +42,8 @@ def _rank_of_address(builder: Builder, opcode: Opcode, operands: Operands) -> No
 
 def _control_dependents(builder: Builder, opcode: Opcode, operands: Operands) -> None:
     """A dependent launch is taken to start at once, whenever it is let."""
-    if opcode.need("wait", "launch_dependents") == "wait":
-        builder.emit("wait_for_dependencies")
+    action = opcode.need("wait", "launch_dependents")
+    builder.emit("wait_for_dependencies" if action == "wait" else action)
 
 
 INSTRUCTIONS: dict[str, Callable[[Builder, Opcode, Operands], None]] = {

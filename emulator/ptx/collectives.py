@@ -91,10 +91,12 @@ def _match(builder: Builder, opcode: Opcode, operands: Operands) -> None:
 
 
 def _reduce(builder: Builder, opcode: Opcode, operands: Operands) -> None:
-    kind = opcode.type("u32", "s32", "b32")
-    formula = arithmetic.formula_of(
-        f"{opcode.need('add', 'min', 'max', 'and', 'or', 'xor')}.{kind}"
-    )
+    kind = opcode.type("u32", "s32", "b32", "f32")
+    if kind == "f32":
+        operation = opcode.need("min", "max") + ".NaN" * bool(opcode.take("NaN"))
+    else:
+        operation = opcode.need("add", "min", "max", "and", "or", "xor")
+    formula = arithmetic.formula_of(f"{operation}.{kind}")
     mask, (target, value) = _with_mask(builder, opcode, operands)
     slots = [mask, result := builder.target(target), builder.source(value, kind)]
     builder.emit("reduce", slots, [result], Flow.COLLECTIVE, combine=formulas.combiner(formula))

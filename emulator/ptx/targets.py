@@ -11,6 +11,7 @@ _NEEDS = (
     (r"^wgmma\.", "sm_90a", 90),
     (r"^tcgen05\.", "sm_100a", 110),
     (r"\.cta_group::|^clusterlaunchcontrol\.|\.f32x2\b|^st\.bulk", "sm_100a", None),
+    (r"^redux\..*\.f32", "sm_100a", None),
     (r"^(setmaxnreg|tensormap\.replace)\.", "sm_90a", None),
     (r"^(mapa|getctarank|elect|stmatrix|griddepcontrol|tensormap|multimem)\.", "sm_90", None),
     (r"cluster\b|\.bulk\b|\.try_wait\b|_tx\b|\.tensormap\b|^(st|red)\.async\b", "sm_90", None),

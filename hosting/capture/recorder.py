@@ -90,6 +90,8 @@ class _Arguments:
             return [
                 self._value(each, Type(kind.name, kind.extents[1:]), name, owner) for each in value
             ]
+        if "CUtensorMap" in kind.name:
+            raise Undescribable(f"{name} is a tensor map. Describe it by hand, as a `tensor_map`")
         if kind.name == POINTER:
             return self._array_at(int(value), name, self._reader.target_of(owner or "", name))
         if fields := self._reader.structs.get(kind.name):
@@ -240,6 +242,8 @@ class Recorder:
             kernel.built.max_block,
         )
         recording.takes_any_block = works_alone(kernel)
+        recording.architecture = kernel.built.globals.architecture.name
+        recording.cluster = tuple(launch.cluster or kernel.built.cluster)
         if any(array.values.dtype.kind in "iu" for array in arrays):
             function = kernel.optimised.kernel.globals.module.functions[kernel.symbol.name]
             recording.may_take_indices = loads_decide_addresses(function.text or "")

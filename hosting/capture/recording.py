@@ -72,6 +72,9 @@ class Recording:
     # Whether its threads work alone, so that blocks of another size should do as well.
     takes_any_block: bool = False
     max_block: int = 0
+    # The card that was emulated, and the blocks of a cluster along each axis.
+    architecture: str | None = None
+    cluster: tuple[int, ...] = ()
     may_take_indices: bool = True
     # For Triton: its `tl.constexpr` arguments and its options. None for CUDA.
     constants: dict[str, Any] | None = None

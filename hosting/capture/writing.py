@@ -1,6 +1,7 @@
 """Writes a folder for each recorded kernel: its `kernel.yaml`, and its first launch's inputs."""
 
 import itertools
+import math
 import re
 import shutil
 import zipfile
@@ -114,6 +115,13 @@ def _geometry(recording: Recording, sizing: Sizing) -> dict[str, Any]:
     why = f"it was {list(first.grid)}"
     # A tuple is written on one line.
     keys |= {"block": tuple(block), "grid": guess(grid, why) if sizing.names else tuple(grid)}
+    if math.prod(recording.cluster) > 1:
+        keys["cluster"] = recording.cluster
+        keys["constraints"] = [
+            f"({blocks}) % {each} == 0"
+            for blocks, each in zip(grid, recording.cluster, strict=False)
+            if each > 1 and isinstance(blocks, str)
+        ]
     return keys | {"shared_memory": shared}
 
 
@@ -166,6 +174,7 @@ def _draft(recording: Recording) -> Draft:
         "language": _language_of(recording),
         "entry": recording.entry,
         "flags": recording.flags,
+        "arch": recording.architecture if recording.architecture != "sm_80" else None,
         "sizes": sizes,
         "requires": requires,
         **(_tiling if recording.constants else _geometry)(recording, sizing),

@@ -103,7 +103,7 @@ class Launches:
             self._report_plain_launch(launch)
         launcher = self._first_launcher(launch)
         operation = timeline.begin(launch.call, stream, launcher.pages_needed)
-        overlapped_page = timeline.last_launch_in(stream) if launch.overlaps else 0
+        overlapped_page = timeline.overlapped_page_in(stream) if launch.overlaps else 0
         is_alone = not (timeline.has_rivals or overlapped_page)
         if kernel.idle.get(launch[2:]) == self._heap.changes and is_alone:
             kernel.summary.repeats += 1
@@ -119,6 +119,8 @@ class Launches:
         finally:
             self._current = None
         operation.sites = used[-1].kernel.sites
+        if overlapped_page and any(each.state.has_early_dependents for each in used):
+            timeline.pass_overlap_on(operation, overlapped_page)
         timeline.end(operation, used[-1].pages_used)
         self._collect(launch, used, operation)
         if after:

@@ -50,6 +50,8 @@ class Operation:
     kernel: str = ""
     sites: Sequence[Site] = ()
     signals_to_host: bool = False
+    # The first page of the earlier launches that it lets the next one overlap, if any.
+    overlapped_page: int = 0
 
 
 def join(clock: Clock, other: Clock) -> None:
@@ -134,10 +136,16 @@ class Timeline:
         stream.pending.append(operation)
         self._busy[stream.number] = stream
 
-    def last_launch_in(self, stream: Stream) -> int:
-        """Its first page, if the stream's last work is a launch that may be running. Else 0."""
+    def overlapped_page_in(self, stream: Stream) -> int:
+        """The first page of the launches that a dependent one would overlap, or 0 for none."""
         last = stream.pending[-1] if stream.pending else None
-        return max(last.first_page - self._earlier_pages, 0) if last and last.kernel else 0
+        if not (last and last.kernel):
+            return 0
+        page = max(last.overlapped_page or last.first_page, stream.pending[0].first_page)
+        return max(page - self._earlier_pages, 0)
+
+    def pass_overlap_on(self, operation: Operation, overlapped_page: int) -> None:
+        operation.overlapped_page = self._earlier_pages + overlapped_page
 
     def operation_at(self, page: int) -> Operation:
         """For a page that the engine has found to be a rival's."""

@@ -187,6 +187,7 @@ def test_each_wait_and_fence_is_needed(name, mark):
     ("name", "old", "new", "words"),
     [
         ("pipeline", "step % 2", "0", "parity"),
+        ("pipeline", "FENCE()", 'PTX("fence.proxy.async.global;")', "no proxy fence"),
         ("pipeline", "&full, 256", "&full, 272", "expects 16 more bytes"),
         ("pipeline", "&full, 256", "&full, 240", "16 more bytes than expect_tx"),
         ("pipeline", "[%1], 256, [%2]", "[%1], 250, [%2]", "multiple of 16"),
@@ -215,6 +216,35 @@ def test_an_instruction_of_another_architecture_names_that(name, sm, needed):
     assert re.search(
         rf"\.cuh?:\d+.*is not supported on sm_{sm}\. It needs {needed}\b", seen.message
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("space", "verdict"), [("global", "clean"), ("shared::cta", "fault")])
+def test_stores_to_global_memory_need_a_proxy_fence_for_it(space, verdict):
+    body = f"""
+    __shared__ alignas(16) float tile[64]; __shared__ u64 full;
+    if (!t) init(&full, 1), expect(&full, 256);
+    y[t] = x[t]; PTX("fence.proxy.async.{space};"); __syncthreads();
+    if (!t) PTX(LOAD " [%0], [%1], 256, [%2];", AT(tile), "l"(y), AT(&full));
+    wait(&full, 0);
+    """
+    assert verdict_on(body, HELPERS, sm=90).verdict == verdict
+
+
+@pytest.mark.slow
+def test_every_warp_sees_each_phase_of_a_loop_of_commits():
+    def in_a_loop(body):
+        product = 'if (!t) PTX("tcgen05.mma'
+        body = body.replace(product, "for (int s = 0; s < 4; ++s) {" + product)
+        return body.replace("wait(&done, 0);", "wait(&done, s % 2); }")
+
+    assert (seen := seen_of("tcgen05", in_a_loop)).verdict == "clean", seen
+
+
+@pytest.mark.slow
+def test_a_lane_of_tensor_memory_past_127_wraps_with_a_warning():
+    seen = seen_of("tcgen05", lambda body: body.replace("(t / 32 * 32 <<", "(128 + t / 32 * 32 <<"))
+    assert seen.verdict == "fragile" and "from lane 128" in seen.message, seen
 
 
 @pytest.mark.slow
@@ -247,6 +277,17 @@ def test_stmatrix_undoes_ldmatrix_and_can_transpose():
     """  # noqa: E501
     y, _ = run_cuda(body, HELPERS, block=32, y=np.zeros(64, np.float32), sm=90)
     np.testing.assert_array_equal(y, X[:64].reshape(8, 8).T.ravel())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("how", "expected"), [("max", -1), ("min", -31), ("max.NaN", np.nan)])
+def test_sm_100_reduces_floats_across_a_warp(how, expected):
+    body = f"""
+    float mine = t ? -x[t] : nanf("");
+    asm volatile("redux.sync.{how}.f32 %0, %1, 0xffffffff;" : "=f"(y[t]) : "f"(mine));
+    """
+    y, _ = run_cuda(body, block=32, y=np.zeros(32, np.float32), sm=100)
+    np.testing.assert_array_equal(y, np.full(32, expected))
 
 
 FP8_PRODUCT = """

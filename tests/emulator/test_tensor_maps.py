@@ -84,7 +84,8 @@ def boxes(draw):
 def test_a_box_is_the_slice_with_zeros_outside_and_then_swizzled(drawn):
     tensor, box, corner, swizzle = drawn
     tile, target, faults = copied(*drawn)
-    assert not faults
+    assert all("negative coordinate" in fault for fault in faults)
+    assert bool(faults) == (min(corner) < 0)
     places = np.ix_(*(start + np.arange(side) for start, side in zip(corner, box, strict=True)))
     is_inside = functools.reduce(
         np.logical_and, ((at >= 0) & (at < n) for at, n in zip(places, tensor.shape, strict=True))

@@ -58,9 +58,9 @@ static Clock release_of(Warp *warp, Lanes lanes)
     return clock;
 }
 
-// ---- Proxy fences. A clock has a second half, with the plain writes that such a fence has passed
-// on.
-static void order_by_proxy_fence(Warp *warp, Lanes lanes)
+// ---- Proxy fences. A clock has further branches, with the plain writes that such fences have
+// passed on.
+static void order_by_proxy_fence(Warp *warp, Lanes lanes, enum Space space)
 {
     Ordering *ordering = warp->host->ordering;
     if (!warp->launch->has_asynchronous_work) return;
@@ -70,8 +70,10 @@ static void order_by_proxy_fence(Warp *warp, Lanes lanes)
         if (!after || *acquired != before) {
             Clock known = joined(ordering, before = *acquired, progress);
             if (!known) return;
-            ClockNode halves = {.branch[PROXIED] = ordering->nodes[known].branch[0]};
-            after = joined(ordering, before, new_clock(ordering, halves));
+            Clock writes = ordering->nodes[known].branch[0];
+            ClockNode fenced = {.branch[PROXIED_GLOBAL] = space == SHARED ? 0 : writes,
+                                .branch[PROXIED_SHARED] = space == GLOBAL ? 0 : writes};
+            after = joined(ordering, before, new_clock(ordering, fenced));
         }
         *acquired = after;
     }
@@ -93,8 +95,8 @@ static void check_proxy_fence(Warp *warp, Access access, u64 granule, Record wri
 {
     const Ordering *ordering = warp->host->ordering;
     Clock acquired = warp->views[access.lane].acquired;
-    u64 half = (u64)PROXIED << BRANCH_BITS * ordering->top_level;
-    if (is_in_clock(warp, acquired, write, half)) return;
+    u64 branch = access.region->role == IN_SHARED ? PROXIED_SHARED : PROXIED_GLOBAL;
+    if (is_in_clock(warp, acquired, write, branch << BRANCH_BITS * ordering->top_level)) return;
     // CUTLASS's own kernels go from cp.async to wgmma with no fence.
     if (is_of_a_copy(write)) return report_fragile(warp, access, granule, write, NO_PROXY_FENCE);
     Finding found = finding_on(warp, MISSING_FENCE, access, granule, write);

@@ -14,9 +14,10 @@ enum {
     FIRST_CHANNEL_ENTRY,
     FIRST_BULK_ENTRY = 2048,
     ENTRY_BITS = 12,
-    // With asynchronous work, a clock has one more level. This branch of it has the writes that a
-    // proxy fence has come after.
-    PROXIED = 1,
+    // With asynchronous work, a clock has one more level. These branches of it have the writes
+    // that a proxy fence for each kind of memory has come after.
+    PROXIED_GLOBAL = 1,
+    PROXIED_SHARED,
     // Past a gigabyte or so in one table, the launch is left unchecked.
     MOST_ENTRIES = 1 << 25,
 };

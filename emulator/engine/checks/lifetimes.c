@@ -67,7 +67,7 @@ static void check_nothing_outlives(Warp *warp)
             report_at_exit(warp, FRAGILE_WORK, COPY_AT_EXIT, read);
     }
     for (u32 i = 0; i < block->mbarrier_count; ++i)
-        if (block->mbarriers[i].landing_count)
+        if (block->mbarriers[i].landing_count && !block->mbarriers[i].landings->is_commit)
             report_at_exit(warp, FRAGILE_WORK, COPY_AT_EXIT, block->mbarriers[i].landings->record);
     if (block->allocated_columns)
         report_at_exit(warp, BAD_TENSOR_MEMORY, NEVER_FREED, block->last_allocation);

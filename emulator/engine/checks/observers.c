@@ -292,9 +292,14 @@ INLINE void on_barrier_use(Warp *warp, Access access, Record initialised)
         report_conflict(warp, copy_of(access), granule_of(access, 0), initialised);
 }
 
-INLINE void on_proxy_fence(Warp *warp, Lanes lanes)
+INLINE void on_proxy_fence(Warp *warp, Lanes lanes, enum Space space)
 {
-    order_by_proxy_fence(warp, lanes);
+    order_by_proxy_fence(warp, lanes, space);
+}
+
+INLINE void on_dependents_launch(Warp *warp, Lanes lanes)
+{
+    note_early_dependents(warp, lanes);
 }
 
 INLINE void on_dependency_wait(Warp *warp, Lanes lanes)

@@ -20,6 +20,14 @@ INLINE bool may_overlap(Warp *warp, u32 lane)
            !time_in(ordering, warp->views[lane].acquired, key_of_earlier_launch(warp->block));
 }
 
+// The launch after this one may then overlap the one before it too.
+static void note_early_dependents(Warp *warp, Lanes lanes)
+{
+    FOR_LANES(lane, lanes)
+        if (may_overlap(warp, lane))
+            __atomic_store_n(&warp->launch->has_early_dependents, true, __ATOMIC_RELAXED);
+}
+
 RARE void check_overlap(Warp *warp, Access access)
 {
     const LaunchState *launch = warp->launch;

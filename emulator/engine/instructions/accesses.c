@@ -199,5 +199,5 @@ HANDLER(fence)
 
 HANDLER(proxy_fence)
 {
-    on_proxy_fence(warp, lanes);
+    on_proxy_fence(warp, lanes, instruction->space);
 }

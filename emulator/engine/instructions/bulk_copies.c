@@ -251,6 +251,9 @@ HANDLER(store_bulk)
         u64 target = address_in(warp, instruction, COPY_TARGET, lane, GENERIC);
         u64 source = address_in(warp, instruction, COPY_SOURCE, lane, SHARED);
         if (!prepare_copy(&copy, source, target, &map) || !copy.size) continue;
+        for (u32 axis = 0; axis < instruction->count; ++axis)
+            if (copy.corner[axis] < 0)
+                refuse(warp, instruction, lane, BAD_BULK_COPY, NEGATIVE_CORNER, 0, axis);
         copy.sweep.record = bulk_group_record(warp, instruction, lane);
         move_range(&copy, READS, source, 0, copy.size);
         swizzle_tile(&copy, source);

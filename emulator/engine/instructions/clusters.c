@@ -49,6 +49,11 @@ HANDLER(elect)
     }
 }
 
+HANDLER(launch_dependents)
+{
+    on_dependents_launch(warp, lanes);
+}
+
 HANDLER(wait_for_dependencies)
 {
     on_dependency_wait(warp, lanes);

@@ -233,8 +233,7 @@ static bool report_stuck_mbarrier(Block *leader)
             Access access =
                 barrier_access(warp, warp->launch->instructions, 0, warp->awaited.address);
             const Mbarrier *barrier = barrier_in(owner_of(warp, access.address), access);
-            if (!worst || blame_for(barrier) > blame_for(worst))
-                stuck = warp, worst = barrier;
+            if (!worst || blame_for(barrier) > blame_for(worst)) stuck = warp, worst = barrier;
         }
     }
     if (!stuck) return false;

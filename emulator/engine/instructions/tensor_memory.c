@@ -82,6 +82,10 @@ HANDLER(move_tensor_memory)
 {
     u32 address = checked_value(warp, instruction, 1, 0) + instruction->offset;
     u32 first_row = address >> 16, first_column = (u16)address, parts = 1 + instruction->shape[1];
+    // Kernels that are known to work add 128 in the second block of a pair.
+    if (first_row >= TENSOR_LANES)
+        refuse(warp, instruction, 0, FRAGILE_WORK, HIGH_LANES, 0, first_row);
+    first_row %= TENSOR_LANES;
     u32 second_half = get(warp, instruction->slot[2], 0);
     bool is_load = !(instruction->flags & TO_TENSOR_MEMORY);
     Access access = access_of(instruction, ALL_LANES, is_load ? READS : WRITES, 4, 1);
@@ -305,7 +309,10 @@ HANDLER(commit_tensor_products)
         FOR_LANES(rank, multicasts ? (u16)checked_value(warp, instruction, 1, lane) : 1) {
             u64 address = multicasts ? with_rank(own, rank) : own;
             Mbarrier *barrier = barrier_at(warp, instruction, lane, address, work);
-            if (barrier) arrive_at(warp, instruction, lane, address, barrier, 1, 0, clock);
+            if (!barrier) continue;
+            // The products take long enough for each warp to have seen the phase before.
+            arrive_at(warp, instruction, lane, address, barrier, 1, 1, clock);
+            add_landing(warp, instruction, barrier, (Landing){work, .bytes = 1, .is_commit = true});
         }
     }
 }

@@ -57,6 +57,7 @@ class Recorder:
     ) -> Iterator[None]:
         file, name = function.fn.__code__.co_filename, function.fn.__name__
         recording = self._recordings.setdefault((file, name), Recording(name, file, name, []))
+        recording.architecture = launch.kernel.built.globals.architecture.name
         arrays = []
         if not recording.obstacle and len(recording.sightings) < SIGHTINGS_KEPT:
             try:

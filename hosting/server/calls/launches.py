@@ -131,7 +131,11 @@ def attributes(process: Process, result: int, address: int) -> None:
         "ptxVersion": kernel.symbol.image.compiled_for,
         "binaryVersion": process.context.architecture.capability,
         "preferredShmemCarveout": -1,
+        "nonPortableClusterSizeAllowed": int(kernel.most_cluster_blocks > PORTABLE_CLUSTER_BLOCKS),
     }
+    cluster = kernel.required_cluster or kernel.built.cluster
+    for axis, blocks in zip(("Width", "Height", "Depth"), cluster, strict=False):
+        fields[f"requiredCluster{axis}"] = blocks
     process.host.put(result, "struct cudaFuncAttributes", fields)
 
 

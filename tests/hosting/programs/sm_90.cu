@@ -15,6 +15,23 @@ __global__ void follow(const float *x, float *y, bool waits)
     y[threadIdx.x] = x[threadIdx.x];
 }
 
+__global__ void between(bool waits_first)
+{
+    if (waits_first) cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+    cudaGridDependencySynchronize();
+}
+
+__global__ void store_before_the_start(const __grid_constant__ CUtensorMap map)
+{
+    __shared__ alignas(128) float tile[16];
+    for (float &each : tile) each = 1;
+    tma::fence_proxy_async_shared_cta();
+    tma::cp_async_bulk_tensor_2d_shared_to_global(&map, 0, -1, tile);
+    tma::cp_async_bulk_commit_group();
+    tma::cp_async_bulk_wait_group_read<0>();
+}
+
 __global__ void ranks(float *y)
 {
     y[blockIdx.x + gridDim.x * blockIdx.y] = cooperative_groups::this_cluster().block_rank();
@@ -48,6 +65,8 @@ int main(int, char **words)
     if (scenario.find("dependent") == 0) {
         attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attribute.val.programmaticStreamSerializationAllowed = 1;
+        if (scenario.find("dependent chain") == 0)
+            cudaLaunchKernelEx(&how, between, scenario == "dependent chain");
         cudaLaunchKernelEx(&how, follow, x, y, scenario == "dependent");
     } else if (scenario.find("cluster") == 0) {
         attribute.id = cudaLaunchAttributeClusterDimension;
@@ -58,14 +77,15 @@ int main(int, char **words)
         void *function;
         cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
         auto encode = scenario == "map" ? (PFN_cuTensorMapEncodeTiled)function : cuTensorMapEncodeTiled;
-        cuuint64_t extents[] = {16, 4}, strides[] = {scenario == "map" ? 64u : 68u};
+        cuuint64_t extents[] = {16, 4}, strides[] = {scenario == "odd stride" ? 68u : 64u};
         cuuint32_t box[] = {16, 1}, steps[] = {1, 1};
         CUtensorMap map;
         if (encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 2, x, extents, strides, box, steps,
                    CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
                    CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE))
             return 2;
-        second_row<1><<<1, 16, 64>>>(map, y);
+        if (scenario == "negative store") store_before_the_start<<<1, 1>>>(map);
+        else second_row<1><<<1, 16, 64>>>(map, y);
     }
     cudaMemcpy(result, y, sizeof result, cudaMemcpyDeviceToHost);
     for (int i = 0; i < 8; ++i) printf("%g ", result[i]);
