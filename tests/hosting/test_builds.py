@@ -81,7 +81,7 @@ def test_a_makefile_with_separate_compilation_an_archive_and_c():
 def test_the_readmes_example_with_cmake_and_ctest(monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     shutil.copytree(ROOT / "examples/cuda_project", "examples/cuda_project")
-    command = re.search(r"&& gputool run (.*)", (ROOT / "README.md").read_text())[1]
+    command = re.search(r"&& gputool run (sh .*)", (ROOT / "README.md").read_text())[1]
     result = gputool_run(*shlex.split(command), expect=0)
     assert "100% tests passed" in result["stdout"]
     assert result["launches"] == 3 and not of_severity(result, "warning")
