@@ -45,10 +45,10 @@ def load(
 ) -> Kernel:
     """Returns a function that runs `kernel` with the tuned configuration nearest to each call.
 
-    An entry that is stale or from another device is not used: there is a ProfileWarning, and the
-    default runs. With `route`, a call goes to a library where the stored crossovers say that is
-    faster. `variant` and `parameters` fix the configuration, or part of it. Other keywords choose
-    among the kernel's options.
+    An entry that is stale or from another device is not used. If none is left, there is a
+    ProfileWarning, and the default runs. With `route`, a call goes to a library where the stored
+    crossovers say that is faster. `variant` and `parameters` fix the configuration, or part of it.
+    Other keywords choose among the kernel's options.
     """
     spec, dtype, fixed = find_kernel(kernel), dtype_name(dtype), parameters or {}
     # A kernel's own option of either name comes first.

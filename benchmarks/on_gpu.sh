@@ -3,7 +3,7 @@
 #   benchmarks/on_gpu.sh OUT [DEVICE [PART...]]
 #
 # Each part takes under 10 minutes, so name those that you have time for. In order, they are:
-#   first      conformance, the main job, and on CUDA a .cu file, a cooperative launch, Triton,
+#   first      conformance, tuning GEMM, and on CUDA a .cu file, a cooperative launch, Triton,
 #              `load`, streams and PyTorch's tensors; then each catalogue kernel as it is in use
 #   verdicts   the card's and compute-sanitizer's verdicts on each folder in $KERNELS, as JSON.
 #              The default is `examples`. benchmarks/verdicts.py compares them with the emulator's.
