@@ -222,7 +222,7 @@ def test_a_documented_function_that_is_missing_is_named():
         "__cluster_map_shared_multicast(0, 1)": "clusters",
         "__fadd2_rn(a<float2>(), a<float2>())": "`__fadd2_rn`",
         "__nv_fp8_e8m0 scale": "e8m0",
-        "atomicAdd(a<float4 *>(), a<float4>())": "float4 before sm_90",
+        "atomicAdd(a<float4 *>(), a<float4>())": "a vector before sm_90",
         "cudaGetCurrentGraphExec()": "the runtime API",
         "__isConstant(a<void *>())": "`__isConstant`",
     }
