@@ -112,8 +112,9 @@ def run(
     if junit:
         storage.replace_file(junit, view.to_junit(result))
     if sarif:
-        unchecked = [str(each) for each in result.unchecked]
-        storage.replace_file(sarif, to_sarif(annotations.of_run(result), unchecked, emulated=True))
+        troubles = [f"Unchecked: {each}" for each in result.unchecked]
+        troubles += filter(None, [view.ending(result)])
+        storage.replace_file(sarif, to_sarif(annotations.of_run(result), troubles, emulated=True))
     if annotations.is_on_github():
         annotations.show_on_github(annotations.of_run(result))
     raise typer.Exit(INTERRUPTED if result.is_interrupted else result.exit_code)

@@ -106,8 +106,8 @@ def verify(
     if sarif:
         from gputool.cli.views.sarif import to_sarif
 
-        unchecked = [f"{lost.device}: {lost.reason}" for lost in result.unchecked]
-        unchecked += [] if result.cases or result.failures else ["no case could be run"]
+        unchecked = [f"Unchecked: {lost.device}: {lost.reason}" for lost in result.unchecked]
+        unchecked += [] if result.cases or result.failures else ["Nothing could be checked"]
         findings = annotations.of_verification(result)
         replace_file(sarif, to_sarif(findings, unchecked, bool(result.emulated)))
     if annotations.is_on_github():

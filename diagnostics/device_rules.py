@@ -78,7 +78,11 @@ def opencl_drivers(facts: Facts) -> Findings:
     ):
         remedy = "pip install pyopencl pocl-binary-distribution  # or: apt install pocl-opencl-icd"
         evidence = last.detail or "no platform has a device"
-        yield Finding("opencl-no-driver", "warning", "There is no OpenCL driver.", evidence, remedy)
+        message = "There is no OpenCL driver."
+        if (asked := facts.environment.get("POCL_DEVICES")) is not None:
+            message = "OpenCL has no device, and POCL_DEVICES limits which ones PoCL offers."
+            evidence, remedy = f"POCL_DEVICES={asked!r}; {evidence}", "unset POCL_DEVICES"
+        yield Finding("opencl-no-driver", "warning", message, evidence, remedy)
     files = defaultdict(list)
     for icd in facts.icds:
         files[icd.loaded_from].append(icd.file)

@@ -57,8 +57,8 @@ def openmp_binding(facts: Facts) -> Findings:
             f"OpenMP has bound this process, and so every CPU device, to {cores} of "
             f"{started_with} cores."
             if is_pinned
-            else "A program that loads OpenMP, as PyTorch does, is bound to one core with every "
-            "CPU device that it opens.",
+            else "A program that loads OpenMP, as PyTorch does, will be bound to one core. So "
+            "will every CPU device that it opens.",
             " ".join(f"{name}={value}" for name, value in settings.items()),
             f"unset {' '.join(settings)}",
         )

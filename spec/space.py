@@ -162,7 +162,7 @@ class Space(Grid):
         if not found and culprit is not None:
             condition = culprit[1]
             extent = f" found in {PATIENCE_S:g} s" if searched > PATIENCE_S else ""
-            advice = "Loosen it, or list other values."
+            advice = "List values that meet it, or change the sizes."
             if self._held:
                 extent, advice = f"{extent} with {assignments(self._held)}", "Set other values."
             raise EmptySpace(

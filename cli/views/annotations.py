@@ -42,9 +42,8 @@ def _in_project(lines: list[Line]) -> list[Line]:
 def _of_failure(failure: "Failure", level: Level) -> Annotation:
     lines = [Line(failure.file, failure.line)] if failure.file and failure.line else []
     message = "\n".join([*failure.details, failure.reproduce])
-    return Annotation(
-        level, failure.kind, failure.kernel, failure.headline, message, _in_project(lines)
-    )
+    title = f"{failure.kind.replace('_', ' ')}  {failure.headline}"
+    return Annotation(level, failure.kind, failure.kernel, title, message, _in_project(lines))
 
 
 def of_verification(result: "VerifyResult") -> list[Annotation]:

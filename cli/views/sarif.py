@@ -36,16 +36,16 @@ def _result(annotation: Annotation) -> dict[str, Any]:
     }
 
 
-def to_sarif(annotations: Sequence[Annotation], unchecked: Sequence[str], emulated: bool) -> str:
-    """`unchecked` has the reason for each thing that was left unchecked."""
+def to_sarif(annotations: Sequence[Annotation], troubles: Sequence[str], emulated: bool) -> str:
+    """`troubles` are the other reasons why it did not pass, such as what was left unchecked."""
     rules = [
         {"id": kind, "shortDescription": {"text": kind.replace("_", " ").capitalize()}}
         for kind in dict.fromkeys(annotation.kind for annotation in annotations)
     ]
     invocation = {
-        "executionSuccessful": not unchecked,
+        "executionSuccessful": not troubles,
         "toolExecutionNotifications": [
-            {"level": "error", "message": _message(f"Unchecked: {reason}")} for reason in unchecked
+            {"level": "error", "message": _message(trouble)} for trouble in troubles
         ],
     }
     run = {

@@ -36,8 +36,8 @@ def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
     reused = f", {span.reused:,} of them from the journal" if span.reused else ""
     searched, compared = count(span.searched, "size"), count(span.candidates, "candidate")
     say(
-        f"{count(span.measured + span.reused, 'trial')}{reused}: {searched} searched, and "
-        f"{compared} compared at {span.compared:,}.",
+        f"{count(span.measured + span.reused, 'trial')}{reused}: it searched at {searched}, "
+        f"and compared {compared} at {count(span.compared, 'size')}.",
         is_wrapped=True,
     )
     show_failures(span.rejected, bool(span.entries))

@@ -154,6 +154,9 @@ class _Arguments:
         # What it wrote only in part, it must be given.
         array.read |= written[span].reshape(-1, size).any(axis=1) & ~array.written
         array.is_changed = bool(written[span].any())
+        # A write of the value that was there erases the record of a read, as in `y[i] += 0`.
+        if allocation.data[span].tobytes() == array.values.tobytes():
+            array.read |= array.written
 
 
 class Recorder:

@@ -160,7 +160,7 @@ def _draft(recording: Recording) -> Draft:
             array.values, array.written = array.values[:extent], array.written[:extent]
     arguments = [_argument(argument, sizing) for argument in recording.arguments]
     sizes = {
-        name: guess({"default": value, "max": value}, "nothing larger was seen")
+        name: guess({"default": value, "max": value}, "as in the first launch")
         for name, value in sizing.values.items()
     }
     requires = [

@@ -107,7 +107,7 @@ def to_c(profile: Profile, path: Path, kernels: Sequence[Target]) -> tuple[str, 
         if name in (spec.name for spec in specs):
             continue
         if is_users or name not in catalogue_names():
-            notes.append(f"{name} was left out: a profile runs no code, so name it with `kernel=`.")
+            notes.append(f"{name} was left out: give its kernel.yaml or its folder with `kernel=`.")
         else:
             specs.append(find_kernel(name))
     kernels_by_name: dict[str, tuple[KernelSpec, Written, list[EntryWriter]]] = {}

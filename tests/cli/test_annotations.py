@@ -4,7 +4,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from conftest import RIGHT, run
+from conftest import RIGHT, TWICE, run, run_json
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -74,8 +74,25 @@ def test_run_marks_lines_from_the_root_of_the_workspace(tmp_path):
 
 
 @pytest.mark.slow
-def test_what_is_unchecked_is_no_success_in_sarif():
-    run("run", "--sarif", "out.sarif", "true", expect=3, env={})
+def test_a_header_is_not_taken_for_its_namesake(kernel):
+    folder = with_header(kernel(source='#include "store.cuh"\n' + PAST_THE_END, language="cuda"))
+    (folder / "store.cuh").write_text("// Another.\n__device__ int unused;\n")
+    (failure,) = run_json("verify", folder, "--size", 9, expect=1)["failures"]
+    assert (failure["file"], failure["line"]) == (str(folder / "lib/store.cuh"), 2)
+
+
+@pytest.mark.slow
+def test_a_wrong_result_is_marked_in_the_header_that_has_the_kernel(kernel):
+    folder = kernel(source='#include "twice.h"\n')
+    (folder / "twice.h").write_text(TWICE.replace("BODY", RIGHT.replace("2 *", "3 *")))
+    (failure,) = run_json("verify", folder, "--size", 9, "--case", "normal", expect=1)["failures"]
+    assert (failure["file"], failure["line"]) == (str(folder / "twice.h"), 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("command", "code"), [("true", 3), ("false", 1)])
+def test_a_run_that_did_not_pass_is_no_success_in_sarif(command, code):
+    run("run", "--sarif", "out.sarif", command, expect=code, env={})
     (invocation,) = sarif_run()["invocations"]
     assert not invocation["executionSuccessful"] and invocation["toolExecutionNotifications"]
 

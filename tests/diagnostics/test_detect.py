@@ -74,6 +74,12 @@ def test_without_opencl_the_cpu_device_is_the_default(tmp_path):
     assert not result["default_device"].startswith("opencl")
 
 
+@pytest.mark.slow
+def test_a_variable_that_hides_pocls_device_is_named():
+    findings = run_json("detect", env={"POCL_DEVICES": "cuda"})["findings"]
+    assert "unset POCL_DEVICES" in [finding["remedy"] for finding in findings]
+
+
 def test_a_forced_core_type_and_a_blas_that_computes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENBLAS_CORETYPE", "Prescott")
     idle = compiled("libidle.so", "void sgemm_() {} void dgemm_() {}")

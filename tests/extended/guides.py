@@ -41,7 +41,8 @@ def follow(name):
                     output = shell(line, expect=int(line.endswith("# exits 1")))
         elif language == "text":
             for line in text.splitlines():
-                assert line.strip() in output
+                # The name of the SIMD level is this machine's.
+                assert line.strip().removesuffix("AVX2.") in output
         elif language == "diff":
             before, after = sides(text)
             (file,) = (file for file in files if before in file.read_text())

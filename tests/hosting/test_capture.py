@@ -69,6 +69,15 @@ def test_verify_takes_it_as_written(name):
     assert result["passed"] and not result["independent_reference"] and not result["warnings"]
 
 
+def test_an_array_to_which_the_launch_only_added_zero_is_inout():
+    Path("a.cu").write_text("""
+    __global__ void add(int *y, const int *x) { y[threadIdx.x] += *x; }
+    int main() { int *x; cudaMalloc(&x, 24); cudaMemset(x, 0, 24); add<<<1, 5>>>(x + 1, x); }
+    """)
+    gputool_run("--capture", "kernels", "a.cu", expect=0)
+    assert "role: inout" in Path("kernels/add/kernel.yaml").read_text()
+
+
 def test_an_edit_that_breaks_an_awkward_size_is_then_found():
     for name in ("to_capture.cu", "scenarios.h"):
         shutil.copy(PROGRAMS / name, name)

@@ -238,7 +238,7 @@ def test_what_is_left_out_is_said(kernel, device):
     folder, rng = kernel(), np.random.default_rng(0)
     (own,) = entries_for(Problem.create(find_kernel(folder)), device, rng)
     gemm = list(entries_for(Problem.create(find_kernel("gemm")), device, rng))
-    assert "twice was left out: a profile runs no code, so name it with --kernel" in export(
+    assert "twice was left out: give its kernel.yaml or its folder with --kernel" in export(
         [own, gemm[0]]
     )
     stale = own.model_copy(update={"source_hash": "other"})
@@ -263,4 +263,4 @@ def test_a_users_kernel_is_not_taken_for_the_catalogues_of_that_name(device):
     entry = next(entries_for(base, device, np.random.default_rng(0)))
     users = entry.model_copy(update={"path": "mine/kernel.yaml"})
     gemm = next(entries_for(Problem.create(find_kernel("gemm")), device, np.random.default_rng(0)))
-    assert "add was left out: a profile runs no code" in export([users, gemm])
+    assert "add was left out: give its kernel.yaml" in export([users, gemm])
