@@ -1,9 +1,13 @@
 """Every GPU variant of the catalogue as CUDA. `verify all --device emu:0` goes much further."""
 
+import contextlib
+import functools
+
 import pytest
 from conftest import ROOT, suited_problem
 
 import gputool
+from gputool.devices.emulated.choice import architecture_for, as_architecture
 from gputool.devices.status import Status
 from gputool.devices.suitability import default_configuration
 from gputool.devices.worker.handle import Worker
@@ -24,13 +28,21 @@ VARIANTS = [
 
 
 @pytest.fixture(scope="module")
-def emulator():
-    with Worker(Selector("emu:0").choose()[0]) as opened:
-        yield opened
+def emulator_for():
+    """Gives a worker of the architecture that a variant needs."""
+    device = Selector("emu:0").choose()[0]
+    with contextlib.ExitStack() as workers:
+
+        @functools.cache
+        def opened(architecture):
+            return workers.enter_context(Worker(as_architecture(device, architecture)))
+
+        yield lambda variant: opened(architecture_for([[variant]]))
 
 
 @pytest.mark.parametrize(("spec", "variant"), VARIANTS, ids=lambda one: getattr(one, "name", one))
-def test_each_gpu_variant(emulator, oracle, spec, variant):
+def test_each_gpu_variant(emulator_for, oracle, spec, variant):
+    emulator = emulator_for(spec.variants[variant])
     problem = suited_problem(spec, variant, emulator.device)
     job = Job(problem, default_configuration(problem, emulator.device, variant))
     shapes, runner = (
