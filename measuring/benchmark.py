@@ -10,8 +10,9 @@ from gputool.measuring.baselines import FIRST_CALL_LIMIT_S, baselines_on, blas_c
 from gputool.measuring.contest import Contender, load_inputs, time_in_turn
 from gputool.measuring.phases import time_phases
 from gputool.measuring.sampler import StoppingRule, median, per_second
-from gputool.probes.harness import Harness, Subject
+from gputool.probes.harness import Harness
 from gputool.probes.plan.cost import time_limit
+from gputool.probes.plan.subjects import Subject
 from gputool.probes.plan.values import Case
 from gputool.probes.reference.oracle import Oracle
 from gputool.profiles.bench_file import Measurement, Phases, Skipped, Timed

@@ -9,8 +9,9 @@ from gputool.devices.status import KernelFault
 from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.measuring.sampler import StoppingRule, sample, sample_plan
-from gputool.probes.harness import Harness, Subject, as_computed, plan_for
+from gputool.probes.harness import Harness
 from gputool.probes.judge import guards
+from gputool.probes.plan.subjects import Subject, as_computed, plan_for
 from gputool.probes.plan.values import Case
 from gputool.probes.reference.expectation import Expectation
 from gputool.spec.plan import Plan, Program

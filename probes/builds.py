@@ -15,7 +15,7 @@ from gputool.devices.worker.child import announce
 from gputool.devices.worker.concurrency import side_by_side
 from gputool.devices.worker.supervisor import Supervisor, call_in_child
 from gputool.messages.errors import DeviceError, UsageError
-from gputool.probes.harness import plan_for
+from gputool.probes.plan.subjects import plan_for
 from gputool.probes.plan.suiting import first_suited
 from gputool.probes.plan.values import Case
 from gputool.probes.report import Skip

@@ -9,32 +9,26 @@ from pathlib import Path
 
 import numpy as np
 
-from gputool.devices.capacity import check_plan
 from gputool.devices.checking import Method
-from gputool.devices.observations import Observation
-from gputool.devices.protocol import DeviceInfo
 from gputool.devices.sanitizers import Sanitizer
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import Session
-from gputool.messages.errors import UsageError
 from gputool.probes.judge import guards, symptoms
+from gputool.probes.outcome import Outcome, as_fragile, graded, uncompared
 from gputool.probes.plan.cost import host_obstacle, time_limit
-from gputool.probes.plan.forecast import Cost
-from gputool.probes.plan.patterns import PATTERNS
-from gputool.probes.plan.values import Case, inputs_that_get
+from gputool.probes.plan.subjects import Subject, as_computed, as_the_case_runs, plain_plan
+from gputool.probes.plan.values import Case
 from gputool.probes.reference.default_results import DefaultResults
 from gputool.probes.reference.expectation import Expectation
 from gputool.probes.reference.oracle import Oracle, OutOfReach
 from gputool.source.line_marks import quote_lines
-from gputool.spec.conditions import Autotuning, Conditions, Twist
+from gputool.spec.conditions import Autotuning, Twist
 from gputool.spec.model import Baseline, Configuration
-from gputool.spec.plan import Arrays, Bytes, Plan, span_bytes
-from gputool.spec.planning import baseline_plan, make_plan
+from gputool.spec.plan import Bytes, Plan, span_bytes
 from gputool.spec.schema import Tolerance
 
-Subject = Configuration | Baseline
 # Libraries are free to use methods, such as Winograd's, that only have a normwise bound.
 LIBRARY_TOLERANCE = Tolerance(normwise=True)
 KEPT_OUTPUT_ELEMENTS = 2**21
@@ -45,64 +39,6 @@ _FROM_ITSELF = (
     "The expected value is from another run of this configuration, in which outputs, scratch and "
     "the memory around each array started as zeros."
 )
-
-
-@dataclass(frozen=True)
-class Outcome:
-    case: Case
-    status: Status
-    message: str = ""
-    milliseconds: float = 0.0
-    reference: Cost = Cost()  # noqa: RUF009
-    # Each field, flat, as a run that ended but was not right left them.
-    outputs: Arrays = field(default_factory=dict, compare=False)
-    # The end of what the kernel printed.
-    printed: str = ""
-    observation: Observation | None = field(default=None, compare=False)
-    # Set where its case is too large to run, and so cannot be shrunk or experimented on.
-    is_final: bool = False
-    # With `reference: default`, the default and its failure of this case, if that is another
-    # configuration. This one's values were then not compared.
-    failed_default: "tuple[Configuration, Outcome] | None" = field(default=None, compare=False)
-
-    def saying(self, more: str) -> "Outcome":
-        return dataclasses.replace(self, message=f"{self.message}\n{more}")
-
-
-def uncompared(case: Case, reason: str) -> Outcome:
-    return Outcome(case, Status.OUT_OF_REACH, f"its values were not checked, as {reason}")
-
-
-def as_computed(case: Case, subject: Subject) -> Case:
-    """The arguments may depend on a configuration's parameters."""
-    return case.under(subject.parameters) if isinstance(subject, Configuration) else case
-
-
-def plan_for(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
-    """Raises KernelFault if it cannot be run."""
-    return _as_the_case_runs(_plain_plan(case, subject, device), case)
-
-
-def _plain_plan(case: Case, subject: Subject, device: DeviceInfo) -> Plan:
-    try:
-        if isinstance(subject, Baseline):
-            plan = baseline_plan(case.problem, subject)
-        else:
-            plan = make_plan(case.problem, subject, device.facts, case.scalars)
-    except UsageError as error:
-        raise KernelFault(Status.NOT_APPLICABLE, str(error)) from None
-    check_plan(plan, device)
-    return plan
-
-
-def _as_the_case_runs(plan: Plan, case: Case) -> Plan:
-    if not case.is_optimised:
-        plan = dataclasses.replace(
-            plan, program=dataclasses.replace(plan.program, is_optimised=False)
-        )
-    if case.twist is not Twist.NONE:
-        plan = dataclasses.replace(plan, conditions=Conditions(case.twist, case.seed))
-    return plan
 
 
 @dataclass(frozen=True)
@@ -134,8 +70,8 @@ class Harness:
         """As `plan_for`."""
         key = (case.problem, subject, *case.scalars.items())
         if key not in self._plans:
-            self._plans[key] = _plain_plan(case, subject, self.worker.device)
-        return _as_the_case_runs(self._plans[key], case)
+            self._plans[key] = plain_plan(case, subject, self.worker.device)
+        return as_the_case_runs(self._plans[key], case)
 
     def prepare(self, case: Case, subject: Subject, reference_limit_s: float | None) -> None:
         """For a case that is soon to run."""
@@ -164,12 +100,14 @@ class Harness:
             self.plan(case, subject)
             expectation = self._expect(case, reference_limit_s)
             if isinstance(expectation, DefaultResults):
-                return self._graded(self._run_beside_default(case, subject, expectation, limit_s))
-            return self._graded(self._attempt(case, subject, expectation, limit_s))
+                return graded(
+                    self._run_beside_default(case, subject, expectation, limit_s), self.strict
+                )
+            return graded(self._attempt(case, subject, expectation, limit_s), self.strict)
         except (OutOfReach, MemoryError) as error:
             return Outcome(case, Status.OUT_OF_REACH, str(error) or "memory ran out")
         except KernelFault as fault:
-            return self._graded(Outcome(case, fault.status, fault.message))
+            return graded(Outcome(case, fault.status, fault.message), self.strict)
 
     def _expect(self, case: Case, limit_s: float | None) -> Expectation:
         device = self.worker.device
@@ -220,7 +158,7 @@ class Harness:
         cause = checked.message.partition("\n")[0]
         reason = f"the default configuration, {default}, {fate}: {cause}"
         outcome = self._run_uncompared(case, subject, results, limit_s, reason)
-        failure = (default, self._graded(checked)) if checked.status.is_failure else None
+        failure = (default, graded(checked, self.strict)) if checked.status.is_failure else None
         return dataclasses.replace(outcome, failed_default=failure)
 
     def _run_default(
@@ -242,22 +180,6 @@ class Harness:
         if outcome.status.is_right or outcome.status.is_mild:
             return uncompared(case, reason)
         return outcome
-
-    def _graded(self, outcome: Outcome) -> Outcome:
-        """Some failures are only warnings."""
-        case = outcome.case
-        is_the_kernels = outcome.status.is_failure and outcome.status.kind != "build_failure"
-        if is_the_kernels and case.twist is not Twist.NONE:
-            outcome = outcome.saying(f"This was {_twist_of(outcome).value}.")
-            if _twist_of(outcome) in (Twist.SPLIT, Twist.AUTOTUNED):
-                return self._as_fragile(outcome)
-        if is_the_kernels and (note := _outside_scale(case)):
-            return self._as_fragile(outcome.saying(note))
-        return outcome
-
-    def _as_fragile(self, outcome: Outcome) -> Outcome:
-        status = Status.TOO_FRAGILE if self.strict else Status.FRAGILE
-        return dataclasses.replace(outcome, status=status)
 
     def _run(
         self, case: Case, subject: Subject, expectation: Expectation, limit_s: float
@@ -283,7 +205,7 @@ class Harness:
             outcome = _with_notes_and_lines(outcome, plan)
         elif outcome.observation and (warnings := outcome.observation.warnings):
             message = quote_lines("\n".join(warnings), plan.program.text)
-            outcome = self._as_fragile(dataclasses.replace(outcome, message=message))
+            outcome = as_fragile(dataclasses.replace(outcome, message=message), self.strict)
         # The expectation may be that of an equal case, which differs in how it is built.
         return dataclasses.replace(outcome, case=case)
 
@@ -403,13 +325,6 @@ class Harness:
                 raise KernelFault(Status.MACHINE_FAILED, f"{tool.name} ended with no summary")
 
 
-def _twist_of(outcome: Outcome) -> Twist:
-    """A kernel that cannot tell which lanes run together is shuffled, in place of being split."""
-    was_split = outcome.observation and outcome.observation.has_split_lanes
-    twist = outcome.case.twist
-    return Twist.SHUFFLED if twist is Twist.SPLIT and not was_split else twist
-
-
 def _left_by(
     tuning: Autotuning | None, plan: Plan, regions: Sequence[Region], memory: Bytes
 ) -> dict[Region, Bytes]:
@@ -435,17 +350,3 @@ def _with_notes_and_lines(failure: Outcome, plan: Plan) -> Outcome:
         for note in list(failure.observation.notes.values())[:NOTES_SHOWN]:
             failure = failure.saying(f"Note: {note}")
     return dataclasses.replace(failure, message=quote_lines(failure.message, plan.program.text))
-
-
-def _outside_scale(case: Case) -> str | None:
-    """Why a failure of this case is only a warning. A range that holds the values rules them in."""
-    pattern, names = PATTERNS[case.pattern], inputs_that_get(case.pattern, case.problem)
-    unranged = [
-        array.name for array in case.problem.spec.arrays if array.name in names and not array.range
-    ]
-    if not (pattern.is_extreme and unranged):
-        return None
-    return (
-        f"The inputs have {pattern.holds}: look for {pattern.suggests}. A `range` on "
-        f"{', '.join(unranged)} rules such values out, or makes this a failure if it holds them."
-    )

@@ -13,9 +13,10 @@ from gputool.devices.status import KernelFault, Status
 from gputool.devices.suitability import fits
 from gputool.devices.worker.supervisor import Cancelled
 from gputool.messages.errors import UsageError
-from gputool.probes.harness import Harness, Outcome, uncompared
+from gputool.probes.harness import Harness
 from gputool.probes.ladders import affords_next, has_long_sums, next_launch_s, steps_of
 from gputool.probes.largest import LargestSizes, NotChecked
+from gputool.probes.outcome import Outcome, uncompared
 from gputool.probes.plan.cases import (
     CasePlan,
     Job,

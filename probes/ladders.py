@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gputool.devices.machine import available_memory
-from gputool.probes.harness import Outcome
 from gputool.probes.judge.tolerance import reduction_depth
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.effort import Effort
 from gputool.probes.plan.forecast import next_amount, next_cost
 from gputool.probes.reference.oracle import Oracle

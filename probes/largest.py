@@ -13,7 +13,8 @@ from gputool.devices.observations import Observation
 from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.session import Session
 from gputool.messages.errors import UsageError
-from gputool.probes.harness import Harness, Outcome
+from gputool.probes.harness import Harness
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.cases import Job, Settings, Sizing
 from gputool.probes.plan.sizes import SizeChooser
 from gputool.probes.plan.values import Case

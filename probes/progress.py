@@ -5,7 +5,7 @@ import math
 import threading
 import time
 
-from gputool.probes.harness import Outcome
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.cases import Job
 from gputool.spec.model import Variant
 from gputool.spec.plan import assignments

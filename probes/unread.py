@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gputool.probes.harness import Outcome
+from gputool.probes.outcome import Outcome
 
 _STRIDE = re.compile(r"(?i)stride|pitch|^ld_?\w$")
 

@@ -22,8 +22,9 @@ from gputool.fleet.handles import Unchecked
 from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation, explain, merged
 from gputool.probes.explain.grouping import Run
-from gputool.probes.harness import Harness, Outcome
+from gputool.probes.harness import Harness
 from gputool.probes.job_runner import JobResult
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.cases import Job, Part, Settings, Sizing
 from gputool.probes.progress import Meter
 from gputool.probes.reference.oracle import Oracle

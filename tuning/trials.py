@@ -21,11 +21,13 @@ from gputool.messages.errors import DeviceError, UsageError
 from gputool.probes.explain import grouping
 from gputool.probes.explain.explanation import Explanation
 from gputool.probes.explain.grouping import Run
-from gputool.probes.harness import Harness, Outcome, plan_for, uncompared
+from gputool.probes.harness import Harness
 from gputool.probes.job_runner import JobResult, JobRunner, combined
+from gputool.probes.outcome import Outcome, uncompared
 from gputool.probes.plan.cases import Job, Part, Settings
 from gputool.probes.plan.cost import host_bytes, time_limit
 from gputool.probes.plan.served import Served
+from gputool.probes.plan.subjects import plan_for
 from gputool.probes.plan.values import Case
 from gputool.probes.reference.default_runs import default_at
 from gputool.probes.reference.oracle import Oracle

@@ -10,9 +10,9 @@ import numpy as np
 
 from gputool.probes.explain import locations
 from gputool.probes.explain.grouping import Run
-from gputool.probes.harness import Outcome
 from gputool.probes.judge import guards
 from gputool.probes.judge.tolerance import Judge
+from gputool.probes.outcome import Outcome
 from gputool.probes.reference.child import widened
 from gputool.probes.reference.oracle import Oracle
 from gputool.probes.reference.outputs import assembled

@@ -11,8 +11,9 @@ from gputool.probes.explain import evidence, shrinking
 from gputool.probes.explain.grouping import Run
 from gputool.probes.explain.hints import Investigation, size_limit
 from gputool.probes.explain.second_opinion import consult
-from gputool.probes.harness import Harness, Outcome
+from gputool.probes.harness import Harness
 from gputool.probes.job_runner import JobRunner
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.cases import Job, Settings, Sizing
 from gputool.probes.plan.values import Case
 from gputool.probes.reference.oracle import OutOfReach

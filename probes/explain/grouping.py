@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gputool.probes.harness import Outcome
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.cases import Job
 from gputool.probes.plan.patterns import PATTERNS
 from gputool.probes.plan.values import Case

@@ -9,7 +9,7 @@ from typing import Any
 from gputool.devices.status import Status
 from gputool.probes.explain.grouping import Run
 from gputool.probes.explain.value_causes import WRONG_NUMBERS, Experiment, ValueCauses
-from gputool.probes.harness import Outcome
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.patterns import PATTERNS
 from gputool.probes.plan.sizes import SizeChooser
 from gputool.probes.plan.values import Case

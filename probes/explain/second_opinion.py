@@ -8,7 +8,8 @@ from gputool.devices.status import Status
 from gputool.devices.worker.handle import Worker
 from gputool.messages.errors import DeviceError
 from gputool.probes.explain.grouping import Run
-from gputool.probes.harness import Harness, Outcome
+from gputool.probes.harness import Harness
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.effort import Effort
 from gputool.probes.reference.oracle import Oracle
 from gputool.probes.sanitizers import sanitizers_for

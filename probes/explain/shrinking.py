@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from gputool.devices.status import Status
 from gputool.probes.explain.hints import COUNTER_LIMITS
-from gputool.probes.harness import Outcome
 from gputool.probes.job_runner import VARYING
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.sizes import SizeChooser
 from gputool.probes.plan.values import Case
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from gputool.devices.status import Status
 from gputool.messages.errors import UsageError
 from gputool.probes.explain.grouping import Run
-from gputool.probes.harness import Outcome
 from gputool.probes.judge.symptoms import judge_outputs
+from gputool.probes.outcome import Outcome
 from gputool.probes.plan.patterns import PATTERNS
 from gputool.probes.plan.values import Case, inputs_that_get
 from gputool.probes.reference.expectation import largest_finite
