@@ -19,6 +19,10 @@ def init(
         Path | None,
         typer.Option("--output", "-o", metavar="FOLDER", help="[default: the source's folder]"),
     ] = None,
+    define: Annotated[
+        list[str] | None,
+        typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro, also in the draft."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Draft a kernel.yaml and a reference for your kernel.
@@ -34,14 +38,20 @@ def init(
     """
     from gputool.cli import terminal
     from gputool.messages.commands import command_line
+    from gputool.messages.errors import UsageError
     from gputool.scaffolding.draft import write
     from gputool.scaffolding.from_source import draft_from_source
     from gputool.scaffolding.from_t1 import draft_from_t1
     from gputool.scaffolding.from_triton import draft_from_triton
 
     drafters = {".json": draft_from_t1, ".py": draft_from_triton}
-    drafter = drafters.get(source.suffix.lower(), draft_from_source)
-    written = write(drafter(source, entry), output or source.parent)
+    if not (drafter := drafters.get(source.suffix.lower())):
+        draft = draft_from_source(source, entry, define or ())
+    elif define:
+        raise UsageError(f"{source} has no macros, so leave out -D.")
+    else:
+        draft = drafter(source, entry)
+    written = write(draft, output or source.parent)
     if as_json:
         terminal.print_json(written)
         return

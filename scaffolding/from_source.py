@@ -1,7 +1,7 @@
 """Drafts a kernel's description from its signature."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +27,31 @@ _USED_AS_A_TYPE = re.compile(r"\b(\w++)(?=\s++[A-Za-z_]|\s*+\*\s*+\))")
 _IMAGE_TYPES = {"f": "float32", "h": "float16", "i": "int32", "ui": "uint32"}
 
 
-def draft_from_source(path: Path, entry: str | None) -> Draft:
+def draft_from_source(path: Path, entry: str | None, macros: Sequence[str] = ()) -> Draft:
+    """`macros` are as a compiler's -D takes them."""
     readable = {ending: found for ending, found in languages_by_ending().items() if found.dialect}
     if (ending := path.suffix.lower()) not in readable:
         raise UsageError(f"{path}: {unknown('file ending', ending, [*readable, '.py', '.json'])}")
-    source = preprocess(path, readable[ending])
+    source = preprocess(path, readable[ending], dict(map(_name_and_value, macros)))
     kernels = source.tree.kernels()
+    if not kernels and source.mentions_a_kernel:
+        raise UsageError(
+            f"{path}: no kernel is left once its macros are expanded. If it stands behind an #if, "
+            "define the macro with -D."
+        )
     if entry and "<" in entry:
         raise UsageError(
             f"`entry=` takes {function_of(entry)} alone. Its arguments go in the draft."
         )
     entry = chosen_kernel(path, kernels, entry, "__kernel or __global__")
     return _Drafter(source, readable[ending], kernels[entry], kernels.values()).draft(path)
+
+
+def _name_and_value(macro: str) -> tuple[str, str]:
+    name, is_given, value = macro.partition("=")
+    if not name.isidentifier():
+        raise UsageError(f"-D takes NAME or NAME=VALUE, and '{name}' is not the name of a macro.")
+    return name, value if is_given else "1"
 
 
 def chosen_kernel(path: Path, kernels: Collection[str], entry: str | None, kind: str) -> str:
@@ -112,7 +125,8 @@ class _Drafter:
             "structs": self._structs,
             "sizes": {name: guess(extent, "a size, and its default") for name in sizes},
             "parameters": parameters,
-            "defines": {name: guess("'float'", "a type") for name in self._type_macros},
+            "defines": {name: repr(value) for name, value in self._source.given_macros.items()}
+            | {name: guess("'float'", "a type") for name in self._type_macros},
             "block": guess(block, "work-items in a work-group"),
             "grid": guess(grid, "work-groups"),
             "shared_memory": has_shared and guess(f"4 * {' * '.join(block)}", "its bytes"),

@@ -109,7 +109,7 @@ class _Importer:
         self._signatures: dict[str, Signature] = {}
         self._parameters: dict[str, list[Value]] = {}
         with self._or_left_out("the signature in KernelFile"):
-            self._signatures = preprocess(self._source, self._language).tree.kernels()
+            self._signatures = preprocess(self._source, self._language, {}).tree.kernels()
         for parameter in file.ConfigurationSpace.TuningParameters:
             values = [parameter.Default if isinstance(parameter.Default, int | float | str) else 1]
             with self._or_left_out(f"the values of {parameter.Name}, {str(parameter.Values)[:80]}"):

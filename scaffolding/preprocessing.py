@@ -1,6 +1,7 @@
 """Expands a source's macros, and finds those that it expects from outside."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ _BUILT_IN = re.compile(
 )
 # Capitals, a name in Kernel Tuner's manner, or a type in OpenCV's.
 _LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9_]*|[a-z]\w*_\w+|[a-z]+T\d?")
+_KERNEL = re.compile(r"\b(__global__|__kernel)\b")
 _QUOTED_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*"(.+?)"')
 # Neither a member nor a function.
 _PLAIN_NAME = re.compile(r"(?<![\w.:])(?<!->)[A-Za-z_]\w*\b(?!\s*(?:\(|::))", re.ASCII)
@@ -38,14 +40,19 @@ class Source:
     defaults: dict[str, int]
     # The user's headers that are not beside it.
     missing_headers: list[str]
+    # Those that the user gave, each with its value.
+    given_macros: Mapping[str, str]
+    # Before any `#if` is applied.
+    mentions_a_kernel: bool
 
 
-def preprocess(path: Path, language: Language) -> Source:
+def preprocess(path: Path, language: Language, macros: Mapping[str, str]) -> Source:
     assert language.dialect
     pasted = language.dialect.paste([path], [])
     text = code_and_directives(pasted)
     try:
-        code, compared = expand_macros(text, language.predefined_macros)
+        given = (f"{name} {value}" for name, value in macros.items())
+        code, compared = expand_macros(text, [*language.predefined_macros, *given])
     except TooManyTokens:
         raise UsageError(
             f"{path}: with its headers and macros it has over {MOST_TOKENS:,} tokens, which is too "
@@ -61,6 +68,6 @@ def preprocess(path: Path, language: Language) -> Source:
         for name in dict.fromkeys([*used, *compared])
         if name not in known and not _BUILT_IN.fullmatch(name)
     ]
-    defaults = {name: int(value) for name, value in _DEFAULT.findall(text)}
+    defaults = {name: int(value) for name, value in _DEFAULT.findall(text) if name not in macros}
     missing = list(dict.fromkeys(_QUOTED_INCLUDE.findall(pasted)))
-    return Source(code, tree, undefined, defaults, missing)
+    return Source(code, tree, undefined, defaults, missing, macros, bool(_KERNEL.search(text)))

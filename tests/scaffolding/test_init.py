@@ -110,6 +110,7 @@ def test_a_cuda_template_with_a_symbol():
     ("text", "entry", "message"),
     [
         ("void f() {}", None, "defines no"),
+        ("#if WIDE\n__kernel void a() {}\n#endif", None, "behind an #if.* -D"),
         ("kernel void a() {} kernel void b() {}", None, "several kernels.*a, b"),
         ("kernel void sum() {}", "sun", "Did you mean 'sum'"),
     ],
@@ -117,6 +118,18 @@ def test_a_cuda_template_with_a_symbol():
 def test_which_kernel(text, entry, message):
     with pytest.raises(gputool.UsageError, match=message):
         drafted(text, entry=entry)
+
+
+def test_a_macro_from_the_command_line_picks_the_kernel_and_stays_in_the_draft():
+    Path("k.cl").write_text(
+        "#if VERSION == 2 && defined(SAFE)\n"
+        "__kernel void twice(int n, __global const T *x, __global T *y)\n"
+        "{ long i = get_global_id(0); if (i < n) y[i] = 2 * x[i]; }\n#endif\n"
+    )
+    run("init", "k.cl", "-D", "VERSION=2", "-D", "SAFE", "-DT=float")
+    assert "VERSION" not in yaml.safe_load(Path("kernel.yaml").read_text())["parameters"]
+    Path("reference.py").write_text("def twice(x):\n    return 2 * x\n")
+    assert run_json("verify", ".", "--size", 9, "--case", "normal")["cases"]
 
 
 def test_a_t1_file_is_read_and_never_run():
@@ -177,7 +190,7 @@ def test_what_a_source_declares_is_not_taken_for_a_macro(tmp_path):
         "__global__ void k(float *y) { wmma::fragment<wmma::matrix_a, 16, half> a_frag;\n"
         "fill(a_frag); y[0] = reduce(y, sum_op); y[1] = 0 < y[2] && y[3] > tile_size; }"
     )
-    assert preprocess(path, CUDA).undefined == ["tile_size"]
+    assert preprocess(path, CUDA, {}).undefined == ["tile_size"]
 
 
 def test_macros_that_multiply_are_refused():
