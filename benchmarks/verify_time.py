@@ -1,11 +1,11 @@
-"""How long `verify` takes beside an earlier release, and on each edit of a kernel.
+"""How long `verify` takes at first, and on each edit of a kernel.
 
-    pip install --no-deps --target RELEASE CHECKOUT_OF_THE_RELEASE
-    python benchmarks/verify_time.py cold RELEASE FOLDER... [--rounds 2]
+    python benchmarks/verify_time.py cold FOLDER... [--rounds 2] [--release RELEASE]
     python benchmarks/verify_time.py edits FOLDER...
 
-Each FOLDER is as for faults.py. `cold` verifies its correct kernels with both versions in turn, and
-with no kernel in any cache. It takes the best of the rounds, as the first may build the engine.
+Each FOLDER is as for faults.py. `cold` verifies its correct kernels with no kernel in any cache.
+It takes the best of the rounds, as the first may build the engine. It times another version in
+turn, if `pip install --no-deps --target RELEASE CHECKOUT` has put one in RELEASE.
 `edits` times a second run of each correct kernel, and the first failure that a faulty one shows.
 """
 
@@ -52,20 +52,23 @@ def seconds_to_first_failure(kernel):
 
 
 def cold(arguments):
-    ratios = []
+    ratios, firsts = [], []
     for kernel in labelled_kernels(arguments.folders, "correct"):
         times = {arguments.release: [], None: []}
         for _ in range(arguments.rounds):
             for release, taken in times.items():
                 forget_kernels()
                 taken.append(seconds_to_pass(kernel, release))
-        before, now = map(min, times.values())
-        if before == math.inf:
-            print(f"{kernel.name:24}is left out, as the release fails it", flush=True)
+        before, now = min(times[arguments.release]), min(times[None])
+        firsts.append(now)
+        if not arguments.release or before == math.inf:
+            print(f"{kernel.name:24}{now:6.1f} s", flush=True)
             continue
         ratios.append(before / now)
         print(f"{kernel.name:24}{before:6.1f} s, now {now:4.1f} s: {ratios[-1]:.1f}x", flush=True)
-    print(f"{len(ratios)} kernels: geometric mean {statistics.geometric_mean(ratios):.2f}x")
+    summary("a first run", firsts)
+    if ratios:
+        print(f"{len(ratios)} kernels: geometric mean {statistics.geometric_mean(ratios):.2f}x")
 
 
 def summary(what, times):
@@ -91,10 +94,10 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands = parser.add_subparsers(required=True)
-    beside_release, on_edits = commands.add_parser("cold"), commands.add_parser("edits")
-    beside_release.add_argument("release", type=Path)
-    beside_release.add_argument("--rounds", type=int, default=2)
-    for command, run in ((beside_release, cold), (on_edits, edits)):
+    at_first, on_edits = commands.add_parser("cold"), commands.add_parser("edits")
+    at_first.add_argument("--release", type=Path)
+    at_first.add_argument("--rounds", type=int, default=2)
+    for command, run in ((at_first, cold), (on_edits, edits)):
         command.add_argument("folders", type=Path, nargs="+")
         command.set_defaults(run=run)
     arguments = parser.parse_args()
