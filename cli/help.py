@@ -1,8 +1,8 @@
-"""The list of commands in `gputool --help`, grouped by the job that each one does."""
+"""Lays out `--help`: the commands by job, and each command's arguments."""
 
 from typing import Any
 
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 JOBS = {
     "Check kernels": ("run", "verify", "init", "build"),
@@ -22,3 +22,18 @@ class CommandsByJob(TyperGroup):
             ]
             with formatter.section(job):
                 formatter.write_dl(rows)
+
+
+class Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Typer would show each argument's Python type, such as list[str]."""
+        arguments, options = [], []
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, TyperArgument):
+                arguments.append((parameter.metavar or parameter.name or "", parameter.help or ""))
+            elif row := parameter.get_help_record(ctx):
+                options.append(row)
+        for title, rows in (("Arguments", arguments), ("Options", options)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)

@@ -27,7 +27,7 @@ from gputool.cli import (
 )
 from gputool.cli import run as run_command
 from gputool.cli.failures import exit_with
-from gputool.cli.help import CommandsByJob
+from gputool.cli.help import Command, CommandsByJob
 from gputool.cli.streams import guard_streams
 from gputool.messages.errors import UsageError
 
@@ -59,8 +59,8 @@ for command in (
     report.report,
     export.export,
 ):
-    app.command()(command)
-app.command(context_settings=run_command.SETTINGS)(run_command.run)
+    app.command(cls=Command)(command)
+app.command(cls=Command, context_settings=run_command.SETTINGS)(run_command.run)
 
 
 def _show_version(asked: bool) -> None:

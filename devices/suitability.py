@@ -64,7 +64,7 @@ def default_configuration(
                 return found
             reasons.append(f"{variant.name} is past the device's limits")
         except EmptySpace as error:
-            reasons.append(str(error))
+            reasons.append(str(error).removesuffix("."))
     because = "; ".join(dict.fromkeys(filter(None, reasons)))
     what = f"{problem}, as the variant {variant_name}," if variant_name else problem
     raise UsageError(f"No configuration of {what} can run on {device}: {because}.")

@@ -82,7 +82,9 @@ def _with_triton(plan: Plan, target: DeviceInfo) -> _Builds:
 
 
 def _with_numba(plan: Plan, target: DeviceInfo) -> _Builds:
-    raise UsageError("Numba builds only for a card that is there. Use `verify` on the emulator.")
+    raise UsageError(
+        "A Numba kernel is built only for a card in this machine. With none, use `verify`."
+    )
 
 
 # The languages that bring a compiler of their own.

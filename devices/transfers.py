@@ -43,7 +43,7 @@ def to_host(backend: Backend, array: Any) -> NDArray[Any]:
 
 def to_device(backend: Backend, host: NDArray[Any]) -> Any:
     if host.dtype.kind not in "biufcV" or host.dtype.hasobject:
-        raise UsageError(f"A device cannot hold an array of {host.dtype}.")
+        raise UsageError(f"A device cannot hold an array of {host.dtype}. Convert it with astype.")
     dtype = host.dtype if host.dtype.isnative else host.dtype.newbyteorder("=")
     buffer = backend.allocate(host.nbytes, pooled=True)
     backend.upload(buffer, span_bytes(np.ascontiguousarray(host, dtype)))
@@ -105,7 +105,9 @@ def _lend(
             value = loans.new_output(array)
         if isinstance(value, np.ndarray):
             if array.role != "in" and not value.flags.writeable:
-                raise UsageError(f"The array {array.name} is an output, but is read-only.")
+                raise UsageError(
+                    f"The array {array.name} is an output, but is read-only. Pass a copy."
+                )
             if loans.takes(value) and is_laid_out(value, array):
                 buffers[array.name] = loans.lend(array, value)
 
@@ -166,7 +168,9 @@ def _separate(
             if other is output or not overlap(backend, given, output, other):
                 continue
             if other.role != "in":
-                raise UsageError(f"The outputs {output.name} and {other.name} share memory.")
+                raise UsageError(
+                    f"The outputs {output.name} and {other.name} share memory. Pass a copy of one."
+                )
             if other.name in loans.arrays:
                 buffers[other.name] = backend.allocate(other.nbytes, pooled)
                 backend.upload(buffers[other.name], span_bytes(given[other.name]))

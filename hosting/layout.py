@@ -12,9 +12,11 @@ FLAGS_VARIABLE, ARCHITECTURE_VARIABLE = "GPUTOOL_RUN_FLAGS", "GPUTOOL_RUN_ARCH"
 # For a Python: the run's settings, as JSON.
 SETTINGS_VARIABLE = "GPUTOOL_RUN_SETTINGS"
 PYTHON_CACHES = "python-caches"
-# The first byte on a connection: a program, one forked after it used CUDA, the compiler, or a
-# Python, which is its own server.
-PROGRAM, FORKED_PROGRAM, COMPILER, PYTHON = b"P", b"F", b"C", b"Y"
+# The first byte on a connection: a program, one forked after it used CUDA, or a Python, which is
+# its own server.
+PROGRAM, FORKED_PROGRAM, PYTHON = b"P", b"F", b"Y"
+# The same from the compiler: the emulator lacks something, or the source has an error.
+LACK, COMPILER_ERROR = b"C", b"E"
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class Toolkit:
         return self.root / "version"
 
 
-def report_unchecked(reason: str) -> None:
-    """From the compiler to the supervisor, if there is one."""
+def tell_supervisor(greeting: bytes, text: str) -> None:
+    """From the compiler, if it runs under one."""
     with socket.socket(socket.AF_UNIX) as supervisor:
         if supervisor.connect_ex("\0" + os.environ.get(SOCKET_VARIABLE, "")) == 0:
-            supervisor.sendall(COMPILER + reason.encode(errors="replace"))
+            supervisor.sendall(greeting + text.encode(errors="replace"))

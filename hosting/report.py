@@ -70,6 +70,15 @@ class Unchecked:
         return ": ".join(filter(None, (self.program, self.reason)))
 
 
+@dataclass(frozen=True)
+class CompilerError:
+    """The first error of one nvcc command. It is no finding, as a build may try what can fail."""
+
+    file: str
+    line: int
+    message: str
+
+
 class TestFailure:
     """A test has failed by itself, and not for what was left unchecked."""
 
@@ -127,6 +136,8 @@ class RunResult:
     seconds: float = 0.0
     findings: list[RunFinding] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
+    # Only if the command failed.
+    compiler_errors: list[CompilerError] = field(default_factory=list)
     programs: list[ProgramSummary] = field(default_factory=list)
     unreached: list[SourceLine] = field(default_factory=list)
     captured: list[Captured] = field(default_factory=list)

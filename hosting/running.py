@@ -14,6 +14,10 @@ _BUILT = (".cu", ".c", ".cc", ".cpp", ".cxx", ".o", ".a")
 
 def _files_and_arguments(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
     """No files if the words are a command."""
+    if "/" in words[0] and Path(words[0]).is_dir():
+        raise UsageError(
+            f"{words[0]} is a folder. Name its .cu files, or a command that builds it."
+        )
     if not words[0].endswith(_BUILT):
         return (), words
     end = words.index("--") if "--" in words else len(words)

@@ -21,6 +21,7 @@ from gputool.hosting import layout
 from gputool.hosting.environment import prepared_installation, variables_for
 from gputool.hosting.interruption import Interruption
 from gputool.hosting.report import (
+    CompilerError,
     ProgramSummary,
     RunFinding,
     RunResult,
@@ -150,6 +151,8 @@ class Supervisor:
             result.programs.append(message)
         elif isinstance(message, Unchecked):
             result.unchecked += [] if message in result.unchecked else [message]
+        elif isinstance(message, CompilerError):
+            result.compiler_errors += [] if message in result.compiler_errors else [message]
         elif isinstance(message, TestFailure):
             result.has_failed_tests = True
         elif not isinstance(message, RunFinding):
@@ -206,6 +209,8 @@ class Supervisor:
         lines = set[tuple[str, int]]().union(*(program.lines for program in result.programs))
         lines.difference_update(*(program.reached for program in result.programs))
         result.unreached = [source_line(Line(*line)) for line in sorted(lines)]
+        if not result.returncode:
+            result.compiler_errors.clear()
         if result.is_interrupted:
             result.unchecked.append(Unchecked(None, "the run was interrupted"))
         elif result.exit_code == 0 and not result.launches:

@@ -9,7 +9,7 @@ from gputool.cli.terminal import note, printable
 from gputool.source.line_marks import Line
 
 if TYPE_CHECKING:
-    from gputool.hosting.report import RunResult
+    from gputool.hosting.report import CompilerError, RunResult
     from gputool.probes.report import Failure, VerifyResult
 
 Level = Literal["error", "warning"]
@@ -51,8 +51,13 @@ def of_verification(result: "VerifyResult") -> list[Annotation]:
     return errors + [_of_failure(warning, "warning") for warning in result.warnings]
 
 
+def _of_compiler_error(error: "CompilerError") -> Annotation:
+    lines = _in_project([Line(error.file, error.line)])
+    return Annotation("error", "build_failure", error.file, "build failure", error.message, lines)
+
+
 def of_run(result: "RunResult") -> list[Annotation]:
-    return [
+    findings = [
         Annotation(
             "error" if result.fails(finding) else "warning",
             finding.kind,
@@ -64,6 +69,7 @@ def of_run(result: "RunResult") -> list[Annotation]:
         for finding in result.findings
         if finding.fails(strict=True)
     ]
+    return [*map(_of_compiler_error, result.compiler_errors), *findings]
 
 
 _DATA_ESCAPES = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}

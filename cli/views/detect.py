@@ -199,5 +199,7 @@ def _show_limits(result: DetectResult) -> None:
 
 def _show_finding(finding: Finding) -> None:
     say(f"{finding.severity.upper()} {finding.code}: {finding.message}", _COLOURS[finding.severity])
-    say(finding.evidence, indent=2)
-    say_command(finding.remedy)
+    say("Evidence:", "dim", indent=2)
+    say(finding.evidence, indent=4)
+    say("Remedy:", "dim", indent=2)
+    say_command(finding.remedy, indent=4)

@@ -40,7 +40,9 @@ def ending(result: RunResult) -> str | None:
     if not (code := result.returncode):
         return None
     if code > 0:
-        return f"the command failed with exit code {code}"
+        places = [f"{Path(error.file).name}:{error.line}" for error in result.compiler_errors]
+        cause = f" after a compiler error at {places[0]}" if places else ""
+        return f"the command failed with exit code {code}{cause}"
     return f"the command was ended by signal {-code} ({signal.strsignal(-code)})"
 
 

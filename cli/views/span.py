@@ -18,8 +18,7 @@ def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
         rows = [
             [
                 str(number),
-                str(entry.configuration)
-                + " (default)" * bool(sweep.best and sweep.best.is_default),
+                str(entry.configuration) + _default_mark(sweep),
                 regions_text(entry.span.serves, entry.span.sizes, entry.conditions)
                 if entry.span
                 else "",
@@ -48,6 +47,13 @@ def show_span(span: SpanResult, sweeps: Sequence[SweepResult]) -> None:
         show_failure(warning, "WARN", "bold yellow")
     for note in span.notes:
         say(note, "dim", is_wrapped=True)
+
+
+def _default_mark(sweep: SweepResult) -> str:
+    """Constraints on the sizes can give each size another default."""
+    if not (sweep.best and sweep.best.is_default):
+        return ""
+    return f"\n(the default at {assignments(sweep.sizes)})"
 
 
 def _show_loss(span: SpanResult) -> None:

@@ -63,8 +63,10 @@ def summary_of(result: VerifyResult) -> str:
     if result.passed:
         return f"PASSED: {', '.join([cases, *found])}"
     nothing = " Nothing could be checked." if not result.cases and not result.failures else ""
-    verdict = "UNCHECKED" if result.unchecked and not result.failures else "FAILED"
-    return f"{verdict}: {' and '.join(found)}{' in ' if found else ''}{cases}.{nothing}"
+    if result.unchecked and not result.failures:
+        ran = ", ".join([cases, *found])
+        return f"UNCHECKED: it did not check everything. No failure in {ran}.{nothing}"
+    return f"FAILED: {' and '.join(found)}{' in ' if found else ''}{cases}.{nothing}"
 
 
 def _show_kernels(result: VerifyResult) -> None:
@@ -91,6 +93,7 @@ def _show_kernels(result: VerifyResult) -> None:
         say(
             f"{word} {kernel}{where}: "
             f"{extent}, {dtypes}, {count(sum(check.cases for check in checks), 'case')}"
-            f"{tools and f', also under {tools}'}",
+            f"{tools and f', also under {tools}'}"
+            f"{', and the rest was left unchecked' if word == 'part' else ''}",
             style,
         )

@@ -367,5 +367,7 @@ class CupyBackend(TensorTaker):
         if not isinstance(array, cupy.ndarray):
             return None
         if array.device.id != self.info.index:
-            raise UsageError(f"The array is on device {array.device.id}, not on {self.info}.")
+            raise UsageError(
+                f"The array is on device {array.device.id}, not on {self.info}. Move it there."
+            )
         return self

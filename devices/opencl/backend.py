@@ -343,7 +343,9 @@ class OpenCLBackend(Borrower):
             return None
         if queue not in self._others:
             if queue.device != self.queue.device:
-                raise UsageError(f"The array is on {queue.device.name}, not on {self.info}.")
+                raise UsageError(
+                    f"The array is on {queue.device.name}, not on {self.info}. Move it there."
+                )
             if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
                 raise UsageError("The array's queue is out of order. Use an in-order queue.")
             self._others[queue] = OpenCLBackend(self.info, queue)

@@ -235,7 +235,7 @@ class Recorder:
             > MAX_BYTES
         ):
             raise Undescribable(
-                f"its arrays have over {MAX_BYTES >> 20} MiB. Launch it on less first"
+                f"its arrays have over {MAX_BYTES >> 20} MiB. Launch it on smaller ones first"
             )
         arrays = list(map(arguments.snapshot, places))
         recording.sightings.append(sighting)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -25,6 +26,7 @@ VERSION = """\
 gputool's stand-in for "nvcc: NVIDIA (R) Cuda compiler driver". It is not NVIDIA's compiler.
 It builds for gputool's emulator, and follows the API of release 12.4, V12.4.0
 """
+_ERROR_AT_A_LINE = re.compile(r"(?m)^(.+?):(\d+):\d+: (?:fatal )?error: (.*)")
 _DEVICE_OUTPUTS = ("-ptx", "-cubin", "-fatbin", "--optix-ir")
 _ARITHMETIC = ("-std", "-ftz", "-fmad", "-use_fast_math", "-prec-div", "-prec-sqrt")
 
@@ -142,11 +144,22 @@ def _describe(toolkit: Toolkit, command: Command, architecture: Architecture) ->
     return "".join(f"#$ {line}\n" for line in lines)
 
 
-def _refuse(feature: str, log: str) -> None:
-    sys.stderr.write(f"{log}nvcc: error: gputool's emulator does not have {feature}\n")
+def _report(greeting: bytes, text: str) -> None:
     # CMake's own trials may fail, and it goes on.
     if not {"CMakeTmp", "CMakeScratch"} & set(Path.cwd().parts):
-        layout.report_unchecked(f"a build failed, as the emulator does not have {feature}")
+        layout.tell_supervisor(greeting, text)
+
+
+def _refuse(feature: str, log: str) -> None:
+    sys.stderr.write(f"{log}nvcc: error: gputool's emulator does not have {feature}\n")
+    _report(layout.LACK, f"a build failed, as the emulator does not have {feature}")
+
+
+def _fail(log: str) -> None:
+    sys.stderr.write(log)
+    if error := _ERROR_AT_A_LINE.search(log):
+        file, line, message = error.groups()
+        _report(layout.COMPILER_ERROR, json.dumps([str(Path(file).resolve()), int(line), message]))
 
 
 def main(toolkit: Toolkit, words: Sequence[str]) -> int:
@@ -176,7 +189,7 @@ def main(toolkit: Toolkit, words: Sequence[str]) -> int:
         if feature := lacking_in(str(failure), toolkit.include):
             _refuse(feature, str(failure))
         else:
-            sys.stderr.write(str(failure))
+            _fail(str(failure))
     except (OSError, ValueError, ToolchainError) as error:
         sys.stderr.write(f"nvcc: error: {error}\n")
     else:

@@ -1,6 +1,7 @@
 """What a server's process does, from its fork to its end."""
 
 import contextlib
+import json
 import multiprocessing.connection
 import os
 import signal
@@ -13,7 +14,7 @@ from gputool.devices.worker.child import end_with_parent
 from gputool.hosting import interruption, layout
 from gputool.hosting.capture.recording import Recording
 from gputool.hosting.environment import Installation
-from gputool.hosting.report import ProgramSummary, Unchecked
+from gputool.hosting.report import CompilerError, ProgramSummary, Unchecked
 from gputool.hosting.server.connection import Connection
 from gputool.hosting.server.process import Process
 from gputool.hosting.server.reporter import Reporter
@@ -35,8 +36,10 @@ def serve(
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     try:
         greeting, files, *_ = socket.recv_fds(client, 1, 1)
-        if greeting == layout.COMPILER:
+        if greeting == layout.LACK:
             send(Unchecked(None, client.makefile("rb").read().decode()))
+        elif greeting == layout.COMPILER_ERROR:
+            send(CompilerError(*json.load(client.makefile("rb"))))
         elif greeting == layout.PYTHON:
             _relay(client, send)
         elif files:

@@ -74,6 +74,17 @@ def test_run_marks_lines_from_the_root_of_the_workspace(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_compiler_error_is_marked_only_if_the_command_fails():
+    Path("wrong.cu").write_text("__global__ void fill(float *y)\n{\n    y[0] = typo;\n}\n")
+    github = {"GITHUB_ACTIONS": "true"}
+    done = run("run", "wrong.cu", expect=1, env=github)
+    assert re.search(r",file=wrong.cu,line=3::.*'typo'", done.stderr)
+    assert "exit code 1 after a compiler error at wrong.cu:3" in done.stderr
+    done = run("run", "sh", "-c", "nvcc -c wrong.cu || true", expect=3, env=github)
+    assert "::error" not in done.stderr
+
+
+@pytest.mark.slow
 def test_a_header_is_not_taken_for_its_namesake(kernel):
     folder = with_header(kernel(source='#include "store.cuh"\n' + PAST_THE_END, language="cuda"))
     (folder / "store.cuh").write_text("// Another.\n__device__ int unused;\n")

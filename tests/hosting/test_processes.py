@@ -108,6 +108,7 @@ def test_outside_a_run_the_program_says_what_it_is():
     ("words", "code", "message"),
     [
         ("absent.cu", 2, "no such file"),
+        ("./", 2, "is a folder"),
         ("a.cu -I x", 2, "Put options before the files"),
         ("-I absent a.cu", 2, "no such folder"),
         ("--budget lots a.cu", 2, "number of warp instructions"),
