@@ -40,6 +40,8 @@ POLL_S = 0.01
 # How long a process has to clean up before it is killed, and a server to finish after its program.
 GRACE_S, LAST_WORDS_S = 2.0, 60.0
 _CREDENTIALS = struct.Struct("3i")
+# A plain nvcc does not optimise host code, so programs come to rely on signed sums that wrap.
+_HOST_FLAGS = ("-O1", "-Xcompiler", "-fwrapv")
 NO_LAUNCH = "no kernel was launched"
 NO_PROGRAM = (
     f"{NO_LAUNCH}. Have the command run the program or the tests too. One that was built outside "
@@ -75,7 +77,7 @@ class Supervisor:
             program = folder / Path(files[0]).stem
             apart = ["-rdc=true"] if sum(file.endswith(".cu") for file in files) > 1 else []
             self.run(
-                [str(self._toolkit.compiler), "-O1", *apart, *files, "-o", str(program)],
+                [str(self._toolkit.compiler), *_HOST_FLAGS, *apart, *files, "-o", str(program)],
                 subprocess.DEVNULL,
             )
             if self._result.returncode == 0 and not self._result.is_interrupted:

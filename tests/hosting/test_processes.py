@@ -121,3 +121,20 @@ def test_outside_a_run_the_program_says_what_it_is():
 def test_bad_usage_is_refused_with_its_cause(words, code, message):
     Path("a.cu").write_text("int main() {}")
     assert message in run("run", *words.split(), expect=code).stderr
+
+
+def test_a_files_host_code_wraps_as_under_a_plain_nvcc():
+    Path("a.cu").write_text(
+        "__global__ void square(int *y) { *y *= *y; }\n"
+        "int main(int count, char **) {\n"
+        "    int *y, n = 65535 + count;\n"
+        "    cudaMallocManaged(&y, 4);\n"
+        "    for (int i = 1; i <= n; i += 65535) {\n"
+        "        *y = i;\n"
+        "        square<<<1, 1>>>(y);\n"
+        "        cudaDeviceSynchronize();\n"
+        "        if ((*y == 0) != (i * i == 0)) return 1;\n"
+        "    }\n"
+        "}\n"
+    )
+    assert "PASSED" in run("run", "a.cu").stderr
