@@ -65,6 +65,7 @@ def test_a_sweep_measures_nothing_again(stored, device):
     assert (sweep["measured"], sweep["reused"]) == (0, 2)
 
 
+@pytest.mark.slow
 def test_every_entry_for_the_catalogue_is_fresh():
     hashes = json.loads((RELEASED / "catalogue.json").read_text())
     assert len(hashes) == 55

@@ -23,6 +23,7 @@ from gputool.probes.report import Skip, VerifyResult
 LIBRARY = "api calling devices diagnostics fleet measuring probes profiles spec tuning"
 
 
+@pytest.mark.slow
 def test_the_commands_in_the_readme_work(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)

@@ -165,6 +165,7 @@ def rows_kernel(body, **keys):
     )
 
 
+@pytest.mark.slow
 def test_the_first_size_past_a_cap_on_the_grid_runs_although_it_is_costly(effort):
     effort(rung_steps=1, minor_rung_steps=1)
     body = "for (int j = threadIdx.x; j < cols; j += 32) y[r * cols + j] = 2 * x[r * cols + j];"
@@ -176,6 +177,7 @@ def test_the_first_size_past_a_cap_on_the_grid_runs_although_it_is_costly(effort
 
 
 @pytest.mark.parametrize("cols", [9, {"default": 9, "max": 128}])
+@pytest.mark.slow
 def test_an_offset_that_passes_through_a_float_is_found(cols, effort):
     effort(shrinking_s=0, hints_s=0)
     body = """long start = (float)blockIdx.x * cols, row = (long)blockIdx.x * cols;

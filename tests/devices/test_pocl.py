@@ -30,6 +30,7 @@ def test_a_name_that_is_pasted_from_any_pieces_is_found(kernel):
 
 
 @pytest.mark.parametrize("command", [gputool.verify, gputool.tune])
+@pytest.mark.slow
 def test_a_cpu_that_fails_its_late_canary_is_refused(command, kernel, tmp_path, monkeypatch, home):
     monkeypatch.setenv("PATH", "/nonexistent")
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "cache"))

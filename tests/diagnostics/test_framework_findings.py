@@ -27,6 +27,7 @@ def test_a_healthy_machine_has_no_finding(machine):
     assert machine.findings() == {}
 
 
+@pytest.mark.slow
 def test_a_cudnn_on_the_search_path_hides_pytorchs(machine):
     """As in pytorch/pytorch#80637."""
     machine.torch()

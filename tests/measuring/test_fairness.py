@@ -28,6 +28,7 @@ def test_only_the_work_of_other_programs_makes_a_machine_busy(monkeypatch, ours,
     assert watch.complaint() == (busy if is_busy else None)
 
 
+@pytest.mark.slow
 def test_bench_says_that_openblas_is_held_to_an_older_core():
     words = ("bench", "gemm", "--size", "32x32x32", "--max-time", 0.2, "--device", "opencl:0")
     warnings = run_json(*words, env={"OPENBLAS_CORETYPE": "Nehalem"})["warnings"]

@@ -25,6 +25,7 @@ def flip_a_bit(session):
 
 
 @pytest.mark.parametrize("is_host", [False, True])
+@pytest.mark.slow
 def test_one_flipped_bit_in_memory_is_a_mismatch(device, is_host):
     result = stress.DeviceStress(device.id, device.name)
     with Worker(host_device() if is_host else device) as worker:

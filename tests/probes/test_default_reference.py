@@ -64,6 +64,7 @@ def test_a_sum_in_another_order_passes_and_the_output_says_what_that_means(held)
 
 
 @pytest.mark.parametrize("end", ["n - (BLOCK == 16)", "(BLOCK == 16 ? n / 16 * 16 : n)"])
+@pytest.mark.slow
 def test_a_dropped_element_or_tail_fails(held, end):
     (failure,) = (result := at_one_size(summed(held, end))).failures
     assert (failure.kind, failure.parameters) == ("wrong_value", {"BLOCK": 16})

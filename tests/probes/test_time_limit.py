@@ -27,6 +27,7 @@ def test_it_stops_in_a_launch_or_a_reference_and_does_not_pass(kernel, keys):
     assert result["checks"][0]["partial"] and result["coverage"][0]["checked"] == 0
 
 
+@pytest.mark.slow
 def test_a_kernel_that_was_cut_short_is_not_called_ok(kernel):
     folder = kernel(f"if (n > 1) {{ {ENDLESS} }}\n{RIGHT}")
     assert gputool.verify(folder, sizes={"n": 1}, **ON)

@@ -61,6 +61,7 @@ SPECIAL = {
 
 
 @pytest.mark.parametrize("case", SPECIAL)
+@pytest.mark.slow
 def test_a_fault_that_needs_a_special_value_fails_by_default(kernel, case):
     body, reference, keys = SPECIAL[case]
     (failure,) = gputool.verify(kernel(body, reference, **keys, **SMALL), **ON).failures

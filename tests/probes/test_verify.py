@@ -162,6 +162,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.slow
 def test_a_right_but_awkward_kernel_passes(kernel, name):
     keys, reference = AWKWARD[name]
     result = gputool.verify(kernel(reference=reference, **keys), **ON)
@@ -253,6 +254,7 @@ def test_the_sanitizer_finds_a_read_whose_value_is_not_used(kernel):
     assert [failure.kind for failure in result.failures] == ["bad_access"]
 
 
+@pytest.mark.slow
 def test_the_example_is_clean_under_the_sanitizer():
     example = ROOT / "examples/opencl_row_norm"
     result = gputool.verify(example, parameters={"BLOCK": 16, "UNROLL": 8}, sanitize=True, **ON)

@@ -48,6 +48,7 @@ def test_each_part_of_a_span_gets_its_winner_and_a_second_run_reuses_the_trials(
     assert (entry.parameters["FOR"], entry.span.serves) == (0, [{"n": [10, 5000]}])
 
 
+@pytest.mark.slow
 def test_a_configuration_that_is_wrong_at_one_end_serves_no_size(kernel):
     folder = dawdler(kernel, "if (i < n) y[i] = (FOR == 2 && n == 4321 ? 3 : 2) * x[i];")
     result = gputool.tune(folder, sizes={"n": (10, 4321)}, max_time=3, **ON)
