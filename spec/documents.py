@@ -43,7 +43,8 @@ class _Loader(yaml.CSafeLoader):
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
         # Matching patterns is most of the parsing time, and a profile repeats its words.
-        self.resolve = functools.cache(self.resolve)  # type: ignore[method-assign]
+        remembering: Any = functools.cache(self.resolve)
+        self.resolve = remembering  # type: ignore[method-assign]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
