@@ -91,6 +91,17 @@ def test_a_script_leaves_the_users_caches_alone_and_stops_at_the_budget(monkeypa
     assert not Path("real_cache").exists()
 
 
+def test_a_finding_names_the_file_where_it_lies_now():
+    script = "import torch, kernels\nkernels.doubled(torch.ones(100, device='cuda'), n=101)\n"
+    for folder in map(Path, ("first", "second")):
+        folder.mkdir()
+        shutil.copy("kernels.py", folder)
+        (folder / "train.py").write_text(script)
+        result = gputool_run(sys.executable, folder / "train.py", expect=1)
+        line = result["findings"][0]["lines"][0]
+        assert Path(line["file"]).samefile(folder / "kernels.py") and "tl.store" in line["text"]
+
+
 def test_a_launch_in_the_example_is_captured_and_verified_at_other_sizes():
     gputool_run("--capture", "captured", *PYTEST, "test_row_scale.py", expect=0)
     keys = yaml.safe_load(Path("captured/_forward/kernel.yaml").read_text())

@@ -9,6 +9,7 @@ from typing import Any
 from gputool.devices.triton.compiler import emulated_ptx_version
 from gputool.devices.triton.kernels import NEEDS_ANOTHER_CARD
 from gputool.emulator.architectures import DEFAULT_ARCHITECTURE, WARP_SIZE, Architecture
+from gputool.emulator.toolchain import digest
 from gputool.hosting.python.outbox import OUTBOX, settings
 from gputool.hosting.python.triton import autotuning
 from gputool.hosting.python.triton.launcher import Binary, Launcher
@@ -86,6 +87,13 @@ def _stop_at_ptx(backend: Any) -> None:
     backend.hash = lambda self: f"gputool-emulator-{self.target.arch}"
 
 
+def _key_builds_by_file(jit: Any) -> None:
+    """PTX names its source files, so a project that has moved must not get its old builds."""
+    owner = next(base for base in jit.__mro__ if "cache_key" in vars(base))
+    without_file, keyed = owner.cache_key.fget, functools.cache(digest)
+    owner.cache_key = property(lambda self: keyed(without_file(self), self.fn.__code__.co_filename))
+
+
 def _leave_later_cards_unchecked(owner: Any, name: str, architecture: Architecture) -> None:
     step = getattr(owner, name)
 
@@ -116,6 +124,7 @@ def prepare(triton: Any) -> None:
     architecture = settings().architecture or DEFAULT_ARCHITECTURE
     backend = importlib.import_module("triton.backends.nvidia.compiler").CUDABackend
     _stop_at_ptx(backend)
+    _key_builds_by_file(triton.JITFunction)
     _leave_later_cards_unchecked(backend, "parse_options", architecture)
     _leave_later_cards_unchecked(triton.compiler.ASTSource, "make_ir", architecture)
     _install_driver(triton, architecture)
