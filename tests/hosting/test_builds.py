@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import string
 import sys
 from pathlib import Path
 
@@ -119,6 +120,15 @@ def test_two_files_with_small_floats_and_old_shuffles():
 
 
 @pytest.mark.slow
+def test_no_header_minds_a_macro_of_one_letter():
+    folders = (INCLUDE, ROOT / "emulator/cuda/include")
+    headers = sorted({file.name for folder in folders for file in folder.glob("*.h")})
+    kernel = "__global__ void k(float *x) { *x = fma(T, U, V); }\n"
+    Path("letters.cu").write_text("".join(f"#include <{name}>\n" for name in headers) + kernel)
+    result = gputool_run("nvcc", "-c", "letters.cu", *(f"-D{x}=2" for x in string.ascii_uppercase))
+    assert result["returncode"] == 0, result["stderr"]
+
+
 def test_relocatable_code_shares_a_static_variable_with_its_host():
     Path("a.cu").write_text(
         "static __device__ int seen;\n__global__ void k() { seen = 7; }\n"

@@ -60,37 +60,37 @@ __GT_CUBLAS cublasSetMatrix(int rows, int columns, int size, const void *from, i
 __GT_CUBLAS cublasGetMatrix(int rows, int columns, int size, const void *from, int from_step, void *to, int to_step);
 
 #define __GT_PRODUCT cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, int k
-#define __GT_GEMM(letter, T)                                                                                              \
-    __GT_CUBLAS cublas##letter##gemm(__GT_PRODUCT, const T *alpha, const T *a, int lda, const T *b, int ldb, const T *beta, T *c, int ldc); \
-    __GT_CUBLAS cublas##letter##gemmBatched(__GT_PRODUCT, const T *alpha, const T *const *a, int lda, const T *const *b, int ldb,            \
-                                            const T *beta, T *const *c, int ldc, int batches);                                              \
-    __GT_CUBLAS cublas##letter##gemmStridedBatched(__GT_PRODUCT, const T *alpha, const T *a, int lda, long long a_stride, const T *b, int ldb, \
-                                                   long long b_stride, const T *beta, T *c, int ldc, long long c_stride, int batches);
+#define __GT_GEMM(prefix, T)                                                                                              \
+    __GT_CUBLAS prefix##gemm(__GT_PRODUCT, const T *alpha, const T *a, int lda, const T *b, int ldb, const T *beta, T *c, int ldc); \
+    __GT_CUBLAS prefix##gemmBatched(__GT_PRODUCT, const T *alpha, const T *const *a, int lda, const T *const *b, int ldb, \
+                                    const T *beta, T *const *c, int ldc, int batches);                                    \
+    __GT_CUBLAS prefix##gemmStridedBatched(__GT_PRODUCT, const T *alpha, const T *a, int lda, long long a_stride, const T *b, int ldb, \
+                                           long long b_stride, const T *beta, T *c, int ldc, long long c_stride, int batches);
 #define __GT_VECTOR(T) cublasHandle_t handle, int n, const T *x, int incx
-#define __GT_ROUTINES(letter, small, T)                                                                                   \
-    __GT_GEMM(letter, T)                                                                                                  \
-    __GT_CUBLAS cublas##letter##gemv(cublasHandle_t handle, cublasOperation_t op, int m, int n, const T *alpha, const T *a, int lda, \
-                                     const T *x, int incx, const T *beta, T *y, int incy);                                \
-    __GT_CUBLAS cublas##letter##geam(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, const T *alpha, \
-                                     const T *a, int lda, const T *beta, const T *b, int ldb, T *c, int ldc);             \
-    __GT_CUBLAS cublas##letter##axpy(cublasHandle_t handle, int n, const T *alpha, const T *x, int incx, T *y, int incy); \
-    __GT_CUBLAS cublas##letter##scal(cublasHandle_t handle, int n, const T *alpha, T *x, int incx);                       \
-    __GT_CUBLAS cublas##letter##copy(__GT_VECTOR(T), T *y, int incy);                                                     \
-    __GT_CUBLAS cublas##letter##swap(cublasHandle_t handle, int n, T *x, int incx, T *y, int incy);                       \
-    __GT_CUBLAS cublasI##small##amax(__GT_VECTOR(T), int *result);                                                        \
-    __GT_CUBLAS cublasI##small##amin(__GT_VECTOR(T), int *result);
-#define __GT_REAL_ROUTINES(letter, small, T)                                                                              \
-    __GT_ROUTINES(letter, small, T)                                                                                       \
-    __GT_CUBLAS cublas##letter##dot(__GT_VECTOR(T), const T *y, int incy, T *result);                                     \
-    __GT_CUBLAS cublas##letter##nrm2(__GT_VECTOR(T), T *result);                                                          \
-    __GT_CUBLAS cublas##letter##asum(__GT_VECTOR(T), T *result);                                                          \
-    __GT_CUBLAS cublas##letter##rot(cublasHandle_t handle, int n, T *x, int incx, T *y, int incy, const T *cosine, const T *sine); \
-    __GT_CUBLAS cublas##letter##ger(cublasHandle_t handle, int m, int n, const T *alpha, const T *x, int incx, const T *y, int incy, T *a, int lda);
-__GT_REAL_ROUTINES(S, s, float)
-__GT_REAL_ROUTINES(D, d, double)
-__GT_ROUTINES(C, c, cuComplex)
-__GT_ROUTINES(Z, z, cuDoubleComplex)
-__GT_GEMM(H, __half)
+#define __GT_ROUTINES(prefix, index_prefix, T)                                                                            \
+    __GT_GEMM(prefix, T)                                                                                                  \
+    __GT_CUBLAS prefix##gemv(cublasHandle_t handle, cublasOperation_t op, int m, int n, const T *alpha, const T *a, int lda, \
+                             const T *x, int incx, const T *beta, T *y, int incy);                                        \
+    __GT_CUBLAS prefix##geam(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, const T *alpha, \
+                             const T *a, int lda, const T *beta, const T *b, int ldb, T *c, int ldc);                     \
+    __GT_CUBLAS prefix##axpy(cublasHandle_t handle, int n, const T *alpha, const T *x, int incx, T *y, int incy);         \
+    __GT_CUBLAS prefix##scal(cublasHandle_t handle, int n, const T *alpha, T *x, int incx);                               \
+    __GT_CUBLAS prefix##copy(__GT_VECTOR(T), T *y, int incy);                                                             \
+    __GT_CUBLAS prefix##swap(cublasHandle_t handle, int n, T *x, int incx, T *y, int incy);                               \
+    __GT_CUBLAS index_prefix##amax(__GT_VECTOR(T), int *result);                                                          \
+    __GT_CUBLAS index_prefix##amin(__GT_VECTOR(T), int *result);
+#define __GT_REAL_ROUTINES(prefix, index_prefix, T)                                                                       \
+    __GT_ROUTINES(prefix, index_prefix, T)                                                                                \
+    __GT_CUBLAS prefix##dot(__GT_VECTOR(T), const T *y, int incy, T *result);                                             \
+    __GT_CUBLAS prefix##nrm2(__GT_VECTOR(T), T *result);                                                                  \
+    __GT_CUBLAS prefix##asum(__GT_VECTOR(T), T *result);                                                                  \
+    __GT_CUBLAS prefix##rot(cublasHandle_t handle, int n, T *x, int incx, T *y, int incy, const T *cosine, const T *sine); \
+    __GT_CUBLAS prefix##ger(cublasHandle_t handle, int m, int n, const T *alpha, const T *x, int incx, const T *y, int incy, T *a, int lda);
+__GT_REAL_ROUTINES(cublasS, cublasIs, float)
+__GT_REAL_ROUTINES(cublasD, cublasId, double)
+__GT_ROUTINES(cublasC, cublasIc, cuComplex)
+__GT_ROUTINES(cublasZ, cublasIz, cuDoubleComplex)
+__GT_GEMM(cublasH, __half)
 
 // The type to compute in is a cublasComputeType_t or, as in older code, a cudaDataType.
 __GT_CUBLAS cublasGemmEx(__GT_PRODUCT, const void *alpha, const void *a, cudaDataType a_type, int lda, const void *b, cudaDataType b_type,

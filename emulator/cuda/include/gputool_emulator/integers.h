@@ -25,8 +25,8 @@ __GT unsigned __uhadd(unsigned a, unsigned b) { return ((long)a + b) >> 1; }
 __GT unsigned __urhadd(unsigned a, unsigned b) { return ((long)a + b + 1) >> 1; }
 __GT unsigned __byte_perm(unsigned a, unsigned b, unsigned selector) { return __nvvm_prmt(a, b, selector & 0x7777); }
 
-#define __GT_OF_THREE(name, T, opcode) \
-    __GT T name(T a, T b, T c) { T d; asm(opcode " %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(c)); return d; }
+#define __GT_OF_THREE(name, _T, opcode) \
+    __GT _T name(_T a, _T b, _T c) { _T d; asm(opcode " %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(c)); return d; }
 __GT_OF_THREE(__funnelshift_l, unsigned, "shf.l.wrap.b32") __GT_OF_THREE(__funnelshift_lc, unsigned, "shf.l.clamp.b32")
 __GT_OF_THREE(__funnelshift_r, unsigned, "shf.r.wrap.b32") __GT_OF_THREE(__funnelshift_rc, unsigned, "shf.r.clamp.b32")
 __GT_OF_THREE(__dp4a, int, "dp4a.s32.s32") __GT_OF_THREE(__dp4a, unsigned, "dp4a.u32.u32")
@@ -90,22 +90,22 @@ __GT unsigned __isLocal(const void *a) { return __nvvm_isspacep_local(a); }
 
 // No cache is emulated. Only .cv, which must see other blocks' writes, and .nc, which need not, differ
 // from a plain access.
-template <class T> struct __gt_same { typedef T type; };
-#define __GT_LOAD(name) template <class T> __GT T name(const T *from) { return *from; }
-#define __GT_STORE(name) template <class T> __GT void name(T *to, typename __gt_same<T>::type value) { *to = value; }
+template <class _T> struct __gt_same { typedef _T type; };
+#define __GT_LOAD(name) template <class _T> __GT _T name(const _T *from) { return *from; }
+#define __GT_STORE(name) template <class _T> __GT void name(_T *to, typename __gt_same<_T>::type value) { *to = value; }
 __GT_LOAD(__ldca) __GT_LOAD(__ldcg) __GT_LOAD(__ldcs) __GT_LOAD(__ldlu)
 __GT_STORE(__stwb) __GT_STORE(__stcg) __GT_STORE(__stcs) __GT_STORE(__stwt)
-template <class T> __GT T __ldcv(const T *from)
+template <class _T> __GT _T __ldcv(const _T *from)
 {
-    if constexpr (__is_class(T)) return *from;
-    else return *(const volatile T *)from;
+    if constexpr (__is_class(_T)) return *from;
+    else return *(const volatile _T *)from;
 }
-template <class T> __GT T __ldg(const T *from)
+template <class _T> __GT _T __ldg(const _T *from)
 {
-    static_assert(__is_arithmetic(T) || sizeof(T) == alignof(T), "__ldg takes only numbers and CUDA's aligned vectors");
-    constexpr int width = alignof(T) < 16 ? alignof(T) : 16;
-    struct alignas(T) { unsigned char bytes[sizeof(T)]; } copy;
-    for (int at = 0; at < sizeof(T); at += width) {
+    static_assert(__is_arithmetic(_T) || sizeof(_T) == alignof(_T), "__ldg takes only numbers and CUDA's aligned vectors");
+    constexpr int width = alignof(_T) < 16 ? alignof(_T) : 16;
+    struct alignas(_T) { unsigned char bytes[sizeof(_T)]; } copy;
+    for (int at = 0; at < sizeof(_T); at += width) {
         const char *source = (const char *)from + at;
         unsigned w[4];
         if constexpr (width == 16) asm volatile("ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(source));
@@ -115,5 +115,5 @@ template <class T> __GT T __ldg(const T *from)
         else asm volatile("ld.global.nc.u8 %0, [%1];" : "=r"(w[0]) : "l"(source));
         __builtin_memcpy(copy.bytes + at, w, width);
     }
-    return *(T *)&copy;
+    return *(_T *)&copy;
 }

@@ -18,8 +18,8 @@
 #define M_SQRT1_2 0.70710678118654752440
 
 // Arguments of mixed or whole types are taken as doubles.
-template <bool, class T> struct __gt_if {};
-template <class T> struct __gt_if<true, T> { typedef T type; };
+template <bool, class _T> struct __gt_if {};
+template <class _T> struct __gt_if<true, _T> { typedef _T type; };
 #define __GT_PROMOTED(...) typename __gt_if<(__VA_ARGS__), double>::type
 
 #define __GT_EXTERN(R, name, ...) extern "C" __device__ __attribute__((const)) R __nv_##name(__VA_ARGS__);
@@ -29,10 +29,10 @@ template <class T> struct __gt_if<true, T> { typedef T type; };
     __GT DoubleResult name doubles { return prefix##name values; }                   \
     namespace std { using ::name; using ::name##f; }
 #define __GT_ONE(name, prefix)                                                                           \
-    template <class T> __GT __GT_PROMOTED(__is_integral(T)) name(T a) { return prefix##name(a); }        \
+    template <class _T> __GT __GT_PROMOTED(__is_integral(_T)) name(_T a) { return prefix##name(a); }        \
     __GT_FORMS(name, prefix, float, double, (float a), (double a), (a))
 #define __GT_TWO(name, prefix)                                                                           \
-    template <class T, class U> __GT __GT_PROMOTED(__is_arithmetic(T) && __is_arithmetic(U)) name(T a, U b) { return prefix##name(a, b); } \
+    template <class _T, class _U> __GT __GT_PROMOTED(__is_arithmetic(_T) && __is_arithmetic(_U)) name(_T a, _U b) { return prefix##name(a, b); } \
     __GT_FORMS(name, prefix, float, double, (float a, float b), (double a, double b), (a, b))
 #define __GT_CALL1(name) __GT_EXTERN(float, name##f, float) __GT_EXTERN(double, name, double) __GT_ONE(name, __nv_)
 #define __GT_CALL2(name) __GT_EXTERN(float, name##f, float, float) __GT_EXTERN(double, name, double, double) __GT_TWO(name, __nv_)
@@ -57,7 +57,7 @@ __GT_CALL2(fdim) __GT_CALL2(nextafter)
 __GT float pow(float a, int b);
 __GT_CALL2(pow)
 __GT float pow(float a, int b) { return __nv_powf(a, b); }
-template <class T, class U, class V> __GT __GT_PROMOTED(__is_arithmetic(T) && __is_arithmetic(U) && __is_arithmetic(V)) fma(T a, U b, V c) { return __builtin_fma(a, b, c); }
+template <class _T, class _U, class _V> __GT __GT_PROMOTED(__is_arithmetic(_T) && __is_arithmetic(_U) && __is_arithmetic(_V)) fma(_T a, _U b, _V c) { return __builtin_fma(a, b, c); }
 __GT_FORMS(fma, __builtin_, float, double, (float a, float b, float c), (double a, double b, double c), (a, b, c))
 __GT_CALL(ldexp, float, double, (float a, int b), (double a, int b), (a, b))
 __GT_CALL(scalbn, float, double, (float a, int b), (double a, int b), (a, b))
@@ -79,7 +79,7 @@ __GT int __gt_quotient(double a, double b, double rest)
     int bits = (int)rint(fmod(fabs(a), 8 * fabs(b)) / fabs(b) - (a < 0 ? -rest : rest) / fabs(b)) & 7;
     return (a < 0) != (b < 0) ? -bits : bits;
 }
-template <class T> __GT double __gt_length(int count, const T *parts)
+template <class _T> __GT double __gt_length(int count, const _T *parts)
 {
     double length = 0;
     for (int i = 0; i < count; ++i) length = hypot(length, (double)parts[i]);
@@ -90,13 +90,13 @@ __GT float rnormf(int count, const float *parts) { return 1 / __gt_length(count,
 __GT double norm(int count, const double *parts) { return __gt_length(count, parts); }
 __GT double rnorm(int count, const double *parts) { return 1 / __gt_length(count, parts); }
 
-#define __GT_COMPOUND(T, suffix)                                                                  \
-    __GT void sincos##suffix(T a, T *s, T *c) { *s = sin(a), *c = cos(a); }                       \
-    __GT void sincospi##suffix(T a, T *s, T *c) { *s = sinpi(a), *c = cospi(a); }                 \
-    __GT T modf##suffix(T a, T *whole) { return copysign(__builtin_isinf(*whole = trunc(a)) ? 0 : a - *whole, a); } \
-    __GT T remquo##suffix(T a, T b, int *quotient) { T rest = remainder(a, b); *quotient = rest == rest ? __gt_quotient(a, b, rest) : 0; return rest; } \
-    __GT T scalbln##suffix(T a, long e) { return ldexp(a, (int)(e < INT_MIN ? INT_MIN : e > INT_MAX ? INT_MAX : e)); } \
-    __GT T frexp##suffix(T a, int *e) { return ldexp(a, -(*e = a && __builtin_isfinite(a) ? ilogb(a) + 1 : 0)); }
+#define __GT_COMPOUND(_T, suffix)                                                                  \
+    __GT void sincos##suffix(_T a, _T *s, _T *c) { *s = sin(a), *c = cos(a); }                       \
+    __GT void sincospi##suffix(_T a, _T *s, _T *c) { *s = sinpi(a), *c = cospi(a); }                 \
+    __GT _T modf##suffix(_T a, _T *whole) { return copysign(__builtin_isinf(*whole = trunc(a)) ? 0 : a - *whole, a); } \
+    __GT _T remquo##suffix(_T a, _T b, int *quotient) { _T rest = remainder(a, b); *quotient = rest == rest ? __gt_quotient(a, b, rest) : 0; return rest; } \
+    __GT _T scalbln##suffix(_T a, long e) { return ldexp(a, (int)(e < INT_MIN ? INT_MIN : e > INT_MAX ? INT_MAX : e)); } \
+    __GT _T frexp##suffix(_T a, int *e) { return ldexp(a, -(*e = a && __builtin_isfinite(a) ? ilogb(a) + 1 : 0)); }
 __GT_COMPOUND(float, f) __GT_COMPOUND(float, ) __GT_COMPOUND(double, )
 __GT float nanf(const char *) { return NAN; }
 __GT double nan(const char *) { return NAN; }
@@ -104,7 +104,7 @@ __GT double nan(const char *) { return NAN; }
 #define __GT_CLASSIFY(name)                                                    \
     __GT bool name(float a) { return __builtin_##name(a); }                    \
     __GT bool name(double a) { return __builtin_##name(a); }                   \
-    template <class T> __GT typename __gt_if<__is_integral(T), bool>::type name(T a) { return name((double)a); } \
+    template <class _T> __GT typename __gt_if<__is_integral(_T), bool>::type name(_T a) { return name((double)a); } \
     __GT bool name(long double a) { return name((double)a); }                  \
     namespace std { using ::name; }
 __GT_CLASSIFY(isnan) __GT_CLASSIFY(isinf) __GT_CLASSIFY(isfinite) __GT_CLASSIFY(signbit)
@@ -131,9 +131,9 @@ namespace std { using ::modff; using ::frexpf; using ::remquo; using ::remquof; 
 #define __GT_EXTREMES(low, high, R, A, B)                      \
     __GT_BOTH R low(A a, B b) { return (R)a < (R)b ? a : b; }  \
     __GT_BOTH R high(A a, B b) { return (R)a > (R)b ? a : b; }
-#define __GT_SIGNS(T)                                                                             \
-    __GT_EXTREMES(min, max, T, T, T) __GT_EXTREMES(min, max, unsigned T, unsigned T, unsigned T)  \
-    __GT_EXTREMES(min, max, unsigned T, T, unsigned T) __GT_EXTREMES(min, max, unsigned T, unsigned T, T)
+#define __GT_SIGNS(_T)                                                                             \
+    __GT_EXTREMES(min, max, _T, _T, _T) __GT_EXTREMES(min, max, unsigned _T, unsigned _T, unsigned _T)  \
+    __GT_EXTREMES(min, max, unsigned _T, _T, unsigned _T) __GT_EXTREMES(min, max, unsigned _T, unsigned _T, _T)
 #define __GT_FLOAT_EXTREMES(R, A, B)                                        \
     __GT_BOTH R min(A a, B b) { return __builtin_elementwise_minnum((R)a, (R)b); } \
     __GT_BOTH R max(A a, B b) { return __builtin_elementwise_maxnum((R)a, (R)b); }
@@ -159,19 +159,19 @@ __GT float __saturatef(float a) { return __nvvm_saturate_f(a); }
     DEFINE(name##_rn, opcode ".rn", __VA_ARGS__) DEFINE(name##_rz, opcode ".rz", __VA_ARGS__) \
     DEFINE(name##_ru, opcode ".rp", __VA_ARGS__) DEFINE(name##_rd, opcode ".rm", __VA_ARGS__)
 #define __GT_ASM1(name, opcode, types, To, to, From, from) __GT To name(From a) { To d; asm(opcode types " %0, %1;" : "=" to(d) : from(a)); return d; }
-#define __GT_ASM2(name, opcode, types, T, in) __GT T name(T a, T b) { T d; asm(opcode types " %0, %1, %2;" : "=" in(d) : in(a), in(b)); return d; }
-#define __GT_ASM3(name, opcode, types, T, in) __GT T name(T a, T b, T c) { T d; asm(opcode types " %0, %1, %2, %3;" : "=" in(d) : in(a), in(b), in(c)); return d; }
-#define __GT_ROUNDED(letter, fused, T, type, in)                                                  \
-    __GT_ROUNDINGS(__GT_ASM2, __##letter##add, "add", type, T, in) __GT_ROUNDINGS(__GT_ASM2, __##letter##sub, "sub", type, T, in) \
-    __GT_ROUNDINGS(__GT_ASM2, __##letter##mul, "mul", type, T, in) __GT_ROUNDINGS(__GT_ASM2, __##letter##div, "div", type, T, in) \
-    __GT_ROUNDINGS(__GT_ASM1, __##letter##rcp, "rcp", type, T, in, T, in) __GT_ROUNDINGS(__GT_ASM1, __##letter##sqrt, "sqrt", type, T, in, T, in) \
-    __GT_ROUNDINGS(__GT_ASM3, fused, "fma", type, T, in)
+#define __GT_ASM2(name, opcode, types, _T, in) __GT _T name(_T a, _T b) { _T d; asm(opcode types " %0, %1, %2;" : "=" in(d) : in(a), in(b)); return d; }
+#define __GT_ASM3(name, opcode, types, _T, in) __GT _T name(_T a, _T b, _T c) { _T d; asm(opcode types " %0, %1, %2, %3;" : "=" in(d) : in(a), in(b), in(c)); return d; }
+#define __GT_ROUNDED(letter, fused, _T, type, in)                                                  \
+    __GT_ROUNDINGS(__GT_ASM2, __##letter##add, "add", type, _T, in) __GT_ROUNDINGS(__GT_ASM2, __##letter##sub, "sub", type, _T, in) \
+    __GT_ROUNDINGS(__GT_ASM2, __##letter##mul, "mul", type, _T, in) __GT_ROUNDINGS(__GT_ASM2, __##letter##div, "div", type, _T, in) \
+    __GT_ROUNDINGS(__GT_ASM1, __##letter##rcp, "rcp", type, _T, in, _T, in) __GT_ROUNDINGS(__GT_ASM1, __##letter##sqrt, "sqrt", type, _T, in, _T, in) \
+    __GT_ROUNDINGS(__GT_ASM3, fused, "fma", type, _T, in)
 __GT_ROUNDED(f, __fmaf, float, ".f32", "f") __GT_ROUNDED(d, __fma, double, ".f64", "d")
 __GT_ROUNDINGS(__GT_ASM3, __fmaf_ieee, "fma", ".f32", float, "f")
-#define __GT_CONVERSIONS(name, T, type, in)                                                       \
-    __GT_ROUNDINGS(__GT_ASM1, __float2##name, "cvt", "i" type ".f32", T, in, float, "f")          \
-    __GT_ROUNDINGS(__GT_ASM1, __double2##name, "cvt", "i" type ".f64", T, in, double, "d")        \
-    __GT_ROUNDINGS(__GT_ASM1, __##name##2float, "cvt", ".f32" type, float, "f", T, in)
+#define __GT_CONVERSIONS(name, _T, type, in)                                                       \
+    __GT_ROUNDINGS(__GT_ASM1, __float2##name, "cvt", "i" type ".f32", _T, in, float, "f")          \
+    __GT_ROUNDINGS(__GT_ASM1, __double2##name, "cvt", "i" type ".f64", _T, in, double, "d")        \
+    __GT_ROUNDINGS(__GT_ASM1, __##name##2float, "cvt", ".f32" type, float, "f", _T, in)
 __GT_CONVERSIONS(int, int, ".s32", "r") __GT_CONVERSIONS(uint, unsigned, ".u32", "r")
 __GT_CONVERSIONS(ll, long long, ".s64", "l") __GT_CONVERSIONS(ull, unsigned long long, ".u64", "l")
 __GT_ROUNDINGS(__GT_ASM1, __ll2double, "cvt", ".f64.s64", double, "d", long long, "l")

@@ -21,22 +21,22 @@ struct Text {
     }
 };
 
-template <class T> constexpr Text instruction(Operation operation, Order order, Scope scope)
+template <class _T> constexpr Text instruction(Operation operation, Order order, Scope scope)
 {
     const char *orders[] = {".relaxed", ".acquire", ".release", ".acq_rel"}, *scopes[] = {".cta", ".gpu", ".sys"};
     const char *names[] = {"", "", ".exch", ".cas", ".add", ".and", ".or", ".xor", ".min", ".max"};
     bool is_arithmetic = operation == add || operation == least || operation == greatest;
-    const char *kind = !is_arithmetic ? ".b" : __is_floating_point(T) ? ".f" : __is_signed(T) ? ".s" : ".u";
-    const char *bits = sizeof(T) == 8 ? "64" : sizeof(T) == 4 ? "32" : sizeof(T) == 2 ? "16" : "8";
+    const char *kind = !is_arithmetic ? ".b" : __is_floating_point(_T) ? ".f" : __is_signed(_T) ? ".s" : ".u";
+    const char *bits = sizeof(_T) == 8 ? "64" : sizeof(_T) == 4 ? "32" : sizeof(_T) == 2 ? "16" : "8";
     Text modifiers = Text{} + scopes[scope] + names[operation] + kind + bits;
     if (operation == load) return Text{} + "ld" + orders[order & acquire] + modifiers.letters + " %0, [%1];";
     if (operation == store) return Text{} + "st" + orders[order & release] + modifiers.letters + " [%1], %2;";
     return Text{} + "atom" + orders[order] + modifiers.letters + (operation == swap ? " %0, [%1], %2, %3;" : " %0, [%1], %2;");
 }
 
-template <Operation operation, Order order, Scope scope, class T, class Bits> __GT Bits issue(T *at, Bits a, Bits b)
+template <Operation operation, Order order, Scope scope, class _T, class Bits> __GT Bits issue(_T *at, Bits a, Bits b)
 {
-    constexpr Text text = instruction<T>(operation, order, scope);
+    constexpr Text text = instruction<_T>(operation, order, scope);
     Bits old = 0;
     if constexpr (sizeof(Bits) == 8) asm volatile((text) : "+l"(old) : "l"(at), "l"(a), "l"(b) : "memory");
     else if constexpr (sizeof(Bits) == 4) asm volatile((text) : "+r"(old) : "l"(at), "r"(a), "r"(b) : "memory");
@@ -45,7 +45,7 @@ template <Operation operation, Order order, Scope scope, class T, class Bits> __
 }
 
 // A card with no clusters widens that scope to the device.
-template <Operation operation, Order order, class T, class Bits> __GT Bits in_scope(int scope, T *at, Bits a, Bits b)
+template <Operation operation, Order order, class _T, class Bits> __GT Bits in_scope(int scope, _T *at, Bits a, Bits b)
 {
     if (scope <= __NV_THREAD_SCOPE_BLOCK) return issue<operation, order, cta>(at, a, b);
     if (scope <= __NV_THREAD_SCOPE_DEVICE) return issue<operation, order, gpu>(at, a, b);
@@ -64,13 +64,13 @@ template <> struct Unsigned<1> { typedef unsigned char exact; typedef unsigned s
 template <> struct Unsigned<2> { typedef unsigned short exact, in_register; };
 template <> struct Unsigned<4> { typedef unsigned exact, in_register; };
 template <> struct Unsigned<8> { typedef unsigned long long exact, in_register; };
-template <class T> __GT typename Unsigned<sizeof(T)>::in_register bits_of(const T &value)
+template <class _T> __GT typename Unsigned<sizeof(_T)>::in_register bits_of(const _T &value)
 {
-    return __builtin_bit_cast(typename Unsigned<sizeof(T)>::exact, value);
+    return __builtin_bit_cast(typename Unsigned<sizeof(_T)>::exact, value);
 }
 
 // Returns the value that was in memory.
-template <Operation operation, class T> __GT T access(int order, int scope, T *at, T first = T(), T second = T())
+template <Operation operation, class _T> __GT _T access(int order, int scope, _T *at, _T first = _T(), _T second = _T())
 {
     auto a = bits_of(first), b = bits_of(second), old = a;
     if (order == __NV_ATOMIC_SEQ_CST) sequential_fence(scope);
@@ -78,15 +78,15 @@ template <Operation operation, class T> __GT T access(int order, int scope, T *a
     else if (order <= __NV_ATOMIC_ACQUIRE) old = in_scope<operation, acquire>(scope, at, a, b);
     else if (order == __NV_ATOMIC_RELEASE) old = in_scope<operation, release>(scope, at, a, b);
     else old = in_scope<operation, acq_rel>(scope, at, a, b);
-    return __builtin_bit_cast(T, (typename Unsigned<sizeof(T)>::exact)old);
+    return __builtin_bit_cast(_T, (typename Unsigned<sizeof(_T)>::exact)old);
 }
 
 // One instruction serves success and failure, so it has the order of both.
-template <class T> __GT bool compare_exchange(T *at, T *expected, T desired, int success, int failure, int scope)
+template <class _T> __GT bool compare_exchange(_T *at, _T *expected, _T desired, int success, int failure, int scope)
 {
     bool needs_both = success == __NV_ATOMIC_RELEASE && failure && failure <= __NV_ATOMIC_ACQUIRE;
     int order = needs_both ? __NV_ATOMIC_ACQ_REL : success > failure ? success : failure;
-    T old = access<swap>(order, scope, at, *expected, desired);
+    _T old = access<swap>(order, scope, at, *expected, desired);
     if (bits_of(old) == bits_of(*expected)) return true;
     *expected = old;
     return false;
@@ -99,29 +99,29 @@ template <class T> __GT bool compare_exchange(T *at, T *expected, T desired, int
 #define __GT_ORDERED int order, __GT_SCOPED(true)
 #define __GT_LOADING int order, __GT_SCOPED(order != __NV_ATOMIC_RELEASE && order != __NV_ATOMIC_ACQ_REL)
 #define __GT_STORING int order, __GT_SCOPED(order == __NV_ATOMIC_RELAXED || order == __NV_ATOMIC_RELEASE || order == __NV_ATOMIC_SEQ_CST)
-#define __GT_WHERE(...) template <class T, class = typename __gt_if<(__VA_ARGS__), T>::type> __GT
-#define __GT_VALUE typename __gt_if<true, T>::type
-#define __GT_IS_WORD (__is_integral(T) && sizeof(T) >= 4)
-#define __GT_IS_SUMMED (__is_floating_point(T) || (__GT_IS_WORD && (sizeof(T) == 4 || __is_unsigned(T))))
+#define __GT_WHERE(...) template <class _T, class = typename __gt_if<(__VA_ARGS__), _T>::type> __GT
+#define __GT_VALUE typename __gt_if<true, _T>::type
+#define __GT_IS_WORD (__is_integral(_T) && sizeof(_T) >= 4)
+#define __GT_IS_SUMMED (__is_floating_point(_T) || (__GT_IS_WORD && (sizeof(_T) == 4 || __is_unsigned(_T))))
 #define __GT_FETCHING(name, operation, operand, is_allowed)                                                \
-    __GT_WHERE(is_allowed) T __nv_atomic_fetch_##name(T *at, __GT_VALUE value, __GT_ORDERED) { return __gt_atomic::access<__gt_atomic::operation>(order, scope, at, operand); } \
-    __GT_WHERE(is_allowed) void __nv_atomic_##name(T *at, __GT_VALUE value, __GT_ORDERED) { __gt_atomic::access<__gt_atomic::operation>(order, scope, at, operand); }
+    __GT_WHERE(is_allowed) _T __nv_atomic_fetch_##name(_T *at, __GT_VALUE value, __GT_ORDERED) { return __gt_atomic::access<__gt_atomic::operation>(order, scope, at, operand); } \
+    __GT_WHERE(is_allowed) void __nv_atomic_##name(_T *at, __GT_VALUE value, __GT_ORDERED) { __gt_atomic::access<__gt_atomic::operation>(order, scope, at, operand); }
 __GT_FETCHING(add, add, value, __GT_IS_SUMMED) __GT_FETCHING(sub, add, -value, __GT_IS_SUMMED)
 __GT_FETCHING(and, bits_and, value, __GT_IS_WORD) __GT_FETCHING(or, bits_or, value, __GT_IS_WORD)
 __GT_FETCHING(xor, bits_xor, value, __GT_IS_WORD)
 __GT_FETCHING(min, least, value, __GT_IS_WORD) __GT_FETCHING(max, greatest, value, __GT_IS_WORD)
 
-__GT_WHERE(__is_integral(T) && !__is_const(T)) T __nv_atomic_load_n(T *at, __GT_LOADING) { return __gt_atomic::access<__gt_atomic::load>(order, scope, at); }
-__GT_WHERE(true) void __nv_atomic_load(T *at, T *result, __GT_LOADING) { *result = __gt_atomic::access<__gt_atomic::load>(order, scope, at); }
-__GT_WHERE(__is_integral(T)) void __nv_atomic_store_n(T *at, __GT_VALUE value, __GT_STORING) { __gt_atomic::access<__gt_atomic::store>(order, scope, at, value); }
-__GT_WHERE(true) void __nv_atomic_store(T *at, T *value, __GT_STORING) { __gt_atomic::access<__gt_atomic::store>(order, scope, at, *value); }
-__GT_WHERE(__GT_IS_WORD) T __nv_atomic_exchange_n(T *at, __GT_VALUE value, __GT_ORDERED) { return __gt_atomic::access<__gt_atomic::exchange>(order, scope, at, value); }
-__GT_WHERE(sizeof(T) >= 4) void __nv_atomic_exchange(T *at, T *value, T *result, __GT_ORDERED) { *result = __gt_atomic::access<__gt_atomic::exchange>(order, scope, at, *value); }
-__GT_WHERE(__is_integral(T) && sizeof(T) >= 2) bool __nv_atomic_compare_exchange_n(T *at, T *expected, __GT_VALUE desired, bool, int success, __GT_ORDERED)
+__GT_WHERE(__is_integral(_T) && !__is_const(_T)) _T __nv_atomic_load_n(_T *at, __GT_LOADING) { return __gt_atomic::access<__gt_atomic::load>(order, scope, at); }
+__GT_WHERE(true) void __nv_atomic_load(_T *at, _T *result, __GT_LOADING) { *result = __gt_atomic::access<__gt_atomic::load>(order, scope, at); }
+__GT_WHERE(__is_integral(_T)) void __nv_atomic_store_n(_T *at, __GT_VALUE value, __GT_STORING) { __gt_atomic::access<__gt_atomic::store>(order, scope, at, value); }
+__GT_WHERE(true) void __nv_atomic_store(_T *at, _T *value, __GT_STORING) { __gt_atomic::access<__gt_atomic::store>(order, scope, at, *value); }
+__GT_WHERE(__GT_IS_WORD) _T __nv_atomic_exchange_n(_T *at, __GT_VALUE value, __GT_ORDERED) { return __gt_atomic::access<__gt_atomic::exchange>(order, scope, at, value); }
+__GT_WHERE(sizeof(_T) >= 4) void __nv_atomic_exchange(_T *at, _T *value, _T *result, __GT_ORDERED) { *result = __gt_atomic::access<__gt_atomic::exchange>(order, scope, at, *value); }
+__GT_WHERE(__is_integral(_T) && sizeof(_T) >= 2) bool __nv_atomic_compare_exchange_n(_T *at, _T *expected, __GT_VALUE desired, bool, int success, __GT_ORDERED)
 {
     return __gt_atomic::compare_exchange(at, expected, desired, success, order, scope);
 }
-__GT_WHERE(sizeof(T) >= 2) bool __nv_atomic_compare_exchange(T *at, T *expected, T *desired, bool, int success, __GT_ORDERED)
+__GT_WHERE(sizeof(_T) >= 2) bool __nv_atomic_compare_exchange(_T *at, _T *expected, _T *desired, bool, int success, __GT_ORDERED)
 {
     return __gt_atomic::compare_exchange(at, expected, *desired, success, order, scope);
 }

@@ -10,8 +10,8 @@ enum cudaRoundMode { cudaRoundNearest, cudaRoundZero, cudaRoundPosInf, cudaRound
 typedef unsigned long long cudaTextureObject_t, cudaSurfaceObject_t;
 enum cudaSurfaceBoundaryMode { cudaBoundaryModeZero, cudaBoundaryModeClamp, cudaBoundaryModeTrap };
 #define __GT_FETCH(name)                                                         \
-    template <class T, class... Rest> __device__ T name(unsigned long long, Rest...); \
-    template <class T, class... Rest> __device__ void name(T *, unsigned long long, Rest...);
+    template <class _T, class... Rest> __device__ _T name(unsigned long long, Rest...); \
+    template <class _T, class... Rest> __device__ void name(_T *, unsigned long long, Rest...);
 __GT_FETCH(tex1D) __GT_FETCH(tex1Dfetch) __GT_FETCH(tex2D) __GT_FETCH(tex3D) __GT_FETCH(tex2Dgather)
 __GT_FETCH(tex1DLayered) __GT_FETCH(tex2DLayered) __GT_FETCH(tex2DLod) __GT_FETCH(texCubemap)
 __GT_FETCH(surf1Dread) __GT_FETCH(surf2Dread) __GT_FETCH(surf3Dread)
