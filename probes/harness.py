@@ -15,8 +15,9 @@ from gputool.devices.status import KernelFault, Status
 from gputool.devices.worker.arena import Region
 from gputool.devices.worker.handle import Worker
 from gputool.devices.worker.session import Session
+from gputool.probes.beside_default import BesideDefault
 from gputool.probes.judge import guards, symptoms
-from gputool.probes.outcome import Outcome, as_fragile, graded, uncompared
+from gputool.probes.outcome import Outcome, as_fragile, graded
 from gputool.probes.plan.cost import host_obstacle, time_limit
 from gputool.probes.plan.subjects import Subject, as_computed, as_the_case_runs, plain_plan
 from gputool.probes.plan.values import Case
@@ -35,10 +36,6 @@ KEPT_OUTPUT_ELEMENTS = 2**21
 PRINTED_CHARACTERS = 2**13
 NOTES_SHOWN = 2
 SUMMARY_LIMIT_S = 30.0
-_FROM_ITSELF = (
-    "The expected value is from another run of this configuration, in which outputs, scratch and "
-    "the memory around each array started as zeros."
-)
 
 
 @dataclass(frozen=True)
@@ -100,14 +97,16 @@ class Harness:
             self.plan(case, subject)
             expectation = self._expect(case, reference_limit_s)
             if isinstance(expectation, DefaultResults):
-                return graded(
-                    self._run_beside_default(case, subject, expectation, limit_s), self.strict
-                )
-            return graded(self._attempt(case, subject, expectation, limit_s), self.strict)
+                sanitizer = self.sanitizer.name if self.sanitizer else None
+                beside_default = BesideDefault(self._attempt, expectation, sanitizer, self.strict)
+                outcome = beside_default.run(case, subject, limit_s)
+            else:
+                outcome = self._attempt(case, subject, expectation, limit_s)
         except (OutOfReach, MemoryError) as error:
             return Outcome(case, Status.OUT_OF_REACH, str(error) or "memory ran out")
         except KernelFault as fault:
-            return graded(Outcome(case, fault.status, fault.message), self.strict)
+            outcome = Outcome(case, fault.status, fault.message)
+        return graded(outcome, self.strict)
 
     def _expect(self, case: Case, limit_s: float | None) -> Expectation:
         device = self.worker.device
@@ -126,59 +125,6 @@ class Harness:
         is_stray = outcome.status in (Status.OUT_OF_BOUNDS, Status.RACE, Status.BAD_ACCESS)
         if is_stray and not self.worker.device.checking.contains_faults:
             self.worker.process.stop()
-        return outcome
-
-    def _run_beside_default(
-        self, case: Case, subject: Subject, results: DefaultResults, limit_s: float
-    ) -> Outcome:
-        """The default's results count only once it has passed every other check on this case."""
-        if not (launch := results.launch):
-            return self._run_uncompared(case, subject, results, limit_s, str(results.fault))
-        default, runs = launch.configuration, results.checked_runs
-        conditions = (case.twist, case.is_optimised, self.sanitizer and self.sanitizer.name)
-        if subject == default:
-            outcome = self._run_default(case, default, results, limit_s)
-            # A sweep may have cut it short, only for being slow.
-            if outcome.status.is_checked and outcome.status is not Status.HUNG:
-                earlier = runs.get(conditions)
-                runs[conditions] = earlier if earlier and earlier.status.is_failure else outcome
-            return outcome
-        if (checked := runs.get(conditions)) is None:
-            own_case, own_limit_s = as_computed(case, default), max(limit_s, launch.limit_s)
-            checked = self._run_default(own_case, default, results, own_limit_s)
-            if checked.status.is_checked:
-                runs[conditions] = checked
-        if checked.status.is_right or checked.status.is_mild:
-            outcome = self._attempt(case, subject, results, limit_s)
-            if outcome.status in (Status.WRONG_VALUE, Status.NAN):
-                source = f"The expected value is that of the default configuration, {default}."
-                return outcome.saying(f"{source} Either may be the wrong one.")
-            return outcome
-        fate = "fails" if checked.status.is_failure else "cannot run"
-        cause = checked.message.partition("\n")[0]
-        reason = f"the default configuration, {default}, {fate}: {cause}"
-        outcome = self._run_uncompared(case, subject, results, limit_s, reason)
-        failure = (default, graded(checked, self.strict)) if checked.status.is_failure else None
-        return dataclasses.replace(outcome, failed_default=failure)
-
-    def _run_default(
-        self, case: Case, default: Configuration, results: DefaultResults, limit_s: float
-    ) -> Outcome:
-        outcome, fault = self._attempt(case, default, results, limit_s), results.fault
-        if fault and (outcome.status.is_right or outcome.status.is_mild):
-            # It has now ended, so it was only slow.
-            status = Status.OUT_OF_REACH if fault.status is Status.HUNG else fault.status
-            return Outcome(case, status, fault.message)
-        is_about_values = outcome.status in (Status.WRONG_VALUE, Status.NAN)
-        return outcome.saying(_FROM_ITSELF) if is_about_values else outcome
-
-    def _run_uncompared(
-        self, case: Case, subject: Subject, results: DefaultResults, limit_s: float, reason: str
-    ) -> Outcome:
-        """It can still fail the checks that need no expected values, but it cannot pass."""
-        outcome = self._attempt(case, subject, results.without_values(), limit_s)
-        if outcome.status.is_right or outcome.status.is_mild:
-            return uncompared(case, reason)
         return outcome
 
     def _run(

@@ -85,15 +85,14 @@ def _show_kernels(result: VerifyResult) -> None:
         dtypes = ", ".join(dict.fromkeys(check.dtype for check in checks))
         tools = ", ".join(dict.fromkeys(check.sanitizer for check in checks if check.sanitizer))
         where = f" on {device}" if len(result.devices) > 1 else ""
-        word, style = "ok  ", "green"
+        word, style, rest = "ok  ", "green", ""
         if any(check.failed_cases for check in checks):
             word, style = "fail", "red"
         elif (kernel, device) in cut_short:
-            word, style = "part", "yellow"
+            word, style, rest = "part", "yellow", ", and the rest was left unchecked"
         say(
             f"{word} {kernel}{where}: "
             f"{extent}, {dtypes}, {count(sum(check.cases for check in checks), 'case')}"
-            f"{tools and f', also under {tools}'}"
-            f"{', and the rest was left unchecked' if word == 'part' else ''}",
+            f"{tools and f', also under {tools}'}{rest}",
             style,
         )
