@@ -22,7 +22,9 @@ SLIP_LIKENESS = 0.93
 
 def _is_a_slip(name: str, include: Path) -> bool:
     ours = {word for file in include.glob("*.h") for word in re.findall(r"\w+", file.read_text())}
-    close = difflib.get_close_matches(name.lower(), map(str.lower, ours), 1, SLIP_LIKENESS)
+    # The driver's CUmemPoolProps is no slip for the runtime's cudaMemPoolProps.
+    kin = (word.lower() for word in ours if word[:2] == name[:2])
+    close = difflib.get_close_matches(name.lower(), kin, 1, SLIP_LIKENESS)
     # cuBLAS has a routine for each letter, and the runtime one for each number of axes.
     is_a_getter = name.replace("Get", "Set") in ours
     return bool(close) and not is_a_getter and not re.match(r"cublas[A-Z][a-z]{3,4}\b|\w+\dD", name)

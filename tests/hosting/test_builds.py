@@ -205,6 +205,7 @@ def test_what_is_lacking_is_named_and_a_mistake_is_not(flags, code, exit_code, w
             "between processes",
         ),
         ("a.cu:3:1: error: use of undeclared identifier 'cudaDeviceSyncronize'", None),
+        ("a.cpp:3:1: error: 'CUmemAllocationHandleType' does not name a type", "the driver API"),
         ("a.cu:3:1: error: use of undeclared identifier 'count'", None),
     ],
 )
