@@ -132,6 +132,12 @@ def test_a_macro_from_the_command_line_picks_the_kernel_and_stays_in_the_draft()
     assert run_json("verify", ".", "--size", 9, "--case", "normal")["cases"]
 
 
+@pytest.mark.parametrize("name", ["kernel.py", "space.json"])
+def test_a_macro_is_refused_where_it_would_do_nothing(name):
+    Path(name).write_text("{}")
+    assert "leave out -D" in run("init", name, "-D", "N=2", expect=2).stderr
+
+
 def test_a_t1_file_is_read_and_never_run():
     Path("k.cl").write_text(
         "kernel void add(global float *c, global float *a, int n) { c[0] = 1; }"

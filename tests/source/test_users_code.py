@@ -92,7 +92,8 @@ def test_only_the_virtual_architecture_decides_what_is_compiled(kernel):
     source = "#if __CUDA_ARCH__ < 800\n#define FACTOR 3\n#else\n#define FACTOR 2\n#endif" + CUDA
     flags = ["-gencode arch=compute_75,code=[sm_80,sm_86]"]
     folder = kernel(SCALED, source=source, language="cuda", flags=flags)
-    assert "sm_75 builds other code" in run("verify", folder, *ONE_CASE, expect=3).stdout
+    shown = run("verify", folder, *ONE_CASE, expect=3).stdout
+    assert "sm_75 builds other code" in shown and "UNCHECKED: it did not check everything" in shown
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])

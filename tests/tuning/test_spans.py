@@ -44,6 +44,7 @@ def test_each_part_of_a_span_gets_its_winner_and_a_second_run_reuses_the_trials(
 
     shown = run(*words, "--configs", 1).stdout
     assert "from the journal" in shown and "never saw" in shown and "mattered" in shown
+    assert "(the default at n=" in shown
     (entry,) = read_profile(Path("p.yaml")).entries
     assert (entry.parameters["FOR"], entry.span.serves) == (0, [{"n": [10, 5000]}])
 
