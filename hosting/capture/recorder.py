@@ -52,7 +52,7 @@ class _Arguments:
     def __init__(
         self, heap: Heap, reader: TypeReader, launch: Launch, parameters: list[Parameter]
     ) -> None:
-        self._heap, self._reader = heap, reader
+        self._heap, self._reader, self._kernel = heap, reader, launch.kernel
         self.places: dict[int, _Place] = {}
         self.scalars: list[RecordedScalar] = []
         self.passed: list[str | int] = []
@@ -149,14 +149,8 @@ class _Arguments:
         if read[:lowest].any() or written[:lowest].any():
             raise Undescribable(f"it reaches memory before {place.name}")
         span = slice(place.start, place.start + len(array.values) * size)
-        array.read = np.logical_or.reduce(read[span].reshape(-1, size), axis=1)
-        array.written = np.logical_and.reduce(written[span].reshape(-1, size), axis=1)
-        # What it wrote only in part, it must be given.
-        array.read |= written[span].reshape(-1, size).any(axis=1) & ~array.written
-        array.is_changed = bool(written[span].any())
-        # A write of the value that was there erases the record of a read, as in `y[i] += 0`.
-        if allocation.data[span].tobytes() == array.values.tobytes():
-            array.read |= array.written
+        now = allocation.data[span].tobytes()
+        array.note_accesses(read[span], written[span], now, self._kernel.forgets_reads)
 
 
 class Recorder:

@@ -41,6 +41,18 @@ class RecordedArray:
     read: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     written: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
 
+    def note_accesses(
+        self, read: NDArray[np.bool_], written: NDArray[np.bool_], now: bytes, forgets_reads: bool
+    ) -> None:
+        """`read` and `written` have a flag for each of its bytes, which are `now` as given."""
+        read, written = (each.reshape(len(self.values), -1) for each in (read, written))
+        self.written, self.is_changed = np.logical_and.reduce(written, 1), bool(written.any())
+        # What it wrote only in part, it must be given.
+        self.read = read.any(axis=1) | (written.any(axis=1) & ~self.written)
+        # A write of the value that was there erases the record of a read too, as in `y[i] += 0`.
+        if forgets_reads or now == self.values.tobytes():
+            self.read |= self.written
+
     @property
     def extent(self) -> int:
         """Up to the last element that was used."""

@@ -8,6 +8,7 @@ import numpy as np
 from gputool.hosting.capture.recording import RecordedArray, RecordedScalar, Recording
 from gputool.hosting.python.session import Session
 from gputool.hosting.python.views import AnyView
+from gputool.hosting.server.kernels import ProgramKernel
 from gputool.hosting.server.transfers import as_allocated
 
 
@@ -26,19 +27,22 @@ def snapshot(view: AnyView, dtype: np.dtype[Any]) -> RecordedArray:
     return RecordedArray(view.name, dtype.name, data.view(dtype), had_values=had_values)
 
 
-def _note_accesses(view: AnyView, array: RecordedArray, first_page: int) -> None:
+def _note_accesses(
+    view: AnyView, array: RecordedArray, first_page: int, kernel: ProgramKernel
+) -> None:
     allocation = view.buffer.allocation
     assert allocation
     read, written = (
-        np.repeat(each, 1 << allocation.granule_bits)[span_of(view)].reshape(len(array.values), -1)
+        np.repeat(each, 1 << allocation.granule_bits)[span_of(view)]
         for each in allocation.accessed_since(first_page)
     )
-    array.read, array.written = np.logical_or.reduce(read, 1), np.logical_and.reduce(written, 1)
-    array.is_changed = bool(written.any())
+    now = allocation.data[span_of(view)].tobytes()
+    array.note_accesses(read, written, now, kernel.forgets_reads)
 
 
 def complete(
     owner: Session,
+    kernel: ProgramKernel,
     recording: Recording,
     views: Sequence[AnyView],
     arrays: Sequence[RecordedArray],
@@ -47,7 +51,7 @@ def complete(
 ) -> None:
     """After the first launch. `arrays` are the snapshots of its views."""
     for view, array in zip(views, arrays, strict=True):
-        _note_accesses(view, array, owner.process.timeline.order.first_page)
+        _note_accesses(view, array, owner.process.timeline.order.first_page, kernel)
     if not any(array.is_changed for array in arrays):
         recording.obstacle = "its first launch wrote to none of its arrays"
     everything: list[RecordedArray | RecordedScalar] = [*arrays, *scalars]

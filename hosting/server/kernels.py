@@ -60,6 +60,11 @@ class ProgramKernel:
             text = text.replace(cudas, own)
         return text
 
+    @property
+    def forgets_reads(self) -> bool:
+        """With fences or the like, a write erases the engine's record of the reads before it."""
+        return any(launcher.state.orders_partly for launcher in self.launchers)
+
     def check(
         self,
         grid: Extents,

@@ -69,13 +69,21 @@ def test_verify_takes_it_as_written(name):
     assert result["passed"] and not result["independent_reference"] and not result["warnings"]
 
 
-def test_an_array_to_which_the_launch_only_added_zero_is_inout():
-    Path("a.cu").write_text("""
-    __global__ void add(int *y, const int *x) { y[threadIdx.x] += *x; }
-    int main() { int *x; cudaMalloc(&x, 24); cudaMemset(x, 0, 24); add<<<1, 5>>>(x + 1, x); }
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[threadIdx.x] += *x;",
+        "y[threadIdx.x] += 1; __threadfence(); if (atomicAdd(x, 1) == 4) atomicExch(x, 0);",
+    ],
+)
+def test_an_array_that_is_added_to_is_inout_where_the_write_hides_the_read(body):
+    Path("a.cu").write_text(f"""
+    __global__ void add(int *y, int *x) {{ {body} }}
+    int main() {{ int *x; cudaMalloc(&x, 24); cudaMemset(x, 0, 24); add<<<1, 5>>>(x + 1, x); }}
     """)
     gputool_run("--capture", "kernels", "a.cu", expect=0)
-    assert "role: inout" in Path("kernels/add/kernel.yaml").read_text()
+    keys = yaml.safe_load(Path("kernels/add/kernel.yaml").read_text())
+    assert keys["arguments"][0]["role"] == "inout"
 
 
 def test_an_edit_that_breaks_an_awkward_size_is_then_found():

@@ -76,7 +76,9 @@ class Recorder:
                 recording.obstacle = None if recording.sightings else str(error)
         yield
         if arrays:
-            complete(self._owner, recording, views, arrays, _scalars(given), list(given))
+            complete(
+                self._owner, launch.kernel, recording, views, arrays, _scalars(given), list(given)
+            )
             for view, array in zip(views, arrays, strict=True):
                 array.values = array.values.reshape(view.array.shape)
 

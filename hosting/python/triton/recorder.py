@@ -67,7 +67,15 @@ class Recorder:
         yield
         if arrays:
             scalars = _scalars(function, arguments)
-            complete(self._owner, recording, arguments.views, arrays, scalars, function.arg_names)
+            complete(
+                self._owner,
+                launch.kernel,
+                recording,
+                arguments.views,
+                arrays,
+                scalars,
+                function.arg_names,
+            )
 
     def _record(
         self,
