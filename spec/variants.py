@@ -25,6 +25,10 @@ from gputool.spec.scope import Scope
 from gputool.spec.structs import Types
 from gputool.spec.tensor_maps import TensorMapRule
 
+# Edits to the catalogue that change no right result, and so leave stored entries fresh.
+_HARMLESS_EDITS = {
+    "storage bits = 0; // Left unset, PoCL 3.0 can lose the store into it.": "storage bits;"
+}
 # These do not change what a configuration computes, or how fast.
 _UNHASHED = {"name", "description", "extends", "suits", "constraints", "parameters", "allow"}
 _VARIANT_CHECKS = {"tolerance", "finite_only"}
@@ -166,6 +170,8 @@ class VariantLoader:
         self, item: schema.Implementation, source: str, *more: object, watches_imports: bool = True
     ) -> tuple[str, str]:
         """Of what it computes, and of that with how it is checked."""
+        for new, released in _HARMLESS_EDITS.items():
+            source = source.replace(new, released)
         computed = [
             source,
             _stated(self.kernel, {"arguments", "derived", "structs"}),

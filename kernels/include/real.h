@@ -41,7 +41,7 @@ typedef ushort storage;
 FUNCTION real widened(storage bits) { return vload_half(0, (const half *)&bits); }
 FUNCTION storage narrowed(real value)
 {
-    storage bits;
+    storage bits = 0; // Left unset, PoCL 3.0 can lose the store into it.
     vstore_half(value, 0, (half *)&bits);
     return bits;
 }

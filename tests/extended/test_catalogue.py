@@ -124,3 +124,9 @@ def test_arrays_may_start_at_any_element(device, oracle, spec, variant):
         }
         results.append(kernel(**arrays, **problem.sizes))
     assert spec.any_alignment and np.allclose(*results, rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+def test_a_half_that_is_stored_between_barriers_is_not_lost():
+    chosen = {"variant": "few_rows", "parameters": {"TILE_M": 8, "WARPS": 8, "WAVES": 2}}
+    sizes = {"m": 4, "n": 8, "k": 4}
+    assert gputool.verify("gemm", sizes=sizes, dtype="float16", device="opencl:0", **chosen).passed
