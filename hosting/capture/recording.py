@@ -1,5 +1,6 @@
 """What is kept of a kernel's launches, for its description."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -45,7 +46,8 @@ class RecordedArray:
         self, read: NDArray[np.bool_], written: NDArray[np.bool_], now: bytes, forgets_reads: bool
     ) -> None:
         """`read` and `written` have a flag for each of its bytes, which are `now` as given."""
-        read, written = (each.reshape(len(self.values), -1) for each in (read, written))
+        element_bytes = self.values.itemsize * math.prod(self.values.shape[1:])
+        read, written = (each.reshape(-1, element_bytes) for each in (read, written))
         self.written, self.is_changed = np.logical_and.reduce(written, 1), bool(written.any())
         # What it wrote only in part, it must be given.
         self.read = read.any(axis=1) | (written.any(axis=1) & ~self.written)

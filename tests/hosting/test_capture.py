@@ -86,6 +86,14 @@ def test_an_array_that_is_added_to_is_inout_where_the_write_hides_the_read(body)
     assert keys["arguments"][0]["role"] == "inout"
 
 
+def test_an_allocation_with_no_whole_element_does_not_stop_the_run():
+    Path("a.cu").write_text("""
+    __global__ void fill(float *y, const float *unused) { y[threadIdx.x] = 1; }
+    int main() { float *y, *u; cudaMalloc(&y, 16); cudaMalloc(&u, 1); fill<<<1, 4>>>(y, u); }
+    """)
+    assert gputool_run("--capture", "kernels", "a.cu", expect=0)["launches"] == 1
+
+
 def test_an_edit_that_breaks_an_awkward_size_is_then_found():
     for name in ("to_capture.cu", "scenarios.h"):
         shutil.copy(PROGRAMS / name, name)
